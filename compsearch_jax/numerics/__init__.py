@@ -1,0 +1,1 @@
+"""Numerical building blocks: normal tails, widest directions, the nearest unseen item."""

@@ -1,0 +1,88 @@
+"""Checks of concrete input on the host. Traced values pass through."""
+
+import math
+import operator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import psutil
+from jaxtyping import Array
+
+
+def is_traced(*values: Any) -> bool:
+    """Whether any part of `values` is known only inside a JAX transformation."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def float_type(*values: Any) -> np.dtype:
+    """The precision to compute in: that of the data, as JAX holds it, and float32 at least."""
+    return jnp.promote_types(jnp.result_type(*values, float), jnp.float32)
+
+
+def as_floats(*values: Any) -> list[Array]:
+    """Convert `values` to arrays of one precision."""
+    arrays = [jnp.asarray(value) for value in values]
+    return [array.astype(float_type(*arrays)) for array in arrays]
+
+
+def check_number(name: str, value: Any, *, most: float = math.inf, zero: bool = True) -> Any:
+    """Return a finite `value` in [0, `most`]; a scalar as a float, so that all compile alike."""
+    if is_traced(value):
+        return value
+    array = np.asarray(value)
+    if array.dtype.kind not in "iuf":
+        raise ValueError(f"{name} must be a number, got {value!r}")
+    if not np.all(np.isfinite(array) & (array <= most) & ((array >= 0) if zero else (array > 0))):
+        rule = "not negative" if zero else "positive"
+        rule = f"finite and {rule}" if most == math.inf else f"between 0 and {most:g}"
+        raise ValueError(f"{name} must be {rule}, got {value}")
+    return float(array) if array.ndim == 0 else jnp.asarray(array, float_type(array))
+
+
+def check_count(name: str, value: Any, most: int) -> int:
+    """Return `value` as a whole number from 1 to `most`."""
+    try:
+        count = operator.index(value)
+    except TypeError:
+        raise ValueError(f"{name} must be a whole number, got {value!r}") from None
+    if not 1 <= count <= most:
+        raise ValueError(f"{name} must be from 1 to {most:,}, got {count:,}")
+    return count
+
+
+def check_items(items: Any) -> Any:
+    """Return `items` as a table of features, in NumPy unless it is traced."""
+    traced = is_traced(items)
+    items = jnp.asarray(items) if traced else np.asarray(items)
+    if jnp.issubdtype(items.dtype, jnp.floating) and items.dtype.itemsize < 4:
+        items = items.astype(np.float32)
+    if items.dtype.kind not in "biuf":
+        raise ValueError(f"items must be real numbers, got {items.dtype}")
+    if items.ndim != 2 or items.shape[1] == 0:
+        raise ValueError(f"items must have the shape (items, dim), got {items.shape}")
+    if len(items) < 2:
+        raise ValueError(f"a search needs at least two items, got {len(items)}")
+    if not traced and not np.isfinite(items).all():
+        row, column = np.argwhere(~np.isfinite(items))[0]
+        raise ValueError(f"items[{row}, {column}] is {items[row, column]}; all must be finite")
+    return items
+
+
+def free_memory(device: jax.Device | None = None) -> int:
+    """Bytes still to be had on `device`, or on the host."""
+    stats = device.memory_stats() if device is not None else None
+    if stats and "bytes_limit" in stats:
+        return stats["bytes_limit"] - stats["bytes_in_use"]
+    return psutil.virtual_memory().available
+
+
+def check_memory(needed: int, what: str, advice: str, device: jax.Device | None = None) -> None:
+    """Refuse a job of `needed` bytes before it is allocated."""
+    free = free_memory(device)
+    if needed > free:
+        raise ValueError(
+            f"{what} would need about {needed / 1e9:,.1f} GB of memory, "
+            f"and {free / 1e9:,.1f} GB is free; {advice}"
+        )

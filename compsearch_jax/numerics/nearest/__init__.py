@@ -1,0 +1,1 @@
+"""The exact nearest unseen item. `index` is the way in; the other files are its methods."""

@@ -1,0 +1,120 @@
+"""The walk down the tree: scalar control flow around vector arithmetic.
+
+A CPU runs it on one lane after another, and the GPU kernel runs it on one warp for each lane.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
+from jaxtyping import Array, Float, Int
+
+from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves
+from compsearch_jax.numerics.nearest.tree import FAN_OUT
+
+Load = Callable[..., Array]
+"""`load(array, *indices)` is `array[indices]`, in the form that the back end wants."""
+
+_Best = tuple[Array, Array]
+
+
+def walk(load: Load, tree: Leaves, probes: Any, seen: Any, row: Array, taken: tuple) -> Array:
+    """Return the item nearest to `probes[row]` that is neither in its lane's `seen` nor `taken`.
+
+    Squared distances are compared as the integers with the same bits, which have the same order.
+    Compilers vectorise the minimum of integers, but not that of floats.
+    """
+    dim, real = probes.shape[1], probes.dtype
+    whole = np.dtype(f"int{8 * real.itemsize}").type
+    largest = np.finfo(real).max.view(whole)
+    never = whole(np.iinfo(whole).max)
+    child_bits = whole(FAN_OUT - 1)
+    lane = lax.div(row, np.int32(len(taken) + 1))
+    probe = [load(probes, row, axis) for axis in range(dim)]
+
+    def bits(x: Array) -> Array:
+        return lax.bitcast_convert_type(x, whole)
+
+    def squared_length(offsets: Iterable[Array]) -> Array:
+        return bits(functools.reduce(operator.add, (offset * offset for offset in offsets)))
+
+    def open_leaf(leaf: Array, best: _Best) -> _Best:
+        ids = load(tree.ids, leaf)
+        closed = (load(seen, lane, leaf) >> lax.iota(np.int32, LEAF)) & 1 == 1
+        for item in taken:
+            closed |= ids == item
+        distance = squared_length(load(tree.points, leaf, i) - probe[i] for i in range(dim))
+        distance = jnp.where(closed, never, distance)
+        least = distance.min()
+        item = jnp.where(distance == least, ids, np.int32(NO_ITEM)).min()
+        better = (least < best[0]) | ((least == best[0]) & (item < best[1]))
+        return jnp.minimum(least, best[0]), jnp.where(better, item, best[1])
+
+    def open_node(level: int, node: Array, best: _Best) -> _Best:
+        if level == len(tree.boxes):
+            return open_leaf(node, best)
+
+        def outside(axis: int) -> Array:
+            below = load(tree.boxes[level], node, 0, axis) - probe[axis]
+            above = probe[axis] - load(tree.boxes[level], node, 1, axis)
+            gap = jnp.maximum(jnp.maximum(bits(below), bits(above)), whole(0))
+            return lax.bitcast_convert_type(gap, real)
+
+        # A child's number replaces the last bits of its distance, so that one minimum names the
+        # next child. Dropping those bits only lowers a lower bound.
+        queue = squared_length(map(outside, range(dim))) & ~child_bits | lax.iota(whole, FAN_OUT)
+
+        def may_win(state: tuple[Array, _Best]) -> Array:
+            entry, (distance, _) = state
+            return entry & ~child_bits <= distance
+
+        def open_child(state: tuple[Array, _Best]) -> tuple[Array, _Best]:
+            entry, best = state
+            child = node * FAN_OUT + (entry & child_bits).astype(np.int32)
+            return jnp.where(queue > entry, queue, never).min(), open_node(level + 1, child, best)
+
+        return lax.while_loop(may_win, open_child, (queue.min(), best))[1]
+
+    return open_node(0, jnp.int32(0), (jnp.asarray(largest), jnp.int32(NO_ITEM)))[1]
+
+
+def walk_in_turn(
+    tree: Leaves, probes: Float[Array, "lanes picks dim"], seen: Int[Array, "lanes leaves"]
+) -> Int[Array, "lanes picks"]:
+    """Walk for each lane in turn, on a CPU."""
+    # XLA runs the operations of a loop one by one through its runtime, at a cost far above their
+    # arithmetic, unless the loop is tiny. These are the marks that it gives a tiny loop to have it
+    # compiled whole. Without them the result is the same.
+    return set_xla_metadata(
+        _walk_in_turn(tree, probes, seen), xla_cpu_small_call="true", inlineable="false"
+    )
+
+
+@jax.jit
+def _walk_in_turn(tree: Leaves, probes: Array, seen: Array) -> Array:
+    lanes, picks, dim = probes.shape
+    rows = probes.reshape(-1, dim)
+
+    def pick(row: Array, state: tuple[Array, tuple]) -> tuple[Array, tuple]:
+        found, taken = state
+        new_lane = lax.rem(row, np.int32(picks)) == 0
+        taken = tuple(jnp.where(new_lane, np.int32(NO_ITEM), item) for item in taken)
+        item = walk(_slice, tree, rows, seen, row, taken)
+        found = lax.dynamic_update_index_in_dim(found, item, row, 0, allow_negative_indices=False)
+        return found, (item, *taken)[:-1]
+
+    start = jnp.zeros(len(rows), jnp.int32), (jnp.int32(NO_ITEM),) * (picks - 1)
+    return lax.fori_loop(np.int32(0), np.int32(len(rows)), pick, start)[0].reshape(lanes, picks)
+
+
+def _slice(array: Array, *indices: Any) -> Array:
+    rest = array.shape[len(indices) :]
+    start = [jnp.asarray(index, jnp.int32) for index in (*indices, *[0] * len(rest))]
+    sizes = (1,) * len(indices) + rest
+    return lax.dynamic_slice(array, start, sizes, allow_negative_indices=False).reshape(rest)
