@@ -1,0 +1,69 @@
+"""Set a model's noise by its flip rate: how often it names the farther of two random options."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from compsearch_jax.numerics.centring import centre
+from compsearch_jax.numerics.checks import check_items, check_number, is_traced
+
+Triplets = tuple[Array, Array, Array]
+M = TypeVar("M")
+
+# A flip probability lies in [0, ½], so this many triplets give a standard error below 0.0005.
+_TRIPLETS = 2**18
+_MOST_COORDINATES = 2**24
+_LOG_RANGE = 80.0
+
+
+def draw_triplets(key: PRNGKeyArray, items: Any) -> Triplets:
+    """Draw (anchor, near, far) from three different rows. A tie has no wrong answer: it is left out."""
+    if is_traced(key, items):
+        raise ValueError("calibration runs on the host; call it outside jit, vmap and grad")
+    points = np.asarray(centre(check_items(items))[1])
+    count, dim = points.shape
+    if count < 3:
+        raise ValueError(f"a flip rate needs at least three items, got {count}")
+    size = min(_TRIPLETS, max(_MOST_COORDINATES // dim, 1024))
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    rows = rng.integers(count, size=(3, size))
+    anchor, one, other = points[rows[:, (rows != np.roll(rows, 1, 0)).all(0)]]
+    lead = np.square(other - anchor, dtype=float).sum(1) - np.square(one - anchor, dtype=float).sum(
+        1
+    )
+    if not lead.any():
+        raise ValueError("all items are equally far apart, so no answer can be called flipped")
+    near, far = np.where(lead[:, None] > 0, (one, other), (other, one))
+    return jnp.asarray(anchor[lead != 0]), jnp.asarray(near[lead != 0]), jnp.asarray(far[lead != 0])
+
+
+def flip_rate(model: Any, triplets: Triplets) -> float:
+    """The mean probability of choosing `far`."""
+    anchor, near, far = triplets
+    return float(np.exp(np.asarray(model.log_prob(anchor, far, near), float)).mean())
+
+
+def solve(with_noise: Callable[[float], M], triplets: Triplets, rate: float) -> M:
+    """Return the model of a family, monotonic in its positive parameter, that flips at `rate`."""
+    from scipy.optimize import brentq  # Slow to import, and most runs need none of it.
+
+    rate = check_number("the flip rate", rate, most=0.5)
+
+    def rate_at(log_noise: float) -> float:
+        return flip_rate(with_noise(math.exp(log_noise)), triplets)
+
+    if rate == 0 and flip_rate(with_noise(0.0), triplets) == 0:
+        return with_noise(0.0)
+    least, most = sorted([rate_at(-_LOG_RANGE), rate_at(_LOG_RANGE)])
+    if not least < rate < min(most, 0.5):
+        raise ValueError(
+            f"no noise level gives a flip rate of {rate:g}: on these items the model "
+            f"flips more than {least:.3g} and less than {most:.3g} of the answers"
+        )
+    root = brentq(lambda log_noise: rate_at(log_noise) - rate, -_LOG_RANGE, _LOG_RANGE, xtol=1e-5)
+    return with_noise(math.exp(root))

@@ -1,0 +1,176 @@
+"""What all choice models share: k options, lapses and sampling, built on one score for a pair."""
+
+import dataclasses
+from typing import Any, ClassVar, Protocol, Self, TypeGuard
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from compsearch_jax.models import calibration
+from compsearch_jax.models.lapse import with_lapse
+from compsearch_jax.numerics.checks import as_floats, check_number
+from compsearch_jax.numerics.pytree import Pytree
+from compsearch_jax.numerics.safe import with_finite_gradient
+
+
+class Model(Protocol):
+    """All that a user's own model needs."""
+
+    def log_prob(self, anchor: Any, near: Any, far: Any) -> Array: ...
+
+
+class ChoiceModel(Pytree):
+    """A model of which option a person finds closest to an anchor.
+
+    With probability `lapse` the person misclicks, and picks among the options uniformly.
+    """
+
+    lapse: Any = dataclasses.field(default=None, kw_only=True)
+
+    _noise: ClassVar[str | None] = None
+    """The parameter that `calibrate` sets."""
+    _has_kernel: ClassVar[bool] = False
+    """Whether the score is a difference of log kernels, so that k options give a softmax."""
+    _SUREST: ClassVar[float] = 1e8
+    """Scores are cut off here, which gives an impossible answer a finite log-probability."""
+
+    def __post_init__(self) -> None:
+        if self.lapse is not None:
+            self._set(lapse=check_number("lapse", self.lapse, most=1))
+
+    def _score(self, anchor: Array, near: Array, far: Array) -> Array:
+        """The evidence for `near`, which changes sign when the options swap. Never NaN."""
+        raise NotImplementedError
+
+    def _log_link(self, score: Array) -> Array:
+        return jax.nn.log_sigmoid(score)
+
+    def log_prob(self, anchor: ArrayLike, near: ArrayLike, far: ArrayLike) -> Float[Array, "..."]:
+        """Log-probability that `near` is chosen over `far`. Points are (..., dim) and broadcast."""
+        return _log_prob(self, *_as_points(anchor, near, far))
+
+    def choice_log_probs(
+        self, anchor: ArrayLike, options: ArrayLike, *, where: ArrayLike | None = None
+    ) -> Float[Array, "... k"]:
+        """Log-probability of each of `options`, (..., k, dim), for an `anchor`, (..., dim).
+
+        An option for which `where`, (..., k), is false is not on offer, and gets −∞.
+        """
+        return _jitted_choice_log_probs(self, *_as_query(anchor, options, where))
+
+    def sample(
+        self,
+        key: PRNGKeyArray,
+        anchor: ArrayLike,
+        options: ArrayLike,
+        *,
+        where: ArrayLike | None = None,
+    ) -> Int[Array, "..."]:
+        """Draw the position of the option chosen. The arguments are those of `choice_log_probs`."""
+        return sample_choice(self, key, *_as_query(anchor, options, where))
+
+    def flip_rate(self, key: PRNGKeyArray, items: ArrayLike) -> float:
+        """The share of answers that name the farther option, on random triplets of `items`."""
+        return calibration.flip_rate(self, calibration.draw_triplets(key, items))
+
+    def calibrate(self, key: PRNGKeyArray, items: ArrayLike, flip_rate: float) -> Self:
+        """Return this model with the noise at which it has `flip_rate` on `items`."""
+        name = self._noise
+        if name is None:
+            raise ValueError(f"{type(self).__name__} has no noise parameter to calibrate")
+        triplets = calibration.draw_triplets(key, items)
+        return calibration.solve(lambda value: self.replace(**{name: value}), triplets, flip_rate)
+
+
+def choice_log_probs(
+    model: Model, anchor: Array, options: Array, where: Bool[Array, "... k"]
+) -> Float[Array, "... k"]:
+    """The form for k options of any model, a user's included.
+
+    A model with a kernel gives its softmax. Any other gives the product over the k − 1 pairs that
+    a choice implies, normalised over the options.
+    """
+    triplets = jnp.broadcast_arrays(
+        anchor[..., None, None, :], options[..., :, None, :], options[..., None, :, :]
+    )
+    rivals = where[..., None, :]
+    lapse = None
+    if is_built_in(model):
+        lapse = model.lapse
+        scores = _scores(jax.tree.map(lambda x: jnp.expand_dims(x, (-1, -2)), model), *triplets)
+        if model._has_kernel:
+            weights = -jax.nn.logsumexp(-scores, -1, where=rivals)
+        else:
+            weights = _product_of_pairs(model._log_link(scores), rivals)
+    else:
+        weights = _product_of_pairs(model.log_prob(*triplets), rivals)
+    log_probs = jax.nn.log_softmax(weights, where=where)
+    if lapse is None:
+        return log_probs
+    lapse, offered = jnp.expand_dims(lapse, -1), where.sum(-1, keepdims=True)
+    return jnp.where(where, with_lapse(jnp.where(where, log_probs, 0), lapse, offered), -jnp.inf)
+
+
+def sample_choice(
+    model: Model, key: PRNGKeyArray, anchor: Array, options: Array, where: Bool[Array, "... k"]
+) -> Int[Array, "..."]:
+    """Draw a position from any model, or give −1 where its probabilities are NaN."""
+    if options.shape[-2] == 2:  # The common case needs one pair, not four.
+        first = jnp.exp(model.log_prob(anchor, options[..., 0, :], options[..., 1, :]))
+        first = jnp.where(where.all(-1), first, where[..., 0])
+        bounds = first[..., None]
+    else:
+        totals = jnp.exp(choice_log_probs(model, anchor, options, where)).cumsum(-1)
+        bounds = totals[..., :-1] / totals[..., -1:]
+    uniform = jax.random.uniform(key, bounds.shape[:-1], bounds.dtype)
+    choice = (uniform[..., None] >= bounds).sum(-1, dtype=jnp.int32)
+    return jnp.where(jnp.isnan(bounds).any(-1), -1, choice)
+
+
+def is_built_in(model: Model) -> TypeGuard[ChoiceModel]:
+    """Whether `model` is one of ours, and not a subclass with a `log_prob` of its own."""
+    return getattr(type(model), "log_prob", None) is ChoiceModel.log_prob
+
+
+def _product_of_pairs(log_probs: Float[Array, "... k k"], rivals: Array) -> Float[Array, "... k"]:
+    others = rivals & ~jnp.eye(log_probs.shape[-1], dtype=bool)
+    return jnp.where(others, log_probs, 0).sum(-1)
+
+
+_jitted_choice_log_probs = jax.jit(choice_log_probs)
+
+
+@jax.jit
+def _log_prob(model: ChoiceModel, anchor: Array, near: Array, far: Array) -> Array:
+    log_prob = model._log_link(_scores(model, anchor, near, far))
+    return log_prob if model.lapse is None else with_lapse(log_prob, model.lapse, 2)
+
+
+def _scores(model: ChoiceModel, *points: Array) -> Array:
+    dtype, dim = points[0].dtype, points[0].shape[-1]
+    shapes = [*(point.shape[:-1] for point in points), *map(jnp.shape, jax.tree.leaves(model))]
+    shape = jnp.broadcast_shapes(*shapes)
+    model = jax.tree.map(lambda value: jnp.broadcast_to(jnp.asarray(value, dtype), shape), model)
+    return _limited_score(model, *(jnp.broadcast_to(point, (*shape, dim)) for point in points))
+
+
+@with_finite_gradient
+def _limited_score(model: ChoiceModel, *points: Array) -> Array:
+    return jnp.clip(model._score(*points), -model._SUREST, model._SUREST)
+
+
+def _as_points(*values: ArrayLike) -> list[Array]:
+    points = as_floats(*values)
+    if len({point.shape[-1:] for point in points}) > 1 or points[0].ndim == 0:
+        shapes = ", ".join(str(point.shape) for point in points)
+        raise ValueError(f"points must share their last axis, the dimension; got {shapes}")
+    return points
+
+
+def _as_query(anchor: ArrayLike, options: ArrayLike, where: ArrayLike | None) -> tuple[Array, ...]:
+    anchor, options = _as_points(anchor, options)
+    if options.ndim < 2:
+        raise ValueError(f"options must have the shape (..., k, dim), got {options.shape}")
+    offered = jnp.ones(options.shape[-2], bool)
+    return anchor, options, offered if where is None else offered & jnp.asarray(where, bool)

@@ -1,0 +1,103 @@
+"""Models in which the answer depends on the anchor's side of the plane between the options."""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from compsearch_jax.models.choice import ChoiceModel
+from compsearch_jax.numerics.checks import check_number
+from compsearch_jax.numerics.normal import log_cdf
+from compsearch_jax.numerics.pytree import static
+from compsearch_jax.numerics.safe import polar, rescale, saturate
+
+SCHEMES = ("constant", "normalized", "decaying")
+
+
+class Probit(ChoiceModel):
+    """P(near) = Φ(m/σ), where m is the anchor's signed distance from the options' bisector.
+
+    Chumbalov (2023), equation 2.11. With σ = 0 the nearer option is always chosen.
+
+    >>> import compsearch_jax as cs
+    >>> round(float(jnp.exp(cs.Probit(sigma=0.5).log_prob([0.0], [0.0], [1.0]))), 4)
+    0.8413
+    """
+
+    sigma: Any
+
+    _noise: ClassVar = "sigma"
+    _SUREST: ClassVar = 1e4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(sigma=check_number("sigma", self.sigma))
+
+    def _score(self, anchor: Array, near: Array, far: Array) -> Array:
+        _, margin = bisect(anchor, near, far)
+        exact = self.sigma < jnp.finfo(margin.dtype).tiny
+        z = margin / jnp.where(exact, 1, self.sigma)
+        return jnp.where(exact, jnp.sign(margin) * self._SUREST, z)
+
+    def _log_link(self, score: Array) -> Array:
+        return log_cdf(score)
+
+
+class STE(ChoiceModel):
+    """P(near) = sigmoid(‖far − anchor‖² − ‖near − anchor‖²): stochastic triplet embedding.
+
+    Chumbalov (2023), equation 2.9.
+    """
+
+    _has_kernel: ClassVar = True
+
+    def _score(self, anchor: Array, near: Array, far: Array) -> Array:
+        return _lead_in_squares(anchor, near, far)
+
+
+class Logistic(ChoiceModel):
+    """P(near) = sigmoid(κ (‖far − anchor‖² − ‖near − anchor‖²)), from Canal et al. (2019).
+
+    With a = 2(near − far), the `scheme` sets κ: k if `constant`, k/‖a‖ if `normalized`, and
+    k·exp(−‖a‖) if `decaying`.
+    """
+
+    k: Any
+    scheme: str = static(default="normalized")
+
+    _noise: ClassVar = "k"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(k=check_number("k", self.k))
+        if self.scheme not in SCHEMES:
+            raise ValueError(f"scheme must be one of {', '.join(SCHEMES)}; got {self.scheme!r}")
+
+    def _score(self, anchor: Array, near: Array, far: Array) -> Array:
+        if self.scheme == "normalized":
+            return self.k * bisect(anchor, near, far)[1]
+        k = self.k
+        if self.scheme == "decaying":
+            k = k * jnp.exp(-4 * polar(near / 2 - far / 2)[1])
+        return k * _lead_in_squares(anchor, near, far)
+
+
+def bisect(anchor: Array, near: Array, far: Array) -> tuple[Array, Array]:
+    """Return the bisector's unit normal, towards `near`, and the anchor's signed distance from it.
+
+    Both are zero where the options coincide.
+    """
+    normal, _ = polar(near / 2 - far / 2)
+    return normal, (normal * _from_midpoint(anchor, near, far)).sum(-1)
+
+
+def _lead_in_squares(anchor: Array, near: Array, far: Array) -> Array:
+    """‖far − anchor‖² − ‖near − anchor‖², as a product of differences, which does not cancel."""
+    gap, factor = rescale(near / 2 - far / 2)
+    return saturate(4 * saturate((gap * _from_midpoint(anchor, near, far)).sum(-1) * factor))
+
+
+def _from_midpoint(anchor: Array, near: Array, far: Array) -> Array:
+    # Halves cannot overflow when subtracted, and the limit keeps a sum over the axes finite.
+    limit = jnp.finfo(anchor.dtype).max / (8 * anchor.shape[-1])
+    return jnp.clip((anchor / 2 - near / 2) + (anchor / 2 - far / 2), -limit, limit)
