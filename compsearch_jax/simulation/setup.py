@@ -1,0 +1,136 @@
+"""All that the searches of one run share, checked once on the host."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from compsearch_jax.models.choice import ChoiceModel, Model, is_built_in
+from compsearch_jax.numerics.centring import centre
+from compsearch_jax.numerics.checks import check_count, check_items, float_type, is_traced
+from compsearch_jax.numerics.pytree import Pytree, static
+from compsearch_jax.search.catalogue import ItemSearch
+from compsearch_jax.search.strategy import Strategy
+
+STOPS = ("shown", "top", "budget")
+MOST_BUDGET = 10**8
+
+
+class Setup(Pytree):
+    """A strategy, the simulated oracle that answers it, and the rule that ends a search."""
+
+    search: Any
+    oracle: Model
+    items: Float[Array, "items dim"] | None
+    """The items as the oracle sees them, relative to `origin`."""
+    origin: Float[Array, "dim"] | None
+    stop: str = static()
+    budget: int = static()
+    shares_frame: bool = static()
+    """Whether `items` are the strategy's own centred ones."""
+    measures_error: bool = static()
+
+
+def prepare(
+    search: Strategy,
+    targets: Any,
+    *,
+    oracle: Model | None,
+    items: Any,
+    stop: str | None,
+    budget: int,
+) -> tuple[Setup, Any]:
+    """Check a run's arguments. `targets` is None, ids (searches,) or points (searches, dim)."""
+    for method in ("init", "ask", "tell", "estimate"):
+        if not callable(getattr(search, method, None)):
+            raise ValueError(
+                f"a strategy needs the method {method}; {type(search).__name__} has none"
+            )
+    oracle = getattr(search, "model", None) if oracle is None else oracle
+    if oracle is None or not callable(getattr(oracle, "log_prob", None)):
+        raise ValueError("pass oracle=, a model with a log_prob method, to answer the queries")
+    for model in (oracle, getattr(search, "model", None)):
+        if isinstance(model, ChoiceModel) and any(map(jnp.ndim, jax.tree.leaves(model))):
+            raise ValueError(
+                "a model's parameters must be scalars here; sweep them in a loop or vmap"
+            )
+
+    own = getattr(search, "items", None)
+    hidden = items is not None and own is not None
+    shares_frame = isinstance(search, ItemSearch) and items is None and is_built_in(oracle)
+    if shares_frame:
+        assert isinstance(search, ItemSearch)
+        origin, seen_items = search._catalogue.origin, search._catalogue.centred
+    else:
+        origin, seen_items = _view(own if items is None else items, oracle)
+    if own is not None and len(own) != len(seen_items):
+        raise ValueError(f"items has {len(seen_items):,} rows, but the strategy has {len(own):,}")
+
+    targets = _check_targets(targets, seen_items)
+    at_points = targets is not None and targets.ndim == 2
+    stop = ("budget" if at_points else "shown") if stop is None else stop
+    _check_stop(stop, search, at_points)
+    if stop != "shown" and isinstance(search, ItemSearch):
+        search = search.replace(rule_out_shown=False)  # Being shown does not end this search.
+    budget = check_count("budget", budget, MOST_BUDGET)
+    measures_error = stop == "budget" and not hidden
+    setup = Setup(search, oracle, seen_items, origin, stop, budget, shares_frame, measures_error)
+    return setup, targets
+
+
+def check_key(key: Any) -> PRNGKeyArray:
+    """Return one typed key, from a key of either style."""
+    dtype = getattr(key, "dtype", None)
+    if dtype == np.uint32 and key.ndim == 1:
+        return jax.random.wrap_key_data(key)
+    if dtype is None or not jnp.issubdtype(dtype, jax.dtypes.prng_key) or key.ndim:
+        raise ValueError(f"key must be one JAX key, such as jax.random.key(0); got {key!r}")
+    return key
+
+
+def _view(items: Any, oracle: Model) -> tuple[Any, Any]:
+    if items is None:
+        return None, None
+    items = check_items(items)
+    if is_built_in(oracle):
+        return jax.tree.map(jnp.asarray, centre(items))
+    return None, jnp.asarray(items, float_type(items))  # A user's model may depend on the origin.
+
+
+def _check_targets(targets: Any, items: Array | None) -> Any:
+    traced = is_traced(targets)
+    if targets is not None:
+        targets = jnp.asarray(targets) if traced else np.asarray(targets)
+    if targets is None or (targets.ndim == 1 and targets.dtype.kind in "iu"):
+        if items is None:
+            raise ValueError(
+                "the strategy has no `items` attribute: pass items=, or give the targets as points"
+            )
+        if targets is None:
+            return None
+        if not traced and (wrong := targets[(targets < 0) | (targets >= len(items))]).size:
+            raise ValueError(f"a target id must be from 0 to {len(items) - 1:,}, got {wrong[0]}")
+        return targets.astype(np.int32)
+    if targets.ndim != 2 or targets.dtype.kind not in "iuf":
+        raise ValueError(
+            "a target must be an integer id or a point of shape (dim,); "
+            f"got {targets.dtype} of shape {targets.shape[1:]}"
+        )
+    if items is not None and targets.shape[1] != items.shape[1]:
+        raise ValueError(f"a target has {targets.shape[1]} coordinates, the items {items.shape[1]}")
+    if not traced and not np.isfinite(targets).all():
+        raise ValueError("a target must be finite")
+    return targets.astype(float_type(targets) if items is None else items.dtype)
+
+
+def _check_stop(stop: str, search: Strategy, at_points: bool) -> None:
+    if stop not in STOPS:
+        raise ValueError(f"stop must be one of {', '.join(STOPS)}; got {stop!r}")
+    if at_points and stop != "budget":
+        raise ValueError(f"stop={stop!r} needs targets that are item ids, not points")
+    if stop == "top" and not hasattr(search, "log_scores"):
+        raise ValueError(
+            f"stop='top' needs the method log_scores; {type(search).__name__} has none"
+        )

@@ -1,0 +1,117 @@
+"""One simulated search, a query at a time. `rollout` and the lane engine both run this."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from compsearch_jax.models.choice import sample_choice
+from compsearch_jax.search.strategy import Status
+from compsearch_jax.simulation.setup import Setup
+
+# Each step folds this many numbers into the search's key. Step 0 draws the target and the start.
+_KEYS_A_STEP = 4
+
+
+class Search(NamedTuple):
+    """A search under way."""
+
+    key: PRNGKeyArray
+    target: Int[Array, ""] | Float[Array, "dim"]
+    state: Any
+    queries: Int[Array, ""]
+
+
+class Answer(NamedTuple):
+    """One query and its answer. The choice is the target's position if that ended the search."""
+
+    ids: Int[Array, "k"]
+    choice: Int[Array, ""]
+
+
+def draw_target(setup: Setup, key: PRNGKeyArray) -> Int[Array, ""]:
+    """Pick the target of the search that has `key`, uniformly among the items."""
+    assert setup.items is not None
+    return jax.random.randint(jax.random.fold_in(key, 0), (), 0, len(setup.items), jnp.int32)
+
+
+def start(setup: Setup, key: PRNGKeyArray, target: Array) -> Search:
+    """Begin a search."""
+    state = setup.search.init(jax.random.fold_in(key, 1), budget=setup.budget)
+    return Search(key, target, jax.tree.map(jnp.asarray, state), jnp.int32(0))
+
+
+def advance(setup: Setup, search: Search) -> tuple[Search, Answer, Int[Array, ""]]:
+    """Ask one query, have the oracle answer it, and say whether the search has ended."""
+    strategy, queries = setup.search, search.queries + 1
+    numbers = _KEYS_A_STEP * queries + jnp.arange(_KEYS_A_STEP, dtype=jnp.int32)
+    ask_key, oracle_key, tell_key, tie_key = jax.vmap(jax.random.fold_in, (None, 0))(
+        search.key, numbers
+    )
+    query = strategy.ask(ask_key, search.state)
+    ids = jnp.asarray(query.ids, jnp.int32)
+    options, offered = _options(setup, ids, query.points)
+    choice = sample_choice(setup.oracle, oracle_key, _anchor(setup, search), options, offered)
+    broken = (choice < 0) | ~jnp.isfinite(options).all()
+
+    found = jnp.bool_(False)
+    if setup.stop == "shown":
+        found = (ids == search.target).any()
+        choice = jnp.where(found, (ids == search.target).argmax().astype(jnp.int32), choice)
+    state = strategy.tell(tell_key, search.state, query, choice)
+    if setup.stop == "top":
+        scores = strategy.log_scores(state)
+        broken |= jnp.isnan(scores).any()
+        found = _is_top(tie_key, scores, search.target) & ~broken
+    if setup.items is not None and search.target.ndim == 0:
+        broken |= (search.target < 0) | (search.target >= len(setup.items))  # A traced id.
+        found &= search.target >= 0
+
+    status = strategy.status(state) if hasattr(strategy, "status") else Status.RUNNING
+    spent = (queries >= setup.budget) & (status != Status.BROKEN_DOWN)
+    status = jnp.where(spent, Status.OUT_OF_BUDGET, status)
+    status = jnp.where(found, Status.FOUND, jnp.where(broken, Status.BROKEN_DOWN, status))
+    return (
+        search._replace(state=state, queries=queries),
+        Answer(ids, choice),
+        status.astype(jnp.int32),
+    )
+
+
+def squared_error(setup: Setup, search: Search) -> Float[Array, ""]:
+    """The squared distance from the strategy's estimate to the target."""
+    if setup.shares_frame:
+        estimate = setup.search._centred_estimate(search.state)
+    else:
+        estimate = _in_frame(setup, setup.search.estimate(search.state))
+    return jnp.square(estimate - _anchor(setup, search)).sum()
+
+
+def _in_frame(setup: Setup, points: Array) -> Array:
+    return points if setup.origin is None else points - setup.origin
+
+
+def _anchor(setup: Setup, search: Search) -> Float[Array, "dim"]:
+    if search.target.ndim:
+        return _in_frame(setup, search.target)
+    assert setup.items is not None
+    return setup.items[search.target]
+
+
+def _options(setup: Setup, ids: Array, points: Array) -> tuple[Array, Bool[Array, "k"]]:
+    """The options as the oracle sees them, and which positions hold one."""
+    free = (ids < 0).all()
+    if setup.items is None:
+        return points, free | (ids >= 0)
+    options = setup.items[ids]
+    if points.shape == options.shape:
+        options = jnp.where(free, _in_frame(setup, points), options)
+    return options, free | (ids >= 0)
+
+
+def _is_top(key: PRNGKeyArray, scores: Float[Array, "items"], target: Array) -> Bool[Array, ""]:
+    """Whether the target has the highest score, with ties broken at random."""
+    best = scores.max()
+    wins_tie = jax.random.uniform(key, dtype=jnp.float32) * (scores == best).sum() < 1
+    return (scores[target] == best) & wins_tie
