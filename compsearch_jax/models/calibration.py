@@ -22,24 +22,26 @@ _LOG_RANGE = 80.0
 
 
 def draw_triplets(key: PRNGKeyArray, items: Any) -> Triplets:
-    """Draw (anchor, near, far) from three different rows. A tie has no wrong answer: it is left out."""
+    """Draw (anchor, near, far) from three different rows, and leave out ties.
+
+    Where that leaves nothing, as with two items or one-hot rows, the anchor may be an option.
+    """
     if is_traced(key, items):
         raise ValueError("calibration runs on the host; call it outside jit, vmap and grad")
-    points = np.asarray(centre(check_items(items))[1])
+    points = centre(check_items(items))[1]
     count, dim = points.shape
-    if count < 3:
-        raise ValueError(f"a flip rate needs at least three items, got {count}")
-    size = min(_TRIPLETS, max(_MOST_COORDINATES // dim, 1024))
+    size = min(_TRIPLETS, max(_MOST_COORDINATES // dim, 256))
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
     rows = rng.integers(count, size=(3, size))
-    anchor, one, other = points[rows[:, (rows != np.roll(rows, 1, 0)).all(0)]]
-    lead = np.square(other - anchor, dtype=float).sum(1) - np.square(one - anchor, dtype=float).sum(
-        1
-    )
-    if not lead.any():
-        raise ValueError("all items are equally far apart, so no answer can be called flipped")
-    near, far = np.where(lead[:, None] > 0, (one, other), (other, one))
-    return jnp.asarray(anchor[lead != 0]), jnp.asarray(near[lead != 0]), jnp.asarray(far[lead != 0])
+    anchor, one, other = points[rows]
+    to_one, to_other = (np.square(x - anchor, dtype=float).sum(1) for x in (one, other))
+    clear = np.abs(to_one - to_other) > 4 * np.finfo(points.dtype).eps * (to_one + to_other)
+    if not clear.any():
+        raise ValueError("all items are the same point, so no answer can be called flipped")
+    distinct = clear & (rows != np.roll(rows, 1, 0)).all(0)
+    kept = distinct if distinct.any() else clear
+    near, far = np.where((to_one < to_other)[:, None], (one, other), (other, one))
+    return jnp.asarray(anchor[kept]), jnp.asarray(near[kept]), jnp.asarray(far[kept])
 
 
 def flip_rate(model: Any, triplets: Triplets) -> float:

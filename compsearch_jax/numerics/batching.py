@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool
 def for_one_lane(
     many: Callable[..., Array], plain: Callable[..., Array] | None = None
 ) -> Callable[..., Array]:
-    """Turn `many(shared, *arrays)`, whose arrays lead with a lane axis, into a function of one lane.
+    """Turn `many(shared, *arrays)`, whose arrays lead with a lane axis, into one for one lane.
 
     Under `vmap`, however nested, all lanes reach `many` in a single call. Where `shared` is itself
     mapped, `plain` takes over, which has the same signature and bears an ordinary `vmap`. The

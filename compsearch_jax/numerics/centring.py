@@ -18,8 +18,8 @@ def centre(items: Any) -> tuple[Any, Any]:
     dtype = float_type(items)
     if is_traced(items):
         items = items.astype(dtype)
-        origin = jnp.median(lax.stop_gradient(items), 0)
-        return origin, items - origin
+        median = jnp.median(lax.stop_gradient(items), 0)
+        return median, items - median
     limits = np.finfo(dtype)
     items = np.asarray(items, float)
     advice = "rescale them" + (", or compute in float64" if dtype == np.float32 else "")

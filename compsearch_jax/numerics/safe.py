@@ -16,7 +16,7 @@ def saturate(x: Float[Array, "..."]) -> Float[Array, "..."]:
 
 
 def rescale(vector: Float[Array, "... dim"]) -> tuple[Float[Array, "... dim"], Float[Array, "..."]]:
-    """Split `vector` into one that can be squared safely, and a positive factor with no gradient."""
+    """Split `vector` into one that is safe to square, and a positive factor with no gradient."""
     tiny = jnp.finfo(vector.dtype).tiny
     peak = lax.stop_gradient(jnp.abs(vector).max(-1))
     factor = jnp.where(peak < tiny, 1, jnp.minimum(peak, 1 / tiny))

@@ -38,7 +38,7 @@ class Tickets(NamedTuple):
     numbers: Int[Array, "tickets"]
     targets: Array | None
     """None has them drawn."""
-    count: Int[Array, ""]
+    issued: Int[Array, ""]
     """How many of `numbers` are real."""
     more: Bool[Array, ""]
     """Whether the host has further tickets, so that the chunk should end when these do."""
@@ -81,14 +81,14 @@ def run_chunk(
 
     def may_refill(carry: tuple[step.Search, Array, Array]) -> Array:
         _, rows, used = carry
-        return (rows == idle).any() & (used < tickets.count)
+        return (rows == idle).any() & (used < tickets.issued)
 
     def refill(carry: tuple[step.Search, Array, Array]) -> tuple[step.Search, Array, Array]:
         # Only the lanes that start anew are written: a state can hold a bit for every item.
         searches, rows, used = carry
         (free,) = jnp.nonzero(rows == idle, size=-(-width // _REFILL_SHARE), fill_value=width)
         ticket = used + jnp.arange(len(free), dtype=jnp.int32)
-        free = jnp.where(ticket < tickets.count, free, width)
+        free = jnp.where(ticket < tickets.issued, free, width)
         ticket = jnp.minimum(ticket, len(keys) - 1)
         fresh = jax.vmap(functools.partial(step.start, setup))(keys[ticket], targets[ticket])
         searches, rows = _write((searches, rows), free, (fresh, width + ticket))
@@ -97,7 +97,7 @@ def run_chunk(
     def goes_on(carry: tuple[step.Search, Report]) -> Array:
         report = carry[1]
         drains = (report.rows != idle).any() & ~(tickets.more & (report.rows == idle).any())
-        return (report.steps < tickets.steps) & ((report.used < tickets.count) | drains)
+        return (report.steps < tickets.steps) & ((report.used < tickets.issued) | drains)
 
     def turn(carry: tuple[step.Search, Report]) -> tuple[step.Search, Report]:
         searches, report = carry

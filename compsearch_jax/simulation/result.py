@@ -56,12 +56,22 @@ class Result:
 
     @property
     def mean_queries(self) -> float:
-        """The mean of `queries`: a lower bound on the cost, unless all searches found their target."""
+        """The mean of `queries`: only a lower bound, unless every search found its target."""
         return self._mean(self.queries)[0]
 
     @property
+    def mean_squared_error(self) -> float:
+        """The mean of `squared_error`, or NaN if there is none."""
+        return np.nan if self.squared_error is None else self._mean(self.squared_error)[0]
+
+    @property
+    def stderr_squared_error(self) -> float:
+        """The standard error of `mean_squared_error`."""
+        return np.nan if self.squared_error is None else self._mean(self.squared_error)[1]
+
+    @property
     def stderr_queries(self) -> float:
-        """The standard error of that mean: between the item sets if there are several."""
+        """The standard error of `mean_queries`: between the item sets if there are several."""
         return self._mean(self.queries)[1]
 
     def quantile(self, q: ArrayLike) -> Any:

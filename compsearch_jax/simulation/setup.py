@@ -13,9 +13,7 @@ from compsearch_jax.numerics.checks import check_count, check_items, float_type,
 from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Strategy
-
-STOPS = ("shown", "top", "budget")
-MOST_BUDGET = 10**8
+from compsearch_jax.simulation.limits import MOST_BUDGET, STOPS
 
 
 class Setup(Pytree):

@@ -11,13 +11,14 @@ from compsearch_jax.numerics.checks import check_count, is_traced
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.engine import Engine
 from compsearch_jax.simulation.ledger import Ledger
+from compsearch_jax.simulation.limits import (
+    DEFAULT_BUDGET,
+    DEFAULT_SEARCHES,
+    MOST_LANES,
+    MOST_SEARCHES,
+)
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.setup import check_key, prepare
-
-DEFAULT_BUDGET = 1000
-DEFAULT_SEARCHES = 10_000
-MOST_SEARCHES = 2**31 - 1
-_MOST_LANES = 2**24
 
 
 def simulate(
@@ -75,7 +76,7 @@ def simulate(
     if chosen is not None and len(chosen) != searches:
         raise ValueError(f"there are {len(chosen):,} targets for {searches:,} searches")
     if lanes is not None:
-        lanes = check_count("lanes", lanes, _MOST_LANES)
+        lanes = check_count("lanes", lanes, MOST_LANES)
     if record not in (False, True):
         raise ValueError(f"record must be True or False, got {record!r}")
 

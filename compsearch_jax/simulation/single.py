@@ -88,8 +88,7 @@ def _rollout(parts: Partition, key: PRNGKeyArray, target: Array) -> Trace:
         search, now = lax.cond(running, ask, lambda *same: same, search, so_far)
         return (search, now), (now.ids, now.choices, now.estimates)
 
-    before = Trace(
-        first.queries, jnp.int32(Status.RUNNING), *blank, setup.search.estimate(first.state)
-    )
+    estimate = setup.search.estimate(first.state)
+    before = Trace(first.queries, jnp.int32(Status.RUNNING), blank.ids, blank.choice, estimate)
     (_, last), steps = lax.scan(turn, (first, before), length=setup.budget)
     return Trace(last.queries, last.status, *steps)

@@ -51,9 +51,10 @@ class Index(Pytree):
         if ids is None:
             ids = np.arange(count + -count % LEAF, dtype=np.int32).reshape(-1, LEAF)
             ids[ids >= count] = NO_ITEM
-        leaves = Leaves(fill_leaves(points, ids), ids, boxes)
-        slots = np.argsort(ids.ravel())[:count].astype(np.int32)
-        blank = np.packbits(ids == NO_ITEM, bitorder="little").view("<i4")
+        arrays: Any = fill_leaves(points, ids), ids, boxes
+        leaves = Leaves(*arrays)
+        slots: Any = np.argsort(ids.ravel())[:count].astype(np.int32)
+        blank: Any = np.packbits(ids == NO_ITEM, bitorder="little").view("<i4")
         use_kernel = bool(boxes) and _on_cuda() and kernel_works(leaves, blank)
         return jax.tree.map(jnp.asarray, cls(leaves, zoom, slots, blank, use_kernel))
 

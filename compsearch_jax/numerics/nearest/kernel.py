@@ -50,7 +50,7 @@ def walk_in_warps(
 
 
 def kernel_works(tree: Leaves, blank: np.ndarray) -> bool:
-    """Whether the kernel agrees with the scan on a tree of this shape. Warns once if it does not."""
+    """Whether the kernel agrees with the scan on a tree of this shape. Warns once if not."""
     shape = (tree.points.shape, tree.points.dtype)
     if shape not in _verdicts:
         try:

@@ -1,0 +1,1 @@
+"""The `compsearch` command. Each command parses, calls the library and prints."""

@@ -1,0 +1,36 @@
+"""The `compsearch` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import compsearch_jax
+from compsearch_jax.cli.simulate import simulate
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(simulate)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(compsearch_jax.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _describe(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Comparison-based search in JAX."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command. Bad input ends it with status 2 and one line that names the cause."""
+    try:
+        app(arguments, prog_name="compsearch")
+    except (ValueError, OSError, MemoryError) as error:
+        typer.echo(f"error: {str(error) or 'out of memory'}", err=True)
+        sys.exit(2)

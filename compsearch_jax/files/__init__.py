@@ -1,0 +1,1 @@
+"""Feature tables in; results out and in."""

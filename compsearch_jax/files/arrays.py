@@ -1,0 +1,124 @@
+"""Features from a .npy, .npz or .mat file. Nothing is ever unpickled."""
+
+import contextlib
+import math
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+import scipy.sparse
+
+from compsearch_jax.files.cells import quoted
+from compsearch_jax.files.columns import Columns
+from compsearch_jax.files.features import Features, ReadOptions, check_labels
+from compsearch_jax.numerics.checks import check_memory
+
+_MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
+
+
+def read_npy(path: Path, options: ReadOptions) -> Features:
+    """Read one array."""
+    with decoding(".npy"):
+        array = np.lib.format.open_memmap(path, "r")
+    _check_size(array.shape)
+    return _as_features(np.array(array), None, options)
+
+
+def read_npz(path: Path, options: ReadOptions) -> Features:
+    """Read the one table in an archive, and the array `ids` if it has that."""
+    with decoding(".npz"):
+        headers = read_headers(path)
+    numeric = {name: shape for name, (shape, dtype) in headers.items() if dtype.kind in "biuf"}
+    numeric.pop("ids", None)
+    name = _choose(numeric, list(headers), options.variable)
+    _check_size(headers[name][0])
+    with decoding(".npz"), np.load(path, allow_pickle=False) as archive:
+        array, ids = archive[name], archive.get("ids")
+    return _as_features(array, ids, options)
+
+
+def read_mat(path: Path, options: ReadOptions) -> Features:
+    """Read the one matrix in a MATLAB file."""
+    with decoding(".mat"):
+        hdf5 = scipy.io.matlab.matfile_version(path)[0] == 2
+        listed = [] if hdf5 else scipy.io.whosmat(path)
+    if hdf5:
+        raise ValueError("MATLAB's format 7.3 is not read; save the matrix with -v7")
+    numeric = {name: shape for name, shape, kind in listed if kind.startswith(_MATLAB_NUMBERS)}
+    name = _choose(numeric, [name for name, _, _ in listed], options.variable)
+    _check_size(numeric[name])
+    with decoding(".mat"):
+        array = scipy.io.loadmat(path, variable_names=[name])[name]
+    return _as_features(array.toarray() if scipy.sparse.issparse(array) else array, None, options)
+
+
+def read_headers(path: Path) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+    """The shape and type of each array in an archive, none of which is loaded."""
+    headers, npy = {}, np.lib.format
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                old = npy.read_magic(member) == (1, 0)
+                read = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
+                shape, _, dtype = read(member)
+            headers[name.removesuffix(".npy")] = shape, dtype
+    size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in headers.values())
+    check_memory(size, "its arrays", "save a smaller file")
+    return headers
+
+
+@contextlib.contextmanager
+def decoding(kind: str) -> Iterator[None]:
+    """Report whatever a damaged file makes a decoder raise as bad input."""
+    try:
+        yield
+    except Exception as error:
+        raise ValueError(f"cannot be read as {kind}: {error}") from error
+
+
+def _choose(numeric: dict[str, tuple[int, ...]], names: list[str], variable: str | None) -> str:
+    tables = [name for name, shape in numeric.items() if len(shape) == 2 and min(shape) > 1]
+    tables = tables or [name for name, shape in numeric.items() if math.prod(shape) > 1]
+    if variable in numeric or (variable is None and len(tables) == 1):
+        return variable or tables[0]
+    listing = ", ".join(map(quoted, names)) or "nothing"
+    if variable is None and tables:
+        raise ValueError(f"holds {listing}; name the features with --variable")
+    called = "" if variable is None else f" called {quoted(variable)}"
+    raise ValueError(f"holds no table of numbers{called}; it has {listing}")
+
+
+def _check_size(shape: tuple[int, ...]) -> None:
+    check_memory(32 * math.prod(shape), f"an array of shape {shape}", "use fewer items")
+
+
+def _as_features(array: np.ndarray, ids: np.ndarray | None, options: ReadOptions) -> Features:
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"features must be real numbers, got {array.dtype}")
+    if array.ndim not in (1, 2):
+        raise ValueError(f"features must have the shape (items, dim), got {array.shape}")
+    array = array[:, None] if array.ndim == 1 else array
+    columns = Columns(array.shape[1])
+    dropped = columns.find_all(options.drop, "--drop")
+    if options.id_column is not None:
+        dropped.append(columns.find_one(options.id_column, "--id-column"))
+        ids = array[:, dropped[-1]]
+    kept = np.setdiff1d(np.arange(columns.count), dropped)
+    if not len(kept):
+        raise ValueError("no column of features is left")
+    values = array[:, kept]
+    for row, column in np.argwhere(~np.isfinite(values))[:1]:
+        cause = "is missing (NaN)" if np.isnan(values[row, column]) else "is not finite"
+        raise ValueError(f"row {row + 1}, column {kept[column] + 1}: the value {cause}")
+    if ids is None:
+        return Features(values)
+    if ids.shape != (len(values),):
+        raise ValueError(f"'ids' has the shape {ids.shape}, but there are {len(values):,} items")
+    labels = (
+        [label.removesuffix(".0") for label in ids.astype(str)]
+        if ids.dtype.kind == "f"
+        else ids.astype(str).tolist()
+    )
+    return Features(values, check_labels(labels, lambda row: f"row {row + 1}", "ids must differ"))

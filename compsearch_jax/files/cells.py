@@ -1,0 +1,60 @@
+"""Read one cell of a text table."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
+_SPELLING = str.maketrans("−dD\u00a0\u202f\u2009’", "-ee   '")
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands} '][0-9]{{3}})+)"
+    point = re.escape(decimal)
+    return re.compile(rf"[+-]?(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?")
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_BARE = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_UNUSUAL = {".": re.compile(r"[^-+0-9eE.\n ]"), ",": re.compile(r"[^-+0-9eE,\n ]")}
+
+
+def number(cell: str, decimal: str) -> float | None:
+    """The number in `cell`, which may group its thousands, or None."""
+    cell = cell.strip().translate(_SPELLING)
+    return float(cell.translate(_BARE[decimal])) if _NUMBER[decimal].fullmatch(cell) else None
+
+
+def numbers(cells: Sequence[str], decimal: str) -> np.ndarray:
+    """The number in each of `cells`, or NaN."""
+    if not _UNUSUAL[decimal].search("\n".join(cells)):
+        try:
+            return np.array(
+                [c.replace(",", ".") for c in cells] if decimal == "," else cells, float
+            )
+        except ValueError:
+            pass  # Some cell is empty or odd, and the slow way finds which.
+    return np.array([number(cell, decimal) for cell in cells], float)
+
+
+def is_number(cell: str) -> bool:
+    """Whether `cell` is a number with either decimal mark."""
+    return any(number(cell, decimal) is not None for decimal in ".,")
+
+
+def is_missing(cell: str) -> bool:
+    """Whether `cell` is one of the usual ways to write that there is no value."""
+    return cell.strip().lower() in _MISSING
+
+
+def is_text(cell: str) -> bool:
+    """Whether `cell` is a word, and no attempt at a number."""
+    infinite = cell.strip().lower().lstrip("+-") in ("inf", "infinity")
+    return not (infinite or is_missing(cell) or is_number(cell))
+
+
+def quoted(cell: str) -> str:
+    """`cell` for a message: short, and with no control characters."""
+    cell = cell.strip()
+    return repr(cell if len(cell) <= 40 else cell[:40] + "…")

@@ -1,0 +1,45 @@
+"""Name the columns of a table, and pick them as a user asks."""
+
+from collections.abc import Iterable
+
+from compsearch_jax.files.cells import quoted
+
+
+class Columns:
+    """The columns of a table, which has `names` if it has a header."""
+
+    def __init__(self, count: int, names: list[str] | None = None) -> None:
+        self.count, self.names = count, names
+
+    def describe(self, column: int) -> str:
+        """How a message refers to `column`."""
+        name = self.names[column] if self.names else ""
+        return f"column {quoted(name) if name else column + 1}"
+
+    def find(self, wanted: str, option: str) -> list[int]:
+        """The columns with a name, in any letter case, or a number: 1 is first, and −1 last."""
+        for fold in (str.strip, lambda name: name.strip().casefold()):
+            if found := [
+                i for i, name in enumerate(self.names or []) if fold(name) == fold(wanted)
+            ]:
+                return found
+        if "," in wanted:
+            return self.find_all(wanted.split(","), option)
+        if wanted.strip().removeprefix("-").isdecimal() and 1 <= abs(int(wanted)) <= self.count:
+            return [int(wanted) - 1 if int(wanted) > 0 else self.count + int(wanted)]
+        known = f"with no header, columns go by number, from 1 to {self.count}"
+        if self.names:
+            known = "the columns are " + ", ".join(map(quoted, self.names[:30]))
+            known += ", …" * (self.count > 30)
+        raise ValueError(f"{option} {quoted(wanted)} names no column; {known}")
+
+    def find_all(self, wanted: Iterable[str], option: str) -> list[int]:
+        """The columns that any of `wanted` names."""
+        return [column for name in wanted for column in self.find(name, option)]
+
+    def find_one(self, wanted: str, option: str) -> int:
+        """The one column that `wanted` names."""
+        found = self.find(wanted, option)
+        if len(found) > 1:
+            raise ValueError(f"{option} {quoted(wanted)} names {len(found)} columns; give a number")
+        return found[0]

@@ -1,0 +1,57 @@
+"""A table of features, whatever file it came from."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from compsearch_jax.files.cells import quoted
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """What the user says about a file. None leaves it to the reader."""
+
+    drop: Sequence[str] = ()
+    id_column: str | None = None
+    variable: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Features:
+    """One row of `values` for each item, with the items' ids if the file has any."""
+
+    values: np.ndarray
+    labels: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+    """What the user should know of how the file was read."""
+
+
+MOST_LABEL_LENGTH = 1000
+
+
+def check_labels(labels: Sequence[str], place: Callable[[int], str], advice: str) -> np.ndarray:
+    """Return distinct `labels` as an array. `place(row)` says where a row is in the file."""
+    first: dict[str, int] = {}
+    for row, label in enumerate(labels):
+        if not label:
+            raise ValueError(f"{place(row)}: the id is missing")
+        if len(label) > MOST_LABEL_LENGTH:
+            raise ValueError(f"{place(row)}: an id has at most {MOST_LABEL_LENGTH:,} characters")
+        if first.setdefault(label, row) != row:
+            raise ValueError(
+                f"{place(row)}: {quoted(label)} repeats {place(first[label])}; {advice}"
+            )
+    return np.array(labels, np.dtypes.StringDType())
+
+
+def standardize(values: np.ndarray) -> np.ndarray:
+    """Give each column a mean of 0 and a standard deviation of 1. A constant one becomes 0."""
+    values = np.asarray(values, float)
+    values = values / 2 - values[0] / 2  # A constant column is now exactly 0.
+    values /= np.where(values.any(0), np.abs(values).max(0), 1)
+    values -= values.mean(0)
+    return values / np.where(values.any(0), values.std(0), 1)

@@ -1,0 +1,145 @@
+"""Results on disk. `docs/files.md` specifies both formats."""
+
+import csv
+import io
+import itertools
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from compsearch_jax.files.arrays import decoding, read_headers
+from compsearch_jax.files.atomic import replacing
+from compsearch_jax.search.strategy import Status
+from compsearch_jax.simulation.result import Result
+from compsearch_jax.simulation.single import Trace
+
+SUFFIXES = (".npz", ".csv")
+_KIND, _VERSION = "compsearch-results", 1
+_ARRAYS = ("queries", "status", "targets", "squared_error", "item_set")
+_SCALARS = ("stop", "budget", "compile_s", "searches_per_s")
+_STEPS = ("ids", "choices", "estimates")
+_CSV_SETTINGS = {"strategy": str, "model": str, "oracle": str, "items": int, "dim": int}
+_CSV_SETTINGS |= {"stop": str, "budget": int, "seed": int, "version": str}
+_CSV_SEARCH = ("item_set", "target", "label", "queries", "status", "squared_error")
+
+
+class Runs(tuple[Result, ...]):
+    """One `Result` for each line that the command printed. A single run also acts as its result."""
+
+    def __getattr__(self, name: str) -> Any:
+        if len(self) != 1:
+            raise AttributeError(f"the file holds {len(self)} runs; pick one, as in runs[0].{name}")
+        return getattr(self[0], name)
+
+
+def load(path: str | os.PathLike[str]) -> Runs:
+    """Read what `compsearch simulate --out` wrote: a tuple with a `Result` for each run.
+
+    If there is one run, the tuple also has that result's attributes.
+    """
+    path = Path(path)
+    path.stat()  # A missing file raises FileNotFoundError, as it does anywhere else.
+    try:
+        with decoding("results"):
+            return Runs(_load_csv(path) if path.suffix.lower() == ".csv" else _load_npz(path))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def save(path: Path, results: Sequence[Result]) -> None:
+    """Write runs of the command, which have `settings` and share their `labels`."""
+    with replacing(path) as file:
+        (_save_csv if path.suffix.lower() == ".csv" else _save_npz)(file, results)
+
+
+def _check_format(kind: Any, version: Any) -> None:
+    if kind != _KIND:
+        raise ValueError("compsearch did not write it")
+    if version != _VERSION:
+        raise ValueError(f"its format version is {version}, not {_VERSION}; upgrade compsearch-jax")
+
+
+def _save_npz(file: BinaryIO, results: Sequence[Result]) -> None:
+    arrays: dict[str, Any] = {}
+    runs = []
+    for run, result in enumerate(results):
+        scalars = {name: getattr(result, name) for name in _SCALARS}
+        runs.append(scalars | {"key": result._key, "settings": result.settings})
+        arrays |= {f"{run}/{name}": getattr(result, name) for name in _ARRAYS}
+        arrays |= {f"{run}/{name}": getattr(result.traces, name, None) for name in _STEPS}
+    labels = None if results[0].labels is None else results[0].labels.tolist()
+    header = {"format": _KIND, "version": _VERSION, "runs": runs, "labels": labels}
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
+
+
+def _load_npz(path: Path) -> list[Result]:
+    has_header = "header" in read_headers(path)
+    with np.load(path, allow_pickle=False) as archive:
+        header = json.loads(archive["header"].tobytes()) if has_header else {}
+        _check_format(header.get("format"), header.get("version"))
+        labels = header["labels"] and np.array(header["labels"], np.dtypes.StringDType())
+        results = []
+        for run, fields in enumerate(header["runs"]):
+            fields["_key"] = tuple(fields.pop("key"))
+            fields |= {name: archive.get(f"{run}/{name}") for name in _ARRAYS}
+            if f"{run}/ids" in archive:
+                steps = (archive[f"{run}/{name}"] for name in _STEPS)
+                fields["traces"] = Trace(fields["queries"], fields["status"], *steps)
+            results.append(Result(**fields, labels=labels))
+    return results
+
+
+def _save_csv(file: BinaryIO, results: Sequence[Result]) -> None:
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    writer = csv.writer(text)
+    writer.writerow(["format", "format_version", "run", *_CSV_SETTINGS, *_CSV_SEARCH])
+    statuses = [status.name.lower() for status in Status]
+    for run, result in enumerate(results):
+        settings = [_KIND, _VERSION, run, *(result.settings[name] for name in _CSV_SETTINGS)]
+        labels = result.labels
+        columns: list[Any] = [
+            result.item_set,
+            result.targets,
+            None if labels is None else (_as_text(labels[target]) for target in result.targets),
+            result.queries,
+            map(statuses.__getitem__, result.status),
+            result.squared_error,
+        ]
+        filled = (itertools.repeat("") if column is None else column for column in columns)
+        writer.writerows([*settings, *search] for search in zip(*filled, strict=False))
+    text.detach()
+
+
+def _as_text(label: str) -> str:
+    """Keep a spreadsheet from running `label` as a formula."""
+    return f"'{label}" if label.startswith(("=", "+", "-", "@", "\t", "\r", "'")) else label
+
+
+def _load_csv(path: Path) -> list[Result]:
+    results = []
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        for _, group in itertools.groupby(csv.DictReader(file), lambda row: row.get("run")):
+            first = next(group)
+            _check_format(first.get("format"), int(first.get("format_version", 0)))
+            rows = [[row[name] for name in _CSV_SEARCH] for row in itertools.chain([first], group)]
+            sets, targets, _, queries, statuses, errors = zip(*rows, strict=True)
+            settings = {name: kind(first[name]) for name, kind in _CSV_SETTINGS.items()}
+            result = Result(
+                queries=np.array(queries, np.int64),
+                status=np.array([Status[name.upper()] for name in statuses], np.int8),
+                targets=np.array(targets, np.int32),
+                squared_error=np.array(errors, float) if errors[0] else None,
+                item_set=np.array(sets, np.int32) if sets[0] else None,
+                stop=settings["stop"],
+                budget=settings["budget"],
+                settings=settings,
+            )
+            results.append(result)
+    if not results:
+        raise ValueError("it holds no searches")
+    return results

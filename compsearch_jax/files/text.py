@@ -1,0 +1,108 @@
+"""Features from a .csv, .tsv or .txt file."""
+
+import itertools
+from pathlib import Path
+
+import charset_normalizer
+import numpy as np
+
+from compsearch_jax.files.cells import is_missing, is_text, numbers, quoted
+from compsearch_jax.files.columns import Columns
+from compsearch_jax.files.dialect import Row, find_decimal, find_separator, sample_rows, split_rows
+from compsearch_jax.files.features import Features, ReadOptions, check_labels
+from compsearch_jax.files.layout import ID_NAMES, Layout, find_layout
+from compsearch_jax.numerics.checks import check_memory
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_CELLS_A_BLOCK = 100_000
+_MEMORY_A_BYTE = 12
+
+
+def read_text(path: Path, options: ReadOptions) -> Features:
+    """Read a table of numbers, with an optional header and an optional column of ids."""
+    check_memory(_MEMORY_A_BYTE * path.stat().st_size, "reading it", "save the table as .npy")
+    match = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()
+    if match is None or "\0" in (text := str(match)):
+        raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV")
+    separator = find_separator(text, options.separator, options.decimal)
+    sample = sample_rows(text, separator)
+    layout = find_layout(sample, options.header)
+    columns = Columns(len(layout.numeric), layout.names)
+    id_column, kept = _choose_columns(columns, layout, options)
+
+    def is_data(row: Row) -> bool:
+        return row.line >= layout.first_line and not layout.is_comment(row)
+
+    sample = [_fit(row, layout) for row in filter(is_data, sample)]
+    sample = [Row(line, [cells[column] for column in kept]) for line, cells in sample]
+    decimal = find_decimal(sample, options.decimal)
+
+    rows = (_fit(row, layout) for row in split_rows(text, separator) if is_data(row))
+    blocks, lines, labels = [np.zeros((0, len(kept)))], [], []
+    while block := list(itertools.islice(rows, 1 + _CELLS_A_BLOCK // columns.count)):
+        cells = [row.cells[column] for row in block for column in kept]
+        blocks.append(numbers(cells, decimal).reshape(-1, len(kept)))
+        for row, column in np.argwhere(~np.isfinite(blocks[-1]))[:1]:
+            raise ValueError(_explain(block[row], kept[column], columns, layout, decimal))
+        if id_column is not None:
+            lines += [row.line for row in block]
+            labels += [row.cells[id_column].strip() for row in block]
+
+    notes = tuple(f"line {line} was skipped as a title" for line in layout.titles[:10])
+    if id_column is None:
+        return Features(np.concatenate(blocks), None, notes)
+    advice = (
+        f"{columns.describe(id_column)} is neither ids nor features, so leave it out with --drop"
+    )
+    ids = check_labels(labels, lambda row: f"line {lines[row]}", advice)
+    return Features(np.concatenate(blocks), ids, notes)
+
+
+def _choose_columns(
+    columns: Columns, layout: Layout, options: ReadOptions
+) -> tuple[int | None, list[int]]:
+    """Return the column of ids, if any, and those of the features."""
+    dropped = set(columns.find_all(options.drop, "--drop"))
+    kept = [i for i in range(columns.count) if i not in dropped and not layout.blank[i]]
+    names = [name.lower() for name in layout.names or ["?"] * columns.count]
+    row_numbers = [i for i in kept[:1] if i == 0 and names[i] in ("", "unnamed: 0")]
+    kept = kept[len(row_numbers) :]
+    if options.id_column is not None:
+        candidates = [columns.find_one(options.id_column, "--id-column")]
+    else:
+        first = [i for i in kept[:1] if names[i] in ID_NAMES or not layout.numeric[i]]
+        candidates = [i for i in kept if names[i] == "id"] + first + row_numbers
+    id_column = candidates[0] if candidates else None
+    kept = [i for i in kept if i != id_column]
+    if not kept:
+        raise ValueError("no column of features is left")
+    return id_column, kept
+
+
+def _fit(row: Row, layout: Layout) -> Row:
+    """Check that `row` fills the table's columns and no others."""
+    width, count = len(layout.blank), len(row.cells)
+    if count == width and not any(layout.blank):
+        return row
+    stray = (cell for i, cell in enumerate(row.cells) if i >= width or layout.blank[i])
+    if any(map(str.strip, stray)) or not all(layout.blank[count:]):
+        filled = sum(1 for cell in row.cells if cell.strip())
+        cause = "a value is missing" if count < width else "a value is outside the table"
+        raise ValueError(
+            f"line {row.line}: {cause}: the row has {filled} cells, "
+            f"and the others have {layout.blank.count(False)}"
+        )
+    return Row(row.line, row.cells + [""] * (width - count))
+
+
+def _explain(row: Row, column: int, columns: Columns, layout: Layout, decimal: str) -> str:
+    cell, place = row.cells[column], f"line {row.line}, {columns.describe(column)}"
+    if is_missing(cell):
+        return f"{place}: the value is missing" + f" ({quoted(cell)})" * bool(cell.strip())
+    if not layout.numeric[column]:
+        return f"{place}: {quoted(cell)} is text; pass the column to --drop or to --id-column"
+    if is_text(cell):
+        return f"{place}: {quoted(cell)} is text, not a number"
+    if np.isfinite(numbers([cell], "," if decimal == "." else ".")[0]):
+        return f"{place}: {quoted(cell)} does not use the decimal mark {decimal!r}; see --decimal"
+    return f"{place}: {quoted(cell)} is not a finite number"

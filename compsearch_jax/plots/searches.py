@@ -1,0 +1,118 @@
+"""The figure of a sweep: how the cost is distributed in each run, and how its mean moves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from compsearch_jax.simulation.result import Result
+
+_SETTINGS = ("items", "dim", "oracle", "model", "strategy")
+_AXIS_NAMES = {"items": "items", "dim": "dimension", "oracle": "simulated oracle"}
+_MOST_IN_LEGEND = 20
+
+
+def draw(results: Sequence[Result]) -> Figure:
+    """Draw runs of `compsearch simulate`, which share their stopping rule."""
+    lines = [result.settings for result in results]
+    matched = all(line["model"] == line["oracle"] for line in lines)
+    names = [name for name in _SETTINGS if not (matched and name == "model")]
+    varied = [name for name in names if any(line[name] != lines[0][name] for line in lines)]
+    figure = Figure(figsize=(11 if varied else 7, 4.5), dpi=150, layout="constrained")
+    shared = [name for name in (*names, "searches", "stop") if name not in varied]
+    figure.suptitle(f"Simulated searches: {_label(lines[0], shared)}", fontsize="medium", wrap=True)
+    panels = figure.subplots(1, 1 + bool(varied), squeeze=False)[0]
+    _draw_distributions(panels[0], results, varied)
+    if varied:
+        _draw_means(panels[1], results, varied)
+    for panel in panels:
+        panel.grid(alpha=0.3)
+        panel.spines[["top", "right"]].set_visible(False)
+        if 1 < len(panel.get_legend_handles_labels()[1]) <= _MOST_IN_LEGEND:
+            panel.legend(fontsize="small", frameon=False)
+    return figure
+
+
+def _draw_distributions(panel: Axes, results: Sequence[Result], varied: list[str]) -> None:
+    for result, colour in zip(results, _colours(len(results)), strict=True):
+        style: dict[str, Any] = {"color": colour, "label": _label(result.settings, varied)}
+        if result.squared_error is None:
+            x = np.arange(result.queries.max() + 1)
+            share = result.share_within(x)
+        else:
+            share = np.linspace(0, 1, 201)
+            x = np.quantile(result.squared_error, share)
+        band = 1.96 * np.sqrt(share * (1 - share) / result.done)
+        panel.step(x, share, where="post", **style)
+        panel.fill_between(
+            x, share - band, share + band, step="post", color=colour, alpha=0.2, lw=0
+        )
+    panel.set_ylim(0, 1.02)
+    if results[0].squared_error is None:
+        panel.set(xlabel="queries", ylabel="share of targets found", xlim=(0, None))
+    else:
+        panel.set(xlabel="squared error at the end", ylabel="share of searches below it")
+        panel.set_xscale(
+            "log" if any(result.mean_squared_error for result in results) else "linear"
+        )
+
+
+def _draw_means(panel: Axes, results: Sequence[Result], varied: list[str]) -> None:
+    along = varied[0]
+    others = [name for name in varied[1:] if not _follows(results, name, along)]
+    rates = {result.settings["flip_rate"] for result in results}
+    if along == "dim" and len(rates) > 1:  # Each dimension calibrates the rates to other models.
+        others = ["flip_rate", *(name for name in others if name == "strategy")]
+    series: dict[str, list[Result]] = {}
+    for result in results:
+        series.setdefault(_label(result.settings, others), []).append(result)
+    by_error = results[0].squared_error is not None
+    measure = "squared_error" if by_error else "queries"
+    colours = ["0.15"] if len(series) == 1 else _colours(len(series), "Dark2")
+    counted = along in ("items", "dim")
+    for (label, runs), colour in zip(series.items(), colours, strict=True):
+        if counted:
+            runs.sort(key=lambda run: run.settings[along])
+        x = [run.settings[along] for run in runs]
+        means = [getattr(run, f"mean_{measure}") for run in runs]
+        errors = [1.96 * getattr(run, f"stderr_{measure}") for run in runs]
+        panel.errorbar(
+            x,
+            means,
+            errors,
+            fmt="o-" if counted else "o",
+            ms=4,
+            capsize=3,
+            color=colour,
+            label=label,
+        )
+        for place, mean, run in zip(x, means, runs, strict=True):
+            if not by_error and not run.found.all():
+                panel.annotate("≥", (place, mean), xytext=(-14, 2), textcoords="offset points")
+    if along == "items":
+        panel.set_xscale("log")
+    elif not counted:
+        panel.tick_params("x", labelrotation=20)
+    panel.set_xlabel(_AXIS_NAMES.get(along, along))
+    panel.set(ylabel=f"mean {measure.replace('_', ' ')} (95% interval)", ylim=(0, None))
+
+
+def _follows(results: Sequence[Result], name: str, leader: str) -> bool:
+    """Whether each value of the setting `leader` comes with one value of `name`."""
+    pairs = {(result.settings[leader], result.settings[name]) for result in results}
+    return len(pairs) == len(dict(pairs))
+
+
+def _colours(count: int, palette: str = "tab10") -> list[Any]:
+    distinct = matplotlib.colormaps[palette]
+    if count <= distinct.N:
+        return list(distinct(range(count)))
+    return list(matplotlib.colormaps["viridis"](np.linspace(0, 0.9, count)))
+
+
+def _label(settings: dict[str, Any], names: Sequence[str]) -> str:
+    values = ((name, settings[name]) for name in names)
+    return ", ".join(f"{k} {v:,}" if isinstance(v, int) else f"{k} {v}" for k, v in values)
