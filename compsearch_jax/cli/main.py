@@ -1,5 +1,6 @@
 """The `compsearch` command."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -29,6 +30,8 @@ def _describe(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. Bad input ends it with status 2 and one line that names the cause."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # An ASCII terminal has no ±.
     try:
         app(arguments, prog_name="compsearch")
     except (ValueError, OSError, MemoryError) as error:

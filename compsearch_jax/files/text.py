@@ -3,7 +3,7 @@
 import itertools
 from pathlib import Path
 
-import charset_normalizer
+import ftfy
 import numpy as np
 
 from compsearch_jax.files.cells import is_missing, is_text, numbers, quoted
@@ -13,7 +13,7 @@ from compsearch_jax.files.features import Features, ReadOptions, check_labels
 from compsearch_jax.files.layout import ID_NAMES, Layout, find_layout
 from compsearch_jax.numerics.checks import check_memory
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_TOTALS = ("total", "totals", "grand total", "sum")
 _CELLS_A_BLOCK = 100_000
 _MEMORY_A_BYTE = 12
 
@@ -21,8 +21,8 @@ _MEMORY_A_BYTE = 12
 def read_text(path: Path, options: ReadOptions) -> Features:
     """Read a table of numbers, with an optional header and an optional column of ids."""
     check_memory(_MEMORY_A_BYTE * path.stat().st_size, "reading it", "save the table as .npy")
-    match = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()
-    if match is None or "\0" in (text := str(match)):
+    text = ftfy.guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
+    if "\0" in text:
         raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV")
     separator = find_separator(text, options.separator, options.decimal)
     sample = sample_rows(text, separator)
@@ -48,14 +48,19 @@ def read_text(path: Path, options: ReadOptions) -> Features:
             lines += [row.line for row in block]
             labels += [row.cells[id_column].strip() for row in block]
 
+    values = np.concatenate(blocks)
     notes = tuple(f"line {line} was skipped as a title" for line in layout.titles[:10])
     if id_column is None:
-        return Features(np.concatenate(blocks), None, notes)
-    advice = (
-        f"{columns.describe(id_column)} is neither ids nor features, so leave it out with --drop"
-    )
-    ids = check_labels(labels, lambda row: f"line {lines[row]}", advice)
-    return Features(np.concatenate(blocks), ids, notes)
+        return Features(values, None, notes)
+    if (
+        labels
+        and labels[-1].lower() in _TOTALS
+        and np.allclose(values[:-1].sum(0), values[-1], 0.01)
+    ):
+        values, labels = values[:-1], labels[:-1]
+        notes += (f"line {lines[-1]} was skipped as a row of totals",)
+    advice = f"if {columns.describe(id_column)} is text and no id, leave it out with --drop"
+    return Features(values, check_labels(labels, lambda row: f"line {lines[row]}", advice), notes)
 
 
 def _choose_columns(
@@ -89,8 +94,8 @@ def _fit(row: Row, layout: Layout) -> Row:
         filled = sum(1 for cell in row.cells if cell.strip())
         cause = "a value is missing" if count < width else "a value is outside the table"
         raise ValueError(
-            f"line {row.line}: {cause}: the row has {filled} cells, "
-            f"and the others have {layout.blank.count(False)}"
+            f"line {row.line}: {cause}: the table has {layout.blank.count(False)} columns, "
+            f"and this row fills {filled}"
         )
     return Row(row.line, row.cells + [""] * (width - count))
 

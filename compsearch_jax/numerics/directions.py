@@ -1,6 +1,10 @@
 """The directions in which a distribution is widest."""
 
+import functools
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -8,7 +12,9 @@ from compsearch_jax.numerics.batching import for_one_lane
 from compsearch_jax.numerics.safe import polar, rescale
 
 _ROUNDS = 8
-_LARGEST_SMALL_MATRIX = 12
+_KRYLOV_STEPS = 24
+# The ranks up to which each method was the fastest on a CPU.
+_MOST_UNROLLED, _MOST_SQUARED = 15, 40
 
 
 def widest_directions(root: Float[Array, "dim rank"], count: int) -> Float[Array, "count dim"]:
@@ -16,6 +22,7 @@ def widest_directions(root: Float[Array, "dim rank"], count: int) -> Float[Array
 
     The axes come from the 256th power of the matrix, which costs far less than a batched `eigh`.
     Where two are nearly as wide, the result is a mix of them that has over 99% of the variance.
+    A large matrix, whose square is costly, is first reduced to a small one.
     A covariance with too few axes repeats its last one. The result has no gradient.
     """
     root = rescale(lax.stop_gradient(root).ravel())[0].reshape(root.shape)
@@ -30,30 +37,58 @@ def widest_directions(root: Float[Array, "dim rank"], count: int) -> Float[Array
 
 
 def _widest_of_many(_: None, roots: Float[Array, "lanes dim rank"]) -> Float[Array, "lanes dim"]:
-    rank = roots.shape[-1]
-    if rank <= _LARGEST_SMALL_MATRIX:
-        # With the lane last, each scalar product of a small matrix is one vector instruction.
-        power = _gram_power(roots.transpose(1, 2, 0), lanes_last=True).transpose(2, 0, 1)
-    else:
-        power = _gram_power(roots, lanes_last=False)
+    if roots.shape[2] > _MOST_SQUARED:
+        roots = jax.vmap(_krylov_root)(roots)
+    power = _gram_power(roots)
     # Every row of the power lies along the leading eigenvector; the longest does so most exactly.
     longest = jnp.diagonal(power, axis1=1, axis2=2).argmax(1)
     leading = jnp.take_along_axis(power, longest[:, None, None], 1, mode="promise_in_bounds")
     return polar((roots * leading).sum(2))[0]
 
 
-def _gram_power(matrices: Array, *, lanes_last: bool) -> Array:
+def _gram_power(matrices: Float[Array, "lanes dim rank"]) -> Float[Array, "lanes rank rank"]:
     """Apply M ← MᵀM / trace(MᵀM): once to form the Gram matrix, then to square it."""
+    tiny = jnp.finfo(matrices.dtype).tiny
 
-    def gram(m: Array) -> Array:
-        tiny = jnp.finfo(m.dtype).tiny
-        if lanes_last:
-            trace = (m * m).sum((0, 1))
-            return (m[:, :, None] * m[:, None]).sum(0) / (trace + tiny)
-        trace = (m * m).sum((1, 2), keepdims=True)
-        return jnp.matmul(m.mT, m, precision=lax.Precision.HIGHEST) / (trace + tiny)
+    def by_matmul(m: Array) -> Array:
+        return _matmul(m.mT, m) / ((m * m).sum((1, 2), keepdims=True) + tiny)
 
-    return lax.fori_loop(0, _ROUNDS, lambda _, m: gram(m), gram(matrices))
+    def lanes_last(m: Array) -> Array:
+        """With the lane last, each scalar product of a small matrix is one vector instruction."""
+        gram = lax.optimization_barrier(sum(row[:, None] * row for row in m))  # Computed once.
+        return gram * (1 / (sum(gram[i, i] for i in range(len(gram))) + tiny))
+
+    _, dim, rank = matrices.shape
+    if rank > _MOST_UNROLLED:
+        return lax.fori_loop(0, _ROUNDS, lambda _, m: by_matmul(m), by_matmul(matrices))
+    if dim > _MOST_UNROLLED:
+        gram = by_matmul(matrices).transpose(1, 2, 0)
+    else:
+        gram = lanes_last(matrices.transpose(1, 2, 0))
+    return lax.fori_loop(0, _ROUNDS, lambda _, m: lanes_last(m), gram).transpose(2, 0, 1)
 
 
+def _krylov_root(root: Float[Array, "dim rank"]) -> Float[Array, "dim steps"]:
+    """A root with few columns and nearly the same widest axis, by Lanczos's method."""
+    rank = root.shape[1]
+    # The longest row leans towards the answer, and the noise keeps clear of any symmetry.
+    noise = jnp.asarray(np.random.default_rng(0).normal(size=rank) / rank**0.5, root.dtype)
+    first = polar(polar(root[(root * root).sum(1).argmax()])[0] + noise)[0]
+
+    def extend(carry: tuple[Array, Array], step: Array) -> tuple[tuple[Array, Array], Array]:
+        basis, latest = carry
+        basis, column = basis.at[step].set(latest), _matmul(root, latest)
+        once = _matmul(column, root)
+        once -= _matmul(_matmul(basis, once), basis)
+        twice = once - _matmul(_matmul(basis, once), basis)
+        # If the second pass removes much, the space is exhausted, and what is left is rounding.
+        square = (twice * twice).sum()
+        new = square > (once * once).sum() / 2
+        return (basis, jnp.where(new, twice * lax.rsqrt(square), 0)), column
+
+    start = jnp.zeros((_KRYLOV_STEPS, rank), root.dtype), first
+    return lax.scan(extend, start, jnp.arange(_KRYLOV_STEPS))[1].T
+
+
+_matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 _widest = for_one_lane(_widest_of_many)
