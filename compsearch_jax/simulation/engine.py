@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -19,6 +20,7 @@ from compsearch_jax.simulation.setup import Setup
 
 # More lanes spread the cost of starting each operation; fewer idle less as the last searches end.
 _LANES_ON_CPU, _LANES_ELSEWHERE = 128, 2**16
+_FLOATS_IN_CACHE = 2**18
 _TICKETS_A_LANE = 16
 _CHUNK_SECONDS = 0.25
 
@@ -53,8 +55,8 @@ class Engine:
         (device,) = key.devices()
         on_cpu = device.platform == "cpu"
         cores = _count_cores() if on_cpu else 1
-        self._width = lanes or (_LANES_ON_CPU if on_cpu else _LANES_ELSEWHERE)
-        self._width = min(self._width, 1 << (searches - 1).bit_length())
+        width = lanes or (self._lanes_in_cache() if on_cpu else _LANES_ELSEWHERE)
+        self._width = min(width, 1 << (searches - 1).bit_length())
         while True:
             self._workers = min(cores, -(-searches // self._width))
             needed = self._workers * self._compile()
@@ -64,7 +66,9 @@ class Engine:
             self._width = max(1, self._width >> int(np.ceil(np.log2(excess))))
         advice = "use fewer items or dimensions" if self._width == 1 else "use fewer lanes"
         check_memory(needed, f"{self._workers} × {self._width:,} lanes", advice, device)
-        self._first_lanes = [idle_lanes(*self._idle_arguments()) for _ in range(self._workers)]
+        self._first_lanes = [
+            idle_lanes(*self._idle_arguments(self._width)) for _ in range(self._workers)
+        ]
         jax.block_until_ready(self._first_lanes)
 
     def run(self, ledger: Ledger, after_chunk: Callable[[], None]) -> None:
@@ -106,9 +110,15 @@ class Engine:
         worker.steps = int(np.clip(steps_in_time, 1, MOST_STEPS))
         return report
 
+    def _lanes_in_cache(self) -> int:
+        """Fewer lanes for a large belief, which every step reads many times."""
+        lane = jax.tree.leaves(idle_lanes.eval_shape(*self._idle_arguments(1)))
+        floats = sum(like.size for like in lane if jnp.issubdtype(like.dtype, jnp.floating))
+        return int(np.clip(2 * _FLOATS_IN_CACHE >> floats.bit_length(), 4, _LANES_ON_CPU))
+
     def _compile(self) -> int:
         """Compile for the present width, and return the bytes that one worker needs."""
-        lanes = idle_lanes.eval_shape(*self._idle_arguments())
+        lanes = idle_lanes.eval_shape(*self._idle_arguments(self._width))
         arguments = self._parts, self._key, lanes, self._tickets(np.zeros(0, int), False, 0)
         lowered = run_chunk.lower(*arguments, record=self._record)
         self._chunk = lowered.compile()
@@ -117,8 +127,8 @@ class Engine:
         assert memory is not None
         return memory.output_size_in_bytes + memory.temp_size_in_bytes
 
-    def _idle_arguments(self) -> tuple[Any, ...]:
-        first = np.zeros(self._width, np.int32)
+    def _idle_arguments(self, width: int) -> tuple[Any, ...]:
+        first = np.zeros(width, np.int32)
         return self._parts, self._key, first if self._targets is None else self._targets[first]
 
     def _tickets(self, numbers: np.ndarray, more: bool, steps: int) -> Tickets:

@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import jax
+import pytest
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def data_file():
+    """Find a public data set, which is not part of the repository."""
+
+    def find(name):
+        folder = os.environ.get("COMPSEARCH_DATA")
+        if not folder or not (Path(folder) / name).is_file():
+            pytest.skip(f"needs {name} in the folder that COMPSEARCH_DATA names")
+        return Path(folder) / name
+
+    return find
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one entry for each program that XLA compiles."""
+    events = []
+
+    def listen(event, seconds, **details):
+        if event == "/jax/core/compile/backend_compile_duration":
+            events.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(listen)
