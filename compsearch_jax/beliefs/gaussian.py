@@ -15,7 +15,8 @@ from compsearch_jax.numerics.normal import inverse_mills, log_cdf
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import rescale
 
-_LARGEST_Z = 1e15
+# One answer moves the mean by this many deviations at most, which keeps gradients in range.
+_LARGEST_Z = 1e6
 
 
 class Gaussian(Pytree):

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import re
+from collections.abc import Sequence
 
 from compsearch_jax.files.cells import is_number, is_text, quoted
 from compsearch_jax.files.dialect import Row
@@ -45,6 +46,11 @@ def find_layout(rows: list[Row], header: bool | None) -> Layout:
     rows = [row for row in rows if not _is_comment(row, numeric)]
     complete = next((i for i, row in enumerate(rows) if is_complete(row)), len(rows))
     named = [i for i in range(complete) if _as_names(rows[i], numeric)]
+    has_row_names = not numeric[0] or _counts_up(columns[0])
+    if not named and complete and has_row_names and len(rows[complete - 1].cells) == width - 1:
+        line, cells = rows[complete - 1]
+        if _as_names(padded := Row(line, ["", *cells]), numeric):  # R leaves that cell out.
+            rows[complete - 1], named = padded, [complete - 1]
     names = None
     if named and header is not False:
         # A short title can pass for the header of a narrow table. In a wide one, a second row of
@@ -86,8 +92,6 @@ def _as_names(row: Row, numeric: list[bool]) -> list[str] | None:
     cells, width = row.cells, len(numeric)
     if any(map(str.strip, cells[width:])):
         return None
-    if len(cells) == width - 1 > 1 and numeric[-1]:
-        cells = ["", *cells]  # R writes no name over its row names.
     cells = (cells + [""] * width)[:width]
     over_numbers = [cell for cell, wanted in zip(cells, numeric, strict=True) if wanted]
     if numeric[0] and not cells[0].strip():
@@ -109,18 +113,18 @@ def _is_odd_header(rows: list[Row], numeric: list[bool]) -> bool:
     """Whether a first row with numbers in it is a header. Raises where that is unclear."""
     cells = [cell.strip() for cell in rows[0].cells]
 
-    def counts_up(cells: list[str]) -> bool:
-        counts = [[str(i + start) for i in range(len(cells))] for start in (0, 1)]
-        return cells in counts
-
-    if cells[0].lower() in ID_NAMES or (not cells[0] and len(cells) > 1 and counts_up(cells[1:])):
+    if cells[0].lower() in ID_NAMES or (not cells[0] and len(cells) > 1 and _counts_up(cells[1:])):
         return True
     words = [cell for cell, wanted in zip(cells, numeric, strict=False) if wanted and is_text(cell)]
     fractions = any(mark in cell for row in rows[1:] for cell in row.cells for mark in ".,")
     if words:
         cause = f"has both numbers and the text {quoted(words[0])}"
-    elif len(cells) > 1 and cells[0] == "0" and counts_up(cells) and fractions:
+    elif len(cells) > 1 and cells[0] == "0" and _counts_up(cells) and fractions:
         cause = "counts from 0, as the column names that pandas writes do"
     else:
         return False
     raise ValueError(f"line {rows[0].line}: the first row {cause}; pass --header or --no-header")
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    return list(cells) in [[str(i + start) for i in range(len(cells))] for start in (0, 1)]

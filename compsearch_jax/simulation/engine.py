@@ -54,12 +54,13 @@ class Engine:
         self._targets, self._record = targets, record
         (device,) = key.devices()
         on_cpu = device.platform == "cpu"
-        cores = _count_cores() if on_cpu else 1
         width = lanes or (self._lanes_in_cache() if on_cpu else _LANES_ELSEWHERE)
         self._width = min(width, 1 << (searches - 1).bit_length())
         while True:
+            each = self._compile()
+            cores = _count_cores() if on_cpu and not self._calls_out() else 1
             self._workers = min(cores, -(-searches // self._width))
-            needed = self._workers * self._compile()
+            needed = self._workers * each
             excess = needed / (free_memory(device) / 2)
             if lanes is not None or excess <= 1 or self._width == 1:
                 break
@@ -126,6 +127,14 @@ class Engine:
         memory = self._chunk.memory_analysis()
         assert memory is not None
         return memory.output_size_in_bytes + memory.temp_size_in_bytes
+
+    def _calls_out(self) -> bool:
+        """Whether the chunk calls LAPACK or the host, and so must not run beside itself.
+
+        Such a call blocks one of XLA's threads while others do its work. With a chunk on every
+        core all threads can be blocked at once, for good.
+        """
+        return "custom_call_target" in (self._chunk.as_text() or "")
 
     def _idle_arguments(self, width: int) -> tuple[Any, ...]:
         first = np.zeros(width, np.int32)

@@ -77,11 +77,13 @@ class Result:
     def quantile(self, q: ArrayLike) -> Any:
         """The fewest queries within which a share `q` found the target; ∞ if no such share did."""
         needed = self._ended(np.where(self.found, self.queries, np.inf))
+        needed = needed if len(needed) else np.array([np.nan])
         return np.quantile(needed, np.asarray(q, float), method="inverted_cdf")
 
     def share_within(self, queries: ArrayLike) -> Any:
         """The share of the searches that found the target in at most this many `queries`."""
-        return np.searchsorted(np.sort(self.queries[self.found]), queries, "right") / self.done
+        within = np.searchsorted(np.sort(self.queries[self.found]), queries, "right")
+        return within / (self.done or np.nan)
 
     def __repr__(self) -> str:
         return (

@@ -99,7 +99,8 @@ def test_values_and_gradients_are_finite_at_extremes():
         return belief.mean.sum() + belief.cov.sum()
 
     both = jax.jit(jax.value_and_grad(total, range(5)))
-    sizes = itertools.product([0, 1e-30, 1e-12, 1, 1e20], [0, 1e-10, 1, 1e10], [0, 1e-20, 1, 1e20])
+    # At w = 0 the slope of the mean is about Σ/σ, which must itself be a float32.
+    sizes = itertools.product([0, 1e-30, 1e-12, 1, 1e16], [0, 1e-10, 1, 1e10], [0, 1e-20, 1, 1e20])
     for (variance, length, sigma), b in itertools.product(sizes, [-1e6, -30.0, 0.0, 1e6]):
         values = both(jnp.zeros(2), variance * jnp.eye(2), length * jnp.ones(2), b, float(sigma))
         assert all(np.isfinite(x).all() for x in jax.tree.leaves(values)), (

@@ -57,7 +57,9 @@ def test_a_table_gives_what_the_library_gives(lines):
 
 def test_lists_run_every_combination_in_order(lines):
     found = lines(
-        "--items 60,50 --dim 3 --flip-rate 0.2,0.05 --strategy gauss,gauss:options=4 --searches 500 --plot p.png"
+        "--items 60,50 --dim 3 --flip-rate 0.2,0.05 --strategy gauss,gauss:options=4",
+        "--searches=500",
+        "--plot=p.png",
     )
     assert [(line["items"], line["flip_rate"], line["options"]) for line in found] == [
         (n, rate, k) for n in (60, 50) for rate in (0.2, 0.05) for k in (2, 4)

@@ -115,3 +115,15 @@ def test_a_strategy_can_end_its_search():
 def test_what_is_missing_is_named(search, arguments, cause):
     with pytest.raises(ValueError, match=cause):
         cs.simulate(KEY, search, **arguments)
+
+
+def test_batched_lapack_calls_do_not_deadlock():
+    class Factoring(Pager):
+        def tell(self, key, state, query, choice):
+            triangle = jnp.linalg.qr(jax.random.normal(key, (150, 150)), mode="r")
+            return state + 3 * jnp.isfinite(triangle).all()
+
+    result = cs.simulate(
+        KEY, Factoring(ITEMS), searches=128, items=ITEMS, oracle=cs.CKL(), lanes=32
+    )
+    assert result.found.all()

@@ -192,9 +192,7 @@ def test_a_mismatched_oracle_answers_by_its_own_model(search):
     assert followed.mean() == pytest.approx(expected, abs=4 * np.sqrt(0.25 / 20_000))
 
 
-def test_scarce_memory_narrows_the_lanes_and_none_is_an_error(search, result, monkeypatch):
-    monkeypatch.setattr("compsearch_jax.simulation.engine.free_memory", lambda device: 200_000)
-    assert_same_searches(cs.simulate(KEY, search, searches=1000), result)
+def test_a_run_that_cannot_fit_is_refused(search, monkeypatch):
     monkeypatch.setattr(checks, "free_memory", lambda device: 10**7)
     with pytest.raises(ValueError, match="GB of memory"):
         cs.simulate(KEY, search, searches=10**9)

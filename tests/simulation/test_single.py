@@ -1,7 +1,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from reference import uniform_items
 
 import compsearch_jax as cs
@@ -28,7 +27,7 @@ def test_the_gradient_of_the_final_error_matches_finite_differences(float64):
     items, way, step = ITEMS.astype(float), uniform_items(150, 3, seed=1).astype(float), 1e-7
     by_sigma, by_items = jax.grad(error, (0, 1))(0.2, items)
     up, down = (error(0.2 + sign * step, items + sign * step * way) for sign in (1, -1))
-    assert by_sigma + (by_items * way).sum() == pytest.approx((up - down) / 2 / step, 1e-5)
+    np.testing.assert_allclose(by_sigma + (by_items * way).sum(), (up - down) / 2 / step, 1e-5)
 
 
 def test_a_traced_target_that_is_no_item_breaks_down():

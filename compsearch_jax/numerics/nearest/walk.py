@@ -102,7 +102,7 @@ def _walk_in_turn(tree: Leaves, probes: Array, seen: Array) -> Array:
     rows = probes.reshape(-1, dim)
 
     def pick(row: Array, state: tuple[Array, tuple]) -> tuple[Array, tuple]:
-        found, taken = state
+        row, (found, taken) = row.astype(np.int32), state
         new_lane = lax.rem(row, np.int32(picks)) == 0
         taken = tuple(jnp.where(new_lane, np.int32(NO_ITEM), item) for item in taken)
         item = walk(_slice, tree, rows, seen, row, taken)
@@ -110,7 +110,7 @@ def _walk_in_turn(tree: Leaves, probes: Array, seen: Array) -> Array:
         return found, (item, *taken)[:-1]
 
     start = jnp.zeros(len(rows), jnp.int32), (jnp.int32(NO_ITEM),) * (picks - 1)
-    return lax.fori_loop(np.int32(0), np.int32(len(rows)), pick, start)[0].reshape(lanes, picks)
+    return lax.fori_loop(0, len(rows), pick, start)[0].reshape(lanes, picks)
 
 
 def _slice(array: Array, *indices: Any) -> Array:
