@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/compsearch simulate --items 1000,10000,100000 --dim 5 --flip-rate 0.05,0.1 --plot demo.png
 
 test: .venv/installed-test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """A Gaussian belief about the target, and its update by expectation propagation."""
 
+import dataclasses
 from typing import Any, Self
 
 import jax
@@ -27,7 +28,7 @@ class Gaussian(Pytree):
     """
 
     mean: Float[Array, "dim"]
-    _root: Float[Array, "dim rank"]
+    _root: Float[Array, "dim rank"] = dataclasses.field(kw_only=True)  # Never taken for a cov.
 
     @classmethod
     def from_moments(cls, mean: ArrayLike, cov: ArrayLike) -> Self:
@@ -42,7 +43,7 @@ class Gaussian(Pytree):
             raise ValueError("mean must be finite")
         if not is_traced(cov):
             _check_covariance(np.asarray(cov, float))
-        return cls(mean, _square_root(cov))
+        return cls(mean, _root=_square_root(cov))
 
     @property
     def cov(self) -> Float[Array, "dim dim"]:
@@ -81,6 +82,8 @@ def ep_update(
     >>> print(f"{half.mean[0]:.4f} {half.cov[0, 0]:.4f}")
     0.7979 0.3634
     """
+    if not is_traced(w, b) and not (np.isfinite(w).all() and np.isfinite(b).all()):
+        raise ValueError("w and b must be finite")
     w, b = jnp.asarray(w, belief.mean.dtype), jnp.asarray(b, belief.mean.dtype)
     sigma = check_number("sigma", sigma)
     if lapse is not None:
@@ -115,7 +118,7 @@ def observe(belief: Gaussian, w: Array, margin: Array, sigma: Any, lapse: Any) -
     gain = (root * u).sum(1)
     kept = jnp.maximum(1 - r * excess * (u * u).sum(), jnp.finfo(root.dtype).eps)
     shrink = r * excess / (1 + jnp.sqrt(kept))
-    return Gaussian(belief.mean + r * gain, root - shrink * gain[:, None] * u)
+    return Gaussian(belief.mean + r * gain, _root=root - shrink * gain[:, None] * u)
 
 
 def fit_gaussian(points: Any) -> Gaussian:
@@ -127,12 +130,12 @@ def fit_gaussian(points: Any) -> Gaussian:
     mean = points.mean(0)
     offsets = (points - mean).T / (count - 1) ** 0.5
     if count <= dim:
-        return Gaussian(jnp.asarray(mean, dtype), jnp.asarray(offsets, dtype))
+        return Gaussian(jnp.asarray(mean, dtype), _root=jnp.asarray(offsets, dtype))
     unit = xp.abs(offsets).max(1, keepdims=True)  # Keeps the squares in range.
     offsets = offsets / xp.where(unit == 0, 1, unit)
     with jax.default_matmul_precision("highest"):
         root = _square_root(jnp.asarray(offsets @ offsets.T, dtype))
-    return Gaussian(jnp.asarray(mean, dtype), jnp.asarray(unit, dtype) * root)
+    return Gaussian(jnp.asarray(mean, dtype), _root=jnp.asarray(unit, dtype) * root)
 
 
 def log_densities(

@@ -85,7 +85,8 @@ def _notes(lines: Sequence[dict[str, Any]]) -> list[str]:
         counts = [line[ending] for line in lines]
         if any(counts) and (first["stop"], ending) != ("budget", "out_of_budget"):
             bound = "" if first["stop"] == "budget" else "; ≥ marks the mean as a lower bound"
-            notes.append(f"{' + '.join(map(_cell, counts))} searches {words}{bound}.")
+            by_row = f" (by row: {'; '.join(map(_cell, counts))})" * (len(counts) > 1)
+            notes.append(f"{sum(counts):,} searches {words}{by_row}{bound}.")
     methods = "/".join(dict.fromkeys(line["nearest"] for line in lines))
     notes.append(
         f"Seed {first['seed']}, {first['dtype']} on {first['backend']}, nearest item by {methods}; "

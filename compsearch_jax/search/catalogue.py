@@ -1,5 +1,6 @@
 """The items that a strategy may show."""
 
+import dataclasses
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -47,7 +48,7 @@ class Catalogue(Pytree):
 class ItemSearch(Pytree):
     """The base of the strategies that show items."""
 
-    _catalogue: Catalogue
+    _catalogue: Catalogue = dataclasses.field(repr=False)
 
     @property
     def items(self) -> Float[Array, "items dim"]:

@@ -1,6 +1,7 @@
 """GaussSearch: Algorithms 2 to 4 of Chumbalov (2023)."""
 
 import copy
+import dataclasses
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -47,7 +48,7 @@ class GaussSearch(ItemSearch):
     """
 
     model: Probit
-    _prior: Gaussian
+    _prior: Gaussian = dataclasses.field(repr=False)
     options: int = static()
     repeat: bool = static()
     rule_out_shown: bool = static()

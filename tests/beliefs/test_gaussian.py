@@ -170,6 +170,7 @@ def test_log_densities_match_scipy():
         (lambda: cs.Gaussian.from_moments([0, 0], [[1, 2], [2, 1]]), "negative eigenvalue"),
         (lambda: cs.Gaussian.from_moments([0, 0], [[1, 0.5], [0, 1]]), "symmetric"),
         (lambda: cs.ep_update(cs.Gaussian.from_moments(MEAN, COV), W, 0, -1), "sigma"),
+        (lambda: cs.ep_update(cs.Gaussian.from_moments(MEAN, COV), W, np.nan, 1), "finite"),
         (lambda: cs.ep_update(cs.Gaussian.from_moments(MEAN, COV), W[:1], 0, 1), "like the mean"),
     ],
 )
