@@ -1,13 +1,13 @@
 """A Gaussian belief about the target, and its update by expectation propagation."""
 
 import dataclasses
+import functools
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from compsearch_jax.models.lapse import share_meant, with_lapse
@@ -124,42 +124,33 @@ def observe(belief: Gaussian, w: Array, margin: Array, sigma: Any, lapse: Any) -
 def fit_gaussian(points: Any) -> Gaussian:
     """The Gaussian with the mean and covariance of `points`. Its root has min(n, dim) columns."""
     count, dim = points.shape
-    dtype, xp = points.dtype, points.__array_namespace__()
-    if not is_traced(points):
-        points = points.astype(float)
+    dtype, traced = points.dtype, is_traced(points)
+    points = points if traced else points.astype(float)
     mean = points.mean(0)
-    offsets = (points - mean).T / (count - 1) ** 0.5
-    if count <= dim:
-        return Gaussian(jnp.asarray(mean, dtype), _root=jnp.asarray(offsets, dtype))
-    unit = xp.abs(offsets).max(1, keepdims=True)  # Keeps the squares in range.
-    offsets = offsets / xp.where(unit == 0, 1, unit)
-    with jax.default_matmul_precision("highest"):
-        root = _square_root(jnp.asarray(offsets @ offsets.T, dtype))
-    return Gaussian(jnp.asarray(mean, dtype), _root=jnp.asarray(unit, dtype) * root)
+    root = (points - mean).T / (count - 1) ** 0.5
+    if count > dim and not traced:
+        # A QR keeps thin axes that the covariance would round away.
+        root = np.transpose(np.linalg.qr(root.T, mode="r"))
+        root *= np.where(np.diag(root) < 0, -1, 1)
+    elif count > dim:  # The gradient of a QR is NaN for collinear columns.
+        root, unit = rescale(root)
+        cov = jnp.matmul(root, root.T, precision=lax.Precision.HIGHEST)
+        root = unit[:, None] * _square_root(cov, pivoting=False)
+    return Gaussian(jnp.asarray(mean, dtype), _root=jnp.asarray(root, dtype))
 
 
-def log_densities(
-    belief: Gaussian, points: Float[Array, "items dim"], blur: Float[Array, "dim"]
-) -> Float[Array, "items"]:
-    """The log density at `points`, up to a constant, after adding noise with the deviations `blur`.
+@functools.partial(jax.jit, static_argnames="pivoting")
+def _square_root(cov: Float[Array, "dim dim"], *, pivoting: bool = True) -> Float[Array, "dim dim"]:
+    """Cholesky's method, which a singular matrix does not break.
 
-    The blur gives a singular belief a density, and keeps rounding off its plane from counting.
+    Pivoting makes it more exact there. Without it, the root is the triangle that a QR gives.
     """
-    triangle = jnp.linalg.qr(jnp.concatenate([belief._root.T, jnp.diag(blur)]), mode="r")
-    whiten = solve_triangular(triangle, jnp.eye(len(blur), dtype=blur.dtype))
-    white = jnp.matmul(points - belief.mean, whiten, precision=lax.Precision.HIGHEST)
-    return -(white * white).sum(1) / 2
-
-
-@jax.jit
-def _square_root(cov: Float[Array, "dim dim"]) -> Float[Array, "dim dim"]:
-    """Cholesky's method with pivoting, which a singular matrix does not break."""
     variances = lax.stop_gradient(jnp.diag(cov))
     variances = jnp.where(variances > 0, variances, 1)
 
-    def take_column(rest: Array, _: None) -> tuple[Array, Array]:
+    def take_column(rest: Array, turn: Array) -> tuple[Array, Array]:
         share_left = jnp.diag(rest) / variances
-        pivot = share_left.argmax()
+        pivot = share_left.argmax() if pivoting else turn
         spent = share_left[pivot] <= jnp.finfo(cov.dtype).eps
         column = jnp.where(spent, 0, rest[pivot]) / jnp.sqrt(
             jnp.where(spent, 1, rest[pivot, pivot])
@@ -167,7 +158,7 @@ def _square_root(cov: Float[Array, "dim dim"]) -> Float[Array, "dim dim"]:
         rest = rest - column[:, None] * column
         return rest.at[pivot].set(0).at[:, pivot].set(0), column
 
-    return lax.scan(take_column, cov / 2 + cov.T / 2, length=len(cov))[1].T
+    return lax.scan(take_column, cov / 2 + cov.T / 2, jnp.arange(len(cov)))[1].T
 
 
 def _check_covariance(cov: np.ndarray) -> None:

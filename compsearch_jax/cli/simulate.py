@@ -79,7 +79,7 @@ def simulate(
     ] = None,
     stop: Annotated[str, _search("RULE", f"When a search ends: {', '.join(STOPS)}.")] = "shown",
     budget: Annotated[int, _search("M", "The most queries in a search.")] = DEFAULT_BUDGET,
-    searches: Annotated[int, _search("B", "Searches in each run.")] = DEFAULT_SEARCHES,
+    searches: Annotated[str, _search("B", "Searches in each run.")] = str(DEFAULT_SEARCHES),
     seed: Annotated[
         int, _search("S", "Fixes items, targets and answers.", min=0, max=2**32 - 1)
     ] = 0,
@@ -104,6 +104,7 @@ def simulate(
     from compsearch_jax.cli.conditions import Calibrator
     from compsearch_jax.cli.sweep import Sweep, check_sizes
     from compsearch_jax.files.features import ReadOptions
+    from compsearch_jax.models.hyperplane import Probit
 
     def listed(text: str | None, option: str, parse: Any) -> list[Any]:
         return [None] if text is None else specs.parse_list(text, option, parse)
@@ -137,7 +138,8 @@ def simulate(
             )
         features = _read(path, reading, standardize)
         shapes = [features.values.shape]
-    check_sizes(shapes, searches, item_sets, budget)
+    each_run = specs.parse_option(searches, "--searches", specs.parse_count)
+    check_sizes(shapes, each_run, item_sets, budget)
 
     with jax.enable_x64(float64 or jax.config.read("jax_enable_x64")):
         values = None if features is None else features.values
@@ -147,6 +149,8 @@ def simulate(
         }
         if flip_rate and all(c.flip_rate is None for c in conditions[shapes[0][1]]):
             typer.echo("note: --flip-rate is unused, since no model is left to calibrate", err=True)
+        if model and oracle and not all(isinstance(spec.model, Probit) for spec in models):
+            typer.echo("note: gauss assumes Probit, so it ignores any other --model", err=True)
         sweep = Sweep(
             features=features,
             shapes=shapes,
@@ -154,7 +158,7 @@ def simulate(
             strategies=strategies,
             options=options,
             item_sets=item_sets,
-            searches=searches,
+            searches=each_run,
             stop=stop,
             budget=budget,
             seed=seed,

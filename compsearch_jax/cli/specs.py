@@ -37,15 +37,17 @@ class ModelSpec:
         return self.bare and self.model._noise is not None
 
 
+def parse_option(text: str, option: str, parse: Callable[[str], T]) -> T:
+    """Parse the value of `option`, and name it in any error."""
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise ValueError(f"{option} {text}: {error}") from None
+
+
 def parse_list(text: str, option: str, parse: Callable[[str], T]) -> list[T]:
     """Parse the comma-separated value of `option`."""
-    values = []
-    for part in text.split(","):
-        try:
-            values.append(parse(part.strip()))
-        except ValueError as error:
-            raise ValueError(f"{option} {text}: {error}") from None
-    return values
+    return parse_option(text, option, lambda _: [parse(part.strip()) for part in text.split(",")])
 
 
 def parse_number(text: str) -> float:

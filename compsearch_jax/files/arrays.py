@@ -50,7 +50,7 @@ def read_mat(path: Path, options: ReadOptions) -> Features:
     name = _choose(numeric, [name for name, _, _ in listed], options.variable)
     _check_size(numeric[name])
     with decoding(".mat"):
-        array = scipy.io.loadmat(path, variable_names=[name])[name]
+        array = scipy.io.loadmat(path, variable_names=[name], spmatrix=False)[name]
     return _as_features(array.toarray() if scipy.sparse.issparse(array) else array, None, options)
 
 

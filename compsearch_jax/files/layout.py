@@ -2,10 +2,11 @@
 
 import collections
 import dataclasses
+import itertools
 import re
 from collections.abc import Sequence
 
-from compsearch_jax.files.cells import is_number, is_text, quoted
+from compsearch_jax.files.cells import is_missing, is_number, is_text, quoted
 from compsearch_jax.files.dialect import Row
 
 ID_NAMES = ("id", "ids", "item", "item_id", "item id", "itemid", "name", "index")
@@ -46,16 +47,22 @@ def find_layout(rows: list[Row], header: bool | None) -> Layout:
     rows = [row for row in rows if not _is_comment(row, numeric)]
     complete = next((i for i, row in enumerate(rows) if is_complete(row)), len(rows))
     named = [i for i in range(complete) if _as_names(rows[i], numeric)]
-    has_row_names = not numeric[0] or _counts_up(columns[0])
-    if not named and complete and has_row_names and len(rows[complete - 1].cells) == width - 1:
+    if not named and complete and header is not False:
         line, cells = rows[complete - 1]
-        if _as_names(padded := Row(line, ["", *cells]), numeric):  # R leaves that cell out.
-            rows[complete - 1], named = padded, [complete - 1]
+        padded = Row(line, ["", *cells])  # R writes no cell over its row names.
+        if len(padded.cells) == width and _as_names(padded, numeric):
+            if header or not numeric[0] or _counts_up(columns[0]):
+                rows[complete - 1], named = padded, [complete - 1]
+            elif width > 2 and all(map(str.isdecimal, columns[0])):
+                raise ValueError(
+                    f"line {line}: this may be a title, or a header with no name over a column "
+                    "of row numbers; pass --header or --no-header"
+                )
     names = None
     if named and header is not False:
         # A short title can pass for the header of a narrow table. In a wide one, a second row of
         # words is more likely bad data, and is reported as that.
-        top = named[-1 if sum(numeric) <= 2 else 0]
+        top = named[-1 if width <= 2 else 0]
         names = _as_names(rows[top], numeric)
     else:
         top = next((i for i, row in enumerate(rows) if not _is_title(row, numeric)), len(rows) - 1)
@@ -63,9 +70,7 @@ def find_layout(rows: list[Row], header: bool | None) -> Layout:
             names = (rows[top].cells + [""] * width)[:width]
     first_line = rows[top].line + (names is not None)
     above = [row for row in comments if row.line < first_line]
-    if (
-        names is None and header is None and above
-    ):  # `numpy.savetxt` writes its header as a comment.
+    if names is None and header is None and above:  # As `numpy.savetxt` writes it.
         cells = [above[-1].cells[0].lstrip("# "), *above[-1].cells[1:]]
         names = _as_names(Row(0, cells if cells[0] else cells[1:]), numeric)
     if names is not None:
@@ -105,7 +110,7 @@ def _is_title(row: Row, numeric: list[bool]) -> bool:
     if not is_text(filled[0]) or _as_names(row, numeric):
         return False
     if not any(map(is_number, filled)):
-        return True
+        return len(row.cells) != len(numeric) or not any(map(is_missing, filled))
     return numeric[0] and len(row.cells) != len(numeric)
 
 
@@ -113,14 +118,24 @@ def _is_odd_header(rows: list[Row], numeric: list[bool]) -> bool:
     """Whether a first row with numbers in it is a header. Raises where that is unclear."""
     cells = [cell.strip() for cell in rows[0].cells]
 
+    def rises(row: Row) -> bool:
+        pairs = zip(row.cells, numeric, strict=False)
+        values = [cell.strip() for cell, wanted in pairs if wanted]
+        if len(values) < 2 or not all(map(str.isdecimal, values)):
+            return False
+        return all(float(low) < float(high) for low, high in itertools.pairwise(values))
+
     if cells[0].lower() in ID_NAMES or (not cells[0] and len(cells) > 1 and _counts_up(cells[1:])):
         return True
     words = [cell for cell, wanted in zip(cells, numeric, strict=False) if wanted and is_text(cell)]
     fractions = any(mark in cell for row in rows[1:] for cell in row.cells for mark in ".,")
+    alone_rises = rises(rows[0]) and not any(map(rises, rows[1:]))
     if words:
         cause = f"has both numbers and the text {quoted(words[0])}"
     elif len(cells) > 1 and cells[0] == "0" and _counts_up(cells) and fractions:
         cause = "counts from 0, as the column names that pandas writes do"
+    elif alone_rises and len(rows) > 5 and (fractions or sum(numeric) > 3):
+        cause = "alone holds rising whole numbers, as names such as years do"
     else:
         return False
     raise ValueError(f"line {rows[0].line}: the first row {cause}; pass --header or --no-header")

@@ -1,6 +1,7 @@
 """Features from a .csv, .tsv or .txt file."""
 
 import itertools
+import re
 from pathlib import Path
 
 import ftfy
@@ -25,33 +26,36 @@ def read_text(path: Path, options: ReadOptions) -> Features:
     if "\0" in text:
         raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV")
     separator = find_separator(text, options.separator, options.decimal)
-    sample = sample_rows(text, separator)
-    layout = find_layout(sample, options.header)
+    layout = find_layout(sample_rows(text, separator), options.header)
     columns = Columns(len(layout.numeric), layout.names)
     id_column, kept = _choose_columns(columns, layout, options)
 
     def is_data(row: Row) -> bool:
         return row.line >= layout.first_line and not layout.is_comment(row)
 
-    sample = [_fit(row, layout) for row in filter(is_data, sample)]
-    sample = [Row(line, [cells[column] for column in kept]) for line, cells in sample]
-    decimal = find_decimal(sample, options.decimal)
-
+    decimal = options.decimal and find_decimal([], options.decimal)
     rows = (_fit(row, layout) for row in split_rows(text, separator) if is_data(row))
     blocks, lines, labels = [np.zeros((0, len(kept)))], [], []
     while block := list(itertools.islice(rows, 1 + _CELLS_A_BLOCK // columns.count)):
         cells = [row.cells[column] for row in block for column in kept]
-        blocks.append(numbers(cells, decimal).reshape(-1, len(kept)))
+        if not decimal and re.search("[.,]", "".join(cells)):  # Whole numbers decide nothing.
+            decimal = find_decimal([Row(line, [row[i] for i in kept]) for line, row in block], None)
+        blocks.append(numbers(cells, decimal or ".").reshape(-1, len(kept)))
         for row, column in np.argwhere(~np.isfinite(blocks[-1]))[:1]:
-            raise ValueError(_explain(block[row], kept[column], columns, layout, decimal))
+            raise ValueError(_explain(block[row], kept[column], columns, layout, decimal or "."))
         if id_column is not None:
             lines += [row.line for row in block]
             labels += [row.cells[id_column].strip() for row in block]
 
     values = np.concatenate(blocks)
     notes = tuple(f"line {line} was skipped as a title" for line in layout.titles[:10])
+    if empty := re.search(rf"\n{re.escape(separator)}+\r?\n", text.rstrip(separator + "\r\n")):
+        line = text.count("\n", 0, empty.end())
+        notes += (f"rows of empty cells, as on line {line}, were skipped",) * (separator != " ")
     if id_column is None:
         return Features(values, None, notes)
+    if options.id_column is None and not layout.numeric[id_column]:
+        notes += (f"{columns.describe(id_column)} holds text, and is taken as the ids",)
     if (
         labels
         and labels[-1].lower() in _TOTALS

@@ -104,7 +104,7 @@ def choice_log_probs(
         else:
             weights = _product_of_pairs(model._log_link(scores), rivals)
     else:
-        weights = _product_of_pairs(model.log_prob(*triplets), rivals)
+        weights = _product_of_pairs(_any_log_prob(model, *triplets), rivals)
     log_probs = jax.nn.log_softmax(weights, where=where)
     if lapse is None:
         return log_probs
@@ -117,7 +117,7 @@ def sample_choice(
 ) -> Int[Array, "..."]:
     """Draw a position from any model, or give −1 where its probabilities are NaN."""
     if options.shape[-2] == 2:  # The common case needs one pair, not four.
-        first = jnp.exp(model.log_prob(anchor, options[..., 0, :], options[..., 1, :]))
+        first = jnp.exp(_any_log_prob(model, anchor, options[..., 0, :], options[..., 1, :]))
         first = jnp.where(where.all(-1), first, where[..., 0])
         bounds = first[..., None]
     else:
@@ -131,6 +131,16 @@ def sample_choice(
 def is_built_in(model: Model) -> TypeGuard[ChoiceModel]:
     """Whether `model` is one of ours, and not a subclass with a `log_prob` of its own."""
     return getattr(type(model), "log_prob", None) is ChoiceModel.log_prob
+
+
+def _any_log_prob(model: Model, *triplets: Array) -> Array:
+    """A user's `log_prob` need not broadcast. A value above 0 cannot be right, and gives NaN."""
+    if is_built_in(model):
+        return model.log_prob(*triplets)
+    log_prob = jnp.vectorize(lambda *one: model.log_prob(*one), signature="(d),(d),(d)->()")(
+        *triplets
+    )
+    return jnp.where(log_prob > 1e-3, jnp.nan, log_prob)
 
 
 def _product_of_pairs(log_probs: Float[Array, "... k k"], rivals: Array) -> Float[Array, "... k"]:

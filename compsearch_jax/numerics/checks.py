@@ -10,6 +10,8 @@ import numpy as np
 import psutil
 from jaxtyping import Array
 
+_LARGEST_PARAMETER = np.float64(1e36)
+
 
 def is_traced(*values: Any) -> bool:
     """Whether any part of `values` is known only inside a JAX transformation."""
@@ -38,6 +40,8 @@ def check_number(name: str, value: Any, *, most: float = math.inf, zero: bool = 
         rule = "not negative" if zero else "positive"
         rule = f"finite and {rule}" if most == math.inf else f"between 0 and {most:g}"
         raise ValueError(f"{name} must be {rule}, got {value}")
+    if np.any(array > _LARGEST_PARAMETER):
+        raise ValueError(f"{name} must be at most {_LARGEST_PARAMETER:g}, got {value}")
     return float(array) if array.ndim == 0 else jnp.asarray(array, float_type(array))
 
 

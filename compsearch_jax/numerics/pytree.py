@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, Self, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
 
@@ -21,8 +21,11 @@ class Pytree:
     a σ or build an index anew. Here rebuilding sets the fields and calls nothing.
     """
 
+    _has_own_init: ClassVar[bool] = False
+
     def __init_subclass__(cls) -> None:
-        declared: Any = dataclasses.dataclass(frozen=True, init="__init__" not in vars(cls))(cls)
+        cls._has_own_init = cls._has_own_init or "__init__" in vars(cls)
+        declared: Any = dataclasses.dataclass(frozen=True, init=not cls._has_own_init)(cls)
         fields = dataclasses.fields(declared)
         fixed = [field.name for field in fields if field.metadata.get("static")]
         leaves = [field.name for field in fields if field.name not in fixed]

@@ -24,7 +24,7 @@ class Catalogue(Pytree):
     """
 
     points: Float[Array, "items dim"]
-    origin: Float[Array, "dim"]
+    origin: Float[Array, "2 dim"]
     centred: Float[Array, "items dim"]
     index: Index
 
@@ -57,7 +57,8 @@ class ItemSearch(Pytree):
 
     def estimate(self, state: Any) -> Float[Array, "dim"]:
         """The posterior mean of the target."""
-        return self._catalogue.origin + self._centred_estimate(state)
+        rounded, remainder = self._catalogue.origin
+        return rounded + (remainder + self._centred_estimate(state))
 
     def _centred_estimate(self, state: Any) -> Float[Array, "dim"]:
         raise NotImplementedError

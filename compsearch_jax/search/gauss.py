@@ -6,16 +6,17 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from compsearch_jax.beliefs.gaussian import Gaussian, fit_gaussian, log_densities, observe
+from compsearch_jax.beliefs.density import Density
+from compsearch_jax.beliefs.gaussian import Gaussian, fit_gaussian, observe
 from compsearch_jax.models.hyperplane import Probit, bisect
 from compsearch_jax.numerics.checks import is_traced
 from compsearch_jax.numerics.directions import widest_directions
 from compsearch_jax.numerics.nearest.index import Seen
 from compsearch_jax.numerics.pytree import static
-from compsearch_jax.numerics.safe import polar
 from compsearch_jax.search.catalogue import Catalogue, ItemSearch
 from compsearch_jax.search.strategy import Query, Status
 
@@ -49,6 +50,7 @@ class GaussSearch(ItemSearch):
 
     model: Probit
     _prior: Gaussian = dataclasses.field(repr=False)
+    _density: Density = dataclasses.field(repr=False)
     options: int = static()
     repeat: bool = static()
     rule_out_shown: bool = static()
@@ -71,6 +73,8 @@ class GaussSearch(ItemSearch):
         if "items" in changes:
             search._index(changes.pop("items"))
         kept = ("model", "options", "repeat", "rule_out_shown")
+        for name in changes.keys() - kept:
+            raise ValueError(f"replace takes items, {', '.join(kept)}; got {name}")
         search._configure(**{name: getattr(self, name) for name in kept} | changes)
         return search
 
@@ -89,7 +93,8 @@ class GaussSearch(ItemSearch):
 
     def _index(self, items: ArrayLike) -> None:
         catalogue, centred = Catalogue.build(items)
-        self._set(_catalogue=catalogue, _prior=fit_gaussian(centred))
+        prior = fit_gaussian(centred)
+        self._set(_catalogue=catalogue, _prior=prior, _density=Density.around(prior))
 
     def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> _State:
         """Start from the mean and covariance of the items. The state holds no history."""
@@ -98,16 +103,26 @@ class GaussSearch(ItemSearch):
     @jax.jit
     def ask(self, key: PRNGKeyArray, state: _State) -> Query:
         """Return the next query. Its ids are −1 where no unseen item is left."""
-        index = self._catalogue.index
-        closed = index.blank if self.repeat and self.rule_out_shown else state.seen
+        index, points = self._catalogue.index, self._catalogue.centred
         probes = _mirrored_samples(key, state.belief, self.options // 2)
-        return self._catalogue.query(index.nearest(probes, closed))
+        ids = index.nearest(probes, state.seen)
+        if self.repeat and self.rule_out_shown:
+            # A shown item yields only to an unseen copy, which would otherwise lose every tie.
+            unseen, ids = ids, index.nearest(probes, index.blank)
+            is_copy = (unseen >= 0) & (points[unseen] == points[ids]).all(1)
+            ids = jnp.where(is_copy & ~jnp.isin(unseen, ids), unseen, ids)
+        return self._catalogue.query(ids)
 
     def tell(self, key: PRNGKeyArray, state: _State, query: Query, choice: ArrayLike) -> _State:
         """Take in that the option at position `choice` is the closest, or −1 for "can't tell"."""
         if not is_traced(choice) and choice not in range(-1, self.options):
             raise ValueError(f"choice must be a position from 0 to {self.options - 1}, or -1")
-        return self._tell(state, query.ids, jnp.asarray(choice, jnp.int32))
+        ids = jnp.asarray(query.ids, jnp.int32)
+        if not is_traced(ids) and np.asarray(ids).max() >= len(self.items):
+            raise ValueError(
+                f"the query has the ids {ids}, but there are {len(self.items):,} items"
+            )
+        return self._tell(state, ids, jnp.asarray(choice, jnp.int32))
 
     @jax.jit
     def _tell(self, state: _State, ids: Array, choice: Array) -> _State:
@@ -130,11 +145,8 @@ class GaussSearch(ItemSearch):
     @jax.jit
     def log_scores(self, state: _State) -> Float[Array, "items"]:
         """Each item's log posterior mass, up to a constant."""
-        catalogue, deviations = self._catalogue, polar(self._prior._root)[1]
-        rounding = 1000 * jnp.finfo(deviations.dtype).eps * deviations
-        scores = log_densities(
-            state.belief, catalogue.centred, jnp.where(rounding > 0, rounding, 1)
-        )
+        catalogue = self._catalogue
+        scores = self._density.log_scores(state.belief, catalogue.centred)
         if not self.rule_out_shown:
             return scores
         return jnp.where(catalogue.index.has(state.seen, jnp.arange(len(scores))), -jnp.inf, scores)

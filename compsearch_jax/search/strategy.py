@@ -28,7 +28,7 @@ class Status(enum.IntEnum):
     OUT_OF_ITEMS = 3
     HISTORY_FULL = 4
     BROKEN_DOWN = 5
-    """A belief, a query or the oracle's probability was not a number."""
+    """A belief, a query, an estimate or the oracle's probability was not valid."""
 
 
 class Strategy(Protocol):

@@ -133,6 +133,8 @@ def _advance(
         like = jax.eval_shape(errors)
         needed = (busy & (status != Status.RUNNING)).any()
         outcome["squared_error"] = lax.cond(needed, errors, lambda: jnp.zeros_like(like))
+        lost = jnp.isnan(outcome["squared_error"]) & (status != Status.RUNNING)
+        outcome["status"] = jnp.where(lost, jnp.int32(Status.BROKEN_DOWN), status)
     if not record:
         return searches, outcome, {}
     entry = {"queries": searches.queries, "ids": answers.ids, "choices": answers.choice}

@@ -18,8 +18,13 @@ BYTES_A_SEARCH = 48
 class Ledger:
     """Hands out the numbers of searches in order, and fills in a `Result` from the reports."""
 
-    def __init__(self, searches: int, like: Report, resume: Result | None, **fixed: Any) -> None:
-        """Open books for reports shaped `like` this one. `fixed` holds fields of the result."""
+    def __init__(
+        self, searches: int, like: Report, resume: Result | None, targets: Any, **fixed: Any
+    ) -> None:
+        """Open books for reports shaped `like` this one. `fixed` holds fields of the result.
+
+        `targets` are those that the user gave, or None if the chunks draw them.
+        """
         check_memory(
             BYTES_A_SEARCH * searches, f"the results of {searches:,} searches", "run fewer"
         )
@@ -27,7 +32,7 @@ class Ledger:
         self._result = Result(
             queries=np.zeros(searches, np.int64),
             status=np.zeros(searches, np.int8),
-            targets=np.zeros((searches, *like.targets.shape[1:]), like.targets.dtype),
+            targets=np.zeros(searches, np.int32) if targets is None else np.array(targets),
             squared_error=None if error is None else np.zeros(searches, error.dtype),
             **fixed,
         )
@@ -36,6 +41,7 @@ class Ledger:
             columns = [like.log[name] for name in ("ids", "choices", "estimates")]
             steps = [np.full((searches, 1, *x.shape[2:]), -1, x.dtype) for x in columns]
             self._traces = Trace(self._result.queries, self._result.status, *steps)
+        self._draws_targets = targets is None
         self._next = self._longest = 0
         if resume is not None:
             self._copy_from(resume)
@@ -56,8 +62,9 @@ class Ledger:
 
     def enter(self, numbers: np.ndarray, report: Report) -> None:
         """Take in a chunk's report, whose rows belong to the searches `numbers`."""
-        started = numbers[len(report.rows) :][: report.used]
-        self._result.targets[started] = report.targets[: report.used]
+        if self._draws_targets:
+            started = numbers[len(report.rows) :][: report.used]
+            self._result.targets[started] = report.targets[: report.used]
         if self._traces is not None:
             self._enter_log(numbers, report)
         (rows,) = np.nonzero(report.outcomes["status"])

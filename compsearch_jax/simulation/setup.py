@@ -1,5 +1,6 @@
 """All that the searches of one run share, checked once on the host."""
 
+import warnings
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from compsearch_jax.models.choice import ChoiceModel, Model, is_built_in
-from compsearch_jax.numerics.centring import centre
+from compsearch_jax.numerics.centring import centre, relative_to
 from compsearch_jax.numerics.checks import check_count, check_items, float_type, is_traced
 from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.search.catalogue import ItemSearch
@@ -23,7 +24,7 @@ class Setup(Pytree):
     oracle: Model
     items: Float[Array, "items dim"] | None
     """The items as the oracle sees them, relative to `origin`."""
-    origin: Float[Array, "dim"] | None
+    origin: Float[Array, "2 dim"] | None
     stop: str = static()
     budget: int = static()
     shares_frame: bool = static()
@@ -40,15 +41,22 @@ def prepare(
     stop: str | None,
     budget: int,
 ) -> tuple[Setup, Any]:
-    """Check a run's arguments. `targets` is None, ids (searches,) or points (searches, dim)."""
+    """Check a run's arguments. `targets` is None, ids (searches,) or points (searches, dim).
+
+    Points come back relative to the setup's origin.
+    """
     for method in ("init", "ask", "tell", "estimate"):
         if not callable(getattr(search, method, None)):
             raise ValueError(
                 f"a strategy needs the method {method}; {type(search).__name__} has none"
             )
     oracle = getattr(search, "model", None) if oracle is None else oracle
-    if oracle is None or not callable(getattr(oracle, "log_prob", None)):
-        raise ValueError("pass oracle=, a model with a log_prob method, to answer the queries")
+    if (
+        oracle is None
+        or isinstance(oracle, type)
+        or not callable(getattr(oracle, "log_prob", None))
+    ):
+        raise ValueError("pass oracle=, a model such as CKL() with a log_prob method")
     for model in (oracle, getattr(search, "model", None)):
         if isinstance(model, ChoiceModel) and any(map(jnp.ndim, jax.tree.leaves(model))):
             raise ValueError(
@@ -68,6 +76,9 @@ def prepare(
 
     targets = _check_targets(targets, seen_items)
     at_points = targets is not None and targets.ndim == 2
+    if at_points:
+        targets = targets if origin is None else relative_to(origin, targets)
+        targets = targets.astype(float_type(targets if seen_items is None else seen_items))
     stop = ("budget" if at_points else "shown") if stop is None else stop
     _check_stop(stop, search, at_points)
     if stop != "shown" and isinstance(search, ItemSearch):
@@ -94,7 +105,16 @@ def _view(items: Any, oracle: Model) -> tuple[Any, Any]:
     items = check_items(items)
     if is_built_in(oracle):
         return jax.tree.map(jnp.asarray, centre(items))
-    return None, jnp.asarray(items, float_type(items))  # A user's model may depend on the origin.
+    dtype = float_type(items)  # A user's model may depend on the origin, so these are not moved.
+    if not is_traced(items):
+        spread = np.ptp(items.astype(float), axis=0).max()
+        if np.finfo(dtype).eps * np.abs(items).max() > 1e-3 * spread:
+            warnings.warn(
+                f"the oracle sees the items in {dtype}, which is too coarse so far from the "
+                "origin; centre them, or compute in float64",
+                stacklevel=4,
+            )
+    return None, jnp.asarray(items, dtype)
 
 
 def _check_targets(targets: Any, items: Array | None) -> Any:
@@ -120,7 +140,7 @@ def _check_targets(targets: Any, items: Array | None) -> Any:
         raise ValueError(f"a target has {targets.shape[1]} coordinates, the items {items.shape[1]}")
     if not traced and not np.isfinite(targets).all():
         raise ValueError("a target must be finite")
-    return targets.astype(float_type(targets) if items is None else items.dtype)
+    return targets
 
 
 def _check_stop(stop: str, search: Strategy, at_points: bool) -> None:

@@ -86,6 +86,7 @@ def simulate(
         searches,
         engine.report_shapes,
         resume,
+        targets,
         stop=setup.stop,
         budget=setup.budget,
         compile_s=time.perf_counter() - began,

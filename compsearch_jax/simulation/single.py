@@ -91,4 +91,5 @@ def _rollout(parts: Partition, key: PRNGKeyArray, target: Array) -> Trace:
     estimate = setup.search.estimate(first.state)
     before = Trace(first.queries, jnp.int32(Status.RUNNING), blank.ids, blank.choice, estimate)
     (_, last), steps = lax.scan(turn, (first, before), length=setup.budget)
-    return Trace(last.queries, last.status, *steps)
+    lost = setup.measures_error & jnp.isnan(last.estimates).any()
+    return Trace(last.queries, jnp.where(lost, jnp.int32(Status.BROKEN_DOWN), last.status), *steps)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from compsearch_jax.models.choice import sample_choice
+from compsearch_jax.numerics.centring import relative_to
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.setup import Setup
 
@@ -19,6 +20,7 @@ class Search(NamedTuple):
 
     key: PRNGKeyArray
     target: Int[Array, ""] | Float[Array, "dim"]
+    """An id, or a point relative to the setup's origin."""
     state: Any
     queries: Int[Array, ""]
 
@@ -60,13 +62,16 @@ def advance(setup: Setup, search: Search) -> tuple[Search, Answer, Int[Array, ""
         found = (ids == search.target).any()
         choice = jnp.where(found, (ids == search.target).argmax().astype(jnp.int32), choice)
     state = strategy.tell(tell_key, search.state, query, choice)
+    _check_same_types(search.state, state)
     if setup.stop == "top":
         scores = strategy.log_scores(state)
-        broken |= jnp.isnan(scores).any()
+        broken |= jnp.isnan(scores).any() | jnp.isneginf(scores[search.target])
         found = _is_top(tie_key, scores, search.target) & ~broken
-    if setup.items is not None and search.target.ndim == 0:
-        broken |= (search.target < 0) | (search.target >= len(setup.items))  # A traced id.
-        found &= search.target >= 0
+    if setup.items is not None:
+        stray = (ids >= len(setup.items)).any()
+        if search.target.ndim == 0:  # A traced id has not been checked.
+            stray |= (search.target < 0) | (search.target >= len(setup.items))
+        broken, found = broken | stray, found & ~stray
 
     status = strategy.status(state) if hasattr(strategy, "status") else Status.RUNNING
     spent = (queries >= setup.budget) & (status != Status.BROKEN_DOWN)
@@ -88,13 +93,24 @@ def squared_error(setup: Setup, search: Search) -> Float[Array, ""]:
     return jnp.square(estimate - _anchor(setup, search)).sum()
 
 
+def _check_same_types(before: Any, after: Any) -> None:
+    old, new = (
+        [f"{x.dtype}{list(x.shape)}" for x in map(jax.typeof, jax.tree.leaves(state))]
+        for state in (before, after)
+    )
+    if old != new:
+        raise ValueError(
+            f"a strategy's state must keep its shapes and types, but tell turns {old} into {new}"
+        )
+
+
 def _in_frame(setup: Setup, points: Array) -> Array:
-    return points if setup.origin is None else points - setup.origin
+    return points if setup.origin is None else relative_to(setup.origin, points)
 
 
 def _anchor(setup: Setup, search: Search) -> Float[Array, "dim"]:
     if search.target.ndim:
-        return _in_frame(setup, search.target)
+        return search.target
     assert setup.items is not None
     return setup.items[search.target]
 

@@ -5,10 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
-from scipy import stats
 
 import compsearch_jax as cs
-from compsearch_jax.beliefs.gaussian import fit_gaussian, log_densities
+from compsearch_jax.beliefs.gaussian import fit_gaussian
 
 RNG = np.random.default_rng(0)
 MEAN, W, ROOT = RNG.normal(size=5), RNG.normal(size=5), RNG.normal(size=(5, 8))
@@ -99,8 +98,8 @@ def test_values_and_gradients_are_finite_at_extremes():
         return belief.mean.sum() + belief.cov.sum()
 
     both = jax.jit(jax.value_and_grad(total, range(5)))
-    # At w = 0 the slope of the mean is about Σ/σ, which must itself be a float32.
-    sizes = itertools.product([0, 1e-30, 1e-12, 1, 1e16], [0, 1e-10, 1, 1e10], [0, 1e-20, 1, 1e20])
+    # At w = 0 the slope of the mean is about 10⁶ Σ/σ, which must itself be a float32.
+    sizes = itertools.product([0, 1e-30, 1e-12, 1, 1e10], [0, 1e-10, 1, 1e10], [0, 1e-20, 1, 1e20])
     for (variance, length, sigma), b in itertools.product(sizes, [-1e6, -30.0, 0.0, 1e6]):
         values = both(jnp.zeros(2), variance * jnp.eye(2), length * jnp.ones(2), b, float(sigma))
         assert all(np.isfinite(x).all() for x in jax.tree.leaves(values)), (
@@ -151,13 +150,6 @@ def test_a_fit_has_the_moments_of_its_points(fit, shape):
     points = reference.uniform_items(*shape)
     np.testing.assert_allclose(fit(points).mean, points.mean(0), atol=1e-6)
     np.testing.assert_allclose(fit(points).cov, np.cov(points.T), atol=1e-6)
-
-
-def test_log_densities_match_scipy():
-    points = reference.uniform_items(30, 5)
-    ours = log_densities(cs.Gaussian.from_moments(MEAN, COV), points, jnp.full(5, 0.5))
-    exact = stats.multivariate_normal(MEAN, COV + np.eye(5) / 4).logpdf(points)
-    np.testing.assert_allclose(ours - ours[0], exact - exact[0], atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -123,6 +123,20 @@ def test_awkward_items_beat_blind_paging(name, stop):
     assert result.found.mean() >= (1 if stop == "shown" else 0.9)
 
 
+def test_every_copy_of_an_item_is_found_when_items_repeat():
+    search = cs.GaussSearch(np.repeat(ITEMS[:40], 5, 0), MODEL, repeat=True)
+    assert cs.simulate(KEY, search, targets=np.arange(200)).found.mean() > 0.95
+
+
+def test_one_wild_row_does_not_flatten_the_prior():
+    items = np.r_[ITEMS[1:], np.full((1, 5), 99_999)]
+    search = cs.GaussSearch(items, MODEL)
+    scores = search.log_scores(search.init(KEY))
+    offsets = items - items.mean(0)
+    exact = -(offsets * np.linalg.solve(np.cov(items.T), offsets.T).T).sum(1) / 2
+    np.testing.assert_allclose(scores[:-1], exact[:-1], rtol=0.1, atol=0.05)
+
+
 def test_identical_items_are_paged_through():
     result = cs.simulate(KEY, cs.GaussSearch(np.ones((7, 2)), MODEL), targets=np.arange(7))
     assert sorted(result.queries) == [1, 1, 2, 2, 3, 3, 4]
@@ -165,6 +179,11 @@ def tell(choice):
         (lambda: cs.GaussSearch([[0], [1e-300]], MODEL), "underflow float32"),
         (lambda: cs.GaussSearch(ITEMS, cs.CKL()), "oracle="),
         (lambda: cs.GaussSearch(ITEMS, MODEL, options=3), "2 or 4"),
+        (lambda: cs.GaussSearch(ITEMS, MODEL).replace(sigma=1), "got sigma"),
+        (
+            lambda: cs.GaussSearch(ITEMS, MODEL).tell(KEY, None, cs.Query([0, 200], None), 0),
+            "200 items",
+        ),
         (lambda: tell(2), "from 0 to 1, or -1"),
         (lambda: tell(jnp.int32(-2)), "from 0 to 1, or -1"),
     ],

@@ -1,4 +1,5 @@
 import jax
+import pytest
 from reference import uniform_items
 
 import compsearch_jax as cs
@@ -12,10 +13,10 @@ def engine_for(dim, stop="shown"):
     return engine.Engine(setup, jax.random.key(0), None, searches=10**6, lanes=None, record=False)
 
 
-def test_each_core_has_lanes_unless_the_chunk_calls_lapack(monkeypatch):
+@pytest.mark.parametrize("stop", ["shown", "top"])
+def test_each_core_has_lanes(monkeypatch, stop):
     monkeypatch.setattr(engine, "_count_cores", lambda: 3)
-    assert engine_for(5)._workers == (3 if jax.default_backend() == "cpu" else 1)
-    assert engine_for(5, "top")._workers == 1
+    assert engine_for(5, stop)._workers == (3 if jax.default_backend() == "cpu" else 1)
 
 
 def test_scarce_memory_narrows_the_lanes(monkeypatch):

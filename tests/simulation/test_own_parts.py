@@ -18,8 +18,7 @@ class OwnProbit:
         self.sigma = sigma
 
     def log_prob(self, anchor, near, far):
-        normal = (near - far) / jnp.linalg.norm(near - far, axis=-1, keepdims=True)
-        margin = (normal * (anchor - (near + far) / 2)).sum(-1)
+        margin = (near - far) @ (anchor - (near + far) / 2) / jnp.linalg.norm(near - far)
         return jax.scipy.special.log_ndtr(margin / self.sigma)
 
 
@@ -41,6 +40,11 @@ class Pager:
 
     def estimate(self, state):
         return self.points.mean(0)
+
+
+class Drifting(Pager):
+    def tell(self, key, state, query, choice):
+        return state + 0.5
 
 
 class Bisection(NamedTuple):
@@ -110,6 +114,8 @@ def test_a_strategy_can_end_its_search():
         (Pager(ITEMS), {"items": ITEMS}, "pass oracle="),
         (Pager(ITEMS), {"oracle": cs.CKL()}, "pass items="),
         (cs.CKL(), {}, "method init"),
+        (Pager(ITEMS), {"items": ITEMS, "oracle": cs.CKL}, r"such as CKL\(\)"),
+        (Drifting(ITEMS), {"items": ITEMS, "oracle": cs.CKL()}, "int32.* into .*float32"),
     ],
 )
 def test_what_is_missing_is_named(search, arguments, cause):
@@ -120,10 +126,52 @@ def test_what_is_missing_is_named(search, arguments, cause):
 def test_batched_lapack_calls_do_not_deadlock():
     class Factoring(Pager):
         def tell(self, key, state, query, choice):
-            triangle = jnp.linalg.qr(jax.random.normal(key, (150, 150)), mode="r")
+            triangle = jnp.linalg.qr(jax.random.normal(key, (60, 60)), mode="r")
             return state + 3 * jnp.isfinite(triangle).all()
 
     result = cs.simulate(
-        KEY, Factoring(ITEMS), searches=128, items=ITEMS, oracle=cs.CKL(), lanes=32
+        KEY, Factoring(ITEMS), searches=256, items=ITEMS, oracle=cs.CKL(), lanes=128
     )
     assert result.found.all()
+
+
+class Lost(Pager):
+    def estimate(self, state):
+        return jnp.full(3, jnp.nan)
+
+    def log_scores(self, state):
+        return jnp.where(jnp.arange(60) < state, -jnp.inf, 0)
+
+
+class GivesProbabilities:
+    def log_prob(self, anchor, near, far):
+        return 0.5
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"stop": "budget", "budget": 3},
+        {"stop": "top", "budget": 3},
+        {"stop": "budget", "budget": 30, "search": Pager(ITEMS)},
+        {"oracle": GivesProbabilities(), "budget": 3, "search": Pager(ITEMS)},
+    ],
+    ids=["a NaN estimate", "no mass on the target", "ids past the end", "no log-probability"],
+)
+def test_a_fault_is_a_status(arguments):
+    arguments = {"search": Lost(ITEMS), "items": ITEMS, "oracle": cs.CKL()} | arguments
+    assert cs.simulate(KEY, targets=[4], **arguments).status[0] == cs.Status.BROKEN_DOWN
+    assert cs.rollout(KEY, target=4, **arguments).status == cs.Status.BROKEN_DOWN
+
+
+def test_an_oracle_that_would_see_rounded_items_is_warned_of():
+    search = cs.GaussSearch(ITEMS.astype(float) + 1e6, cs.Probit(0.1))
+    with pytest.warns(UserWarning, match="far from the origin"):
+        jax.eval_shape(lambda: cs.rollout(KEY, search, 0, oracle=OwnProbit(0.1)))
+
+
+def test_a_subclass_keeps_the_constructor():
+    class Mine(cs.GaussSearch):
+        pass
+
+    assert Mine(ITEMS, cs.Probit(0.1), options=4).replace(repeat=True).options == 4

@@ -228,3 +228,14 @@ def test_a_seed_is_no_key_and_tracing_is_refused(search):
         cs.simulate(0, search)
     with pytest.raises(ValueError, match="use rollout"):
         jax.jit(cs.simulate)(KEY, search)
+
+
+def test_point_targets_far_from_the_origin_keep_their_digits(search):
+    targets, far = (
+        uniform_items(300, 5, seed=1).astype(float),
+        search.replace(items=ITEMS + np.float64(1e8)),
+    )
+    near = cs.simulate(KEY, search, targets=targets, budget=30, record=True)
+    moved = cs.simulate(KEY, far, targets=targets + 1e8, budget=30, record=True)
+    np.testing.assert_array_equal(moved.targets, targets + 1e8)
+    assert np.isclose(moved.squared_error, near.squared_error, 1e-2).mean() > 0.99
