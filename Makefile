@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint benchmark
 
 demo: .venv/installed
-	$(BIN)/compsearch simulate --items 1000,10000,100000 --dim 5 --flip-rate 0.05,0.1 --plot demo.png
+	$(BIN)/compsearch simulate --items 1000 --dim 5 --flip-rate 0,0.05,0.1,0.2 --plot demo.png
 
 test: .venv/installed-test
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4
