@@ -49,7 +49,12 @@ def print_table(lines: Sequence[dict[str, Any]]) -> None:
     names = [name for name in _SETTINGS if not (matched and name == "oracle")]
     varied = [name for name in names if any(line[name] != first[name] for line in lines)]
     shared = [name for name in (*names, "searches", "stop", "budget") if name not in varied]
-    rows = [{name: _cell(line[name]) for name in varied} | _row(line) for line in lines]
+    if len({line["flip_rate"] for line in lines}) > 1:
+        varied.append("flip_rate")
+    rows = [
+        {name.replace("_", " "): _cell(line[name]) for name in varied} | _row(line)
+        for line in lines
+    ]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in rows[0]:
         table.add_column(heading, justify="left" if heading in _SETTINGS[:3] else "right")
@@ -73,7 +78,7 @@ def _row(line: dict[str, Any]) -> dict[str, str]:
     mean = _with_error(line["mean_queries"], line["stderr_queries"])
     row = {"found": _cell(line["found"]), "mean queries": "≥ " * line["mean_is_lower_bound"] + mean}
     for share, queries in line["quantiles"].items():
-        row[f"{float(share):.0%}"] = "–" if queries is None else _cell(int(queries))
+        row[f"{float(share):.0%}"] = _cell(queries and int(queries))
     return row | {f"within {m}": f"{share:.1%}" for m, share in line["share_within"].items()} | rate
 
 
@@ -108,6 +113,8 @@ def _with_error(mean: float | None, error: float | None) -> str:
 
 
 def _cell(value: Any) -> str:
+    if value is None:
+        return "–"
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 

@@ -12,6 +12,7 @@ from compsearch_jax.simulation.result import Result
 
 _SETTINGS = ("items", "dim", "oracle", "model", "strategy")
 _AXIS_NAMES = {"items": "items", "dim": "dimension", "oracle": "simulated oracle"}
+_AXIS_NAMES |= {"flip_rate": "share of answers flipped"}
 _MOST_IN_LEGEND = 20
 
 
@@ -61,9 +62,10 @@ def _draw_distributions(panel: Axes, results: Sequence[Result], varied: list[str
 
 
 def _draw_means(panel: Axes, results: Sequence[Result], varied: list[str]) -> None:
-    along = varied[0]
+    along, rates = varied[0], {result.settings["flip_rate"] for result in results}
+    if along == "oracle" and None not in rates and _follows(results, along, "flip_rate"):
+        along = "flip_rate"
     others = [name for name in varied[1:] if not _follows(results, name, along)]
-    rates = {result.settings["flip_rate"] for result in results}
     if along == "dim" and len(rates) > 1:  # Each dimension calibrates the rates to other models.
         others = ["flip_rate", *(name for name in others if name == "strategy")]
     series: dict[str, list[Result]] = {}
@@ -72,7 +74,7 @@ def _draw_means(panel: Axes, results: Sequence[Result], varied: list[str]) -> No
     by_error = results[0].squared_error is not None
     measure = "squared_error" if by_error else "queries"
     colours = ["0.15"] if len(series) == 1 else _colours(len(series), "Dark2")
-    counted = along in ("items", "dim")
+    counted = along in ("items", "dim", "flip_rate")
     for (label, runs), colour in zip(series.items(), colours, strict=True):
         if counted:
             runs.sort(key=lambda run: run.settings[along])
@@ -96,6 +98,7 @@ def _draw_means(panel: Axes, results: Sequence[Result], varied: list[str]) -> No
         panel.set_xscale("log")
     elif not counted:
         panel.tick_params("x", labelrotation=20)
+        panel.margins(x=0.15)
     panel.set_xlabel(_AXIS_NAMES.get(along, along))
     panel.set(ylabel=f"mean {measure.replace('_', ' ')} (95% interval)", ylim=(0, None))
 

@@ -39,3 +39,9 @@ def test_a_fixed_budget_gives_the_errors():
     )
     figure.savefig(io.BytesIO())
     assert figure.axes[1].containers[0].lines[0].get_ydata().tolist() == [0.5, 1.5]
+
+
+def test_calibrated_models_are_placed_by_their_flip_rate():
+    specs = {0.2: "probit:3", 0.1: "probit:2"}
+    runs = [run([1, 3], flip_rate=rate, model=spec, oracle=spec) for rate, spec in specs.items()]
+    assert draw(runs).axes[1].containers[0].lines[0].get_xdata().tolist() == [0.1, 0.2]
