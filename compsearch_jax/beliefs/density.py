@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.numerics.pytree import Pytree
-from compsearch_jax.numerics.safe import polar
+from compsearch_jax.numerics.safe import matmul, polar
 
 _BLUR_IN_EPSILONS = 64
 
@@ -37,9 +37,9 @@ class Density(Pytree):
         """The log density at each of `points`, up to a constant."""
         mean, root = belief.mean, belief._root
         if self.basis is not None:
-            mean, root, points = (_matmul(x, self.basis) for x in (mean, root.T, points))
+            mean, root, points = (matmul(x, self.basis) for x in (mean, root.T, points))
             root = root.T
-        white = _matmul(points - mean, (_whitening(root / self.blur[:, None]) / self.blur).T)
+        white = matmul(points - mean, (_whitening(root / self.blur[:, None]) / self.blur).T)
         return -(white * white).sum(1) / 2
 
 
@@ -52,13 +52,9 @@ def _whitening(root: Float[Array, "dim rank"]) -> Float[Array, "dim dim"]:
 
     def clear(i: Array, rows: Array) -> Array:
         row = rows[i] * lax.rsqrt((rows[i] * rows[i]).sum())
-        overlaps = jnp.where(jnp.arange(dim) > i, _matmul(rows, row), 0)
+        overlaps = jnp.where(jnp.arange(dim) > i, matmul(rows, row), 0)
         return (rows - overlaps[:, None] * row).at[i].set(row)
 
     return lax.fori_loop(0, dim, clear, jnp.hstack([root, jnp.eye(dim, dtype=root.dtype)]))[
         :, rank:
     ]
-
-
-def _matmul(left: Array, right: Array) -> Array:
-    return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)

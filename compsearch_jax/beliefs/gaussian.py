@@ -14,7 +14,7 @@ from compsearch_jax.models.lapse import share_meant, with_lapse
 from compsearch_jax.numerics.checks import as_floats, check_number, is_traced
 from compsearch_jax.numerics.normal import inverse_mills, log_cdf
 from compsearch_jax.numerics.pytree import Pytree
-from compsearch_jax.numerics.safe import rescale
+from compsearch_jax.numerics.safe import matmul, rescale
 
 # One answer moves the mean by this many deviations at most, which keeps gradients in range.
 _LARGEST_Z = 1e6
@@ -48,7 +48,7 @@ class Gaussian(Pytree):
     @property
     def cov(self) -> Float[Array, "dim dim"]:
         """The covariance. Its diagonal is rounded up, so that rounding leaves it positive."""
-        product = jnp.matmul(self._root, self._root.mT, precision=lax.Precision.HIGHEST)
+        product = matmul(self._root, self._root.mT)
         limits, dim = jnp.finfo(product.dtype), product.shape[-1]
         slack = dim * (limits.eps * product + limits.tiny)
         return product + jnp.where(jnp.eye(dim, dtype=bool), slack, 0)
@@ -134,7 +134,7 @@ def fit_gaussian(points: Any) -> Gaussian:
         root *= np.where(np.diag(root) < 0, -1, 1)
     elif count > dim:  # The gradient of a QR is NaN for collinear columns.
         root, unit = rescale(root)
-        cov = jnp.matmul(root, root.T, precision=lax.Precision.HIGHEST)
+        cov = matmul(root, root.T)
         root = unit[:, None] * _square_root(cov, pivoting=False)
     return Gaussian(jnp.asarray(mean, dtype), _root=jnp.asarray(root, dtype))
 

@@ -14,7 +14,7 @@ from compsearch_jax.cli.figures import measure
 from compsearch_jax.cli.specs import describe_model, describe_strategy
 from compsearch_jax.files.features import Features
 from compsearch_jax.numerics.checks import check_count, check_memory
-from compsearch_jax.search.catalogue import BYTES_A_COORDINATE
+from compsearch_jax.search.catalogue import check_room_for_items
 from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.simulation.ledger import BYTES_A_SEARCH
 from compsearch_jax.simulation.limits import MOST_BUDGET, MOST_SEARCHES
@@ -30,8 +30,7 @@ def check_sizes(shapes: list[tuple[int, int]], searches: int, item_sets: int, bu
     for count, dim in shapes:
         if count < 2:
             raise ValueError(f"a search needs at least two items, got --items {count}")
-        what = f"{count:,} items in {dim:,} dimensions"
-        check_memory(BYTES_A_COORDINATE * count * dim, what, "use fewer of either")
+        check_room_for_items(count, dim)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -76,12 +76,8 @@ def find_separator(text: str, given: str | None, decimal: str | None) -> str:
     return ","
 
 
-def find_decimal(rows: list[Row], given: str | None) -> str:
-    """Return the decimal mark: `given`, or else the one that `rows` use."""
-    if given is not None:
-        if given not in (".", ","):
-            raise ValueError(f"--decimal must be . or , but got {given!r}")
-        return given
+def find_decimal(rows: list[Row]) -> str:
+    """Return the decimal mark that `rows` use."""
     votes, unclear = {".": 0, ",": 0}, None
     for row in rows:
         for cell in row.cells:

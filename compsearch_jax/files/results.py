@@ -15,13 +15,12 @@ from compsearch_jax.files.arrays import decoding, read_headers
 from compsearch_jax.files.atomic import replacing
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.result import Result
-from compsearch_jax.simulation.single import Trace
+from compsearch_jax.simulation.single import STEP_FIELDS, Trace
 
 SUFFIXES = (".npz", ".csv")
 _KIND, _VERSION = "compsearch-results", 1
 _ARRAYS = ("queries", "status", "targets", "squared_error", "item_set")
 _SCALARS = ("stop", "budget", "compile_s", "searches_per_s")
-_STEPS = ("ids", "choices", "estimates")
 _CSV_SETTINGS = {"strategy": str, "model": str, "oracle": str, "items": int, "dim": int}
 _CSV_SETTINGS |= {"stop": str, "budget": int, "seed": int, "version": str}
 _CSV_SEARCH = ("item_set", "target", "label", "queries", "status", "squared_error")
@@ -70,7 +69,7 @@ def _save_npz(file: BinaryIO, results: Sequence[Result]) -> None:
         scalars = {name: getattr(result, name) for name in _SCALARS}
         runs.append(scalars | {"key": result._key, "settings": result.settings})
         arrays |= {f"{run}/{name}": getattr(result, name) for name in _ARRAYS}
-        arrays |= {f"{run}/{name}": getattr(result.traces, name, None) for name in _STEPS}
+        arrays |= {f"{run}/{name}": getattr(result.traces, name, None) for name in STEP_FIELDS}
     labels = None if results[0].labels is None else results[0].labels.tolist()
     header = {"format": _KIND, "version": _VERSION, "runs": runs, "labels": labels}
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
@@ -88,7 +87,7 @@ def _load_npz(path: Path) -> list[Result]:
             fields["_key"] = tuple(fields.pop("key"))
             fields |= {name: archive.get(f"{run}/{name}") for name in _ARRAYS}
             if f"{run}/ids" in archive:
-                steps = (archive[f"{run}/{name}"] for name in _STEPS)
+                steps = (archive[f"{run}/{name}"] for name in STEP_FIELDS)
                 fields["traces"] = Trace(fields["queries"], fields["status"], *steps)
             results.append(Result(**fields, labels=labels))
     return results

@@ -33,13 +33,15 @@ def read_text(path: Path, options: ReadOptions) -> Features:
     def is_data(row: Row) -> bool:
         return row.line >= layout.first_line and not layout.is_comment(row)
 
-    decimal = options.decimal and find_decimal([], options.decimal)
+    decimal = options.decimal
+    if decimal and decimal not in (".", ","):
+        raise ValueError(f"--decimal must be . or , but got {decimal!r}")
     rows = (_fit(row, layout) for row in split_rows(text, separator) if is_data(row))
     blocks, lines, labels = [np.zeros((0, len(kept)))], [], []
     while block := list(itertools.islice(rows, 1 + _CELLS_A_BLOCK // columns.count)):
         cells = [row.cells[column] for row in block for column in kept]
         if not decimal and re.search("[.,]", "".join(cells)):  # Whole numbers decide nothing.
-            decimal = find_decimal([Row(line, [row[i] for i in kept]) for line, row in block], None)
+            decimal = find_decimal([Row(line, [row[i] for i in kept]) for line, row in block])
         blocks.append(numbers(cells, decimal or ".").reshape(-1, len(kept)))
         for row, column in np.argwhere(~np.isfinite(blocks[-1]))[:1]:
             raise ValueError(_explain(block[row], kept[column], columns, layout, decimal or "."))

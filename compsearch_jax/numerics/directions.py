@@ -1,7 +1,5 @@
 """The directions in which a distribution is widest."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +7,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from compsearch_jax.numerics.batching import for_one_lane
-from compsearch_jax.numerics.safe import polar, rescale
+from compsearch_jax.numerics.safe import matmul, polar, rescale
 
 _ROUNDS = 8
 _KRYLOV_STEPS = 24
@@ -51,7 +49,7 @@ def _gram_power(matrices: Float[Array, "lanes dim rank"]) -> Float[Array, "lanes
     tiny = jnp.finfo(matrices.dtype).tiny
 
     def by_matmul(m: Array) -> Array:
-        return _matmul(m.mT, m) / ((m * m).sum((1, 2), keepdims=True) + tiny)
+        return matmul(m.mT, m) / ((m * m).sum((1, 2), keepdims=True) + tiny)
 
     def lanes_last(m: Array) -> Array:
         """With the lane last, each scalar product of a small matrix is one vector instruction."""
@@ -77,10 +75,10 @@ def _krylov_root(root: Float[Array, "dim rank"]) -> Float[Array, "dim steps"]:
 
     def extend(carry: tuple[Array, Array], step: Array) -> tuple[tuple[Array, Array], Array]:
         basis, latest = carry
-        basis, column = basis.at[step].set(latest), _matmul(root, latest)
-        once = _matmul(column, root)
-        once -= _matmul(_matmul(basis, once), basis)
-        twice = once - _matmul(_matmul(basis, once), basis)
+        basis, column = basis.at[step].set(latest), matmul(root, latest)
+        once = matmul(column, root)
+        once -= matmul(matmul(basis, once), basis)
+        twice = once - matmul(matmul(basis, once), basis)
         # If the second pass removes much, the space is exhausted, and what is left is rounding.
         square = (twice * twice).sum()
         new = square > (once * once).sum() / 2
@@ -90,5 +88,4 @@ def _krylov_root(root: Float[Array, "dim rank"]) -> Float[Array, "dim steps"]:
     return lax.scan(extend, start, jnp.arange(_KRYLOV_STEPS))[1].T
 
 
-_matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 _widest = for_one_lane(_widest_of_many)

@@ -9,6 +9,11 @@ from jax import lax
 from jaxtyping import Array, Float
 
 
+def matmul(left: Array, right: Array) -> Array:
+    """A product in full precision, where a GPU's default would keep three digits."""
+    return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
+
+
 def saturate(x: Float[Array, "..."]) -> Float[Array, "..."]:
     """Turn an overflow into the largest float, so that a later factor of 0 gives 0."""
     largest = jnp.finfo(x.dtype).max

@@ -14,7 +14,13 @@ from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.search.strategy import Query
 
 # Building holds a few float64 copies of the table at once.
-BYTES_A_COORDINATE = 64
+_BYTES_A_COORDINATE = 64
+
+
+def check_room_for_items(count: int, dim: int) -> None:
+    """Refuse a catalogue that would not fit in memory."""
+    what = f"{count:,} items in {dim:,} dimensions"
+    check_memory(_BYTES_A_COORDINATE * count * dim, what, "use fewer of either")
 
 
 class Catalogue(Pytree):
@@ -33,8 +39,7 @@ class Catalogue(Pytree):
         """Check and index `items`. Also return them centred, on the host unless they are traced."""
         items = check_items(items)
         if not is_traced(items):
-            what = f"{len(items):,} items in {items.shape[1]:,} dimensions"
-            check_memory(BYTES_A_COORDINATE * items.size, what, "use fewer of either")
+            check_room_for_items(*items.shape)
         origin, centred = centre(items)
         index = Index.build(lax.stop_gradient(centred) if is_traced(centred) else centred)
         points = jnp.asarray(items, centred.dtype)

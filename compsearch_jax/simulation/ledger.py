@@ -9,7 +9,7 @@ from compsearch_jax.numerics.checks import check_memory
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.lanes import Report
 from compsearch_jax.simulation.result import Result, lengthen
-from compsearch_jax.simulation.single import Trace
+from compsearch_jax.simulation.single import STEP_FIELDS, Trace
 
 # The result itself, and the passing copies that its statistics make.
 BYTES_A_SEARCH = 48
@@ -38,7 +38,7 @@ class Ledger:
         )
         self._traces: Trace | None = None
         if like.log:
-            columns = [like.log[name] for name in ("ids", "choices", "estimates")]
+            columns = [like.log[name] for name in STEP_FIELDS]
             steps = [np.full((searches, 1, *x.shape[2:]), -1, x.dtype) for x in columns]
             self._traces = Trace(self._result.queries, self._result.status, *steps)
         self._draws_targets = targets is None
@@ -77,7 +77,7 @@ class Ledger:
         """The result so far. It shares its arrays with these books."""
         traces = self._traces
         if traces is not None:
-            cut = {name: getattr(traces, name)[:, : self._longest] for name in _STEP_FIELDS}
+            cut = {name: getattr(traces, name)[:, : self._longest] for name in STEP_FIELDS}
             traces = traces.replace(**cut)
         return dataclasses.replace(self._result, traces=traces, **timing)
 
@@ -86,7 +86,7 @@ class Ledger:
         busy = log["rows"] < len(report.outcomes["status"])
         searches, steps = numbers[log["rows"][busy]], log["queries"][busy] - 1
         self._make_room(int(steps.max(initial=0)) + 1)
-        for name in _STEP_FIELDS:
+        for name in STEP_FIELDS:
             getattr(self._traces, name)[searches, steps] = log[name][busy]
 
     def _make_room(self, steps: int) -> None:
@@ -95,7 +95,7 @@ class Ledger:
         held = self._traces.ids.shape[1]
         if steps > held:
             steps = min(max(steps, held * 3 // 2), self._result.budget)
-            size = sum(getattr(self._traces, name).nbytes for name in _STEP_FIELDS) // held
+            size = sum(getattr(self._traces, name).nbytes for name in STEP_FIELDS) // held
             what = f"traces of {len(self._result.status):,} searches with up to {steps:,} queries"
             check_memory(size * steps, what, "record fewer searches, or lower the budget")
             self._traces = lengthen(self._traces, steps)
@@ -123,9 +123,6 @@ class Ledger:
                 getattr(self._result, name)[ended] = getattr(earlier, name)[ended]
         if earlier.traces is not None and len(ended):
             self._make_room(steps := earlier.traces.ids.shape[1])
-            for name in _STEP_FIELDS:
+            for name in STEP_FIELDS:
                 getattr(self._traces, name)[ended, :steps] = getattr(earlier.traces, name)[ended]
             self._hold_last_estimates(ended)
-
-
-_STEP_FIELDS = ("ids", "choices", "estimates")

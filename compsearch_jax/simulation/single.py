@@ -17,6 +17,9 @@ from compsearch_jax.search.strategy import Status, Strategy
 from compsearch_jax.simulation import step
 from compsearch_jax.simulation.setup import check_key, prepare
 
+STEP_FIELDS = ("ids", "choices", "estimates")
+"""The fields of a `Trace` that have an entry for each step."""
+
 
 class Trace(Pytree):
     """The course of a search. In a `Result`, each field leads with an axis over the searches.

@@ -11,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves, unpack
+from compsearch_jax.numerics.safe import matmul
 
 # Distances in one block: what a core's cache holds, and enough to occupy a GPU.
 _BLOCK_ON_CPU, _BLOCK_ELSEWHERE = 2**17, 2**26
@@ -41,7 +42,7 @@ def _leaf_bounds(points: Array, probes: Array, seen: Array) -> Float[Array, "pic
     def bound_block(number: Array, bounds: Array) -> Array:
         start = jnp.minimum(number * width, count - width)  # The last block overlaps.
         rows = lax.dynamic_slice_in_dim(points, start, width).mT.reshape(-1, dim)
-        product = jnp.matmul(rows, columns, precision=lax.Precision.HIGHEST)
+        product = matmul(rows, columns)
         partial = shrink * (rows * rows).sum(1, keepdims=True) - 2 * product
         closed = unpack(lax.dynamic_slice_in_dim(seen, start, width, 1).T).mT[:, :, None]
         partial = jnp.where(closed, jnp.inf, partial.reshape(width, LEAF, picks, lanes))
