@@ -10,7 +10,15 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from compsearch_jax.beliefs.gaussian import Gaussian, ep_update
-    from compsearch_jax.files.results import load
+    from compsearch_jax.embedding.distribution import AnswerDistribution
+    from compsearch_jax.embedding.elbo import elbo
+    from compsearch_jax.embedding.embed import cross_validate, embed
+    from compsearch_jax.embedding.judgments import Judgments
+    from compsearch_jax.embedding.result import Embedding
+    from compsearch_jax.embedding.scores import Score
+    from compsearch_jax.embedding.shape import energy_dim, procrustes
+    from compsearch_jax.files.judgments import read_judgments
+    from compsearch_jax.files.stored import load
     from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
     from compsearch_jax.models.hyperplane import STE, Logistic, Probit
     from compsearch_jax.search.gauss import GaussSearch
@@ -22,6 +30,16 @@ if TYPE_CHECKING:
 __all__ = [
     "CKL",
     "STE",
+    "AnswerDistribution",
+    "Embedding",
+    "Judgments",
+    "Score",
+    "cross_validate",
+    "elbo",
+    "embed",
+    "energy_dim",
+    "procrustes",
+    "read_judgments",
     "TSTE",
     "GammaCKL",
     "GaussSearch",
@@ -41,7 +59,15 @@ __all__ = [
 # Names load on first use, so that importing the package costs nothing and starts no device.
 _MODULES = {
     "beliefs.gaussian": ("Gaussian", "ep_update"),
-    "files.results": ("load",),
+    "embedding.distribution": ("AnswerDistribution",),
+    "embedding.elbo": ("elbo",),
+    "embedding.embed": ("cross_validate", "embed"),
+    "embedding.judgments": ("Judgments",),
+    "embedding.result": ("Embedding",),
+    "embedding.scores": ("Score",),
+    "embedding.shape": ("energy_dim", "procrustes"),
+    "files.judgments": ("read_judgments",),
+    "files.stored": ("load",),
     "models.distance": ("CKL", "TSTE", "GammaCKL"),
     "models.hyperplane": ("STE", "Logistic", "Probit"),
     "search.gauss": ("GaussSearch",),

@@ -30,6 +30,8 @@ class ChoiceModel(Pytree):
 
     _noise: ClassVar[str | None] = None
     """The parameter that `calibrate` sets."""
+    _parameter: ClassVar[str | None] = None
+    """The one parameter that the model has, besides `lapse`."""
     _has_kernel: ClassVar[bool] = False
     """Whether the score is a difference of log kernels, so that k options give a softmax."""
     _SUREST: ClassVar[float] = 1e8
@@ -42,6 +44,17 @@ class ChoiceModel(Pytree):
     def _score(self, anchor: Array, near: Array, far: Array) -> Array:
         """The evidence for `near`, which changes sign when the options swap. Never NaN."""
         raise NotImplementedError
+
+    def _log_kernel(self, square: Array) -> Array:
+        """The log weight of an option at a positive squared distance, if `_has_kernel`."""
+        raise NotImplementedError
+
+    def _score_from_squares(self, near: Array, far: Array, between: Array) -> Array:
+        """`_score` from positive squared distances: anchor to each option, and between the two.
+
+        Fitting uses this form, which is many times faster, on points of a moderate scale.
+        """
+        return self._log_kernel(near) - self._log_kernel(far)
 
     def _log_link(self, score: Array) -> Array:
         return jax.nn.log_sigmoid(score)
@@ -104,7 +117,7 @@ def choice_log_probs(
         else:
             weights = _product_of_pairs(model._log_link(scores), rivals)
     else:
-        weights = _product_of_pairs(_any_log_prob(model, *triplets), rivals)
+        weights = _product_of_pairs(any_log_prob(model, *triplets), rivals)
     log_probs = jax.nn.log_softmax(weights, where=where)
     if lapse is None:
         return log_probs
@@ -117,7 +130,7 @@ def sample_choice(
 ) -> Int[Array, "..."]:
     """Draw a position from any model, or give −1 where its probabilities are NaN."""
     if options.shape[-2] == 2:  # The common case needs one pair, not four.
-        first = jnp.exp(_any_log_prob(model, anchor, options[..., 0, :], options[..., 1, :]))
+        first = jnp.exp(any_log_prob(model, anchor, options[..., 0, :], options[..., 1, :]))
         first = jnp.where(where.all(-1), first, where[..., 0])
         bounds = first[..., None]
     else:
@@ -133,7 +146,7 @@ def is_built_in(model: Model) -> TypeGuard[ChoiceModel]:
     return getattr(type(model), "log_prob", None) is ChoiceModel.log_prob
 
 
-def _any_log_prob(model: Model, *triplets: Array) -> Array:
+def any_log_prob(model: Model, *triplets: Array) -> Array:
     """A user's `log_prob` need not broadcast. A value above 0 cannot be right, and gives NaN."""
     if is_built_in(model):
         return model.log_prob(*triplets)

@@ -28,6 +28,7 @@ class GammaCKL(ChoiceModel):
     gamma: Any
 
     _noise: ClassVar = "gamma"
+    _parameter: ClassVar = "gamma"
     _has_kernel: ClassVar = True
 
     def __post_init__(self) -> None:
@@ -36,6 +37,9 @@ class GammaCKL(ChoiceModel):
 
     def _score(self, anchor: Array, near: Array, far: Array) -> Array:
         return self.gamma * _log_ratio(anchor, near, far)
+
+    def _log_kernel(self, square: Array) -> Array:
+        return -self.gamma / 2 * jnp.log(square)
 
 
 class CKL(ChoiceModel):
@@ -46,6 +50,9 @@ class CKL(ChoiceModel):
     def _score(self, anchor: Array, near: Array, far: Array) -> Array:
         return 2 * _log_ratio(anchor, near, far)
 
+    def _log_kernel(self, square: Array) -> Array:
+        return -jnp.log(square)
+
 
 class TSTE(ChoiceModel):
     """Each option has the weight (1 + distance²/α)^(−(α + 1)/2), a Student kernel.
@@ -55,6 +62,7 @@ class TSTE(ChoiceModel):
 
     alpha: Any
 
+    _parameter: ClassVar = "alpha"
     _has_kernel: ClassVar = True
 
     def __post_init__(self) -> None:
@@ -68,6 +76,9 @@ class TSTE(ChoiceModel):
             return jax.nn.softplus(2 * jnp.log(half) - jnp.log(self.alpha / 4))
 
         return (self.alpha + 1) / 2 * (log_base(far) - log_base(near))
+
+    def _log_kernel(self, square: Array) -> Array:
+        return -(self.alpha + 1) / 2 * jnp.log1p(square / self.alpha)
 
 
 def _half_distance(anchor: Array, option: Array) -> Array:

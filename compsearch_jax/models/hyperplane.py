@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array
 
 from compsearch_jax.models.choice import ChoiceModel
@@ -27,6 +28,7 @@ class Probit(ChoiceModel):
     sigma: Any
 
     _noise: ClassVar = "sigma"
+    _parameter: ClassVar = "sigma"
     _SUREST: ClassVar = 1e4
 
     def __post_init__(self) -> None:
@@ -38,6 +40,9 @@ class Probit(ChoiceModel):
         exact = self.sigma < jnp.finfo(margin.dtype).tiny
         z = margin / jnp.where(exact, 1, self.sigma)
         return jnp.where(exact, jnp.sign(margin) * self._SUREST, z)
+
+    def _score_from_squares(self, near: Array, far: Array, between: Array) -> Array:
+        return (far - near) * lax.rsqrt(between) * (0.5 / self.sigma)
 
     def _log_link(self, score: Array) -> Array:
         return log_cdf(score)
@@ -54,6 +59,9 @@ class STE(ChoiceModel):
     def _score(self, anchor: Array, near: Array, far: Array) -> Array:
         return _lead_in_squares(anchor, near, far)
 
+    def _log_kernel(self, square: Array) -> Array:
+        return -square
+
 
 class Logistic(ChoiceModel):
     """P(near) = sigmoid(κ (‖far − anchor‖² − ‖near − anchor‖²)), from Canal et al. (2019).
@@ -66,6 +74,7 @@ class Logistic(ChoiceModel):
     scheme: str = static(default="normalized")
 
     _noise: ClassVar = "k"
+    _parameter: ClassVar = "k"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -80,6 +89,12 @@ class Logistic(ChoiceModel):
         if self.scheme == "decaying":
             k = k * jnp.exp(-4 * polar(near / 2 - far / 2)[1])
         return k * _lead_in_squares(anchor, near, far)
+
+    def _score_from_squares(self, near: Array, far: Array, between: Array) -> Array:
+        if self.scheme == "normalized":
+            return (far - near) * lax.rsqrt(between) * (self.k / 2)
+        decay = jnp.exp(-2 * jnp.sqrt(between)) if self.scheme == "decaying" else 1
+        return (far - near) * decay * self.k
 
 
 def bisect(anchor: Array, near: Array, far: Array) -> tuple[Array, Array]:

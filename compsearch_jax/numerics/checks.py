@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 from typing import Any
 
 import jax
@@ -72,6 +73,11 @@ def check_items(items: Any) -> Any:
         row, column = np.argwhere(~np.isfinite(items))[0]
         raise ValueError(f"items[{row}, {column}] is {items[row, column]}; all must be finite")
     return items
+
+
+def count_cores() -> int:
+    """The CPU cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def free_memory(device: jax.Device | None = None) -> int:

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import dataclasses
-import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from compsearch_jax.numerics.checks import check_memory, free_memory
+from compsearch_jax.numerics.checks import check_memory, count_cores, free_memory
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.simulation.lanes import MOST_STEPS, Report, Tickets, idle_lanes, run_chunk
 from compsearch_jax.simulation.ledger import Ledger
@@ -58,7 +57,7 @@ class Engine:
         self._width = min(width, 1 << (searches - 1).bit_length())
         while True:
             each = self._compile()
-            cores = _count_cores() if on_cpu and not self._calls_out() else 1
+            cores = count_cores() if on_cpu and not self._calls_out() else 1
             self._workers = min(cores, -(-searches // self._width))
             needed = self._workers * each
             excess = needed / (free_memory(device) / 2)
@@ -146,7 +145,3 @@ class Engine:
         targets = None if self._targets is None else self._targets[padded]
         fields: Any = padded, targets, np.int32(len(numbers)), np.bool_(more), np.int32(steps)
         return Tickets(*fields)
-
-
-def _count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -15,7 +15,7 @@ def engine_for(dim, stop="shown"):
 
 @pytest.mark.parametrize("stop", ["shown", "top"])
 def test_each_core_has_lanes(monkeypatch, stop):
-    monkeypatch.setattr(engine, "_count_cores", lambda: 3)
+    monkeypatch.setattr(engine, "count_cores", lambda: 3)
     assert engine_for(5, stop)._workers == (3 if jax.default_backend() == "cpu" else 1)
 
 

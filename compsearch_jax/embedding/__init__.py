@@ -1,0 +1,1 @@
+"""Learn the items' geometry from judgments."""

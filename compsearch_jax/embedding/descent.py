@@ -1,0 +1,155 @@
+"""Minimise an objective with Adam, in rounds that each anneal the rate to zero.
+
+With validation rows, the knobs follow the gradient of those rows' likelihood while the points
+follow that of the rest. They settle where held-out answers are predicted with the right confidence,
+so one run does the work of a grid.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import lax
+from jaxtyping import Array
+
+from compsearch_jax.embedding.lanes import Report, choose, over_lanes
+from compsearch_jax.embedding.objective import Objective, Parameters, Task
+
+FIRST_RATE = 0.1
+_RATE_DECAY = 0.6
+_KNOB_RATE = 0.03
+_KNOB_RANGE = np.log([1 / 16, 1024])
+_FEWEST_STEPS, _PASSES = 200, 3
+_MOST_ROUNDS = 12
+_TOLERANCE = 1e-3
+_CELLS_A_CHUNK = 3 * 10**7
+_ADAM = optax.scale_by_adam(b2=0.99)
+
+
+class Outcome(NamedTuple):
+    """Each field has an entry for each lane."""
+
+    parameters: Parameters
+    converged: np.ndarray
+    rate: np.ndarray
+    """The rate of the last round that was kept."""
+
+
+class _Schedule(NamedTuple):
+    first: Any
+    last: Any
+    steps: Any
+    tunes: Any
+
+
+def converge(
+    objective: Objective,
+    task: Task,
+    parameters: Parameters,
+    rate: float,
+    stage: str,
+    report: Report,
+) -> Outcome:
+    """Run rounds until one gains under a thousandth of a nat an answer, and keep the best."""
+    lanes = len(parameters.knobs)
+    origin, best = parameters.knobs, np.asarray(_judge(objective, task, parameters))
+    rates, converged = np.full(lanes, rate), np.zeros(lanes, bool)
+    for number in range(_MOST_ROUNDS):
+        trial = run_round(objective, task, parameters, np.full(lanes, rate), stage, report, origin)
+        loss = np.asarray(_judge(objective, task, trial))
+        # A first round may lose to its start for being too hot, so it decides nothing.
+        better = ~converged & ((loss < best) | (number == 0))
+        converged |= (loss > best - _TOLERANCE) & (number > 0)
+        parameters, best, rates = choose(
+            better, (trial, loss, np.full(lanes, rate)), (parameters, best, rates)
+        )
+        if converged.all():
+            break
+        rate *= _RATE_DECAY
+    return Outcome(parameters, converged, rates)
+
+
+def run_round(
+    objective: Objective,
+    task: Task,
+    parameters: Parameters,
+    rates: np.ndarray,
+    stage: str,
+    report: Report,
+    origin: np.ndarray | None = None,
+) -> Parameters:
+    """One round. The knobs stay within a wide range of `origin`, or without that, stand still."""
+    batches = task.training
+    steps = max(_FEWEST_STEPS, _PASSES * batches.count)
+    chunk = max(_CELLS_A_CHUNK // (batches.size * batches.answers.ids.shape[-2]), 1)
+    shapes = jax.eval_shape(jax.vmap(_ADAM.init), parameters)
+    state = parameters, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    fixed = (parameters.knobs if origin is None else origin), rates.astype(parameters.knobs.dtype)
+    for first in range(0, steps, chunk):
+        schedule = _Schedule(first, min(first + chunk, steps), steps, origin is not None)
+        state = jax.device_get(_advance((objective, schedule), task, state, *fixed))
+        check_finite(state[0])
+        report(stage, schedule.last - first)
+    return state[0]
+
+
+def check_finite(values: Any) -> None:
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(values)):
+        raise ValueError(
+            "the fit diverged: the likelihood or its gradient is not finite. Check the model's "
+            "parameters, and that a model of your own has a finite gradient everywhere"
+        )
+
+
+@over_lanes
+def _advance(
+    shared: tuple[Objective, _Schedule], task: Task, state: Any, origin: Array, rate: Array
+) -> Any:
+    objective, schedule = shared
+    free = objective.family.free
+    pace = 1.0 if objective.encoding is None else objective.encoding.PACE
+
+    def step(index: Array, state: Any) -> Any:
+        parameters, moments = state
+        key = jax.random.fold_in(jax.random.key(task.seed), index)
+        slope = jax.grad(objective.loss)(parameters, task, index, key)
+        if not objective.variational:
+            slope = slope._replace(knobs=_held_out_slope(objective, task, parameters, index))
+        direction, moments = _ADAM.update(slope, moments)
+        done = (index / schedule.steps).astype(rate.dtype)
+        anneal = jnp.minimum(20 * done + 0.1, 1) * (1 + jnp.cos(jnp.pi * done)) / 2
+        placement = optax.tree.add_scale(
+            parameters.placement, -pace * rate * anneal, direction.placement
+        )
+        turn = jnp.where(free & schedule.tunes, _KNOB_RATE * anneal * direction.knobs, 0)
+        knobs = jnp.clip(parameters.knobs - turn, *(origin + float(end) for end in _KNOB_RANGE))
+        return Parameters(placement, knobs), moments
+
+    return lax.fori_loop(schedule.first, schedule.last, step, state)
+
+
+def _held_out_slope(objective: Objective, task: Task, parameters: Parameters, step: Array) -> Array:
+    batches = task.validation
+    if batches is None or not objective.family.free.any():
+        return jnp.zeros_like(parameters.knobs)
+    points, _ = objective.place(parameters.placement, task)
+    doubt = 2 / (batches.weights.shape[0] + 2)
+    return -jax.grad(objective.doubtful_fit, 1)(points, parameters.knobs, batches, step, doubt)
+
+
+@over_lanes
+def _judge(objective: Objective, task: Task, parameters: Parameters) -> Array:
+    """The loss for each unit of weight: of the validation rows, or else the objective itself."""
+    if task.validation is not None:
+        points, _ = objective.place(parameters.placement, task)
+        fit = objective.total_fit(points, parameters.knobs, task.validation)
+        return -fit / task.validation.weights.sum()
+    count = task.training.count
+    passes = -(-32 // count) if objective.variational else 1
+
+    def loss(step: Array) -> Array:  # The same draws at every call, so that calls compare.
+        return objective.loss(parameters, task, step, jax.random.fold_in(jax.random.key(0), step))
+
+    return lax.map(loss, jnp.arange(count * passes)).mean() / task.training.weights.sum()

@@ -1,0 +1,66 @@
+"""Choose the dimension from training data alone."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from compsearch_jax.embedding.fitting import Fits
+from compsearch_jax.embedding.lanes import Report, run_jobs
+from compsearch_jax.embedding.plan import Job, Plan
+from compsearch_jax.embedding.scores import Tally, ratio, tally
+from compsearch_jax.embedding.splits import validation_rows
+
+# The dimensions of a rung share one compiled program.
+_RUNGS = ((1, 2, 3, 4), (5, 6, 7, 8), (10, 12, 16), (20, 25, 32), (40, 50, 64))
+_ENOUGH_ROWS, _MOST_SPLITS = 5000, 5
+_NEGLIGIBLE_ACCURACY = 0.0025
+_STANDARD_ERRORS = 1.5
+
+
+def choose_dim(plan: Plan, job: Job, report: Report) -> int:
+    """The smallest dimension whose held-out accuracy is not clearly below the best.
+
+    Likelihood would mislead: spare dimensions let a model mimic another shape of noise.
+    """
+    masks = validation_rows(job.rng, job.judgments, _MOST_SPLITS)
+    if not masks:
+        raise ValueError(f"{len(job.judgments):,} judgments are too few to choose a dimension from")
+    masks = masks[: -(-_ENOUGH_ROWS // masks[0].sum())]
+    plan = dataclasses.replace(plan, method="mle")
+    tallies: dict[int, Tally] = {}
+    for rung in _RUNGS:
+        trials = [
+            (Job(job.judgments, dim, job.rng.spawn(1)[0]), mask) for dim in rung for mask in masks
+        ]
+        run = functools.partial(_try, plan, rung[-1])
+        found = run_jobs(
+            run, trials, plan.bytes_a_job(job.judgments, rung[-1]), plan.built_in, report
+        )
+        for index, dim in enumerate(rung):
+            tallies[dim] = Tally.join(found[index * len(masks) : (index + 1) * len(masks)])
+        if (chosen := _smallest_good(tallies)) < rung[-2]:
+            break
+    return chosen
+
+
+def _try(
+    plan: Plan, width: int, trials: Sequence[tuple[Job, np.ndarray]], report: Report
+) -> list[Tally]:
+    jobs, masks = [job for job, _ in trials], [mask for _, mask in trials]
+    fits = Fits(plan, jobs, masks, width, lambda _, steps: report("choosing the dimension", steps))
+    return [
+        tally(embedding._mixture, job.judgments[mask])
+        for embedding, (job, mask) in zip(fits.embeddings(fits.tune()), trials, strict=True)
+    ]
+
+
+def _smallest_good(tallies: dict[int, Tally]) -> int:
+    best = max(tallies.values(), key=lambda found: found.right.sum(dtype=float))
+
+    def is_good(found: Tally) -> bool:
+        gap, error = ratio(best.right - found.right, best.contests)
+        return gap <= _NEGLIGIBLE_ACCURACY + _STANDARD_ERRORS * np.nan_to_num(error)
+
+    return next(dim for dim, found in tallies.items() if is_good(found))

@@ -1,0 +1,171 @@
+"""`embed` and `cross_validate`."""
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from compsearch_jax.embedding.dimension import choose_dim
+from compsearch_jax.embedding.fitting import fit
+from compsearch_jax.embedding.judgments import Judgments, as_judgments
+from compsearch_jax.embedding.lanes import Report, run_jobs
+from compsearch_jax.embedding.limits import DEFAULT_DRAWS, MOST_FOLDS
+from compsearch_jax.embedding.plan import Job, Plan, make_plan
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.scores import Score, Tally, tally
+from compsearch_jax.embedding.splits import assign_folds, host_generator
+from compsearch_jax.models.choice import Model
+from compsearch_jax.numerics.checks import check_count, is_traced
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    """What `on_chunk` is told."""
+
+    stage: str
+    steps: int
+    """Gradient steps so far."""
+
+
+def embed(
+    key: PRNGKeyArray,
+    judgments: Any,
+    dim: int | Literal["auto"] | None = None,
+    *,
+    model: Model | None = None,
+    method: str = "mle",
+    items: Any = None,
+    fit_noise: bool | None = None,
+    prior_std: float | None = None,
+    features: Any = None,
+    start: Embedding | None = None,
+    draws: int = DEFAULT_DRAWS,
+    batch: int | None = None,
+    on_chunk: Callable[[Progress], None] | None = None,
+) -> Embedding:
+    """Place items so that `judgments` are likely.
+
+    Args:
+        judgments: `Judgments`, or a table of ids with rows of (anchor, near, far).
+        dim: 10 by default, or that of `start`. "auto" chooses it from the data.
+        model: by default that of `start`, or else γ-CKL. Your own needs only `log_prob`.
+        method: `mle` gives points; `variational` and `posterior` also give their spreads.
+        items: how many items there are, with ids from 0, or a list of their ids. By default, those
+            of `judgments`, or a row of `features` each.
+        fit_noise: whether the model's parameter comes from the data. By default it does unless
+            `model` is given.
+        prior_std: fixes the prior at N(0, prior_std² I). By default it comes from the data.
+        features: (items, features). The points are then a learnt function of these.
+        start: an earlier embedding to go on from. Items are matched by id, and may be new. The mode
+            keeps its noise and prior, unless the model changes or `fit_noise` is true.
+        draws: how many the posterior keeps.
+        batch: about how many answers a step uses. The default grows with the number of items.
+        on_chunk: is called now and then with an object that has `stage` and `steps`.
+
+    A fit that has not converged gives a warning, and one that diverges raises `ValueError`.
+
+    >>> import jax
+    >>> rows = [["tea", "coffee", "soup"], ["coffee", "tea", "soup"], ["soup", "tea", "coffee"]]
+    >>> fit = embed(jax.random.key(0), rows, dim=1)
+    >>> fit.ids[fit.points[:, 0].argsort()][1]
+    'tea'
+    """
+    judgments = _checked(key, judgments, items, features)
+    plan = make_plan(
+        judgments, dim, model, method, fit_noise, prior_std, start, features, draws, batch
+    )
+    if plan.inputs is None and len(sizes := judgments._islands()) > 1:
+        listed = ", ".join(map(str, sizes[:8])) + ", …" * (len(sizes) > 8)
+        warnings.warn(
+            f"the items fall into {len(sizes):,} groups that no judgment connects (of {listed} "
+            "items); distances between the groups mean nothing",
+            stacklevel=2,
+        )
+    report, job = _reporter(on_chunk), Job(judgments, plan.dim or 0, host_generator(key, 0))
+    (result,) = fit(plan, [job._replace(dim=plan.dim or choose_dim(plan, job, report))], report)
+    if not result.converged:
+        warnings.warn(f"the fit has not converged; {_advice(plan)}", stacklevel=2)
+    return result
+
+
+def cross_validate(
+    key: PRNGKeyArray,
+    judgments: Any,
+    dim: int | Literal["auto"] | None = None,
+    *,
+    folds: int = 10,
+    model: Model | None = None,
+    method: str = "mle",
+    items: Any = None,
+    fit_noise: bool | None = None,
+    prior_std: float | None = None,
+    features: Any = None,
+    draws: int = DEFAULT_DRAWS,
+    batch: int | None = None,
+    on_chunk: Callable[[Progress], None] | None = None,
+) -> Score:
+    """Score each of `folds` parts of `judgments` by a fit to the rest. Arguments are `embed`'s.
+
+    Rows with the same label in `judgments.groups` stay together. Whatever is left to the data, the
+    dimension included, is chosen anew for each fold, without its rows.
+    """
+    judgments = _checked(key, judgments, items, features)
+    plan = make_plan(
+        judgments, dim, model, method, fit_noise, prior_std, None, features, draws, batch
+    )
+    if check_count("folds", folds, MOST_FOLDS) < 2:
+        raise ValueError("a cross-validation needs at least 2 folds")
+    rng = host_generator(key, 1)
+    fold_of, rngs = assign_folds(rng, judgments, folds), rng.spawn(folds)
+
+    def run(numbers: Sequence[int], report: Report) -> list[tuple[Tally, bool | None]]:
+        jobs = [Job(judgments[fold_of != i], plan.dim or 0, rngs[i]) for i in numbers]
+        if plan.dim is None:
+            jobs = [job._replace(dim=choose_dim(plan, job, report)) for job in jobs]
+        groups = [jobs] if plan.dim else [[job] for job in jobs]
+        fits = [result for group in groups for result in fit(plan, group, report)]
+        return [
+            (tally(result._mixture, judgments[fold_of == number]), result.converged)
+            for number, result in zip(numbers, fits, strict=True)
+        ]
+
+    size = plan.bytes_a_job(judgments, plan.dim or 16)
+    outcomes = run_jobs(run, range(folds), size, plan.built_in, _reporter(on_chunk))
+    if unsettled := sum(not converged for _, converged in outcomes):
+        warnings.warn(
+            f"the fits of {unsettled} of {folds} folds have not converged; {_advice(plan)}",
+            stacklevel=2,
+        )
+    tallies = [found for found, _ in outcomes]
+    each = map(Tally.score, tallies, np.bincount(fold_of).tolist())
+    return Tally.join(tallies).score(len(judgments), list(each))
+
+
+def _checked(key: PRNGKeyArray, judgments: Any, items: Any, features: Any) -> Judgments:
+    if is_traced(key, judgments, features):
+        raise ValueError("a fit is steered from the host; under jit, vmap or grad, use elbo")
+    if items is None and np.ndim(features) == 2 and not isinstance(judgments, Judgments):
+        items = len(features)
+    return as_judgments(judgments, items)
+
+
+def _reporter(on_chunk: Callable[[Progress], None] | None) -> Report:
+    total = 0
+
+    def report(stage: str, steps: int) -> None:
+        nonlocal total
+        total += steps
+        if on_chunk is not None:
+            on_chunk(Progress(stage, total))
+
+    return report
+
+
+def _advice(plan: Plan) -> str:
+    if plan.method == "posterior":
+        return "the chain has not mixed, so ask for more draws"
+    return "it was still improving after its last round; in Python, go on with start="

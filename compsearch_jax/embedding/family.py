@@ -1,0 +1,76 @@
+"""A model with the two knobs that a fit may turn: the prior's scale, and the model's parameter."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from compsearch_jax.models.choice import Model, any_log_prob, is_built_in
+from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
+from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Pytree, static
+
+Knobs = Float[Array, "2"]
+"""The logarithms of the scale and of the parameter."""
+
+
+class Family(Pytree):
+    """Points are fitted under the prior N(0, I), and reach the model times a scale.
+
+    That is the prior N(0, scale² I), or an L2 penalty of 1/(2 scale²), in units where one learning
+    rate suits every model.
+    """
+
+    model: Partition
+    fits_scale: bool = static()
+    fits_parameter: bool = static()
+    scale_free: bool = static()
+
+    @classmethod
+    def of(cls, model: Model, dim: int, fit_noise: bool, fit_prior: bool) -> "Family":
+        if not callable(getattr(model, "log_prob", None)) or isinstance(model, type):
+            raise ValueError(f"model must be an object with log_prob, such as STE(); got {model!r}")
+        if not is_built_in(model):
+            if fit_noise:
+                raise ValueError("fit_noise needs a built-in model; your own keeps its parameters")
+            scale_free = _ignores_scale(model, dim)
+            return cls(Partition.of(model), fit_prior and not scale_free, False, scale_free)
+        if any(np.ndim(value) for value in jax.tree.leaves(model)):
+            raise ValueError("an embedding has one model, so its parameters must be single numbers")
+        if model._parameter and getattr(model, model._parameter) == 0:
+            raise ValueError(f"at {model._parameter} = 0 the likelihood has no slope to follow")
+        scale_free = isinstance(model, CKL | GammaCKL)
+        fits_parameter = fit_noise and model._parameter is not None
+        # In most models the parameter is only a unit of length, which makes the scale redundant.
+        both_matter = isinstance(model, TSTE) or getattr(model, "scheme", "") == "decaying"
+        fits_scale = fit_prior and not scale_free and (both_matter or not fits_parameter)
+        return cls(Partition.of(model), fits_scale, fits_parameter, scale_free)
+
+    @property
+    def free(self) -> np.ndarray:
+        return np.array([self.fits_scale, self.fits_parameter])
+
+    def knobs(self, scale: float) -> np.ndarray:
+        """The knobs at `scale` and the model's own parameter."""
+        model = self.model.join()
+        value = getattr(model, model._parameter) if self.fits_parameter else 1
+        return np.array([math.log(scale), math.log(value)])
+
+    def at(self, knobs: Any) -> tuple[Any, Any]:
+        """The model and the scale at `knobs`, which may be traced."""
+        scale, value = np.exp(knobs.astype(float)) if type(knobs) is np.ndarray else jnp.exp(knobs)
+        model = self.model.join()
+        return model.replace(**{model._parameter: value}) if self.fits_parameter else model, scale
+
+
+def _ignores_scale(model: Model, dim: int) -> bool:
+    """Probe a user's model at several sizes. One that is merely saturated ignores them too."""
+    triplets = np.random.default_rng(0).normal(size=(3, 1, 32, dim))
+    sizes = np.array([0.03, 1, 30])[:, None, None]
+    log_probs = np.asarray(any_log_prob(model, *jnp.asarray(triplets * sizes)))
+    if np.isnan(log_probs[1]).any():
+        raise ValueError("the model's log_prob is NaN or above 0 on ordinary points")
+    return np.allclose(np.exp(log_probs), np.exp(log_probs[1]), atol=1e-3)

@@ -1,0 +1,49 @@
+"""Squared distances between the items of each answer, by either of two compute paths."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from compsearch_jax.numerics.safe import matmul
+
+Squares = Callable[[Any, Any], Float[Array, "... answers"]]
+"""Maps two indices into the rows of the ids to the squared distances between those items."""
+
+_MOST_TABLE_ITEMS = 4096
+_MOST_TABLE_DIM_BY_DIFFERENCES = 4
+
+
+def prefers_table(items: int, dim: int, cells: int) -> bool:
+    """Whether all pairs of items cost less than gathering a point for each of `cells` ids."""
+    return items <= _MOST_TABLE_ITEMS and items**2 * (4 + dim / 4) < cells * (dim - 2)
+
+
+def gather(values: Array, ids: Int[Array, "..."]) -> Array:
+    """`values[ids]` for ids known to be in range, which spares the gradient a mask."""
+    return values.at[ids].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def squares_between(
+    points: Float[Array, "items dim"], ids: Int[Array, "width answers"], table: bool, blur: float
+) -> Squares:
+    """With `table`, look distances up among those of all pairs; else work from differences.
+
+    Every square grows by `blur` times the items' variance. That keeps it positive, and the slope
+    of its logarithm bounded, at any scale.
+    """
+    ids = jnp.maximum(ids, 0)
+    centred = points - lax.stop_gradient(points.mean(0))
+    norms = (centred * centred).sum(-1)
+    floor = blur * lax.stop_gradient(norms.mean()) + jnp.finfo(points.dtype).tiny ** 0.5
+    if not table:
+        placed = gather(points, ids)
+        return lambda first, second: ((placed[first] - placed[second]) ** 2).sum(-1) + floor
+    if points.shape[1] <= _MOST_TABLE_DIM_BY_DIFFERENCES:  # Where neighbours are close enough
+        pairs = sum((axis[:, None] - axis) ** 2 for axis in points.T)  # for a product to cancel.
+    else:
+        pairs = jnp.maximum(norms[:, None] + norms - 2 * matmul(centred, centred.T), 0)
+    flat = jnp.ravel(pairs + floor)
+    return lambda first, second: gather(flat, ids[first] * len(points) + ids[second])

@@ -1,0 +1,253 @@
+"""Judgments of every kind, checked once and held in one form."""
+
+import copy
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from compsearch_jax.embedding import screening
+from compsearch_jax.embedding.labels import as_ids, as_labels, is_blank, locate
+from compsearch_jax.embedding.limits import KINDS, MOST_OPTIONS, MOST_ROWS
+
+_WIDTHS = {"triplet": 3, "answer": 4, "odd-one-out": 3, "most-central": 3}
+_ROWS_A_BLOCK = 1_000_000
+_LARGEST_WEIGHT = 1e12
+
+
+class Judgments:
+    """People's answers, a row each.
+
+    Args:
+        rows: a table of ids, which are whole numbers or names. Its columns follow `kind`:
+            `triplet` (anchor, near, far), `answer` (anchor, left, right, the one chosen),
+            `odd-one-out` (the odd one last), `most-central` (the central one first), or
+            `ranking` and `choice` (anchor, those picked, the rest, padded with −1).
+        items: how many items there are, with ids from 0, or a list of their ids. By default they
+            are the ids in use, sorted.
+        ranked: how many options a ranking puts in order (all), or a choice picks (1). It may be a
+            number for each row.
+        weights: how often each row counts.
+        groups: a label for each row, such as its participant. Folds keep a group together.
+        strict: refuse impossible rows. By default they are left out with a warning.
+
+    Attributes:
+        ids: the items' labels, in the order of an embedding's points.
+        left_out: for each cause, the rows left out, counted from 0; from a file, their lines.
+
+    `judgments[rows]` is a subset with the same items.
+
+    >>> judgments = Judgments([["pear", "apple", "ham"], ["ham", "bacon", "pear"]])
+    >>> len(judgments), judgments.ids.tolist()
+    (2, ['apple', 'bacon', 'ham', 'pear'])
+    """
+
+    ids: np.ndarray
+    kind: str
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+    left_out: dict[str, np.ndarray]
+    _positions: np.ndarray
+    _ranked: np.ndarray | None
+
+    def __init__(
+        self,
+        rows: Any,
+        *,
+        kind: str = "triplet",
+        items: Any = None,
+        ranked: Any = None,
+        weights: Any = None,
+        groups: Any = None,
+        strict: bool = False,
+    ) -> None:
+        labels = as_labels(rows, "judgments")
+        check_shape(labels.shape, kind)
+        blank = is_blank(labels)
+        ids = np.unique(labels[~blank]) if items is None else as_ids(items)
+        positions = locate(labels, ids)
+        may_pad = kind not in _WIDTHS or items is None
+        for row, column in np.argwhere((positions < 0) & ~(blank & may_pad))[:1]:
+            raise ValueError(
+                f"judgments[{row}, {column}] is {labels[row, column]}, "
+                f"which is not among the {len(ids):,} items"
+            )
+        self._build(positions, ids, kind, ranked, weights, groups, [], ("row", np.asarray), strict)
+        if items is None:
+            self._drop_unused_ids()
+        for phrase in screening.describe(self.left_out, "row"):
+            warnings.warn(f"left out {phrase}", stacklevel=2)
+
+    def _build(
+        self,
+        positions: np.ndarray,
+        ids: np.ndarray,
+        kind: str,
+        ranked: Any,
+        weights: Any,
+        groups: Any,
+        faults: list[screening.Faults],
+        numbering: screening.Numbering,
+        strict: bool,
+    ) -> None:
+        """Fill in all fields from positions among `ids`, with −1 for blanks."""
+        count = len(positions)
+        ranked = _check_ranked(ranked, kind, positions.shape)
+        if kind == "answer":
+            positions, found = screening.resolve_answers(positions)
+        elif ranked is None:
+            found = {screening.MISSING: np.logical_or.reduce([ids < 0 for ids in positions.T])}
+        else:
+            positions, found = screening.close_gaps(positions, ranked)
+            options = (positions >= 0).sum(1) - 1
+            if kind == "ranking":
+                ranked = np.minimum(ranked, options - 1)  # The last place is no decision.
+            found["all options or none are chosen"] = (ranked < 1) | (ranked >= options)
+        self.ids, self.kind, self._positions, self._ranked = ids, kind, positions, ranked
+        faults = [*faults, found, screening.find_repeats(positions, self._form == "pick")]
+        self.weights = None if weights is None else _check_weights(weights, count, numbering)
+        self.groups = None if groups is None else _for_each_row(groups, "groups", count)
+        keep, self.left_out = screening.sift(faults, count, numbering, strict)
+        if self.weights is not None:
+            keep &= self.weights > 0  # The other side of a unanimous vote is no fault.
+            if not keep.any():
+                raise ValueError("every weight is 0")
+        if not keep.all():
+            vars(self).update(vars(self[keep]))
+
+    def _judged(self) -> np.ndarray:
+        """Which of `ids` are in some row."""
+        judged = np.zeros(len(self.ids) + 1, bool)  # Padding lands in the last entry.
+        for start in range(0, len(self), _ROWS_A_BLOCK):
+            judged[self._positions[start : start + _ROWS_A_BLOCK]] = True
+            if judged[:-1].all():
+                break
+        return judged[:-1]
+
+    def _drop_unused_ids(self) -> None:
+        vars(self).update(vars(self._among(self.ids[self._judged()])))
+
+    def _among(self, ids: np.ndarray) -> "Judgments":
+        """The same rows over other `ids`. An item that is not among them becomes a blank."""
+        moved = copy.copy(self)
+        moved.ids = ids
+        if not np.array_equal(ids, self.ids):
+            moved._positions = np.append(locate(self.ids, ids), np.int32(-1))[self._positions]
+        return moved
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, rows: Any) -> "Judgments":
+        subset = copy.copy(self)
+        rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
+        for name in ("_positions", "_ranked", "weights", "groups"):
+            if (column := getattr(self, name)) is not None:
+                setattr(subset, name, column[rows])
+        return subset
+
+    def __repr__(self) -> str:
+        return f"Judgments({len(self):,} of kind {self.kind}, {len(self.ids):,} items)"
+
+    @property
+    def _form(self) -> str:
+        """The form of `Answers` that holds this kind."""
+        return self.kind if self.kind in ("odd-one-out", "most-central") else "pick"
+
+    def _decisions(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """Split rankings and choices into picks. Returns those, and the row of each if split."""
+        if self._ranked is None or self._positions.shape[1] == 3:
+            return self._positions, None
+        rows = np.repeat(np.arange(len(self)), self._ranked)
+        place = 1 + np.arange(len(rows)) - (np.cumsum(self._ranked) - self._ranked)[rows]
+        first_rival = 1 + (place if self.kind == "ranking" else self._ranked[rows])
+        width = self._positions.shape[1]
+        picks = np.full((len(rows), width), -1, np.int32)
+        picks[:, 0], picks[:, 1] = self._positions[rows, 0], self._positions[rows, place]
+        for rival in range(width - 2):
+            there = first_rival + rival < width
+            picks[there, 2 + rival] = self._positions[rows[there], first_rival[there] + rival]
+        return picks, rows
+
+    def _islands(self) -> np.ndarray:
+        """The sizes of the groups of judged items that no judgment connects, largest first."""
+        island, count = np.arange(len(self.ids)), len(self.ids)
+        for start in range(0, len(self), _ROWS_A_BLOCK):
+            block = self._positions[start : start + _ROWS_A_BLOCK]
+            ends = island[np.where(block < 0, block[:, :1], block)]
+            links = np.repeat(ends[:, 0], ends.shape[1]), ends.ravel()
+            graph = scipy.sparse.coo_array((np.ones(ends.size, bool), links), (count, count))
+            count, merged = scipy.sparse.csgraph.connected_components(graph, directed=False)
+            island = merged[island]
+            if count == 1:
+                return np.array([len(self.ids)])
+        return -np.sort(-np.unique(island[self._judged()], return_counts=True)[1])
+
+
+def as_judgments(judgments: Any, items: Any = None) -> Judgments:
+    """Accept a bare table of triplets."""
+    if not isinstance(judgments, Judgments):
+        return Judgments(judgments, items=items)
+    if not len(judgments):
+        raise ValueError("there are no judgments")
+    if items is None:
+        return judgments
+    moved = judgments._among(as_ids(items))
+    for row, column in np.argwhere((moved._positions < 0) & (judgments._positions >= 0))[:1]:
+        label = judgments.ids[judgments._positions[row, column]]
+        raise ValueError(f"the id {label} is judged, but is not among the {len(moved.ids):,} items")
+    return moved
+
+
+def check_kind(kind: str) -> None:
+    if kind not in KINDS:
+        raise ValueError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}")
+
+
+def check_shape(shape: tuple[int, ...], kind: str) -> None:
+    """Refuse a table that cannot hold judgments of `kind`."""
+    check_kind(kind)
+    if shape[:1] == (0,):
+        raise ValueError("there are no judgments")
+    if len(shape) != 2 or shape[1] != _WIDTHS.get(kind, max(shape[1], 3)):
+        wanted = _WIDTHS.get(kind, "3 or more")
+        raise ValueError(f"judgments of kind {kind} have the shape (rows, {wanted}), got {shape}")
+    if shape[1] > MOST_OPTIONS + 1:
+        raise ValueError(f"a row has at most {MOST_OPTIONS} options, got {shape[1] - 1:,}")
+    if shape[0] > MOST_ROWS:
+        raise ValueError(f"there may be at most {MOST_ROWS:,} rows, got {shape[0]:,}")
+
+
+def _check_ranked(ranked: Any, kind: str, shape: tuple[int, ...]) -> np.ndarray | None:
+    if kind in _WIDTHS:
+        if ranked is not None:
+            raise ValueError(f"ranked applies to the kinds ranking and choice, not to {kind}")
+        return None
+    options = shape[1] - 1
+    ranked = np.asarray((options if kind == "ranking" else 1) if ranked is None else ranked)
+    if ranked.dtype.kind not in "iu" or (ranked.ndim == 0 and not 1 <= ranked <= options):
+        raise ValueError(f"ranked must be from 1 to {options}, the number of options; got {ranked}")
+    ranked = ranked if ranked.ndim else np.full(shape[0], ranked)
+    return _for_each_row(ranked, "ranked", shape[0]).astype(np.int64)
+
+
+def _check_weights(weights: Any, count: int, numbering: screening.Numbering) -> np.ndarray:
+    weights = _for_each_row(weights, "weights", count)
+    if weights.dtype.kind not in "biuf":
+        raise ValueError(f"weights must be numbers, got {weights.dtype}")
+    if (bad := np.flatnonzero(~((weights >= 0) & (weights <= _LARGEST_WEIGHT)))[:1]).size:
+        raise ValueError(
+            f"{numbering[0]} {numbering[1](bad)[0]}: a count or weight must be a number from 0 to "
+            f"{_LARGEST_WEIGHT:g}, got {weights[bad[0]]:g}"
+        )
+    return weights.astype(np.float32)
+
+
+def _for_each_row(values: Any, name: str, count: int) -> np.ndarray:
+    values = np.asarray(values)
+    if values.shape != (count,):
+        raise ValueError(
+            f"{name} must have an entry for each of {count:,} rows, got {values.shape}"
+        )
+    return values

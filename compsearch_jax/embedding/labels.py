@@ -1,0 +1,60 @@
+"""Ids are labels. Inside, an item is its position in an array of them."""
+
+from typing import Any
+
+import numpy as np
+
+from compsearch_jax.numerics.checks import check_count, check_memory
+
+_MOST_ITEMS = 2**31 - 1
+
+
+def as_labels(values: Any, name: str) -> np.ndarray:
+    """Return `values` as whole numbers or as text."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError(f"{name} must be a table; pad short rows with -1") from None
+    if array.dtype.kind == "f":
+        whole = (array == np.round(array)) & (np.abs(array) < 2.0**63)
+        if not (whole | np.isnan(array)).all():
+            odd = array[~whole & ~np.isnan(array)][0]
+            raise ValueError(f"{name} must be ids, whole numbers or names; got {odd}")
+        return np.where(whole, array, -1).astype(np.int64)
+    if array.dtype.kind in "iu":
+        return array
+    if array.dtype.kind not in "OSTU":
+        raise ValueError(f"{name} must be ids, whole numbers or names; got {array.dtype}")
+    return array.astype(np.dtypes.StringDType())
+
+
+def as_ids(items: Any) -> np.ndarray:
+    """The ids that `items` stands for: itself, or 0 to `items` − 1."""
+    if np.ndim(items) == 0:
+        count = check_count("items", items, _MOST_ITEMS)
+        check_memory(64 * count, f"{count:,} items", "leave items= out, and only ids in use count")
+        return np.arange(count)
+    ids = as_labels(items, "items")
+    if ids.ndim != 1 or len(np.unique(ids)) != len(ids):
+        raise ValueError("items must be a count, or a list of distinct ids")
+    return ids
+
+
+def is_blank(labels: np.ndarray) -> np.ndarray:
+    """Where `labels` hold padding."""
+    return labels == -1 if labels.dtype.kind in "iu" else (labels == "") | (labels == "-1")
+
+
+def locate(labels: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """The position of each of `labels` among `ids`, or −1. The number 7 matches the text 7."""
+    if "T" in (labels.dtype.kind, ids.dtype.kind):
+        where = {label: position for position, label in enumerate(map(str, ids.tolist()))}
+        found = [where.get(str(label), -1) for label in labels.ravel().tolist()]
+        return np.array(found, np.int32).reshape(labels.shape)
+    if not len(ids):
+        return np.full(labels.shape, -1, np.int32)
+    if np.array_equal(ids, np.arange(len(ids))):
+        return np.where((labels >= 0) & (labels < len(ids)), labels.astype(np.int32), -1)
+    order = np.argsort(ids).astype(np.int32)
+    positions = order[np.minimum(np.searchsorted(ids[order], labels), len(ids) - 1)]
+    return np.where(ids[positions] == labels, positions, -1)

@@ -1,0 +1,138 @@
+"""Draw embeddings from the posterior by Langevin dynamics with momentum.
+
+The integrator is BAOAB, on the gradient of all answers, with no accept step. While it warms up,
+the chain learns its masses, and by stochastic EM the knobs and the prior's variance on each axis.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import lax
+from jaxtyping import Array, Float
+
+from compsearch_jax.embedding.descent import check_finite
+from compsearch_jax.embedding.family import Knobs
+from compsearch_jax.embedding.lanes import Report, lane, over_lanes, stack
+from compsearch_jax.embedding.objective import Objective, Parameters, Task
+from compsearch_jax.embedding.shape import on_principal_axes
+
+STEPS_A_DRAW = 12
+_STEP_SIZE = 0.3
+_FRICTION = 0.15
+_STRONGEST_KICK = 12.0
+_HOTTEST = 1.15
+_KNOB_RATE = 0.02
+_LEAST_VARIANCE = 1e-3
+_ADAM = optax.scale_by_adam(b2=0.99)
+
+
+class Chain(NamedTuple):
+    points: Float[Array, "items dim"]
+    momentum: Float[Array, "items dim"]
+    """In units in which each entry has the variance 1."""
+    knobs: Knobs
+    variances: Float[Array, "dim"]
+    """Of the prior."""
+    curvature: Float[Array, "items dim"]
+    """The running mean of the squared gradient, which in equilibrium is the Hessian's diagonal."""
+    step_size: Array
+    heat: Array
+    """The running mean of the squared momentum. It passes 1 if the steps are too long."""
+    moments: Any
+    steps: Array
+
+
+def start_chain(mode: Parameters, turn: bool) -> Chain:
+    """Start each lane at its mode, with `turn` on its principal axes."""
+
+    def one(parameters: Parameters) -> Chain:
+        points, knobs = parameters.placement[0], parameters.knobs
+        points = on_principal_axes(points) if turn else points
+        number = points.dtype.type
+        variances = points.var(0) + number(0.05) if turn else np.ones_like(points[0])
+        moments = jax.tree.map(
+            lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_ADAM.init, knobs)
+        )
+        fields: Any = (points, 0 * points, knobs, variances, 0 * points, number(_STEP_SIZE))
+        return Chain(*fields, number(1), moments, np.int32(0))  # type: ignore[arg-type, call-arg]
+
+    return stack([one(lane(mode, index)) for index in range(len(mode.knobs))])
+
+
+def warm_up(
+    objective: Objective, task: Task, chain: Chain, blocks: int, fits_axes: bool, report: Report
+) -> Chain:
+    """Run for as long as `blocks` draws would take, and adapt, ever more gently."""
+    for block in range(blocks):
+        adaptation = min(1.0, 2 * (1 - block / blocks))
+        chain = _advance((objective, adaptation, fits_axes), task, chain)
+        check_finite(chain)
+        report("warming up", STEPS_A_DRAW)
+    return chain
+
+
+def draw(
+    objective: Objective, task: Task, chain: Chain, count: int, report: Report
+) -> tuple[Chain, np.ndarray, np.ndarray]:
+    """Return the chain, its draws as (lanes, count, items, dim), and which lanes stayed cool."""
+    lanes, *shape = chain.points.shape
+    draws, heat = np.empty((lanes, count, *shape), chain.points.dtype), np.zeros(lanes)
+    for index in range(count):
+        chain = _advance((objective, 0.0, False), task, chain)
+        draws[:, index] = chain.points
+        check_finite(draws[:, index])
+        heat += np.asarray(chain.heat) / count
+        report("drawing", STEPS_A_DRAW)
+    return jax.device_get(chain), draws, heat < _HOTTEST + 5 / np.sqrt(draws[0].size)
+
+
+def has_mixed(draws: np.ndarray, rng: np.random.Generator) -> bool:
+    """Whether the two halves of a chain agree on nine in ten distances between items."""
+    from numpyro.diagnostics import split_gelman_rubin
+
+    first = rng.integers(draws.shape[1], size=500)
+    second = (first + rng.integers(1, draws.shape[1], size=500)) % draws.shape[1]
+    distances = np.linalg.norm(draws[:, first] - draws[:, second], axis=-1)
+    distances /= distances.mean(1, keepdims=True)
+    return bool(np.quantile(split_gelman_rubin(distances[None]), 0.9) < 1.2)
+
+
+@over_lanes
+def _advance(shared: tuple[Objective, Array, Array], task: Task, chain: Chain) -> Chain:
+    objective, adaptation, fits_axes = shared
+    adapts = adaptation > 0
+
+    def step(_: Any, chain: Chain) -> Chain:
+        points, variances, size = chain.points, chain.variances, chain.step_size
+        pull, knob_pull = jax.grad(objective.total_fit, (0, 1))(points, chain.knobs, task.training)
+        memory = jnp.where(adapts, jnp.maximum(0.02, 1 / (chain.steps + 1)), 0).astype(size.dtype)
+        curvature = chain.curvature + memory * (pull * pull - chain.curvature)
+        # A factor for each item times one for each axis is far steadier than each entry's own mean.
+        shared = curvature.mean(1, keepdims=True) * curvature.mean(0) / (curvature.mean() + 1e-20)
+        reach = lax.rsqrt(shared + 1 / variances)
+
+        # Near coincident items the slope has no bound.
+        kick = jnp.clip(reach * (pull - points / variances), -_STRONGEST_KICK, _STRONGEST_KICK)
+        before, kept = chain.momentum + size * kick, jnp.exp(-_FRICTION * size)
+        key = jax.random.fold_in(jax.random.key(task.seed), chain.steps)
+        after = kept * before + jnp.sqrt(1 - kept**2) * jax.random.normal(
+            key, kick.shape, kick.dtype
+        )
+        points = points + size / 2 * reach * (before + after)
+
+        heat = chain.heat + 0.1 * ((after * after).mean() - chain.heat)
+        too_hot = heat > _HOTTEST + 4 * points.size**-0.5
+        size = jnp.minimum(size * jnp.where(too_hot, 0.98, 1.003) ** adaptation, _STEP_SIZE)
+        turn, moments = _ADAM.update(knob_pull, chain.moments)
+        knobs = chain.knobs + jnp.where(objective.family.free, _KNOB_RATE * adaptation * turn, 0)
+        spread = (points * points).mean(0, where=task.judged[:, None])
+        spread = jnp.maximum(spread, _LEAST_VARIANCE * spread.mean())
+        variances += jnp.where(fits_axes, 0.1 * adaptation * (spread - variances), 0)
+        return Chain(
+            points, after, knobs, variances, curvature, size, heat, moments, chain.steps + 1
+        )
+
+    return lax.fori_loop(0, STEPS_A_DRAW, step, chain)

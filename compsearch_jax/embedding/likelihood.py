@@ -1,0 +1,118 @@
+"""The likelihood of each kind of answer, under any model.
+
+A model with a log kernel s gives a softmax over the outcomes. Any other gives each outcome the
+product of the triplets that it implies, normalised over the outcomes.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from compsearch_jax.embedding.answers import Answers
+from compsearch_jax.embedding.geometry import gather, squares_between
+from compsearch_jax.models.choice import Model, any_log_prob, is_built_in
+from compsearch_jax.models.lapse import with_lapse
+
+FITTING_BLUR, _SCORING_BLUR = 1e-6, 1e-14
+
+# Among three items, outcome i singles out the item at _SINGLED[form][i].
+_SINGLED = {"odd-one-out": np.array([2, 0, 1]), "most-central": np.array([0, 1, 2])}
+
+
+def log_likelihood(
+    model: Model,
+    points: Float[Array, "items dim"],
+    answers: Answers,
+    *,
+    table: bool = False,
+    blur: float = _SCORING_BLUR,
+) -> Float[Array, "answers"]:
+    """The log-probability of each answer."""
+    if answers.are_triplets:
+        return _lapsed(model, _Terms(model, points, answers, table, blur).triplet(0, 1, 2), 2)
+    return outcome_log_probs(model, points, answers, table=table, blur=blur)[0]
+
+
+def outcome_log_probs(
+    model: Model,
+    points: Float[Array, "items dim"],
+    answers: Answers,
+    *,
+    table: bool = False,
+    blur: float = _SCORING_BLUR,
+) -> Float[Array, "outcomes answers"]:
+    """The log-probability of every outcome of each question, the observed one first."""
+    terms, offered = _Terms(model, points, answers, table, blur), answers.offered
+    weights = terms.picks(offered) if answers.form == "pick" else terms.threes(answers.form)
+    log_probs = jnp.where(offered, jax.nn.log_softmax(weights, axis=0, where=offered), 0)
+    return jnp.where(offered, _lapsed(model, log_probs, offered.sum(0)), -jnp.inf)
+
+
+def implied_log_probs(
+    model: Model, points: Float[Array, "items dim"], answers: Answers
+) -> Float[Array, "2 rivals answers"]:
+    """For the option picked against each rival alone: the log-probability of it, and of the rival."""
+    terms = _Terms(model, points, answers, False, _SCORING_BLUR)
+    both = terms.both_ways(slice(0, 1), slice(1, 2), slice(2, None))
+    return _lapsed(model, jnp.stack(both), 2)
+
+
+def _lapsed(model: Model, log_probs: Array, outcomes: Any) -> Array:
+    """A user's `log_prob` has any lapse inside it."""
+    if is_built_in(model) and model.lapse is not None:
+        return with_lapse(log_probs, model.lapse, outcomes)
+    return log_probs
+
+
+class _Terms:
+    """A model's terms for items that are named by their rows in `answers.ids`."""
+
+    def __init__(
+        self, model: Any, points: Array, answers: Answers, table: bool, blur: float
+    ) -> None:
+        self.model, self.built_in = model, is_built_in(model)
+        self.has_kernel = self.built_in and model._has_kernel
+        if self.built_in:
+            self.model = jax.tree.map(lambda value: jnp.asarray(value, points.dtype), model)
+            self.squares = squares_between(points, answers.ids, table, blur)
+        else:
+            self.placed = gather(points, jnp.maximum(answers.ids, 0))
+
+    def score(self, anchor: Any, near: Any, far: Any) -> Array:
+        squares = self.squares(anchor, near), self.squares(anchor, far), self.squares(near, far)
+        return self.model._score_from_squares(*squares)
+
+    def triplet(self, anchor: Any, near: Any, far: Any) -> Array:
+        if self.built_in:
+            return self.model._log_link(self.score(anchor, near, far))
+        return any_log_prob(self.model, self.placed[anchor], self.placed[near], self.placed[far])
+
+    def both_ways(self, anchor: Any, first: Any, second: Any) -> tuple[Array, Array]:
+        if not self.built_in:
+            return self.triplet(anchor, first, second), self.triplet(anchor, second, first)
+        score = self.score(anchor, first, second)
+        return self.model._log_link(score), self.model._log_link(-score)
+
+    def picks(self, offered: Array) -> Array:
+        if self.has_kernel:
+            return self.model._log_kernel(self.squares(slice(0, 1), slice(1, None)))
+        first, second = np.triu_indices(len(offered), 1)
+        wins, losses = self.both_ways(slice(0, 1), first + 1, second + 1)
+        wins, losses = (jnp.where(offered[second], terms, 0) for terms in (wins, losses))
+        return jnp.zeros(offered.shape, wins.dtype).at[first].add(wins).at[second].add(losses)
+
+    def threes(self, form: str) -> Array:
+        singled = _SINGLED[form].tolist()
+        others = [((item + 1) % 3, (item + 2) % 3) for item in range(3)]
+        if self.has_kernel:
+            kernels = jnp.stack([self.model._log_kernel(self.squares(*others[i])) for i in singled])
+            return kernels if form == "odd-one-out" else -kernels
+        # Each of the other two finds the odd item the farther, or the central item the nearer.
+        terms = {}
+        for anchor, (first, second) in enumerate(others):
+            order = (second, first) if form == "odd-one-out" else (first, second)
+            terms[anchor, first], terms[anchor, second] = self.both_ways(anchor, *order)
+        return jnp.stack([terms[others[i][0], i] + terms[others[i][1], i] for i in singled])

@@ -1,0 +1,98 @@
+"""What a fit minimises, and what it is judged by."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from compsearch_jax.embedding.batches import Batches
+from compsearch_jax.embedding.elbo import lower_bound
+from compsearch_jax.embedding.family import Family, Knobs
+from compsearch_jax.embedding.likelihood import FITTING_BLUR, log_likelihood, outcome_log_probs
+from compsearch_jax.numerics.pytree import Pytree, static
+
+
+class Parameters(NamedTuple):
+    placement: Any
+    """The means and the log deviations or None, or else the weights of an encoder."""
+    knobs: Knobs
+
+
+class Task(NamedTuple):
+    """The data of one lane."""
+
+    training: Batches
+    validation: Batches | None
+    axes: Bool[Array, "dim"]
+    """The axes in use, so that lanes of several dimensions share one shape."""
+    judged: Bool[Array, "items"]
+    seed: Array
+
+
+class Objective(Pytree):
+    """The penalised negative log-likelihood, or if `variational` the negative ELBO."""
+
+    family: Family
+    encoding: Any = None
+    """An `encoder.Encoding`, if the points are a function of features."""
+    variational: bool = static(default=False)
+
+    def place(self, placement: Any, task: Task) -> tuple[Array, Any]:
+        """The items' means and log deviations, in units of the prior."""
+        mean, log_std = placement if self.encoding is None else self.encoding.place(placement)
+        return mean * task.axes, log_std
+
+    def loss(self, parameters: Parameters, task: Task, step: Any, key: PRNGKeyArray) -> Array:
+        """An unbiased estimate from one minibatch."""
+        mean, log_std = self.place(parameters.placement, task)
+
+        def likelihood(points: Array) -> Array:
+            return task.training.count * self.fit(points, parameters.knobs, task.training, step)
+
+        penalty = 0
+        if self.encoding is not None:  # The prior must not teach it where unjudged items lie.
+            mean, log_std = jax.tree.map(lambda x: x * task.judged[:, None], (mean, log_std))
+            penalty = self.encoding.penalty(parameters.placement)
+        if self.variational:
+            return penalty - lower_bound(key, mean, log_std, likelihood)
+        return penalty + self._shrinkage(mean, task) - likelihood(mean)
+
+    def fit(self, points: Array, knobs: Knobs, batches: Batches, step: Any) -> Float[Array, ""]:
+        """The log-likelihood of one minibatch."""
+        (model, scale), (answers, weights) = self.family.at(knobs), batches.take(step)
+        terms = log_likelihood(
+            model, scale * points, answers, table=batches.table, blur=FITTING_BLUR
+        )
+        return (weights * terms).sum()
+
+    def total_fit(self, points: Array, knobs: Knobs, batches: Batches) -> Float[Array, ""]:
+        """The log-likelihood of all minibatches. Its gradient holds one at a time in memory."""
+        if batches.count == 1:
+            return self.fit(points, knobs, batches, 0)
+        one = jax.checkpoint(lambda step: self.fit(points, knobs, batches, step))
+        return lax.map(one, jnp.arange(batches.count)).sum()
+
+    def doubtful_fit(
+        self, points: Array, knobs: Knobs, batches: Batches, step: Any, doubt: Any
+    ) -> Float[Array, ""]:
+        """`fit`, as if a share `doubt` of the answers were spread over all outcomes.
+
+        Answers that are all predicted rightly would otherwise ask for no noise at all.
+        """
+        (model, scale), (answers, weights) = self.family.at(knobs), batches.take(step)
+        terms = outcome_log_probs(
+            model, scale * points, answers, table=batches.table, blur=FITTING_BLUR
+        )
+        spread = terms.mean(0, where=answers.offered)
+        return (weights * ((1 - doubt) * terms[0] + doubt * spread)).sum()
+
+    def _shrinkage(self, mean: Array, task: Task) -> Array:
+        squares = (mean * mean).sum(-1)
+        if not self.family.scale_free:
+            return squares.sum() / 2
+        # A penalty would shrink the points to nothing and change no probability. This one is
+        # least at a variance of 1, and only holds the scale.
+        count = task.judged.sum() * task.axes.sum()
+        return (squares.sum() - count * jnp.log(squares.sum(where=task.judged) / count) - count) / 2

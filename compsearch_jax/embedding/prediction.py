@@ -1,0 +1,111 @@
+"""Probabilities of answers under a fitted embedding, averaged over what it is unsure of."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array
+
+from compsearch_jax.embedding.answers import Answers
+from compsearch_jax.embedding.batches import padded
+from compsearch_jax.embedding.judgments import Judgments
+from compsearch_jax.embedding.likelihood import implied_log_probs, log_likelihood, outcome_log_probs
+from compsearch_jax.numerics.partition import Partition
+
+_GAUSSIAN_DRAWS = 128
+_NUMBERS_A_CHUNK = 2**23
+
+
+class Component(NamedTuple):
+    """A part of a mixture: equally likely `draws`, or with `std`, a Gaussian around the one."""
+
+    model: Partition
+    draws: Any
+    std: Any = None
+
+
+class Prediction(NamedTuple):
+    """Log-probabilities, with the decisions on the last axis."""
+
+    own: Any
+    """Of each decision, under the likelihood of its kind."""
+    contests: Any
+    """(outcomes, contests, decisions), the outcome observed first: what accuracy counts."""
+
+
+def predict(mixture: Sequence[tuple[float, Component]], answers: Answers) -> Prediction:
+    """Predict `answers`, which are on the host, under components with their weights."""
+    parts = [
+        jax.tree.map(
+            functools.partial(np.add, np.float32(np.log(weight))), _by_chunk(_mean, part, answers)
+        )
+        for weight, part in mixture
+        if weight > 0
+    ]
+    return functools.reduce(functools.partial(jax.tree.map, np.logaddexp), parts)
+
+
+def quantiles(component: Component, answers: Answers, shares: Sequence[float]) -> np.ndarray:
+    """Quantiles over the draws of each decision's probability."""
+    return _by_chunk(functools.partial(_quantiles, shares=np.asarray(shares)), component, answers)
+
+
+def as_answers(judgments: Judgments) -> tuple[Answers, np.ndarray]:
+    """The decisions in `judgments`, on the host, and the row of each."""
+    ids, rows = judgments._decisions()
+    return Answers(ids.T, judgments._form), np.arange(len(ids)) if rows is None else rows  # type: ignore[arg-type]
+
+
+def _by_chunk(function: Callable[..., Any], component: Component, answers: Answers) -> Any:
+    width, dim = len(answers.ids), component.draws.shape[-1]
+    size = min(padded(answers.count), max(_NUMBERS_A_CHUNK // (width * max(width, 8) * dim), 64))
+    component, parts = jax.device_put(component), []
+    for start in range(0, answers.count, size):
+        ids = np.take(answers.ids, np.arange(start, start + size), axis=1, mode="clip")
+        parts.append(jax.device_get(function(component, Answers(ids, answers.form))))
+    return jax.tree.map(lambda *xs: np.concatenate(xs, -1)[..., : answers.count], *parts)
+
+
+def _draws(component: Component) -> tuple[int, Callable[[Any], Array]]:
+    if component.std is None:
+        return len(component.draws), lambda index: component.draws[index]
+
+    def draw(index: Any) -> Array:  # In mirrored pairs, and the same at every call.
+        key, std = jax.random.fold_in(jax.random.key(0), index // 2), component.std
+        noise = std * jax.random.normal(key, std.shape, std.dtype)
+        return component.draws[0] + jnp.where(index % 2, noise, -noise)
+
+    return _GAUSSIAN_DRAWS, draw
+
+
+@jax.jit
+def _mean(component: Component, answers: Answers) -> Prediction:
+    model, (count, draw) = component.model.join(), _draws(component)
+
+    def one(index: Any) -> Prediction:
+        points = draw(index)
+        if answers.form != "pick":
+            outcomes = outcome_log_probs(model, points, answers)
+            return Prediction(outcomes[0], outcomes[:, None])
+        contests = implied_log_probs(model, points, answers)
+        own = contests[0, 0] if answers.are_triplets else log_likelihood(model, points, answers)
+        return Prediction(own, contests)
+
+    if count == 1:
+        return one(0)
+    nothing = jax.tree.map(lambda x: jnp.full_like(x, -jnp.inf), jax.eval_shape(one, 0))
+    total = lax.fori_loop(
+        0, count, lambda i, sums: jax.tree.map(jnp.logaddexp, sums, one(i)), nothing
+    )
+    return jax.tree.map(lambda x: jnp.minimum(x - float(np.log(count)), 0), total)
+
+
+@jax.jit
+def _quantiles(component: Component, answers: Answers, shares: Array) -> Array:
+    model, (count, draw) = component.model.join(), _draws(component)
+    each = lax.map(lambda i: log_likelihood(model, draw(i), answers), jnp.arange(count))
+    return jnp.quantile(jnp.exp(each), shares, axis=0)

@@ -1,0 +1,93 @@
+"""How well an embedding predicts answers, with standard errors."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from compsearch_jax.embedding.judgments import Judgments
+from compsearch_jax.embedding.prediction import Component, as_answers, predict
+from compsearch_jax.embedding.splits import units
+
+_ROWS_A_BLOCK = 1_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Score:
+    """Held-out figures, each with its standard error.
+
+    `accuracy` and `nll` are means over rows, or for a ranking or a choice over the triplets that
+    the rows imply. A tie counts as chance. `row_nll` is the mean over rows, under the likelihood of
+    their kind. The errors take each row, or each group of rows, as one observation.
+    """
+
+    accuracy: float
+    stderr_accuracy: float
+    nll: float
+    stderr_nll: float
+    row_nll: float
+    stderr_row_nll: float
+    rows: int
+    folds: tuple["Score", ...] = dataclasses.field(default=(), repr=False)
+    """After a cross-validation, the figures of each fold."""
+
+
+class Tally(NamedTuple):
+    """Weighted sums for each independent unit."""
+
+    contests: np.ndarray
+    right: np.ndarray
+    loss: np.ndarray
+    rows: np.ndarray
+    row_loss: np.ndarray
+
+    @classmethod
+    def join(cls, tallies: Sequence["Tally"]) -> "Tally":
+        return cls(*map(np.concatenate, zip(*tallies, strict=True)))
+
+    def score(self, rows: int, folds: Sequence[Score] = ()) -> Score:
+        return Score(
+            *ratio(self.right, self.contests),
+            *ratio(self.loss, self.contests),
+            *ratio(self.row_loss, self.rows),
+            rows,
+            tuple(folds),
+        )
+
+
+def tally(mixture: Sequence[tuple[float, Component]], judgments: Judgments) -> Tally:
+    """Predict `judgments`, and sum the outcomes within each unit."""
+    sums = tally_rows(mixture, judgments)
+    if judgments.weights is not None:
+        sums = Tally(*(column * judgments.weights for column in sums))
+    unit, _ = units(judgments)
+    return sums if unit is None else Tally(*(np.bincount(unit, column) for column in sums))
+
+
+def tally_rows(mixture: Sequence[tuple[float, Component]], judgments: Judgments) -> Tally:
+    """The sums for each row, without its weight."""
+    blocks = []
+    for start in range(0, len(judgments), _ROWS_A_BLOCK):
+        answers, rows = as_answers(judgments[start : start + _ROWS_A_BLOCK])
+        own, contests = predict(mixture, answers)
+        counted = answers.ids[2:] >= 0 if answers.form == "pick" else np.ones((1, len(own)), bool)
+        likeliest = contests == contests.max(0)
+        right = likeliest[0] / np.maximum(likeliest.sum(0), 1)
+        sums = [np.where(counted, x, 0).sum(0) for x in (1, right, -contests[0])]
+        count, right, loss, row_loss = (
+            np.bincount(rows, x).astype(own.dtype) for x in (*sums, -own)
+        )
+        blocks.append(Tally(count, right, loss, np.ones_like(count), row_loss))
+    return Tally.join(blocks)
+
+
+def ratio(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """Σ values / Σ counts, and its standard error by the delta method."""
+    total, size = counts.sum(dtype=float), len(counts)
+    mean = float(values.sum(dtype=float) / total)
+    if size < 2:
+        return mean, math.nan
+    spread = np.square(values - mean * counts).sum(dtype=float)
+    return mean, math.sqrt(spread * size / (size - 1)) / float(total)

@@ -1,0 +1,80 @@
+"""Find the rows that no person could have given."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+Faults = dict[str, np.ndarray]
+"""For each cause, which rows have it. A row is counted under the first of its causes."""
+
+Numbering = tuple[str, Callable[[np.ndarray], np.ndarray]]
+"""What the user calls a row, such as "line", and the numbers by which they know given rows."""
+
+MISSING = "an id is missing"
+_MOST_LISTED = 20
+
+
+def resolve_answers(rows: np.ndarray) -> tuple[np.ndarray, Faults]:
+    """Turn (anchor, left, right, chosen) into triplets."""
+    anchor, left, right, chosen = rows.T
+    faults = {
+        MISSING: (rows < 0).any(1),
+        "the one chosen is neither option": (chosen != left) & (chosen != right),
+    }
+    return np.stack([anchor, chosen, np.where(chosen == left, right, left)], 1), faults
+
+
+def close_gaps(rows: np.ndarray, ranked: np.ndarray) -> tuple[np.ndarray, Faults]:
+    """Move padding to the end of each row. The anchor and the options picked must be there."""
+    blank = rows < 0
+    filled = rows.shape[1] - blank.sum(1)
+    needed = np.arange(rows.shape[1]) <= np.minimum(ranked, filled - 2)[:, None]
+    faults = {
+        MISSING: (blank & needed).any(1) | blank[:, 0],
+        "there are fewer than two options": filled < 3,
+    }
+    closed = np.take_along_axis(rows, np.argsort(blank, 1, kind="stable"), 1)
+    return closed[:, : max(3, filled.max())], faults
+
+
+def find_repeats(rows: np.ndarray, anchored: bool) -> Faults:
+    """Find the rows that name an item twice."""
+    first, *others = rows.T
+    with_first = np.logical_or.reduce([first == other for other in others])
+    if len(others) == 2:
+        among_others = others[0] == others[1]
+    else:
+        options = np.sort(rows[:, 1:], 1)
+        among_others = ((options[:, 1:] == options[:, :-1]) & (options[:, 1:] >= 0)).any(1)
+    if not anchored:
+        return {"an item is named twice": with_first | among_others}
+    return {"the anchor is also an option": with_first, "an option is named twice": among_others}
+
+
+def sift(
+    faults: list[Faults], count: int, numbering: Numbering, strict: bool
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return which rows to keep, and for each cause the numbers of those left out."""
+    keep, left_out = np.ones(count, bool), {}
+    for found in faults:
+        for cause, rows in found.items():
+            if (rows := rows & keep).any():
+                keep &= ~rows
+                numbers = numbering[1](np.flatnonzero(rows))
+                left_out[cause] = np.union1d(left_out.get(cause, numbers), numbers)
+    report = "; ".join(describe(left_out, numbering[0]))
+    if 2 * keep.sum() < count:
+        raise ValueError(f"most rows are impossible, so is the kind right? {report}")
+    if left_out and strict:
+        raise ValueError(f"strict reading refuses {report}")
+    return keep, left_out
+
+
+def describe(left_out: dict[str, np.ndarray], word: str) -> list[str]:
+    """A phrase for each cause."""
+    phrases = []
+    for cause, numbers in left_out.items():
+        plural = "s" * (len(numbers) > 1)
+        listed = ", ".join(map(str, numbers[:_MOST_LISTED])) + ", …" * (len(numbers) > _MOST_LISTED)
+        phrases.append(f"{len(numbers):,} row{plural} in which {cause} ({word}{plural} {listed})")
+    return phrases

@@ -1,0 +1,107 @@
+"""Where a fit starts: from a quick fit under STE, or from an earlier embedding."""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from compsearch_jax.embedding.batches import Batches
+from compsearch_jax.embedding.descent import FIRST_RATE, run_round
+from compsearch_jax.embedding.family import Family
+from compsearch_jax.embedding.labels import locate
+from compsearch_jax.embedding.lanes import Report, lane, over_lanes, stack
+from compsearch_jax.embedding.objective import Objective, Parameters, Task
+from compsearch_jax.embedding.plan import Job, Plan
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.shape import on_principal_axes, with_dim
+from compsearch_jax.models.hyperplane import STE
+
+_STE_SCALE = 0.4
+_ROOMY_DIM, _EXTRA_DIM = 8, 4
+_JITTER = 0.05
+_GRID_ANSWERS, _GRID_DOUBT = 2048, 0.1
+
+
+def cold_start(plan: Plan, jobs: Sequence[Job], task: Task, report: Report) -> Parameters:
+    """Fit STE, whose loss is convex in the Gram matrix, and so has few traps.
+
+    In few dimensions items cannot pass each other, so there the fit has room to spare, and is then
+    cut down to its widest axes.
+    """
+    items, width = len(jobs[0].judgments.ids), task.axes.shape[1]
+    family = Family.of(STE(), width, False, False)
+    knobs = np.tile(family.knobs(_STE_SCALE).astype(plan.dtype), (len(jobs), 1))
+    rates, task = np.full(len(jobs), FIRST_RATE), task._replace(validation=None)
+    if plan.inputs is not None:
+        objective = Objective(family, plan.inputs.encoding(width, False))
+        weights = stack([plan.inputs.first_weights(job.rng, width) for job in jobs])
+        return run_round(objective, task, Parameters(weights, knobs), rates, "starting", report)
+
+    roomy = width + _EXTRA_DIM * (width < _ROOMY_DIM)
+    points = stack([job.rng.normal(0, 0.1, (items, roomy)).astype(plan.dtype) for job in jobs])
+    task = task._replace(axes=np.ones((len(jobs), roomy), bool))  # type: ignore[arg-type]
+    fitted = run_round(
+        Objective(family), task, Parameters((points, None), knobs), rates, "starting", report
+    )
+    cut = []
+    for job, points in zip(jobs, fitted.placement[0], strict=True):
+        points = with_dim(on_principal_axes(points)[:, : job.dim], width)
+        points /= np.sqrt(np.mean(points**2) * width / job.dim) + np.finfo(plan.dtype).tiny
+        cut.append(points + job.rng.normal(0, _JITTER, points.shape).astype(plan.dtype))
+    return Parameters((stack(cut), None), knobs)
+
+
+def warm_start(plan: Plan, jobs: Sequence[Job], start: Embedding, spreads: bool) -> Parameters:
+    """Take over the points of `start`. A new item begins near the middle, with a wide spread."""
+    scale = plan.prior_std or (
+        start.prior_std if not plan.tunes else float(start.points.std(0).mean()) or 1.0
+    )
+    knobs = np.tile(plan.family.knobs(scale).astype(plan.dtype), (len(jobs), 1))
+    if plan.inputs is not None:
+        return Parameters(stack([start.encoder._arguments()["weights"]] * len(jobs)), knobs)
+
+    def one(job: Job) -> tuple[np.ndarray, np.ndarray | None]:
+        old = locate(job.judgments.ids, start.ids)
+        if (old < 0).all():
+            raise ValueError("the start has none of the items of these judgments")
+        points = (
+            on_principal_axes(start.points) if job.dim < start.points.shape[1] else start.points
+        )
+        known = (old >= 0)[:, None] & (np.arange(job.dim) < points.shape[1])
+        points = with_dim(points, job.dim) / scale
+        mean = np.where(known, points[old], job.rng.normal(points.mean(0), _JITTER, known.shape))
+        if not spreads or start.std is None:
+            return mean.astype(plan.dtype), None
+        log_std = np.log(np.where(known, with_dim(start.std, job.dim)[old] / scale, 1))
+        return mean.astype(plan.dtype), log_std.astype(plan.dtype)
+
+    return Parameters(stack([one(job) for job in jobs]), knobs)
+
+
+def with_first_knobs(plan: Plan, objective: Objective, task: Task, start: Parameters) -> Parameters:
+    """Find the noise's order of magnitude on a grid, so that the model's units do not matter."""
+    family = plan.family
+    grid = np.tile(family.knobs(plan.prior_std or 1.0), (1, 1))
+    if family.free.any():
+        powers = np.linspace(0, 6, 25) if family.scale_free else np.linspace(-30, 30, 121)
+        grid = np.tile(grid, (len(powers), 1))
+        grid[:, int(not family.fits_scale)] = powers * np.log(2)
+    grid = grid.astype(plan.dtype)
+    if len(grid) == 1:
+        return start._replace(knobs=np.tile(grid, (len(start.knobs), 1)))
+    fits = np.asarray(_grid_fits((objective, grid), task._replace(validation=None), start))
+    return start._replace(knobs=grid[np.nan_to_num(fits, nan=-np.inf).argmax(1)])
+
+
+@over_lanes
+def _grid_fits(shared: tuple[Objective, Array], task: Task, start: Parameters) -> Array:
+    (objective, grid), batches = shared, task.training
+    size = min(batches.size, 3 * _GRID_ANSWERS // len(batches.answers.ids))
+    sample = Batches(batches.answers.window(0, size), batches.weights[:size], size, False)
+    points, _ = objective.place(start.placement, task)
+    return jax.lax.map(
+        lambda knobs: objective.doubtful_fit(points, knobs, sample, 0, _GRID_DOUBT), grid
+    )
