@@ -24,6 +24,7 @@ _KNOB_RANGE = np.log([1 / 16, 1024])
 _FEWEST_STEPS, _PASSES = 200, 3
 _MOST_ROUNDS = 12
 _TOLERANCE = 1e-3
+_STRIDE, _MOST_STRIDES = np.log(2), 6
 _CELLS_A_CHUNK = 3 * 10**7
 _ADAM = optax.scale_by_adam(b2=0.99)
 
@@ -35,13 +36,14 @@ class Outcome(NamedTuple):
     converged: np.ndarray
     rate: np.ndarray
     """The rate of the last round that was kept."""
+    loss: np.ndarray
 
 
 class _Schedule(NamedTuple):
     first: Any
     last: Any
     steps: Any
-    tunes: Any
+    free: Any
 
 
 def converge(
@@ -68,7 +70,32 @@ def converge(
         if converged.all():
             break
         rate *= _RATE_DECAY
-    return Outcome(parameters, converged, rates)
+    return Outcome(parameters, converged, rates, best)
+
+
+def search_parameter(objective: Objective, task: Task, outcome: Outcome, report: Report) -> Outcome:
+    """Walk the model's parameter down and up, with a refit at each value, while validation gains.
+
+    Where the scale is a knob as well, right confidence leaves a line of pairs to choose from, and
+    some of them overfit. A long data set does not, and is spared the cost.
+    """
+    if _PASSES * task.training.count > _FEWEST_STEPS:
+        return outcome
+    rates = np.full(len(outcome.loss), FIRST_RATE * _RATE_DECAY)
+    moved = np.zeros(len(rates), bool)
+    for stride in (-_STRIDE, _STRIDE):
+        walking = ~moved
+        for _ in range(_MOST_STRIDES):
+            if not walking.any():
+                break
+            knobs = outcome.parameters.knobs + np.float32([0, stride])
+            trial = outcome.parameters._replace(knobs=knobs)
+            trial = run_round(objective, task, trial, rates, "tuning", report, knobs, (True, False))
+            loss = np.asarray(_judge(objective, task, trial))
+            walking &= loss < outcome.loss - _TOLERANCE / 4
+            moved |= walking
+            outcome = choose(walking, Outcome(trial, outcome.converged, rates, loss), outcome)
+    return outcome
 
 
 def run_round(
@@ -79,6 +106,7 @@ def run_round(
     stage: str,
     report: Report,
     origin: np.ndarray | None = None,
+    turns: tuple[bool, bool] = (True, True),
 ) -> Parameters:
     """One round. The knobs stay within a wide range of `origin`, or without that, stand still."""
     batches = task.training
@@ -87,8 +115,9 @@ def run_round(
     shapes = jax.eval_shape(jax.vmap(_ADAM.init), parameters)
     state = parameters, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
     fixed = (parameters.knobs if origin is None else origin), rates.astype(parameters.knobs.dtype)
+    free = objective.family.free & turns & (origin is not None)
     for first in range(0, steps, chunk):
-        schedule = _Schedule(first, min(first + chunk, steps), steps, origin is not None)
+        schedule = _Schedule(first, min(first + chunk, steps), steps, free)
         state = jax.device_get(_advance((objective, schedule), task, state, *fixed))
         check_finite(state[0])
         report(stage, schedule.last - first)
@@ -108,7 +137,6 @@ def _advance(
     shared: tuple[Objective, _Schedule], task: Task, state: Any, origin: Array, rate: Array
 ) -> Any:
     objective, schedule = shared
-    free = objective.family.free
     pace = 1.0 if objective.encoding is None else objective.encoding.PACE
 
     def step(index: Array, state: Any) -> Any:
@@ -123,7 +151,7 @@ def _advance(
         placement = optax.tree.add_scale(
             parameters.placement, -pace * rate * anneal, direction.placement
         )
-        turn = jnp.where(free & schedule.tunes, _KNOB_RATE * anneal * direction.knobs, 0)
+        turn = jnp.where(schedule.free, _KNOB_RATE * anneal * direction.knobs, 0)
         knobs = jnp.clip(parameters.knobs - turn, *(origin + float(end) for end in _KNOB_RANGE))
         return Parameters(placement, knobs), moments
 

@@ -52,7 +52,7 @@ def embed(
     Args:
         judgments: `Judgments`, or a table of ids with rows of (anchor, near, far).
         dim: 10 by default, or that of `start`. "auto" chooses it from the data.
-        model: by default that of `start`, or else γ-CKL. Your own needs only `log_prob`.
+        model: by default that of `start`, or else t-STE. Your own needs only `log_prob`.
         method: `mle` gives points; `variational` and `posterior` also give their spreads.
         items: how many items there are, with ids from 0, or a list of their ids. By default, those
             of `judgments`, or a row of `features` each.

@@ -9,7 +9,7 @@ import numpy as np
 
 from compsearch_jax.embedding import langevin
 from compsearch_jax.embedding.batches import Batches, make_batches, padded
-from compsearch_jax.embedding.descent import FIRST_RATE, Outcome, converge, run_round
+from compsearch_jax.embedding.descent import FIRST_RATE, Outcome, converge, run_round, search_parameter
 from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.lanes import Report, lane
 from compsearch_jax.embedding.objective import Objective, Parameters, Task
@@ -88,7 +88,10 @@ class Fits:
         if plan.tunes:
             first = with_first_knobs(plan, self._objective, task, first)
         rate = FIRST_RATE if plan.tunes else _WARM_RATE
-        return converge(self._objective, task, first, rate, "fitting", self._report)
+        outcome = converge(self._objective, task, first, rate, "fitting", self._report)
+        if self._held and plan.family.free.all():
+            return search_parameter(self._objective, task, outcome, self._report)
+        return outcome
 
     def embeddings(self, outcome: Outcome, objective: Objective | None = None) -> list[Embedding]:
         """Put each lane's parameters in the model's units."""

@@ -11,13 +11,14 @@ from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.limits import DEFAULT_DIM, METHODS, MOST_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.models.choice import Model, is_built_in
-from compsearch_jax.models.distance import GammaCKL
+from compsearch_jax.models.distance import TSTE
 from compsearch_jax.numerics.checks import check_count, check_items, check_memory, check_number
 
 if TYPE_CHECKING:
     from compsearch_jax.embedding.encoder import Inputs
 
 _SMALLEST_BATCH, _MOST_BATCH = 2**14, 2**26
+_FIRST_ALPHA = 16.0
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 10**6
 
 
@@ -88,7 +89,7 @@ def make_plan(
     earlier = start and (start.mode or start)
     asked_to_fit, inherited = fit_noise, model is None
     if model is None:
-        model = (earlier and earlier.model) or GammaCKL(1.0)
+        model = (earlier and earlier.model) or TSTE(_FIRST_ALPHA)
     if fit_noise is None:
         fit_noise = inherited and is_built_in(model)
     family = Family.of(model, dim or DEFAULT_DIM, fit_noise, prior_std is None)
