@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from compsearch_jax.embedding.result import Embedding
     from compsearch_jax.embedding.scores import Score
     from compsearch_jax.embedding.shape import energy_dim, procrustes
-    from compsearch_jax.files.judgments import read_judgments
+    from compsearch_jax.files.judgments.reader import read_judgments
     from compsearch_jax.files.stored import load
     from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
     from compsearch_jax.models.hyperplane import STE, Logistic, Probit
@@ -30,28 +30,28 @@ if TYPE_CHECKING:
 __all__ = [
     "CKL",
     "STE",
+    "TSTE",
     "AnswerDistribution",
     "Embedding",
-    "Judgments",
-    "Score",
-    "cross_validate",
-    "elbo",
-    "embed",
-    "energy_dim",
-    "procrustes",
-    "read_judgments",
-    "TSTE",
     "GammaCKL",
     "GaussSearch",
     "Gaussian",
+    "Judgments",
     "Logistic",
     "Probit",
     "Query",
     "Result",
+    "Score",
     "Status",
     "Trace",
+    "cross_validate",
+    "elbo",
+    "embed",
+    "energy_dim",
     "ep_update",
     "load",
+    "procrustes",
+    "read_judgments",
     "rollout",
     "simulate",
 ]
@@ -66,7 +66,7 @@ _MODULES = {
     "embedding.result": ("Embedding",),
     "embedding.scores": ("Score",),
     "embedding.shape": ("energy_dim", "procrustes"),
-    "files.judgments": ("read_judgments",),
+    "files.judgments.reader": ("read_judgments",),
     "files.stored": ("load",),
     "models.distance": ("CKL", "TSTE", "GammaCKL"),
     "models.hyperplane": ("STE", "Logistic", "Probit"),

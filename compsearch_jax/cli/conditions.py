@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from compsearch_jax.cli.specs import ModelSpec, describe_model
 from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.models.hyperplane import Probit
+from compsearch_jax.models.spec import ModelSpec, describe_model
 
 _UNIFORM_POINTS, _UNIFORM_COORDINATES = 2**16, 2**23
 

@@ -73,9 +73,9 @@ def print_table(lines: Sequence[dict[str, Any]]) -> None:
 def _row(line: dict[str, Any]) -> dict[str, str]:
     rate = {"searches/s": _cell(round(line["searches_per_s"]))}
     if line["stop"] == "budget":
-        error = _with_error(line["mean_squared_error"], line["stderr_squared_error"])
+        error = with_error(line["mean_squared_error"], line["stderr_squared_error"])
         return {"queries": f"{line['mean_queries']:g}", "mean squared error": error} | rate
-    mean = _with_error(line["mean_queries"], line["stderr_queries"])
+    mean = with_error(line["mean_queries"], line["stderr_queries"])
     row = {"found": _cell(line["found"]), "mean queries": "≥ " * line["mean_is_lower_bound"] + mean}
     for share, queries in line["quantiles"].items():
         row[f"{float(share):.0%}"] = _cell(queries and int(queries))
@@ -100,7 +100,7 @@ def _notes(lines: Sequence[dict[str, Any]]) -> list[str]:
     return notes
 
 
-def _with_error(mean: float | None, error: float | None) -> str:
+def with_error(mean: float | None, error: float | None) -> str:
     """Two digits of the error, and as many decimals of the mean."""
     if mean is None:
         return "–"

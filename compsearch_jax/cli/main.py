@@ -7,10 +7,12 @@ from typing import Annotated
 import typer
 
 import compsearch_jax
+from compsearch_jax.cli.embed import embed
 from compsearch_jax.cli.simulate import simulate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(simulate)
+app.command()(embed)
 
 
 def _print_version(wanted: bool) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from compsearch_jax.cli.common import check_outputs, options_under, progress_bar, save_figure
 from compsearch_jax.simulation.limits import DEFAULT_BUDGET, DEFAULT_SEARCHES, MOST_LANES, STOPS
 
 if TYPE_CHECKING:
@@ -17,23 +18,18 @@ if TYPE_CHECKING:
 _DEFAULT_ITEMS, _DEFAULT_DIM, _DEFAULT_FLIP_RATE = "1000", "5", "0.1"
 
 
-def _options_under(panel: str) -> Any:
-    def option(metavar: str, text: str, *names: str, **settings: Any) -> Any:
-        return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **settings)
-
-    return option
-
-
-_synthetic = _options_under("Synthetic items, uniform in the unit cube")
-_table = _options_under("Reading ITEMS")
-_search = _options_under("The searches")
-_output = _options_under("Output")
+_synthetic = options_under("Synthetic items, uniform in the unit cube")
+_table = options_under("Reading ITEMS")
+_search = options_under("The searches")
+_output = options_under("Output")
 
 
 def simulate(
     path: Annotated[
         Path | None,
-        typer.Argument(metavar="ITEMS", help="Features: .csv, .tsv, .txt, .npy, .npz or .mat."),
+        typer.Argument(
+            metavar="ITEMS", help="Features or an embedding: .csv, .tsv, .txt, .npy, .npz or .mat."
+        ),
     ] = None,
     items: Annotated[
         str | None, _synthetic("N,...", "How many.", show_default=_DEFAULT_ITEMS)
@@ -105,16 +101,19 @@ def simulate(
     from compsearch_jax.cli.sweep import Sweep, check_sizes
     from compsearch_jax.files.features import ReadOptions
     from compsearch_jax.models.hyperplane import Probit
+    from compsearch_jax.models.spec import parse_model
 
     def listed(text: str | None, option: str, parse: Any) -> list[Any]:
         return [None] if text is None else specs.parse_list(text, option, parse)
 
-    _check_outputs(path, out, plot, trace)
+    check_outputs({"the items": path}, out, plot)
+    if trace and (out is None or out.suffix.lower() != ".npz"):
+        raise ValueError("--trace needs --out with a .npz file")
     if stop not in STOPS:
         raise ValueError(f"--stop must be one of {', '.join(STOPS)}; got {stop!r}")
     strategies = listed(strategy, "--strategy", specs.parse_strategy)
-    models = listed(model, "--model", specs.parse_model)
-    oracles = listed(oracle, "--oracle", specs.parse_model)
+    models = listed(model, "--model", parse_model)
+    oracles = listed(oracle, "--oracle", parse_model)
     rates = listed(flip_rate or _DEFAULT_FLIP_RATE, "--flip-rate", specs.parse_rate)
     reading = ReadOptions(
         drop=drop or (),
@@ -170,20 +169,6 @@ def simulate(
     _save(results, out, plot)
 
 
-def _check_outputs(source: Path | None, out: Path | None, plot: Path | None, trace: bool) -> None:
-    from compsearch_jax.files.atomic import check_destination
-    from compsearch_jax.files.results import SUFFIXES
-
-    if out is not None:
-        check_destination(out, SUFFIXES)
-        if source is not None and source.exists() and out.exists() and out.samefile(source):
-            raise ValueError(f"--out {out} would overwrite the items")
-    if plot is not None:
-        check_destination(plot, (".png", ".pdf", ".svg"))
-    if trace and (out is None or out.suffix.lower() != ".npz"):
-        raise ValueError("--trace needs --out with a .npz file")
-
-
 def _read(path: Path, reading: Any, scaled: bool) -> Any:
     from compsearch_jax.files.features import standardize
     from compsearch_jax.files.tables import read_features
@@ -197,16 +182,11 @@ def _read(path: Path, reading: Any, scaled: bool) -> Any:
 
 
 def _run(sweep: "Sweep", as_json: bool) -> list["Result"]:
-    from rich.console import Console
-    from rich.progress import Progress
-
     from compsearch_jax.cli.figures import print_table
 
     results = []
-    console = Console(stderr=True)
-    hidden = as_json or not console.is_terminal
     try:
-        with Progress(console=console, transient=True, disable=hidden) as progress:
+        with progress_bar(hidden=as_json) as progress:
             bar = progress.add_task("Searching", total=sweep.total)
             for result in sweep.run(lambda done: progress.update(bar, completed=done)):
                 results.append(result)
@@ -219,7 +199,6 @@ def _run(sweep: "Sweep", as_json: bool) -> list["Result"]:
 
 
 def _save(results: list["Result"], out: Path | None, plot: Path | None) -> None:
-    from compsearch_jax.files.atomic import replacing
     from compsearch_jax.files.results import save
 
     if out is not None:
@@ -228,6 +207,4 @@ def _save(results: list["Result"], out: Path | None, plot: Path | None) -> None:
     if plot is not None:
         from compsearch_jax.plots.searches import draw
 
-        with replacing(plot) as file:
-            draw(results).savefig(file, format=plot.suffix[1:].lower())
-        typer.echo(f"Saved the figure to {plot}", err=True)
+        save_figure(draw(results), plot)

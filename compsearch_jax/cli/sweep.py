@@ -11,8 +11,9 @@ import numpy as np
 from compsearch_jax import __version__
 from compsearch_jax.cli.conditions import Condition
 from compsearch_jax.cli.figures import measure
-from compsearch_jax.cli.specs import describe_model, describe_strategy
+from compsearch_jax.cli.specs import describe_strategy
 from compsearch_jax.files.features import Features
+from compsearch_jax.models.spec import describe_model
 from compsearch_jax.numerics.checks import check_count, check_memory
 from compsearch_jax.search.catalogue import check_room_for_items
 from compsearch_jax.search.gauss import GaussSearch

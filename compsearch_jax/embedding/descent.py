@@ -18,13 +18,12 @@ from compsearch_jax.embedding.lanes import Report, choose, over_lanes
 from compsearch_jax.embedding.objective import Objective, Parameters, Task
 
 FIRST_RATE = 0.1
-_RATE_DECAY = 0.6
+RATE_DECAY = 0.6
 _KNOB_RATE = 0.03
 _KNOB_RANGE = np.log([1 / 16, 1024])
 _FEWEST_STEPS, _PASSES = 200, 3
 _MOST_ROUNDS = 12
-_TOLERANCE = 1e-3
-_STRIDE, _MOST_STRIDES = np.log(2), 6
+TOLERANCE = 1e-3
 _CELLS_A_CHUNK = 3 * 10**7
 _ADAM = optax.scale_by_adam(b2=0.99)
 
@@ -56,46 +55,21 @@ def converge(
 ) -> Outcome:
     """Run rounds until one gains under a thousandth of a nat an answer, and keep the best."""
     lanes = len(parameters.knobs)
-    origin, best = parameters.knobs, np.asarray(_judge(objective, task, parameters))
+    origin, best = parameters.knobs, np.asarray(judge(objective, task, parameters))
     rates, converged = np.full(lanes, rate), np.zeros(lanes, bool)
     for number in range(_MOST_ROUNDS):
         trial = run_round(objective, task, parameters, np.full(lanes, rate), stage, report, origin)
-        loss = np.asarray(_judge(objective, task, trial))
+        loss = np.asarray(judge(objective, task, trial))
         # A first round may lose to its start for being too hot, so it decides nothing.
         better = ~converged & ((loss < best) | (number == 0))
-        converged |= (loss > best - _TOLERANCE) & (number > 0)
+        converged |= (loss > best - TOLERANCE) & (number > 0)
         parameters, best, rates = choose(
             better, (trial, loss, np.full(lanes, rate)), (parameters, best, rates)
         )
         if converged.all():
             break
-        rate *= _RATE_DECAY
+        rate *= RATE_DECAY
     return Outcome(parameters, converged, rates, best)
-
-
-def search_parameter(objective: Objective, task: Task, outcome: Outcome, report: Report) -> Outcome:
-    """Walk the model's parameter down and up, with a refit at each value, while validation gains.
-
-    Where the scale is a knob as well, right confidence leaves a line of pairs to choose from, and
-    some of them overfit. A long data set does not, and is spared the cost.
-    """
-    if _PASSES * task.training.count > _FEWEST_STEPS:
-        return outcome
-    rates = np.full(len(outcome.loss), FIRST_RATE * _RATE_DECAY)
-    moved = np.zeros(len(rates), bool)
-    for stride in (-_STRIDE, _STRIDE):
-        walking = ~moved
-        for _ in range(_MOST_STRIDES):
-            if not walking.any():
-                break
-            knobs = outcome.parameters.knobs + np.float32([0, stride])
-            trial = outcome.parameters._replace(knobs=knobs)
-            trial = run_round(objective, task, trial, rates, "tuning", report, knobs, (True, False))
-            loss = np.asarray(_judge(objective, task, trial))
-            walking &= loss < outcome.loss - _TOLERANCE / 4
-            moved |= walking
-            outcome = choose(walking, Outcome(trial, outcome.converged, rates, loss), outcome)
-    return outcome
 
 
 def run_round(
@@ -124,6 +98,11 @@ def run_round(
     return state[0]
 
 
+def is_long(task: Task) -> bool:
+    """Whether the data's size sets the length of a round."""
+    return _PASSES * task.training.count > _FEWEST_STEPS
+
+
 def check_finite(values: Any) -> None:
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(values)):
         raise ValueError(
@@ -143,8 +122,7 @@ def _advance(
         parameters, moments = state
         key = jax.random.fold_in(jax.random.key(task.seed), index)
         slope = jax.grad(objective.loss)(parameters, task, index, key)
-        if not objective.variational:
-            slope = slope._replace(knobs=_held_out_slope(objective, task, parameters, index))
+        slope = slope._replace(knobs=_held_out_slope(objective, task, parameters, index))
         direction, moments = _ADAM.update(slope, moments)
         done = (index / schedule.steps).astype(rate.dtype)
         anneal = jnp.minimum(20 * done + 0.1, 1) * (1 + jnp.cos(jnp.pi * done)) / 2
@@ -160,7 +138,7 @@ def _advance(
 
 def _held_out_slope(objective: Objective, task: Task, parameters: Parameters, step: Array) -> Array:
     batches = task.validation
-    if batches is None or not objective.family.free.any():
+    if batches is None or objective.variational or not objective.family.free.any():
         return jnp.zeros_like(parameters.knobs)
     points, _ = objective.place(parameters.placement, task)
     doubt = 2 / (batches.weights.shape[0] + 2)
@@ -168,12 +146,10 @@ def _held_out_slope(objective: Objective, task: Task, parameters: Parameters, st
 
 
 @over_lanes
-def _judge(objective: Objective, task: Task, parameters: Parameters) -> Array:
+def judge(objective: Objective, task: Task, parameters: Parameters) -> Array:
     """The loss for each unit of weight: of the validation rows, or else the objective itself."""
     if task.validation is not None:
-        points, _ = objective.place(parameters.placement, task)
-        fit = objective.total_fit(points, parameters.knobs, task.validation)
-        return -fit / task.validation.weights.sum()
+        return -objective.held_out_fit(parameters, task) / task.validation.weights.sum()
     count = task.training.count
     passes = -(-32 // count) if objective.variational else 1
 

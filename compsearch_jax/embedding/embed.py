@@ -1,7 +1,6 @@
 """`embed` and `cross_validate`."""
 
 import dataclasses
-import functools
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -60,7 +59,7 @@ def embed(
             `model` is given.
         prior_std: fixes the prior at N(0, prior_std² I). By default it comes from the data.
         features: (items, features). The points are then a learnt function of these.
-        start: an earlier embedding to go on from. Items are matched by id, and may be new. The mode
+        start: an earlier embedding to go on from. Items are matched by id, and may be new. The fit
             keeps its noise and prior, unless the model changes or `fit_noise` is true.
         draws: how many the posterior keeps.
         batch: about how many answers a step uses. The default grows with the number of items.

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from compsearch_jax.models.choice import Model, any_log_prob, is_built_in
 from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
+from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.numerics.pytree import Pytree, static
 
@@ -52,6 +53,15 @@ class Family(Pytree):
     @property
     def free(self) -> np.ndarray:
         return np.array([self.fits_scale, self.fits_parameter])
+
+    @property
+    def sharper(self) -> np.ndarray:
+        """The change in the knobs that makes answers e times as sure, more or less."""
+        if self.fits_scale and self.fits_parameter:
+            return np.array([0.5, 1] if isinstance(self.model.join(), TSTE) else [0, 1])
+        if self.fits_parameter:
+            return np.array([0, -1 if isinstance(self.model.join(), Probit) else 1])
+        return np.array([0.7, 0])
 
     def knobs(self, scale: float) -> np.ndarray:
         """The knobs at `scale` and the model's own parameter."""

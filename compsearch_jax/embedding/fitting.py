@@ -8,12 +8,13 @@ import jax
 import numpy as np
 
 from compsearch_jax.embedding import langevin
-from compsearch_jax.embedding.batches import Batches, make_batches, padded
-from compsearch_jax.embedding.descent import FIRST_RATE, Outcome, converge, run_round, search_parameter
+from compsearch_jax.embedding.batches import Batches, make_batches
+from compsearch_jax.embedding.descent import FIRST_RATE, Outcome, converge, run_round
 from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.lanes import Report, lane
 from compsearch_jax.embedding.objective import Objective, Parameters, Task
 from compsearch_jax.embedding.plan import Job, Plan
+from compsearch_jax.embedding.refits import search_parameter, search_sharpness
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.shape import on_principal_axes, procrustes
 from compsearch_jax.embedding.splits import validation_rows
@@ -142,11 +143,13 @@ class Fits:
         ]
 
     def variational(self, first: Parameters, rate: float) -> list[Embedding]:
-        """Maximise the ELBO of all rows, over the knobs too."""
+        """Maximise the ELBO of all rows, at the noise that the held rows choose."""
         if self._plan.inputs is None and first.placement[1] is None:
             mean = first.placement[0]
             first = first._replace(placement=(mean, np.full_like(mean, _FIRST_LOG_STD)))
         objective, task = self._objective_for(True), self._whole._replace(validation=None)
+        if self._held and self._plan.family.free.any():
+            first = search_sharpness(objective, self._tuning, first, self._report)
         outcome = converge(objective, task, first, rate, "fitting spreads", self._report)
         return self.embeddings(outcome, objective)
 

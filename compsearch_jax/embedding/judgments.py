@@ -8,10 +8,9 @@ import numpy as np
 import scipy.sparse
 
 from compsearch_jax.embedding import screening
-from compsearch_jax.embedding.labels import as_ids, as_labels, is_blank, locate
-from compsearch_jax.embedding.limits import KINDS, MOST_OPTIONS, MOST_ROWS
+from compsearch_jax.embedding.labels import as_ids, as_labels, ids_in_use, is_blank, locate
+from compsearch_jax.embedding.limits import KINDS, MOST_OPTIONS, MOST_ROWS, WIDTHS
 
-_WIDTHS = {"triplet": 3, "answer": 4, "odd-one-out": 3, "most-central": 3}
 _ROWS_A_BLOCK = 1_000_000
 _LARGEST_WEIGHT = 1e12
 
@@ -64,16 +63,15 @@ class Judgments:
     ) -> None:
         labels = as_labels(rows, "judgments")
         check_shape(labels.shape, kind)
-        blank = is_blank(labels)
-        ids = np.unique(labels[~blank]) if items is None else as_ids(items)
+        ids = ids_in_use(labels) if items is None else as_ids(items)
         positions = locate(labels, ids)
-        may_pad = kind not in _WIDTHS or items is None
-        for row, column in np.argwhere((positions < 0) & ~(blank & may_pad))[:1]:
+        may_pad = kind not in WIDTHS or items is None
+        for row, column in np.argwhere((positions < 0) & ~(is_blank(labels) & may_pad))[:1]:
             raise ValueError(
                 f"judgments[{row}, {column}] is {labels[row, column]}, "
                 f"which is not among the {len(ids):,} items"
             )
-        self._build(positions, ids, kind, ranked, weights, groups, [], ("row", np.asarray), strict)
+        self._build(positions, ids, kind, ranked, weights, groups, ("row", np.asarray), strict)
         if items is None:
             self._drop_unused_ids()
         for phrase in screening.describe(self.left_out, "row"):
@@ -87,7 +85,6 @@ class Judgments:
         ranked: Any,
         weights: Any,
         groups: Any,
-        faults: list[screening.Faults],
         numbering: screening.Numbering,
         strict: bool,
     ) -> None:
@@ -105,7 +102,7 @@ class Judgments:
                 ranked = np.minimum(ranked, options - 1)  # The last place is no decision.
             found["all options or none are chosen"] = (ranked < 1) | (ranked >= options)
         self.ids, self.kind, self._positions, self._ranked = ids, kind, positions, ranked
-        faults = [*faults, found, screening.find_repeats(positions, self._form == "pick")]
+        faults = [found, screening.find_repeats(positions, self._form == "pick")]
         self.weights = None if weights is None else _check_weights(weights, count, numbering)
         self.groups = None if groups is None else _for_each_row(groups, "groups", count)
         keep, self.left_out = screening.sift(faults, count, numbering, strict)
@@ -210,8 +207,8 @@ def check_shape(shape: tuple[int, ...], kind: str) -> None:
     check_kind(kind)
     if shape[:1] == (0,):
         raise ValueError("there are no judgments")
-    if len(shape) != 2 or shape[1] != _WIDTHS.get(kind, max(shape[1], 3)):
-        wanted = _WIDTHS.get(kind, "3 or more")
+    if len(shape) != 2 or shape[1] != WIDTHS.get(kind, max(shape[1], 3)):
+        wanted = WIDTHS.get(kind, "3 or more")
         raise ValueError(f"judgments of kind {kind} have the shape (rows, {wanted}), got {shape}")
     if shape[1] > MOST_OPTIONS + 1:
         raise ValueError(f"a row has at most {MOST_OPTIONS} options, got {shape[1] - 1:,}")
@@ -220,7 +217,7 @@ def check_shape(shape: tuple[int, ...], kind: str) -> None:
 
 
 def _check_ranked(ranked: Any, kind: str, shape: tuple[int, ...]) -> np.ndarray | None:
-    if kind in _WIDTHS:
+    if kind in WIDTHS:
         if ranked is not None:
             raise ValueError(f"ranked applies to the kinds ranking and choice, not to {kind}")
         return None

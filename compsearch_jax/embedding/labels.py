@@ -45,6 +45,16 @@ def is_blank(labels: np.ndarray) -> np.ndarray:
     return labels == -1 if labels.dtype.kind in "iu" else (labels == "") | (labels == "-1")
 
 
+def ids_in_use(labels: np.ndarray) -> np.ndarray:
+    """The distinct `labels` that are not blank, sorted."""
+    if _are_compact(labels):
+        used = np.zeros(int(labels.max()) + 2, bool)
+        used[labels] = True
+        return np.flatnonzero(used[:-1])
+    distinct = np.unique(labels)
+    return distinct[~is_blank(distinct)]
+
+
 def locate(labels: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """The position of each of `labels` among `ids`, or −1. The number 7 matches the text 7."""
     if "T" in (labels.dtype.kind, ids.dtype.kind):
@@ -53,8 +63,20 @@ def locate(labels: np.ndarray, ids: np.ndarray) -> np.ndarray:
         return np.array(found, np.int32).reshape(labels.shape)
     if not len(ids):
         return np.full(labels.shape, -1, np.int32)
-    if np.array_equal(ids, np.arange(len(ids))):
-        return np.where((labels >= 0) & (labels < len(ids)), labels.astype(np.int32), -1)
+    if _are_compact(labels):
+        lookup = np.full(int(labels.max()) + 2, -1, np.int32)
+        in_range = (ids >= 0) & (ids <= labels.max())
+        lookup[ids[in_range]] = np.flatnonzero(in_range)
+        return lookup[labels]
     order = np.argsort(ids).astype(np.int32)
     positions = order[np.minimum(np.searchsorted(ids[order], labels), len(ids) - 1)]
     return np.where(ids[positions] == labels, positions, -1)
+
+
+def _are_compact(labels: np.ndarray) -> bool:
+    """Whether a table with an entry for each number, and a last one for −1, is the smaller."""
+    return (
+        labels.dtype.kind in "iu"
+        and labels.size > 0
+        and -1 <= labels.min() <= labels.max() < labels.size
+    )

@@ -90,9 +90,16 @@ class _Terms:
             return self.model._log_link(self.score(anchor, near, far))
         return any_log_prob(self.model, self.placed[anchor], self.placed[near], self.placed[far])
 
-    def both_ways(self, anchor: Any, first: Any, second: Any) -> tuple[Array, Array]:
-        if not self.built_in:
-            return self.triplet(anchor, first, second), self.triplet(anchor, second, first)
+    def both_ways(
+        self, anchor: Any, first: Any, second: Any, met: Any = True
+    ) -> tuple[Array, Array]:
+        if not self.built_in:  # Padding coincides, where a user's model may have a NaN gradient.
+            points = (self.placed[rows] for rows in (anchor, first, second))
+            keep = jnp.expand_dims(met, -1)
+            top, one, other = (jnp.where(keep, x, jax.lax.stop_gradient(x)) for x in points)
+            return any_log_prob(self.model, top, one, other), any_log_prob(
+                self.model, top, other, one
+            )
         score = self.score(anchor, first, second)
         return self.model._log_link(score), self.model._log_link(-score)
 
@@ -100,8 +107,9 @@ class _Terms:
         if self.has_kernel:
             return self.model._log_kernel(self.squares(slice(0, 1), slice(1, None)))
         first, second = np.triu_indices(len(offered), 1)
-        wins, losses = self.both_ways(slice(0, 1), first + 1, second + 1)
-        wins, losses = (jnp.where(offered[second], terms, 0) for terms in (wins, losses))
+        met = offered[first] & offered[second]
+        wins, losses = self.both_ways(slice(0, 1), first + 1, second + 1, met)
+        wins, losses = (jnp.where(met, terms, 0) for terms in (wins, losses))
         return jnp.zeros(offered.shape, wins.dtype).at[first].add(wins).at[second].add(losses)
 
     def threes(self, form: str) -> Array:

@@ -13,6 +13,8 @@ from compsearch_jax.embedding.family import Family, Knobs
 from compsearch_jax.embedding.likelihood import FITTING_BLUR, log_likelihood, outcome_log_probs
 from compsearch_jax.numerics.pytree import Pytree, static
 
+_HELD_OUT_DRAWS = 64
+
 
 class Parameters(NamedTuple):
     placement: Any
@@ -73,6 +75,21 @@ class Objective(Pytree):
             return self.fit(points, knobs, batches, 0)
         one = jax.checkpoint(lambda step: self.fit(points, knobs, batches, step))
         return lax.map(one, jnp.arange(batches.count)).sum()
+
+    def held_out_fit(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
+        """The log-likelihood of the validation rows, with each probability averaged over q."""
+        (mean, log_std), batches = self.place(parameters.placement, task), task.validation
+        assert batches is not None
+        if log_std is None:
+            return self.total_fit(mean, parameters.knobs, batches)
+        model, scale = self.family.at(parameters.knobs)
+
+        def one(key: PRNGKeyArray) -> Array:
+            points = mean + jnp.exp(log_std) * jax.random.normal(key, mean.shape, mean.dtype)
+            return log_likelihood(model, scale * points, batches.answers, table=batches.table)
+
+        terms = lax.map(one, jax.random.split(jax.random.key(0), _HELD_OUT_DRAWS))
+        return (batches.weights * jax.nn.logmeanexp(terms, 0)).sum()
 
     def doubtful_fit(
         self, points: Array, knobs: Knobs, batches: Batches, step: Any, doubt: Any

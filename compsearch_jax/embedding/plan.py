@@ -92,6 +92,8 @@ def make_plan(
         model = (earlier and earlier.model) or TSTE(_FIRST_ALPHA)
     if fit_noise is None:
         fit_noise = inherited and is_built_in(model)
+    if fit_noise and isinstance(model, TSTE):  # The search for α is local.
+        model = model.replace(alpha=getattr(earlier and earlier.model, "alpha", _FIRST_ALPHA))
     family = Family.of(model, dim or DEFAULT_DIM, fit_noise, prior_std is None)
     keeps = (
         earlier is not None

@@ -36,12 +36,19 @@ def units(judgments: Judgments, by_group: bool = True) -> tuple[np.ndarray | Non
     return unit, len(distinct)
 
 
+def unit_name(judgments: Judgments) -> str:
+    if judgments.groups is not None:
+        return "group"
+    return "row" if judgments.weights is None else "question"
+
+
 def assign_folds(rng: np.random.Generator, judgments: Judgments, folds: int) -> np.ndarray:
     """The fold of each row."""
     unit, count = units(judgments)
     if count < folds:
-        what = "rows" if unit is None else "questions" if judgments.groups is None else "groups"
-        raise ValueError(f"{folds:,} folds need as many {what}, and there are {count:,}")
+        raise ValueError(
+            f"{folds:,} folds need as many {unit_name(judgments)}s, and there are {count:,}"
+        )
     fold = np.resize(np.arange(folds, dtype=np.int16), count)
     rng.shuffle(fold)
     return fold if unit is None else fold[unit]

@@ -1,10 +1,8 @@
 """Where a fit starts: from a quick fit under STE, or from an earlier embedding."""
 
-import functools
 from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
@@ -12,7 +10,7 @@ from compsearch_jax.embedding.batches import Batches
 from compsearch_jax.embedding.descent import FIRST_RATE, run_round
 from compsearch_jax.embedding.family import Family
 from compsearch_jax.embedding.labels import locate
-from compsearch_jax.embedding.lanes import Report, lane, over_lanes, stack
+from compsearch_jax.embedding.lanes import Report, over_lanes, stack
 from compsearch_jax.embedding.objective import Objective, Parameters, Task
 from compsearch_jax.embedding.plan import Job, Plan
 from compsearch_jax.embedding.result import Embedding

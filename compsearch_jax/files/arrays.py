@@ -1,10 +1,12 @@
-"""Features from a .npy, .npz or .mat file. Nothing is ever unpickled."""
+"""A table from a .npy, .npz or .mat file. Nothing is ever unpickled."""
 
 import contextlib
+import json
 import math
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import scipy.io
@@ -18,40 +20,50 @@ from compsearch_jax.numerics.checks import check_memory
 _MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
 
 
-def read_npy(path: Path, options: ReadOptions) -> Features:
-    """Read one array."""
+ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
+
+
+def read_array(path: Path, variable: str | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """Read the one table in a file, or the one called `variable`, and any ids beside it."""
+    if path.suffix.lower() == ".npz":
+        return _read_npz(path, variable)
+    return _read_npy(path) if path.suffix.lower() == ".npy" else _read_mat(path, variable), None
+
+
+def read_array_features(path: Path, options: ReadOptions) -> Features:
+    return _as_features(*read_array(path, options.variable), options)
+
+
+def _read_npy(path: Path) -> np.ndarray:
     with decoding(".npy"):
         array = np.lib.format.open_memmap(path, "r")
     _check_size(array.shape)
-    return _as_features(np.array(array), None, options)
+    return np.array(array)
 
 
-def read_npz(path: Path, options: ReadOptions) -> Features:
-    """Read the one table in an archive, and the array `ids` if it has that."""
+def _read_npz(path: Path, variable: str | None) -> tuple[np.ndarray, np.ndarray | None]:
     with decoding(".npz"):
         headers = read_headers(path)
     numeric = {name: shape for name, (shape, dtype) in headers.items() if dtype.kind in "biuf"}
     numeric.pop("ids", None)
-    name = _choose(numeric, list(headers), options.variable)
+    name = _choose(numeric, list(headers), variable)
     _check_size(headers[name][0])
     with decoding(".npz"), np.load(path, allow_pickle=False) as archive:
-        array, ids = archive[name], archive.get("ids")
-    return _as_features(array, ids, options)
+        return archive[name], archive.get("ids")
 
 
-def read_mat(path: Path, options: ReadOptions) -> Features:
-    """Read the one matrix in a MATLAB file."""
+def _read_mat(path: Path, variable: str | None) -> np.ndarray:
     with decoding(".mat"):
         hdf5 = scipy.io.matlab.matfile_version(path)[0] == 2
         listed = [] if hdf5 else scipy.io.whosmat(path)
     if hdf5:
         raise ValueError("MATLAB's format 7.3 is not read; save the matrix with -v7")
     numeric = {name: shape for name, shape, kind in listed if kind.startswith(_MATLAB_NUMBERS)}
-    name = _choose(numeric, [name for name, _, _ in listed], options.variable)
+    name = _choose(numeric, [name for name, _, _ in listed], variable)
     _check_size(numeric[name])
     with decoding(".mat"):
         array = scipy.io.loadmat(path, variable_names=[name], spmatrix=False)[name]
-    return _as_features(array.toarray() if scipy.sparse.issparse(array) else array, None, options)
+    return array.toarray() if scipy.sparse.issparse(array) else array
 
 
 def read_headers(path: Path) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
@@ -67,6 +79,26 @@ def read_headers(path: Path) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
     size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in headers.values())
     check_memory(size, "its arrays", "save a smaller file")
     return headers
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    """The JSON that describes an archive of ours. Any other archive gives an empty one."""
+    if "header" not in (headers := read_headers(path)) or headers["header"][1] != np.uint8:
+        return {}
+    with np.load(path, allow_pickle=False) as archive:
+        text = archive["header"].tobytes()
+    return json.loads(text) if text.startswith(b'{"format": "compsearch-') else {}
+
+
+def write_archive(file: BinaryIO, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Write `header`, which starts with its `format`, and those `arrays` that are not None."""
+    arrays = arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
+
+
+def check_version(version: Any, newest: int) -> None:
+    if version != newest:
+        raise ValueError(f"its format version is {version}, not {newest}; upgrade compsearch-jax")
 
 
 @contextlib.contextmanager
@@ -85,7 +117,7 @@ def _choose(numeric: dict[str, tuple[int, ...]], names: list[str], variable: str
         return variable or tables[0]
     listing = ", ".join(map(quoted, names)) or "nothing"
     if variable is None and tables:
-        raise ValueError(f"holds {listing}; name the features with --variable")
+        raise ValueError(f"holds {listing}; name the table with --variable")
     called = "" if variable is None else f" called {quoted(variable)}"
     raise ValueError(f"holds no table of numbers{called}; it has {listing}")
 

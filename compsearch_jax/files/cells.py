@@ -1,11 +1,13 @@
-"""Read one cell of a text table."""
+"""Read or write one cell of a text table."""
 
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
+PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 _SPELLING = str.maketrans("−dD\u00a0\u202f\u2009’", "-ee   '")
 
 
@@ -52,6 +54,16 @@ def is_text(cell: str) -> bool:
     """Whether `cell` is a word, and no attempt at a number."""
     infinite = cell.strip().lower().lstrip("+-") in ("inf", "infinity")
     return not (infinite or is_missing(cell) or is_number(cell))
+
+
+def as_text(label: str) -> str:
+    """Keep a spreadsheet from running `label` as a formula."""
+    return f"'{label}" if label.startswith(_FORMULA_STARTS) else label
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
 def quoted(cell: str) -> str:

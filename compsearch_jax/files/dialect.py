@@ -9,11 +9,17 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ftfy
 
 from compsearch_jax.files.cells import is_number, number, quoted
+from compsearch_jax.numerics.checks import check_memory
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 1000, 200_000
+# Whole lines, a megabyte at a time, since `StringIO` takes four bytes a character.
+_PIECE = re.compile(r"(?s:.{1,1000000})[^\n]*\n?")
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -22,13 +28,27 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def split_rows(text: str, separator: str) -> Iterator[Row]:
-    """Yield the rows that are not empty. A space as `separator` stands for any run of blanks."""
-    lines: Iterable[str] = io.StringIO(text, newline=None)
+def decode(path: Path, memory_a_byte: int) -> str:
+    """The text of a file, if there is the memory to work on it."""
+    check_memory(memory_a_byte * path.stat().st_size, "reading it", "save the table as .npy")
+    text = ftfy.guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
+    if "\0" in text:
+        raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV")
+    return text
+
+
+def read_rows(text: str, separator: str) -> Any:
+    """A `csv` reader of `text`. A space as `separator` stands for any run of blanks."""
+    pieces = (io.StringIO(piece[0], newline=None) for piece in _PIECE.finditer(text))
+    lines: Iterable[str] = itertools.chain.from_iterable(pieces)
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = 1
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def split_rows(text: str, separator: str) -> Iterator[Row]:
+    """Yield the rows that are not empty."""
+    reader, line = read_rows(text, separator), 1
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
@@ -49,13 +69,24 @@ def sample_rows(text: str, separator: str) -> list[Row]:
     return rows
 
 
+def check_separator(given: str) -> str:
+    """The character that the user means by `given`."""
+    given = _NAMED.get(given.lower(), given)
+    if len(given) != 1 or given in '"\r\n':
+        raise ValueError(f"--separator must be one character, tab or space; got {given!r}")
+    return given
+
+
+def check_decimal(given: str | None) -> str | None:
+    if given and given not in (".", ","):
+        raise ValueError(f"--decimal must be . or , but got {given!r}")
+    return given
+
+
 def find_separator(text: str, given: str | None, decimal: str | None) -> str:
     """Return the separator: `given`, or else the one that fits `text`."""
     if given is not None:
-        given = _NAMED.get(given.lower(), given)
-        if len(given) != 1 or given in '"\r\n':
-            raise ValueError(f"--separator must be one character, tab or space; got {given!r}")
-        return given
+        return check_separator(given)
 
     head = text[: 8 * _SAMPLE_CHARACTERS]
     best = max("\t;|,", key=lambda separator: _digits_in_numbers(head, separator))
@@ -64,7 +95,7 @@ def find_separator(text: str, given: str | None, decimal: str | None) -> str:
     if best != ",":
         return best
     # The commas may be decimal marks, in columns split by spaces or in a single column.
-    spaced = [row.cells for row in _try_sample(head, " ") if any(map(is_number, row.cells))]
+    spaced = [row.cells for row in try_sample(head, " ") if any(map(is_number, row.cells))]
     with_commas = [cell for cells in spaced for cell in cells if "," in cell]
     if not with_commas or any(number(cell, ",") is None for cell in with_commas):
         return ","
@@ -94,7 +125,8 @@ def find_decimal(rows: list[Row]) -> str:
     return max(votes, key=votes.__getitem__)
 
 
-def _try_sample(text: str, separator: str) -> list[Row]:
+def try_sample(text: str, separator: str) -> list[Row]:
+    """`sample_rows` under a separator that may be wrong."""
     try:
         return sample_rows(text, separator)
     except ValueError:  # Under a wrong separator, a whole line can be too long for one cell.
@@ -102,7 +134,7 @@ def _try_sample(text: str, separator: str) -> list[Row]:
 
 
 def _digits_in_numbers(text: str, separator: str) -> int:
-    rows = _try_sample(text, separator)
+    rows = try_sample(text, separator)
     rows = [row for row in rows if len(row.cells) > 1 and not row.cells[0].startswith("#")] or rows
     cells = (cell for row in rows if len(row.cells) > 1 for cell in row.cells)
     return sum(sum(map(str.isdigit, cell)) for cell in cells if is_number(cell))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from compsearch_jax.files.cells import quoted
+from compsearch_jax.files.cells import PLAIN_INTEGER, quoted
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,6 +28,8 @@ class Features:
     labels: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     """What the user should know of how the file was read."""
+    names: list[str] | None = None
+    """Of the columns of `values`, if the file has a header."""
 
 
 MOST_LABEL_LENGTH = 1000
@@ -46,6 +48,11 @@ def check_labels(labels: Sequence[str], place: Callable[[int], str], advice: str
                 f"{place(row)}: {quoted(label)} repeats {place(first[label])}; {advice}"
             )
     return np.array(labels, np.dtypes.StringDType())
+
+
+def numbers_if_all(labels: np.ndarray) -> np.ndarray:
+    """Return `labels` as whole numbers, if all of them would be written back the same."""
+    return labels.astype(np.int64) if all(map(PLAIN_INTEGER.fullmatch, labels)) else labels
 
 
 def standardize(values: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ def find_layout(rows: list[Row], header: bool | None) -> Layout:
         line, cells = rows[complete - 1]
         padded = Row(line, ["", *cells])  # R writes no cell over its row names.
         if len(padded.cells) == width and _as_names(padded, numeric):
-            if header or not numeric[0] or _counts_up(columns[0]):
+            if header or not numeric[0] or counts_up(columns[0]):
                 rows[complete - 1], named = padded, [complete - 1]
             elif width > 2 and all(map(str.isdecimal, columns[0])):
                 raise ValueError(
@@ -125,14 +125,14 @@ def _is_odd_header(rows: list[Row], numeric: list[bool]) -> bool:
             return False
         return all(float(low) < float(high) for low, high in itertools.pairwise(values))
 
-    if cells[0].lower() in ID_NAMES or (not cells[0] and len(cells) > 1 and _counts_up(cells[1:])):
+    if cells[0].lower() in ID_NAMES or (not cells[0] and len(cells) > 1 and counts_up(cells[1:])):
         return True
     words = [cell for cell, wanted in zip(cells, numeric, strict=False) if wanted and is_text(cell)]
     fractions = any(mark in cell for row in rows[1:] for cell in row.cells for mark in ".,")
     alone_rises = rises(rows[0]) and not any(map(rises, rows[1:]))
     if words:
         cause = f"has both numbers and the text {quoted(words[0])}"
-    elif len(cells) > 1 and cells[0] == "0" and _counts_up(cells) and fractions:
+    elif len(cells) > 1 and cells[0] == "0" and counts_up(cells) and fractions:
         cause = "counts from 0, as the column names that pandas writes do"
     elif alone_rises and len(rows) > 5 and (fractions or sum(numeric) > 3):
         cause = "alone holds rising whole numbers, as names such as years do"
@@ -141,5 +141,5 @@ def _is_odd_header(rows: list[Row], numeric: list[bool]) -> bool:
     raise ValueError(f"line {rows[0].line}: the first row {cause}; pass --header or --no-header")
 
 
-def _counts_up(cells: Sequence[str]) -> bool:
+def counts_up(cells: Sequence[str]) -> bool:
     return list(cells) in [[str(i + start) for i in range(len(cells))] for start in (0, 1)]

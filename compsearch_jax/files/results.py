@@ -3,21 +3,19 @@
 import csv
 import io
 import itertools
-import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from compsearch_jax.files.arrays import decoding, read_headers
+from compsearch_jax.files.arrays import check_version, read_header, write_archive
 from compsearch_jax.files.atomic import replacing
+from compsearch_jax.files.cells import as_text
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.single import STEP_FIELDS, Trace
 
-SUFFIXES = (".npz", ".csv")
 _KIND, _VERSION = "compsearch-results", 1
 _ARRAYS = ("queries", "status", "targets", "squared_error", "item_set")
 _SCALARS = ("stop", "budget", "compile_s", "searches_per_s")
@@ -35,18 +33,8 @@ class Runs(tuple[Result, ...]):
         return getattr(self[0], name)
 
 
-def load(path: str | os.PathLike[str]) -> Runs:
-    """Read what `compsearch simulate --out` wrote: a tuple with a `Result` for each run.
-
-    If there is one run, the tuple also has that result's attributes.
-    """
-    path = Path(path)
-    path.stat()  # A missing file raises FileNotFoundError, as it does anywhere else.
-    try:
-        with decoding("results"):
-            return Runs(_load_csv(path) if path.suffix.lower() == ".csv" else _load_npz(path))
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+def load(path: Path) -> Runs:
+    return Runs(_load_csv(path) if path.suffix.lower() == ".csv" else _load_npz(path))
 
 
 def save(path: Path, results: Sequence[Result]) -> None:
@@ -58,8 +46,7 @@ def save(path: Path, results: Sequence[Result]) -> None:
 def _check_format(kind: Any, version: Any) -> None:
     if kind != _KIND:
         raise ValueError("compsearch did not write it")
-    if version != _VERSION:
-        raise ValueError(f"its format version is {version}, not {_VERSION}; upgrade compsearch-jax")
+    check_version(version, _VERSION)
 
 
 def _save_npz(file: BinaryIO, results: Sequence[Result]) -> None:
@@ -72,15 +59,13 @@ def _save_npz(file: BinaryIO, results: Sequence[Result]) -> None:
         arrays |= {f"{run}/{name}": getattr(result.traces, name, None) for name in STEP_FIELDS}
     labels = None if results[0].labels is None else results[0].labels.tolist()
     header = {"format": _KIND, "version": _VERSION, "runs": runs, "labels": labels}
-    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
+    write_archive(file, header, arrays)
 
 
 def _load_npz(path: Path) -> list[Result]:
-    has_header = "header" in read_headers(path)
+    header = read_header(path)
+    _check_format(header.get("format"), header.get("version"))
     with np.load(path, allow_pickle=False) as archive:
-        header = json.loads(archive["header"].tobytes()) if has_header else {}
-        _check_format(header.get("format"), header.get("version"))
         labels = header["labels"] and np.array(header["labels"], np.dtypes.StringDType())
         results = []
         for run, fields in enumerate(header["runs"]):
@@ -104,7 +89,7 @@ def _save_csv(file: BinaryIO, results: Sequence[Result]) -> None:
         columns: list[Any] = [
             result.item_set,
             result.targets,
-            None if labels is None else (_as_text(labels[target]) for target in result.targets),
+            None if labels is None else (as_text(labels[target]) for target in result.targets),
             result.queries,
             map(statuses.__getitem__, result.status),
             result.squared_error,
@@ -112,11 +97,6 @@ def _save_csv(file: BinaryIO, results: Sequence[Result]) -> None:
         filled = (itertools.repeat("") if column is None else column for column in columns)
         writer.writerows([*settings, *search] for search in zip(*filled, strict=False))
     text.detach()
-
-
-def _as_text(label: str) -> str:
-    """Keep a spreadsheet from running `label` as a formula."""
-    return f"'{label}" if label.startswith(("=", "+", "-", "@", "\t", "\r", "'")) else label
 
 
 def _load_csv(path: Path) -> list[Result]:

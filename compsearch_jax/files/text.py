@@ -4,15 +4,21 @@ import itertools
 import re
 from pathlib import Path
 
-import ftfy
 import numpy as np
 
 from compsearch_jax.files.cells import is_missing, is_text, numbers, quoted
 from compsearch_jax.files.columns import Columns
-from compsearch_jax.files.dialect import Row, find_decimal, find_separator, sample_rows, split_rows
+from compsearch_jax.files.dialect import (
+    Row,
+    check_decimal,
+    decode,
+    find_decimal,
+    find_separator,
+    sample_rows,
+    split_rows,
+)
 from compsearch_jax.files.features import Features, ReadOptions, check_labels
 from compsearch_jax.files.layout import ID_NAMES, Layout, find_layout
-from compsearch_jax.numerics.checks import check_memory
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 _CELLS_A_BLOCK = 100_000
@@ -21,10 +27,7 @@ _MEMORY_A_BYTE = 12
 
 def read_text(path: Path, options: ReadOptions) -> Features:
     """Read a table of numbers, with an optional header and an optional column of ids."""
-    check_memory(_MEMORY_A_BYTE * path.stat().st_size, "reading it", "save the table as .npy")
-    text = ftfy.guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
-    if "\0" in text:
-        raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV")
+    text = decode(path, _MEMORY_A_BYTE)
     separator = find_separator(text, options.separator, options.decimal)
     layout = find_layout(sample_rows(text, separator), options.header)
     columns = Columns(len(layout.numeric), layout.names)
@@ -33,9 +36,7 @@ def read_text(path: Path, options: ReadOptions) -> Features:
     def is_data(row: Row) -> bool:
         return row.line >= layout.first_line and not layout.is_comment(row)
 
-    decimal = options.decimal
-    if decimal and decimal not in (".", ","):
-        raise ValueError(f"--decimal must be . or , but got {decimal!r}")
+    decimal = check_decimal(options.decimal)
     rows = (_fit(row, layout) for row in split_rows(text, separator) if is_data(row))
     blocks, lines, labels = [np.zeros((0, len(kept)))], [], []
     while block := list(itertools.islice(rows, 1 + _CELLS_A_BLOCK // columns.count)):
@@ -54,8 +55,9 @@ def read_text(path: Path, options: ReadOptions) -> Features:
     if empty := re.search(rf"\n{re.escape(separator)}+\r?\n", text.rstrip(separator + "\r\n")):
         line = text.count("\n", 0, empty.end())
         notes += (f"rows of empty cells, as on line {line}, were skipped",) * (separator != " ")
+    names = layout.names and [layout.names[column] for column in kept]
     if id_column is None:
-        return Features(values, None, notes)
+        return Features(values, None, notes, names)
     if options.id_column is None and not layout.numeric[id_column]:
         notes += (f"{columns.describe(id_column)} holds text, and is taken as the ids",)
     if (
@@ -66,7 +68,8 @@ def read_text(path: Path, options: ReadOptions) -> Features:
         values, labels = values[:-1], labels[:-1]
         notes += (f"line {lines[-1]} was skipped as a row of totals",)
     advice = f"if {columns.describe(id_column)} is text and no id, leave it out with --drop"
-    return Features(values, check_labels(labels, lambda row: f"line {lines[row]}", advice), notes)
+    ids = check_labels(labels, lambda row: f"line {lines[row]}", advice)
+    return Features(values, ids, notes, names)
 
 
 def _choose_columns(

@@ -12,7 +12,7 @@ from scipy import stats
 
 import compsearch_jax as cs
 from compsearch_jax.cli.main import main
-from compsearch_jax.cli.specs import describe_model, parse_model
+from compsearch_jax.models.spec import describe_model, parse_model
 
 SMALL = "--items 60 --dim 3 --searches 500"
 

@@ -1,0 +1,51 @@
+"""What the commands share. The library is imported late, so that `--help` need not load JAX."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from rich.progress import Progress
+
+
+def options_under(panel: str) -> Any:
+    """A maker of options that `--help` lists under `panel`."""
+
+    def option(metavar: str, text: str, *names: str, **settings: Any) -> Any:
+        return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **settings)
+
+    return option
+
+
+def check_outputs(sources: dict[str, Path | None], out: Path | None, plot: Path | None) -> None:
+    """Refuse what could not be written, or would replace one of `sources`."""
+    from compsearch_jax.files.atomic import check_destination
+
+    if out is not None:
+        check_destination(out, (".npz", ".csv"))
+        for what, source in sources.items():
+            if source is not None and source.exists() and out.exists() and out.samefile(source):
+                raise ValueError(f"--out {out} would overwrite {what}")
+    if plot is not None:
+        check_destination(plot, (".png", ".pdf", ".svg"))
+
+
+def progress_bar(*columns: Any, hidden: bool) -> "Progress":
+    """A bar on standard error, if that is a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    return Progress(
+        *columns, console=console, transient=True, disable=hidden or not console.is_terminal
+    )
+
+
+def save_figure(figure: "Figure", path: Path) -> None:
+    from compsearch_jax.files.atomic import replacing
+
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower())
+    typer.echo(f"Saved the figure to {path}", err=True)

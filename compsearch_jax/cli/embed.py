@@ -1,0 +1,165 @@
+"""`compsearch embed`. The library is imported late, so that `--help` need not load JAX."""
+
+import contextlib
+import dataclasses
+import json
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from compsearch_jax.cli.common import check_outputs, options_under, progress_bar, save_figure
+from compsearch_jax.embedding.limits import DEFAULT_DIM, DEFAULT_DRAWS, KINDS, METHODS, MOST_FOLDS
+
+_table = options_under("Reading JUDGMENTS")
+_fit = options_under("The fit")
+_features = options_under("Placing items by their features")
+_held_out = options_under("Held-out answers")
+_output = options_under("Output")
+
+
+def embed(
+    path: Annotated[
+        Path,
+        typer.Argument(metavar="JUDGMENTS", help="A .csv, .tsv, .txt, .npy, .npz or .mat file."),
+    ],
+    kind: Annotated[
+        str | None,
+        _table("KIND", f"{', '.join(KINDS)}.", "--kind", show_default="the header's, else triplet"),
+    ] = None,
+    ranked: Annotated[
+        int | None, _table("R", "How many options a ranking orders, or a choice picks.", min=1)
+    ] = None,
+    columns: Annotated[
+        str | None, _table("A,B,C", "The columns of ids, in the kind's order, by name or number.")
+    ] = None,
+    weight: Annotated[str | None, _table("COLUMN", "The column of counts or weights.")] = None,
+    strict: Annotated[bool, _table("", "Refuse impossible rows.", "--strict")] = False,
+    variable: Annotated[str | None, _table("NAME", "The array in a .npz or .mat file.")] = None,
+    separator: Annotated[str | None, _table("CHAR", "A character, tab or space.")] = None,
+    decimal: Annotated[str | None, _table("CHAR", "The decimal mark.")] = None,
+    header: Annotated[bool | None, _table("", "Whether the first row holds names.")] = None,
+    dim: Annotated[
+        str | None, _fit("D|auto", "The dimension.", show_default=str(DEFAULT_DIM))
+    ] = None,
+    model: Annotated[
+        str | None,
+        _fit(
+            "SPEC",
+            "tste, gamma-ckl, ckl, ste, probit or logistic. A bare name takes its parameter from "
+            "the data, and tste:9 fixes it.",
+            show_default="tste",
+        ),
+    ] = None,
+    method: Annotated[
+        str, _fit("NAME", f"{', '.join(METHODS)}. The last two give each item a spread.")
+    ] = "mle",
+    prior_std: Annotated[
+        float | None, _fit("S", "Fix the prior at N(0, S² I).", show_default="from the data")
+    ] = None,
+    draws: Annotated[int, _fit("N", "How many draws the posterior keeps.")] = DEFAULT_DRAWS,
+    start: Annotated[Path | None, _fit("FILE", "Go on from an earlier embedding.")] = None,
+    seed: Annotated[int, _fit("S", "Fixes the splits and the fit.", min=0, max=2**32 - 1)] = 0,
+    float64: Annotated[bool, _fit("", "Compute in float64.", "--float64")] = False,
+    features: Annotated[
+        Path | None, _features("FILE", "A row for each item, also for those never judged.")
+    ] = None,
+    id_column: Annotated[str | None, _features("COLUMN", "Its column of ids.")] = None,
+    drop: Annotated[list[str] | None, _features("COLUMN", "Leave out one of its columns.")] = None,
+    folds: Annotated[int | None, _held_out("K", "Cross-validate.", min=2, max=MOST_FOLDS)] = None,
+    group: Annotated[
+        str | None, _held_out("COLUMN", "Keep rows together by this, such as the participant.")
+    ] = None,
+    test: Annotated[Path | None, _held_out("FILE", "Score on these judgments.")] = None,
+    as_json: Annotated[bool, _output("", "Print one JSON object.", "--json")] = False,
+    out: Annotated[Path | None, _output("FILE", "Save the embedding, as .npz or .csv.")] = None,
+    plot: Annotated[Path | None, _output("FILE", "Save a figure, as .png, .pdf or .svg.")] = None,
+) -> None:
+    """Learn the items' geometry from people's judgments."""
+    import jax
+
+    import compsearch_jax as cs
+    from compsearch_jax.cli import embed_inputs, embed_report
+    from compsearch_jax.files.features import ReadOptions
+
+    check_outputs(
+        {"the judgments": path, "the test rows": test, "the features": features}, out, plot
+    )
+    if folds and test:
+        raise ValueError("pass --folds or --test, not both")
+    if folds and start:
+        raise ValueError("--start may have seen the held-out rows, so it cannot go with --folds")
+    if features is None and (drop or id_column):
+        raise ValueError("--drop and --id-column apply to --features; for JUDGMENTS, see --columns")
+    options = embed_inputs.fit_options(dim, model, method) | {
+        "prior_std": prior_std,
+        "draws": draws,
+    }
+    reading: dict[str, Any] = {"kind": kind, "ranked": ranked, "columns": columns or ()}
+    reading |= {"weight": weight, "group": group, "strict": strict, "variable": variable}
+    reading |= {"separator": separator, "decimal": decimal, "header": header}
+
+    with _shown_as("note"):
+        judgments = cs.read_judgments(path, **reading)
+        items = judgments.ids
+        if features is not None:
+            table = ReadOptions(drop=drop or (), id_column=id_column)
+            items, options["features"] = embed_inputs.features_for(judgments, features, table)
+        earlier = start and embed_inputs.earlier_embedding(start)
+        held, unknown = embed_inputs.test_rows(test, reading, items) if test else (None, None)
+
+    key, score = jax.random.key(seed), None
+    x64 = jax.enable_x64(float64 or jax.config.read("jax_enable_x64"))
+    with x64, _shown_as("warning"), _showing_progress(as_json) as on_chunk:
+        options |= {"items": items, "on_chunk": on_chunk}
+        if folds:
+            score = cs.cross_validate(key, judgments, folds=folds, **options)
+        began = time.perf_counter()
+        fit = cs.embed(key, judgments, start=earlier, **options)
+        seconds = time.perf_counter() - began
+        if held is not None:
+            score = fit.score(held)
+
+    line = embed_report.figures(judgments, fit, score, seconds, seed, unknown)
+    typer.echo(json.dumps(line, allow_nan=False) if as_json else embed_report.for_people(line))
+    _save(
+        dataclasses.replace(fit, settings=line),
+        out,
+        plot,
+        f"{path.name}: {embed_report.title(line)}",
+    )
+
+
+@contextlib.contextmanager
+def _shown_as(word: str) -> Iterator[None]:
+    """Print the library's warnings as plain lines."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = lambda text, *_, **__: typer.echo(f"{word}: {text}", err=True)
+        yield
+
+
+@contextlib.contextmanager
+def _showing_progress(hidden: bool) -> Iterator[Any]:
+    from rich.progress import SpinnerColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), "{task.description}", "{task.completed:,} steps", TimeElapsedColumn()
+    with progress_bar(*columns, hidden=hidden) as progress:
+        bar = progress.add_task("compiling", total=None)
+        yield lambda now: progress.update(bar, description=now.stage, completed=now.steps)
+
+
+def _save(fit: Any, out: Path | None, plot: Path | None, title: str) -> None:
+    from compsearch_jax.files.embeddings import save
+
+    if out is not None:
+        save(out, fit)
+        typer.echo(f"Saved the embedding to {out}", err=True)
+    if plot is not None:
+        from compsearch_jax.plots.embeddings import draw
+
+        with _shown_as("note"):
+            save_figure(draw(fit, title), plot)

@@ -1,0 +1,99 @@
+"""The figures of an embedding, as JSON and for people."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+import compsearch_jax
+from compsearch_jax.cli.figures import with_error
+from compsearch_jax.embedding.judgments import Judgments
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.scores import Score
+from compsearch_jax.embedding.shape import energy_dim
+from compsearch_jax.embedding.splits import unit_name
+from compsearch_jax.models.spec import describe_model
+
+_MEASURES = ("accuracy", "stderr_accuracy", "nll", "stderr_nll", "row_nll", "stderr_row_nll")
+
+
+def figures(
+    judgments: Judgments,
+    fit: Embedding,
+    score: Score | None,
+    seconds: float,
+    seed: int,
+    unknown: int | None,
+) -> dict[str, Any]:
+    """Plain values, with None for what is undefined. `unknown` counts test rows left out."""
+    line: dict[str, Any] = {
+        "items": len(fit.ids),
+        "judgments": len(judgments),
+        "kind": judgments.kind,
+        "left_out": sum(map(len, judgments.left_out.values())),
+        "dim": fit.points.shape[1],
+        "energy_dim": energy_dim(fit.points),
+        "model": describe_model(fit.model),
+        "method": fit.method,
+        "prior_std": fit.prior_std,
+        "converged": fit.converged,
+        "median_std": None if fit.std is None else float(np.median(fit.std)),
+        "mode_weight": fit.mode and fit.mode_weight,
+        "validation": fit.validation and _measures(fit.validation),
+    }
+    if score is not None:
+        line |= _measures(score)
+    if score is not None and score.folds:
+        line |= {"folds": len(score.folds), "split_by": unit_name(judgments)}
+        line |= {
+            f"fold_{name}": [getattr(fold, name) for fold in score.folds]
+            for name in ("accuracy", "nll")
+        }
+    if unknown is not None:
+        line["test_left_out"] = unknown
+    line |= {"fit_s": seconds, "dtype": fit.points.dtype.name, "backend": jax.default_backend()}
+    return line | {"seed": seed, "version": compsearch_jax.__version__}
+
+
+def title(line: dict[str, Any]) -> str:
+    model = ":".join(f"{float(p):.3g}" if p[0].isdigit() else p for p in line["model"].split(":"))
+    return f"{line['items']:,} items, dim {line['dim']}, model {model}, method {line['method']}"
+
+
+def for_people(line: dict[str, Any]) -> str:
+    rows = {"judgments": f"{line['judgments']:,} of kind {line['kind']}"}
+    rows["judgments"] += f"; {line['left_out']:,} more left out" * bool(line["left_out"])
+    held, source = line["validation"], "rows set aside for tuning; --folds gives a clean figure"
+    if "accuracy" in line:
+        held, source = line, "test rows"
+        if "folds" in line:
+            source = f"rows, in {line['folds']} folds by {line['split_by']}"
+    if held:
+        percent = (held[name] and 100 * held[name] for name in _MEASURES[:2])
+        each = "triplet implied" if line["kind"] in ("ranking", "choice") else "answer"
+        rows["held out"] = f"{held['held_out']:,} {source}"
+        rows["accuracy"] = f"{with_error(*percent)} %"
+        rows["nll"] = f"{with_error(held['nll'], held['stderr_nll'])} nats for each {each}"
+        if each != "answer":
+            rows["nll"] += f"; {with_error(held['row_nll'], held['stderr_row_nll'])} for each row"
+    rows["spectrum"] = f"99% of the energy lies in {line['energy_dim']} of {line['dim']} dimensions"
+    if line["median_std"] is not None:
+        rows["spread"] = (
+            f"median {line['median_std']:.3g}, against {line['prior_std']:.3g} in the prior"
+        )
+    if line["mode_weight"]:
+        rows["predictions"] = f"the draws, mixed with {line['mode_weight']:.0%} of the mode"
+    rows["fit"] = (
+        f"{'converged' if line['converged'] else 'NOT converged'} in {line['fit_s']:.1f} s with "
+        f"compiling; seed {line['seed']}, {line['dtype']} on {line['backend']}"
+    )
+    table = [f"{name:<12} {text}" for name, text in rows.items()]
+    return "\n".join([title(line), "", *table, *["", "± is the standard error."] * bool(held)])
+
+
+def _measures(score: Score) -> dict[str, Any]:
+    values = {name: getattr(score, name) for name in _MEASURES}
+    return {k: v if math.isfinite(v) else None for k, v in values.items()} | {
+        "held_out": score.rows
+    }

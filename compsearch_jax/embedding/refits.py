@@ -1,0 +1,69 @@
+"""Choices of the knobs that no gradient finds: each candidate is fitted, and then validated."""
+
+import numpy as np
+
+from compsearch_jax.embedding.descent import (
+    FIRST_RATE,
+    RATE_DECAY,
+    TOLERANCE,
+    Outcome,
+    is_long,
+    judge,
+    run_round,
+)
+from compsearch_jax.embedding.lanes import Report, choose
+from compsearch_jax.embedding.objective import Objective, Parameters, Task
+
+_PARAMETER_STRIDE, _SHARPNESS_STRIDE = np.log(2), np.log(1.5)
+_MOST_STRIDES = 10
+
+
+def search_parameter(objective: Objective, task: Task, outcome: Outcome, report: Report) -> Outcome:
+    """Halve the model's parameter, or else double it, for as long as validation gains.
+
+    Where the scale is a knob as well, right confidence leaves a line of pairs to choose from, and
+    some of them overfit. A long data set is spared the cost.
+    """
+    if is_long(task):
+        return outcome
+    rates = np.full(len(outcome.loss), FIRST_RATE * RATE_DECAY)
+    moved = np.zeros(len(rates), bool)
+    for stride in (-_PARAMETER_STRIDE, _PARAMETER_STRIDE):
+        walking = ~moved
+        for _ in range(_MOST_STRIDES):
+            if not walking.any():
+                break
+            trial = _turned(outcome.parameters, np.array([0, stride]))
+            trial = run_round(
+                objective, task, trial, rates, "tuning", report, trial.knobs, (True, False)
+            )
+            loss = np.asarray(judge(objective, task, trial))
+            walking &= loss < outcome.loss - TOLERANCE / 4
+            moved |= walking
+            outcome = choose(walking, Outcome(trial, outcome.converged, rates, loss), outcome)
+    return outcome
+
+
+def search_sharpness(
+    objective: Objective, task: Task, mode: Parameters, report: Report
+) -> Parameters:
+    """Fit q at ever less noise than that of the `mode`, until its predictions get worse.
+
+    The ELBO itself is no guide. On sparse data it prefers so much noise that q falls back to the
+    prior, and predicts nothing.
+    """
+    lanes = len(mode.knobs)
+    best, least, walking = mode, np.full(lanes, np.inf), np.ones(lanes, bool)
+    for strides in range(_MOST_STRIDES):
+        trial = _turned(mode, strides * _SHARPNESS_STRIDE * objective.family.sharper)
+        trial = run_round(objective, task, trial, np.full(lanes, FIRST_RATE), "tuning", report)
+        loss = np.asarray(judge(objective, task, trial))
+        best, least = choose(walking & (loss < least - TOLERANCE / 4), (trial, loss), (best, least))
+        walking &= loss < least + 3 * TOLERANCE  # A q that has collapsed is flat for a while.
+        if not walking.any():
+            break
+    return best
+
+
+def _turned(parameters: Parameters, change: np.ndarray) -> Parameters:
+    return parameters._replace(knobs=parameters.knobs + change.astype(parameters.knobs.dtype))

@@ -1,0 +1,133 @@
+"""Embeddings on disk. `docs/files.md` specifies both formats."""
+
+import csv
+import dataclasses
+import io
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.scores import Score
+from compsearch_jax.files.arrays import check_version, write_archive
+from compsearch_jax.files.atomic import replacing
+from compsearch_jax.files.cells import as_text, from_text
+from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all
+from compsearch_jax.files.text import read_text
+from compsearch_jax.models.spec import describe_model, parse_model
+
+FORMAT, _VERSION = "compsearch-embedding", 1
+_SCALARS = ("method", "prior_std", "converged", "mode_weight", "settings")
+_ARRAYS = ("points", "std", "draws")
+
+
+def save(path: Path, embedding: Embedding) -> None:
+    """Write an embedding under a built-in model."""
+    with replacing(path) as file:
+        (_save_csv if path.suffix.lower() == ".csv" else _save_npz)(file, embedding)
+
+
+def ids_in(header: dict[str, Any]) -> list[Any]:
+    check_version(header["version"], _VERSION)
+    return header["ids"]
+
+
+def load_npz(path: Path, header: dict[str, Any]) -> Embedding:
+    labels = ids_in(header)
+    ids = np.array(labels, np.dtypes.StringDType() if isinstance(labels[0], str) else np.int64)
+    with np.load(path, allow_pickle=False) as archive:
+        return _unpack(header, archive, "", ids)
+
+
+def load_csv(path: Path) -> Embedding:
+    features, std = split_spreads(read_text(path, ReadOptions()))
+    if features.labels is None or _dim(features.names) is None:
+        raise ValueError("compsearch did not write it: an embedding's header is id,x1,x2,…")
+    return Embedding(ids=numbers_if_all(features.labels), points=features.values, std=std)
+
+
+def split_spreads(table: Features) -> tuple[Features, np.ndarray | None]:
+    """If `table` has an embedding's header, return its points and its spreads apart."""
+    dim = _dim(table.names)
+    if dim is None or table.labels is None:
+        return table, None
+    labels = np.array([from_text(label) for label in table.labels], table.labels.dtype)
+    points = Features(table.values[:, :dim], labels, table.notes, _names(dim, False))
+    return points, table.values[:, dim:] if table.values.shape[1] > dim else None
+
+
+def _names(dim: int, spreads: bool) -> list[str]:
+    return [f"{name}{axis + 1}" for name in ("x", "sd")[: 1 + spreads] for axis in range(dim)]
+
+
+def _dim(names: list[str] | None) -> int | None:
+    """The dimension, if `names` are those of an embedding's columns."""
+    names = [name.lower() for name in names or []]
+    for dim, spreads in ((len(names), False), (len(names) // 2, True)):
+        if names and names == _names(dim, spreads):
+            return dim
+    return None
+
+
+def _save_csv(file: BinaryIO, embedding: Embedding) -> None:
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    points, std = embedding.points, embedding.std
+    writer = csv.writer(text)
+    writer.writerow(["id", *_names(points.shape[1], std is not None)])
+    for label, row in zip(
+        embedding.ids.tolist(), points if std is None else np.c_[points, std], strict=True
+    ):
+        writer.writerow([as_text(label) if isinstance(label, str) else label, *map(str, row)])
+    text.detach()
+
+
+def _save_npz(file: BinaryIO, embedding: Embedding) -> None:
+    arrays: dict[str, Any] = {}
+    header = {"format": FORMAT, "version": _VERSION, "ids": embedding.ids.tolist()}
+    write_archive(file, header | _pack(embedding, arrays, ""), arrays)
+
+
+def _pack(embedding: Embedding, arrays: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """Add the arrays of `embedding` to `arrays`, and return the rest."""
+    arrays |= {prefix + name: getattr(embedding, name) for name in _ARRAYS}
+    if embedding.encoder is not None:
+        parts = embedding.encoder._arguments()
+        for layer, weights in parts.pop("weights").items():
+            parts |= {f"{layer}/{name}": array for name, array in weights.items()}
+        arrays |= {f"{prefix}encoder/{name}": array for name, array in parts.items()}
+    validation = embedding.validation and dataclasses.asdict(embedding.validation)
+    return {name: getattr(embedding, name) for name in _SCALARS} | {
+        "model": describe_model(embedding.model),
+        "validation": validation and {k: v for k, v in validation.items() if k != "folds"},
+        "mode": embedding.mode and _pack(embedding.mode, arrays, "mode/"),
+    }
+
+
+def _unpack(fields: dict[str, Any], archive: Any, prefix: str, ids: np.ndarray) -> Embedding:
+    arrays = {name: archive.get(prefix + name) for name in _ARRAYS}
+    if np.ndim(arrays["points"]) != 2 or len(arrays["points"]) != len(ids):
+        raise ValueError("its points do not match its ids")
+    return Embedding(
+        ids=ids,
+        model=parse_model(fields["model"]).model,
+        validation=fields["validation"] and Score(**fields["validation"]),
+        mode=fields["mode"] and _unpack(fields["mode"], archive, "mode/", ids),
+        encoder=_unpack_encoder(archive, f"{prefix}encoder/"),
+        **{name: fields[name] for name in _SCALARS},
+        **arrays,
+    )
+
+
+def _unpack_encoder(archive: Any, prefix: str) -> Any:
+    parts = {
+        name.removeprefix(prefix): archive[name] for name in archive if name.startswith(prefix)
+    }
+    if not parts:
+        return None
+    from compsearch_jax.embedding.encoder import Encoder
+
+    weights: dict[str, Any] = {}
+    for layer, name in [name.split("/") for name in parts if "/" in name]:
+        weights.setdefault(layer, {})[name] = parts.pop(f"{layer}/{name}")
+    return Encoder(weights, **parts)

@@ -1,0 +1,1 @@
+"""Read judgments from a file."""

@@ -1,0 +1,79 @@
+"""Read ids from the distinct cells of a table."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from compsearch_jax.files.cells import PLAIN_INTEGER, is_missing, is_number, number, quoted
+from compsearch_jax.files.features import MOST_LABEL_LENGTH
+
+_BLANKS = {"", "-1", "−1", "-1.0", "NA", "N/A", "#N/A", "NaN", "nan", "NULL"}
+
+
+def read_ids(
+    cells: list[str], decimal: str | None, line_of: Callable[[int], int]
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Return the sorted ids, the position of each cell among them or −1, and notes.
+
+    Ids are whole numbers if all can be, so that 7 and 7.0 are one item. Otherwise they are text.
+    """
+    cells = [cell.strip() for cell in cells]
+    for code, cell in enumerate(cells):
+        if len(cell) > MOST_LABEL_LENGTH or "\n" in cell:
+            raise ValueError(
+                f"line {line_of(code)}: an id has one line of at most {MOST_LABEL_LENGTH:,} "
+                "characters; is a quotation mark left open?"
+            )
+    words = [code for code, cell in enumerate(cells) if not _is_numeric(cell)]
+    if not words:
+        labels = _whole_numbers(cells, decimal, line_of)
+        blank = labels == -1
+    else:
+        labels = np.array(cells, np.dtypes.StringDType())
+        blank = np.array([cell in _BLANKS for cell in cells])
+    ids, kept = np.unique(labels[~blank], return_inverse=True)
+    positions = np.full(len(cells), -1, np.int32)
+    positions[~blank] = kept
+
+    notes = []
+    odd = [code for code in words if not is_number(cells[code])]
+    if 0 < len(odd) <= len(ids) // 5:
+        notes.append(
+            f"line {line_of(odd[0])}: {quoted(cells[odd[0]])} is taken as an item, "
+            "though most ids are numbers"
+        )
+    first: dict[str, str] = {}
+    for label in ids.tolist() if words else []:
+        if (other := first.setdefault(label.casefold(), label)) != label:
+            notes.append(f"{quoted(other)} and {quoted(label)} are taken as two items")
+            break
+    return ids, positions, notes
+
+
+def _is_numeric(cell: str) -> bool:
+    """Leading zeros and very many digits mark a name, which must go out as it came in."""
+    if PLAIN_INTEGER.fullmatch(cell) or is_missing(cell):
+        return True
+    return is_number(cell) and not re.fullmatch(r"[0-9]+|[0-9]+[deDE][0-9]+", cell)
+
+
+def _whole_numbers(
+    cells: list[str], decimal: str | None, line_of: Callable[[int], int]
+) -> np.ndarray:
+    def whole(cell: str, mark: str) -> int | None:
+        if PLAIN_INTEGER.fullmatch(cell):
+            return int(cell)
+        value = -1.0 if is_missing(cell) else number(cell, mark)
+        return (
+            int(value) if value is not None and value.is_integer() and abs(value) < 2**53 else None
+        )
+
+    readings = [[whole(cell, mark) for cell in cells] for mark in decimal or ".,"]
+    for reading in readings:
+        if None not in reading:
+            return np.array(reading, np.int64)
+    code = readings[0].index(None)
+    raise ValueError(
+        f"line {line_of(code)}: {quoted(cells[code])} is no id: ids are whole numbers or names"
+    )

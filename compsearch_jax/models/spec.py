@@ -1,0 +1,74 @@
+"""Models as text, the way that the command takes them and files hold them."""
+
+import dataclasses
+from typing import Any
+
+from compsearch_jax.models.choice import ChoiceModel
+from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
+from compsearch_jax.models.hyperplane import SCHEMES, STE, Logistic, Probit
+
+_MODELS: dict[str, Any] = {
+    "probit": Probit,
+    "gamma-ckl": GammaCKL,
+    "ckl": CKL,
+    "ste": STE,
+    "tste": TSTE,
+    "logistic": Logistic,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelSpec:
+    """A model as the user wrote it. If it is `bare`, its parameter is still a placeholder."""
+
+    model: ChoiceModel
+    bare: bool
+
+    @property
+    def needs_calibration(self) -> bool:
+        return self.bare and self.model._noise is not None
+
+
+def parse_number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a number") from None
+
+
+def parse_model(text: str) -> ModelSpec:
+    """Parse NAME[:VALUE][:SCHEME][:lapse=RATE]."""
+    name, *parts = text.lower().split(":")
+    if name not in _MODELS:
+        raise ValueError(f"there is no model {name!r}; the models are {', '.join(_MODELS)}")
+    kind = _MODELS[name]
+    parameter = kind._parameter
+    given: dict[str, Any] = {}
+    for part in parts:
+        field, _, value = part.rpartition("=")
+        word = value.isalpha() and value not in ("nan", "inf")
+        field = field or ("scheme" if kind is Logistic and word else parameter or "")
+        if field in given or field not in (parameter, "lapse", *["scheme"] * (kind is Logistic)):
+            form = name + f"[:{parameter}]" * bool(parameter)
+            form += f"[:{'|'.join(SCHEMES)}]" * (kind is Logistic)
+            raise ValueError(f"{part!r} does not fit {form}[:lapse=RATE]")
+        given[field] = value if field == "scheme" else parse_number(value)
+    if parameter is None or parameter in given:
+        return ModelSpec(kind(**given), bare=False)
+    return ModelSpec(kind(1.0, **given), bare=True)
+
+
+def describe_model(model: Any) -> str:
+    """The SPEC that gives `model` exactly."""
+    name = next(name for name, kind in _MODELS.items() if type(model) is kind)
+    parameter = model._parameter
+    parts = [name, _digits(getattr(model, parameter))] if parameter else [name]
+    if isinstance(model, Logistic):
+        parts.append(model.scheme)
+    if model.lapse is not None:
+        parts.append(f"lapse={_digits(model.lapse)}")
+    return ":".join(parts)
+
+
+def _digits(value: float) -> str:
+    return repr(value).removesuffix(".0")
