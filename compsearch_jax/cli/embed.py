@@ -51,7 +51,7 @@ def embed(
             "SPEC",
             "tste, gamma-ckl, ckl, ste, probit or logistic. A bare name takes its parameter from "
             "the data, and tste:9 fixes it.",
-            show_default="tste",
+            show_default="tste; for the posterior, the better of tste and probit",
         ),
     ] = None,
     method: Annotated[
@@ -94,10 +94,8 @@ def embed(
         raise ValueError("--start may have seen the held-out rows, so it cannot go with --folds")
     if features is None and (drop or id_column):
         raise ValueError("--drop and --id-column apply to --features; for JUDGMENTS, see --columns")
-    options = embed_inputs.fit_options(dim, model, method) | {
-        "prior_std": prior_std,
-        "draws": draws,
-    }
+    options = embed_inputs.fit_options(dim, model, method)
+    options.update(prior_std=prior_std, draws=draws)
     reading: dict[str, Any] = {"kind": kind, "ranked": ranked, "columns": columns or ()}
     reading |= {"weight": weight, "group": group, "strict": strict, "variable": variable}
     reading |= {"separator": separator, "decimal": decimal, "header": header}
@@ -108,7 +106,7 @@ def embed(
         if features is not None:
             table = ReadOptions(drop=drop or (), id_column=id_column)
             items, options["features"] = embed_inputs.features_for(judgments, features, table)
-        earlier = start and embed_inputs.earlier_embedding(start)
+        earlier = embed_inputs.earlier_embedding(start) if start else None
         held, unknown = embed_inputs.test_rows(test, reading, items) if test else (None, None)
 
     key, score = jax.random.key(seed), None

@@ -1,8 +1,10 @@
 """Judgments in the form that compiled code reads."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool
 
 from compsearch_jax.numerics.pytree import Pytree, static
 
@@ -15,7 +17,8 @@ class Answers(Pytree):
     `odd-one-out` and `most-central`, whose columns are rows of those kinds.
     """
 
-    ids: Int[Array, "width answers"]
+    ids: Any
+    """(width, answers), on the device or on the host."""
     form: str = static(default="pick")
 
     @property

@@ -1,6 +1,7 @@
 """Answers on the device, shuffled once and cut into equal minibatches."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from jax import lax
@@ -57,7 +58,7 @@ def make_batches(
     ids = np.empty((len(lanes), width, count * size), np.int32)
     weights = np.empty((len(lanes), count * size), np.float32)
     for lane, (rows, row_weights) in enumerate(prepared):
-        order = np.arange(count * size, dtype=np.int32 if count * size < 2**31 else np.int64)
+        order: Any = np.arange(count * size, dtype=np.int32 if count * size < 2**31 else np.int64)
         rng.shuffle(order)
         weights[lane] = order < len(rows)
         order %= len(rows)  # Padding repeats real rows, on which any model is well behaved.

@@ -8,14 +8,13 @@ from typing import Any, Literal
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from compsearch_jax.embedding.dimension import choose_dim
-from compsearch_jax.embedding.fitting import fit
 from compsearch_jax.embedding.judgments import Judgments, as_judgments
 from compsearch_jax.embedding.lanes import Report, run_jobs
 from compsearch_jax.embedding.limits import DEFAULT_DRAWS, MOST_FOLDS
 from compsearch_jax.embedding.plan import Job, Plan, make_plan
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score, Tally, tally
+from compsearch_jax.embedding.selection import fit_jobs
 from compsearch_jax.embedding.splits import assign_folds, host_generator
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_count, is_traced
@@ -51,7 +50,8 @@ def embed(
     Args:
         judgments: `Judgments`, or a table of ids with rows of (anchor, near, far).
         dim: 10 by default, or that of `start`. "auto" chooses it from the data.
-        model: by default that of `start`, or else t-STE. Your own needs only `log_prob`.
+        model: by default that of `start`, or else t-STE; for the posterior, the better of
+            t-STE and Probit. Your own needs only `log_prob`.
         method: `mle` gives points; `variational` and `posterior` also give their spreads.
         items: how many items there are, with ids from 0, or a list of their ids. By default, those
             of `judgments`, or a row of `features` each.
@@ -84,8 +84,8 @@ def embed(
             "items); distances between the groups mean nothing",
             stacklevel=2,
         )
-    report, job = _reporter(on_chunk), Job(judgments, plan.dim or 0, host_generator(key, 0))
-    (result,) = fit(plan, [job._replace(dim=plan.dim or choose_dim(plan, job, report))], report)
+    job = Job(judgments, plan.dim or 0, host_generator(key, 0))
+    (result,) = fit_jobs(plan, [job], _reporter(on_chunk))
     if not result.converged:
         warnings.warn(f"the fit has not converged; {_advice(plan)}", stacklevel=2)
     return result
@@ -123,10 +123,7 @@ def cross_validate(
 
     def run(numbers: Sequence[int], report: Report) -> list[tuple[Tally, bool | None]]:
         jobs = [Job(judgments[fold_of != i], plan.dim or 0, rngs[i]) for i in numbers]
-        if plan.dim is None:
-            jobs = [job._replace(dim=choose_dim(plan, job, report)) for job in jobs]
-        groups = [jobs] if plan.dim else [[job] for job in jobs]
-        fits = [result for group in groups for result in fit(plan, group, report)]
+        fits = fit_jobs(plan, jobs, report)
         return [
             (tally(result._mixture, judgments[fold_of == number]), result.converged)
             for number, result in zip(numbers, fits, strict=True)

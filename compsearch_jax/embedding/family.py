@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
 from compsearch_jax.models.choice import Model, any_log_prob, is_built_in
 from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
@@ -14,8 +13,8 @@ from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.numerics.pytree import Pytree, static
 
-Knobs = Float[Array, "2"]
-"""The logarithms of the scale and of the parameter."""
+Knobs = Any
+"""The logarithms of the scale and of the parameter, on the device or on the host."""
 
 
 class Family(Pytree):

@@ -29,13 +29,13 @@ _WARM_UP_BLOCKS, _SETTLING_BLOCKS, _STACKING_DRAWS = 80, 24, 48
 def fit(plan: Plan, jobs: Sequence[Job], report: Report) -> list[Embedding]:
     """Fit each of `jobs`, which share their items, their kind and their dimension."""
     if plan.method == "variational" and plan.start is not None and not plan.tunes:
-        fits = Fits(plan, jobs, None, jobs[0].dim, report)
+        fits = Fits(plan, jobs, [], jobs[0].dim, report)
         return fits.variational(warm_start(plan, jobs, plan.start, spreads=True), _WARM_RATE)
 
-    held = None
+    held = []
     if plan.tunes and (plan.family.free.any() or plan.family.scale_free):
         masks = [validation_rows(job.rng, job.judgments) for job in jobs]
-        held = [mask[0] for mask in masks] if all(masks) else None
+        held = [mask[0] for mask in masks] if all(masks) else []
     fits = Fits(plan, jobs, held, jobs[0].dim, report)
     tuned = fits.tune()
     if plan.method == "variational":
@@ -52,17 +52,17 @@ class Fits:
         self,
         plan: Plan,
         jobs: Sequence[Job],
-        held: list[np.ndarray] | None,
+        held: list[np.ndarray],
         width: int,
         report: Report,
     ) -> None:
         self._plan, self._jobs, self._width, self._report = plan, jobs, width, report
-        self._held = held and [job.judgments[rows] for job, rows in zip(jobs, held, strict=True)]
+        self._held = [job.judgments[rows] for job, rows in zip(jobs, held, strict=False)]
         self._objective = self._objective_for(variational=False)
         rest = [job.judgments for job in jobs]
         validation = None
         self._refits = bool(held and held[0].mean() > _NEGLIGIBLE_SHARE)
-        if held and self._held:
+        if held:
             rest = [job.judgments[~rows] for job, rows in zip(jobs, held, strict=True)]
             validation = self._batches(self._held, max(plan.batch // 8, 1))
         whole = self._batches([job.judgments for job in jobs], plan.batch) if self._refits else None

@@ -14,7 +14,8 @@ import numpy as np
 
 from compsearch_jax.numerics.checks import count_cores, free_memory
 
-Job, Outcome = TypeVar("Job"), TypeVar("Outcome")
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
 Report = Callable[[str, int], None]
 """Is told the stage of a fit, and how many more steps it has taken."""
 
@@ -52,7 +53,7 @@ def run_jobs(
     threads: bool,
     report: Report,
 ) -> list[Outcome]:
-    """Give `run` the jobs in groups that fit the memory. `threads` says that it is safe on those."""
+    """Give `run` the jobs in groups that fit the memory. `threads` says that it is thread-safe."""
     room = max(free_memory(jax.local_devices()[0]) // (2 * bytes_a_job), 1)
     if _batches_lanes():
         size = -(-len(jobs) // -(-len(jobs) // room))

@@ -56,8 +56,8 @@ def start_chain(mode: Parameters, turn: bool) -> Chain:
         moments = jax.tree.map(
             lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_ADAM.init, knobs)
         )
-        fields: Any = (points, 0 * points, knobs, variances, 0 * points, number(_STEP_SIZE))
-        return Chain(*fields, number(1), moments, np.int32(0))  # type: ignore[arg-type, call-arg]
+        state: Any = (points, 0 * points, knobs, variances, 0 * points)
+        return Chain._make([*state, number(_STEP_SIZE), number(1), moments, np.int32(0)])
 
     return stack([one(lane(mode, index)) for index in range(len(mode.knobs))])
 

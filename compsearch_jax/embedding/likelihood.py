@@ -54,7 +54,7 @@ def outcome_log_probs(
 def implied_log_probs(
     model: Model, points: Float[Array, "items dim"], answers: Answers
 ) -> Float[Array, "2 rivals answers"]:
-    """For the option picked against each rival alone: the log-probability of it, and of the rival."""
+    """The log-probabilities of the option picked and of each rival, were those two alone."""
     terms = _Terms(model, points, answers, False, _SCORING_BLUR)
     both = terms.both_ways(slice(0, 1), slice(1, 2), slice(2, None))
     return _lapsed(model, jnp.stack(both), 2)

@@ -36,6 +36,8 @@ class Plan:
     """None is left to the data."""
     method: str
     family: Family
+    picks_model: bool
+    """Whether Probit may take the place of the default model."""
     prior_std: float | None
     start: Embedding | None
     tunes: bool
@@ -92,8 +94,8 @@ def make_plan(
         model = (earlier and earlier.model) or TSTE(_FIRST_ALPHA)
     if fit_noise is None:
         fit_noise = inherited and is_built_in(model)
-    if fit_noise and isinstance(model, TSTE):  # The search for α is local.
-        model = model.replace(alpha=getattr(earlier and earlier.model, "alpha", _FIRST_ALPHA))
+    if fit_noise and isinstance(model, TSTE) and not inherited:  # The search for α is local.
+        model = model.replace(alpha=_FIRST_ALPHA)
     family = Family.of(model, dim or DEFAULT_DIM, fit_noise, prior_std is None)
     keeps = (
         earlier is not None
@@ -110,6 +112,7 @@ def make_plan(
         dim=dim,
         method=method,
         family=family,
+        picks_model=method == "posterior" and inherited and fit_noise and start is None,
         prior_std=prior_std,
         start=start,
         tunes=not keeps,

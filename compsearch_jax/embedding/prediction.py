@@ -57,7 +57,7 @@ def quantiles(component: Component, answers: Answers, shares: Sequence[float]) -
 def as_answers(judgments: Judgments) -> tuple[Answers, np.ndarray]:
     """The decisions in `judgments`, on the host, and the row of each."""
     ids, rows = judgments._decisions()
-    return Answers(ids.T, judgments._form), np.arange(len(ids)) if rows is None else rows  # type: ignore[arg-type]
+    return Answers(ids.T, judgments._form), np.arange(len(ids)) if rows is None else rows
 
 
 def _by_chunk(function: Callable[..., Any], component: Component, answers: Answers) -> Any:

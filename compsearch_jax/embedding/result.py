@@ -95,4 +95,4 @@ class Embedding:
         positions = locate(labels, self.ids)
         if (positions < 0).any():
             raise ValueError(f"the embedding has no item with the id {labels[positions < 0][0]}")
-        return Answers(positions.reshape(-1, 3).T), labels.shape[:-1]  # type: ignore[arg-type]
+        return Answers(positions.reshape(-1, 3).T), labels.shape[:-1]

@@ -55,7 +55,8 @@ def sift(
     faults: list[Faults], count: int, numbering: Numbering, strict: bool
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Return which rows to keep, and for each cause the numbers of those left out."""
-    keep, left_out = np.ones(count, bool), {}
+    keep = np.ones(count, bool)
+    left_out: dict[str, np.ndarray] = {}
     for found in faults:
         for cause, rows in found.items():
             if (rows := rows & keep).any():

@@ -57,7 +57,7 @@ def assign_folds(rng: np.random.Generator, judgments: Judgments, folds: int) -> 
 def validation_rows(
     rng: np.random.Generator, judgments: Judgments, times: int = 1
 ) -> list[np.ndarray]:
-    """Masks of up to `times` disjoint sets of rows to tune on. There are none in a tiny data set."""
+    """Masks of up to `times` disjoint sets of rows to tune on. A tiny data set has none."""
     unit, count = units(judgments)
     if count < _FEWEST_GROUPS:
         unit, count = units(judgments, by_group=False)

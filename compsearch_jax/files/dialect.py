@@ -18,8 +18,7 @@ from compsearch_jax.files.cells import is_number, number, quoted
 from compsearch_jax.numerics.checks import check_memory
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 1000, 200_000
-# Whole lines, a megabyte at a time, since `StringIO` takes four bytes a character.
-_PIECE = re.compile(r"(?s:.{1,1000000})[^\n]*\n?")
+_PIECE_CHARACTERS = 1_000_000
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -37,10 +36,19 @@ def decode(path: Path, memory_a_byte: int) -> str:
     return text
 
 
+def pieces(text: str) -> Iterator[str]:
+    """Whole lines, a megabyte at a time, since `StringIO` takes four bytes a character."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _PIECE_CHARACTERS) + 1 or len(text)
+        yield text[start:end]
+        start = end
+
+
 def read_rows(text: str, separator: str) -> Any:
     """A `csv` reader of `text`. A space as `separator` stands for any run of blanks."""
-    pieces = (io.StringIO(piece[0], newline=None) for piece in _PIECE.finditer(text))
-    lines: Iterable[str] = itertools.chain.from_iterable(pieces)
+    files = (io.StringIO(piece, newline=None) for piece in pieces(text))
+    lines: Iterable[str] = itertools.chain.from_iterable(files)
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)

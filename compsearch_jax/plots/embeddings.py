@@ -30,7 +30,15 @@ def draw(embedding: Embedding, title: str) -> Figure:
 def _draw_plane(panel: Axes, embedding: Embedding, axes: np.ndarray, shares: np.ndarray) -> None:
     places = (embedding.points - embedding.points.mean(0)) @ axes
     size = np.clip(3000 / len(places), 0.3, 16)
-    panel.scatter(*places.T, s=size, color="C0", lw=0, zorder=2, rasterized=len(places) > 5000)
+    panel.scatter(
+        places[:, 0],
+        places[:, 1],
+        s=size,
+        color="C0",
+        lw=0,
+        zorder=2,
+        rasterized=len(places) > 5000,
+    )
     if embedding.std is not None:
         shown = slice(None, None, -(-len(places) // _MOST_ELLIPSES))
         variances, turns = np.linalg.eigh(_covariances(embedding, axes, shown))
@@ -67,7 +75,7 @@ def _covariances(embedding: Embedding, axes: np.ndarray, shown: slice) -> np.nda
 
 def _room_for_labels(places: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """One item from each cell of a grid that is about as coarse as a label is large."""
-    length = min(np.mean([len(str(label)) for label in ids[:1000]]), _LABEL_LENGTH)
+    length = np.mean([min(len(str(label)), _LABEL_LENGTH) for label in ids[:1000]])
     cells = np.array([_LABEL_CELLS[0] * 10 / (length + 1), _LABEL_CELLS[1]])
     if len(places) > _MOST_ELLIPSES:
         cells /= 3
@@ -83,4 +91,6 @@ def _draw_spectrum(panel: Axes, spreads: np.ndarray, enough: int) -> None:
     panel.set(xlabel="principal axis", ylabel="share of the singular values", ylim=(0, 1.02))
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
-    panel.legend(fontsize="small", frameon=False, loc="center right")
+    panel.legend(
+        fontsize="small", frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1)
+    )

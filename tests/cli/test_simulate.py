@@ -11,26 +11,17 @@ from reference import uniform_items
 from scipy import stats
 
 import compsearch_jax as cs
-from compsearch_jax.cli.main import main
 from compsearch_jax.models.spec import describe_model, parse_model
 
 SMALL = "--items 60 --dim 3 --searches 500"
 
 
 @pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def run(command):
     rows = (f"thing {i},{x},{y},{z},red" for i, (x, y, z) in enumerate(uniform_items(60, 3)))
     Path("items.csv").write_text("\n".join(["name,x,y,z,colour", *rows]))
 
-    def run(arguments, *more, status=0):
-        with pytest.raises(SystemExit) as ending:
-            main(["simulate", *arguments.split(), *more])
-        output = capsys.readouterr()
-        assert ending.value.code == status, output.err
-        return output
-
-    return run
+    return lambda arguments, *more, **options: command(f"simulate {arguments}", *more, **options)
 
 
 @pytest.fixture

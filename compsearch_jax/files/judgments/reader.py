@@ -38,7 +38,7 @@ def read_judgments(
     header: bool | None = None,
     variable: str | None = None,
 ) -> Judgments:
-    """Read a .csv, .tsv, .txt, .npy, .npz or .mat file. The options are those of `compsearch embed`.
+    """Read a .csv, .tsv, .txt, .npy, .npz or .mat file, with the options of `compsearch embed`.
 
     `kind` is what the header shows, or else `triplet`. Columns go by name, or by number from 1.
     Impossible rows are left out with a warning that gives their lines, or with `strict` refused.

@@ -2,6 +2,7 @@
 
 import collections
 import csv
+import functools
 import itertools
 import operator
 import re
@@ -12,13 +13,14 @@ import numpy as np
 
 from compsearch_jax.embedding.limits import MOST_OPTIONS
 from compsearch_jax.files.cells import numbers, quoted
-from compsearch_jax.files.dialect import Row, find_decimal, read_rows
+from compsearch_jax.files.dialect import Row, find_decimal, pieces, read_rows
 from compsearch_jax.files.judgments.heading import Heading, is_comment
+from compsearch_jax.files.judgments.plain import PlainNumbers
 from compsearch_jax.files.judgments.roles import Roles
 from compsearch_jax.numerics.checks import check_memory
 
 _ROWS_A_BLOCK = 500  # Few enough to die young, which spares the garbage collector's long passes.
-_BLOCKS_TO_JOIN = 2000
+_BLOCKS_TO_JOIN = 200
 
 
 class Table(NamedTuple):
@@ -36,14 +38,14 @@ class TableReader:
     def __init__(self, heading: Heading, roles: Roles, decimal: str | None) -> None:
         self._heading, self._roles, self._decimal = heading, roles, decimal
         self._codes, self._groups = _counter(), _counter()
+        self._done = 0
         self._list_pattern = None
         if roles.kind == "choice" and len(roles.ids) == 3:
             self._list_pattern = _list_pattern(heading.sample, roles.ids)
 
     def read(self, text: str) -> tuple[Table, list[str]]:
         """Return the table, and the cell that each code stands for."""
-        tables = (self._encode(lines, rows) for lines, rows in self._blocks(text))
-        parts = []
+        tables, parts = self._tables(text), []
         while some := list(itertools.islice(tables, _BLOCKS_TO_JOIN)):
             parts.append(_join(some))
         if not parts:
@@ -53,17 +55,36 @@ class TableReader:
             table = table._replace(groups=self._merged_groups(table))
         return table, list(self._codes)
 
+    def _tables(self, text: str) -> Iterator[Table]:
+        roles, heading = self._roles, self._heading
+        look_up = functools.partial(_look_up, self._codes)
+        plain = PlainNumbers(heading.separator, heading.columns.count, look_up)
+        first = next(pieces(text))
+        # A quoted cell may run from one piece into the next.
+        for piece in pieces(text) if text.find('"', len(first)) < 0 else [text]:
+            simple = self._done >= heading.first_line and roles.group is self._list_pattern is None
+            if (values := plain.parse(piece) if simple else None) is None:
+                yield from itertools.starmap(self._encode, self._blocks(piece))
+            else:
+                weights = None if roles.weight is None else values[:, roles.weight].astype(float)
+                yield Table(
+                    self._next_lines(len(values)), plain.encode(values[:, roles.ids]), None, weights
+                )
+                self._done += len(values)
+
+    def _next_lines(self, count: int) -> np.ndarray:
+        return np.arange(self._done + 1, self._done + 1 + count, dtype=np.uint32)
+
     def _blocks(self, text: str) -> Iterator[tuple[np.ndarray, list[list[str]]]]:
         """Rows of data, with their lines."""
         heading, reader = self._heading, read_rows(text, self._heading.separator)
-        has_comments, header, done = "#" in text, heading.header, 0
+        has_comments, header, before = "#" in text, heading.header, self._done
         try:
             while rows := list(itertools.islice(reader, _ROWS_A_BLOCK)):
-                lines = np.arange(done + 1, done + 1 + len(rows), dtype=np.uint32)
-                if reader.line_num - done > len(rows):  # A quoted cell spans lines.
+                lines, self._done = self._next_lines(len(rows)), before + reader.line_num
+                if self._done > lines[-1]:  # A quoted cell spans lines.
                     breaks = ["".join(row).count("\n") for row in rows]
                     lines[1:] += np.cumsum(breaks[:-1], dtype=np.uint32)
-                done = reader.line_num
                 plain = all(rows) and all(map(str.strip, map(operator.itemgetter(0), rows)))
                 if not plain or has_comments or lines[0] < heading.first_line or header in rows:
                     keep = [
@@ -78,7 +99,7 @@ class TableReader:
                     yield lines, rows
         except csv.Error as error:
             raise ValueError(
-                f"line {reader.line_num}: {error}; is a quotation mark left open?"
+                f"line {before + reader.line_num}: {error}; is a quotation mark left open?"
             ) from None
 
     def _encode(self, lines: np.ndarray, rows: list[list[str]]) -> Table:

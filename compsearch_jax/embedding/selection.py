@@ -1,4 +1,4 @@
-"""Choose the dimension from training data alone."""
+"""Choose the dimension and the model from training data alone."""
 
 import dataclasses
 import functools
@@ -6,20 +6,55 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from compsearch_jax.embedding.fitting import Fits
+from compsearch_jax.embedding.family import Family
+from compsearch_jax.embedding.fitting import Fits, fit
 from compsearch_jax.embedding.lanes import Report, run_jobs
 from compsearch_jax.embedding.plan import Job, Plan
+from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Tally, ratio, tally
 from compsearch_jax.embedding.splits import validation_rows
+from compsearch_jax.models.hyperplane import Probit
 
 # The dimensions of a rung share one compiled program.
 _RUNGS = ((1, 2, 3, 4), (5, 6, 7, 8), (10, 12, 16), (20, 25, 32), (40, 50, 64))
 _ENOUGH_ROWS, _MOST_SPLITS = 5000, 5
 _NEGLIGIBLE_ACCURACY = 0.0025
-_STANDARD_ERRORS = 1.5
+_STANDARD_ERRORS, _DECISIVE = 1.5, 3.0
 
 
-def choose_dim(plan: Plan, job: Job, report: Report) -> int:
+def fit_jobs(plan: Plan, jobs: Sequence[Job], report: Report) -> list[Embedding]:
+    """Settle what `plan` leaves open, and fit. Jobs that may come out unlike run one by one."""
+    if plan.dim is not None and not plan.picks_model:
+        return fit(plan, jobs, report)
+    results = []
+    for job in jobs:
+        job = job._replace(dim=plan.dim or _choose_dim(plan, job, report))
+        results += fit(
+            _choose_model(plan, job, report) if plan.picks_model else plan, [job], report
+        )
+    return results
+
+
+def _choose_model(plan: Plan, job: Job, report: Report) -> Plan:
+    """The better of t-STE and Probit, since an interval is only as true as its model.
+
+    The two stand for the kernel models and the hyperplane models, whose probabilities differ most.
+    """
+    probit = Family.of(Probit(1.0), job.dim, True, plan.prior_std is None)
+    plans = plan, dataclasses.replace(plan, family=probit)
+    found: list[list[Tally]] = [[], []]
+    lead = 0.0
+    for mask in validation_rows(job.rng, job.judgments, _MOST_SPLITS):
+        for tallies, candidate in zip(found, plans, strict=True):
+            tallies += _try(candidate, job.dim, "choosing the model", [(job, mask)], report)
+        first, second = map(Tally.join, found)
+        lead, error = ratio(first.row_loss - second.row_loss, first.rows)
+        if abs(lead) > _DECISIVE * error or len(first.rows) > _ENOUGH_ROWS:
+            break
+    return plans[lead > 0]
+
+
+def _choose_dim(plan: Plan, job: Job, report: Report) -> int:
     """The smallest dimension whose held-out accuracy is not clearly below the best.
 
     Likelihood would mislead: spare dimensions let a model mimic another shape of noise.
@@ -28,13 +63,12 @@ def choose_dim(plan: Plan, job: Job, report: Report) -> int:
     if not masks:
         raise ValueError(f"{len(job.judgments):,} judgments are too few to choose a dimension from")
     masks = masks[: -(-_ENOUGH_ROWS // masks[0].sum())]
-    plan = dataclasses.replace(plan, method="mle")
     tallies: dict[int, Tally] = {}
     for rung in _RUNGS:
         trials = [
             (Job(job.judgments, dim, job.rng.spawn(1)[0]), mask) for dim in rung for mask in masks
         ]
-        run = functools.partial(_try, plan, rung[-1])
+        run = functools.partial(_try, plan, rung[-1], "choosing the dimension")
         found = run_jobs(
             run, trials, plan.bytes_a_job(job.judgments, rung[-1]), plan.built_in, report
         )
@@ -46,10 +80,10 @@ def choose_dim(plan: Plan, job: Job, report: Report) -> int:
 
 
 def _try(
-    plan: Plan, width: int, trials: Sequence[tuple[Job, np.ndarray]], report: Report
+    plan: Plan, width: int, stage: str, trials: Sequence[tuple[Job, np.ndarray]], report: Report
 ) -> list[Tally]:
     jobs, masks = [job for job, _ in trials], [mask for _, mask in trials]
-    fits = Fits(plan, jobs, masks, width, lambda _, steps: report("choosing the dimension", steps))
+    fits = Fits(plan, jobs, masks, width, lambda _, steps: report(stage, steps))
     return [
         tally(embedding._mixture, job.judgments[mask])
         for embedding, (job, mask) in zip(fits.embeddings(fits.tune()), trials, strict=True)

@@ -1,0 +1,98 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from judged import planted, questions
+from reference import pair_log_prob
+from scipy import stats
+
+import compsearch_jax as cs
+from compsearch_jax.embedding import lanes
+from compsearch_jax.embedding.splits import assign_folds, validation_rows
+
+KEY = jax.random.key(0)
+TRUTH, ROWS = planted(0)
+EXACT = cs.Embedding(ids=np.arange(30), points=TRUTH.astype(np.float32), model=cs.Probit(0.4))
+
+
+def test_a_score_is_the_plain_mean_with_its_standard_error():
+    losses = -pair_log_prob(EXACT.model, *TRUTH[ROWS.T])
+    right, score = losses < np.log(2), EXACT.score(ROWS)
+    expected = [right.mean(), stats.sem(right), *[losses.mean(), stats.sem(losses)] * 2, 2000]
+    np.testing.assert_allclose(dataclasses.astuple(score)[:7], expected, rtol=1e-4)
+
+
+def test_copies_of_a_row_in_one_group_add_no_certainty():
+    copies = cs.Judgments(np.tile(ROWS, (5, 1)), groups=np.tile(np.arange(2000), 5))
+    assert EXACT.score(copies).stderr_nll == pytest.approx(EXACT.score(ROWS).stderr_nll, rel=1e-4)
+
+
+def test_a_weight_counts_as_that_many_rows():
+    counts = np.random.default_rng(0).integers(1, 5, 2000)
+    weighted, repeated = cs.Judgments(ROWS, weights=counts), np.repeat(ROWS, counts, 0)
+    assert EXACT.score(weighted).nll == pytest.approx(EXACT.score(repeated).nll, rel=1e-5)
+
+
+def test_a_ranking_is_scored_by_the_triplets_it_implies():
+    rows = questions(np.random.default_rng(0), 30, 200, 5)
+    rows[::2, 3:] = -1
+    implied = [
+        [r[0], r[i], r[j]] for r in rows for i in (1, 2) for j in range(i + 1, 5) if r[j] >= 0
+    ]
+    found, expected = (
+        EXACT.score(cs.Judgments(rows, kind="ranking", ranked=2)),
+        EXACT.score(implied),
+    )
+    assert (found.accuracy, found.nll) == pytest.approx((expected.accuracy, expected.nll), rel=1e-5)
+
+
+@pytest.mark.parametrize(("kind", "chance"), [("triplet", 1 / 2), ("odd-one-out", 1 / 3)])
+def test_points_that_coincide_score_as_chance(kind, chance):
+    score = dataclasses.replace(EXACT, points=0 * EXACT.points).score(cs.Judgments(ROWS, kind=kind))
+    assert (score.accuracy, score.nll) == pytest.approx((chance, -np.log(chance)), rel=1e-5)
+
+
+def test_no_split_cuts_a_group_or_a_vote():
+    rng, groups = np.random.default_rng(0), np.arange(2000) % 40
+    votes = cs.Judgments(np.vstack([ROWS, ROWS[:, [0, 2, 1]]]), weights=np.ones(4000))
+    for judgments, unit in [
+        (cs.Judgments(ROWS, groups=groups), groups),
+        (votes, np.arange(4000) % 2000),
+    ]:
+        for sides in (assign_folds(rng, judgments, 5), validation_rows(rng, judgments)[0]):
+            assert len(set(zip(unit, sides, strict=True))) == len(set(unit))
+            assert np.mean(sides == 1) == pytest.approx(0.2, abs=0.02)
+
+
+def test_held_out_rows_teach_a_fold_nothing():
+    noise = questions(np.random.default_rng(0), 30, 2000)
+    score = cs.cross_validate(KEY, noise, dim=2, folds=4)
+    assert abs(score.accuracy - 0.5) < 3.5 * score.stderr_accuracy
+    assert score.nll < np.log(2) + 0.02
+
+
+@pytest.mark.parametrize("method", ["mle", "posterior"])
+def test_folds_as_lanes_do_as_well_as_folds_on_threads(method, monkeypatch):
+    for batched in (False, True):
+        monkeypatch.setattr(lanes, "_batches_lanes", lambda batched=batched: batched)
+        score = cs.cross_validate(KEY, ROWS, dim=2, folds=3, method=method, draws=64)
+        assert sum(fold.rows for fold in score.folds) == score.rows == 2000
+        assert 0 < score.nll - EXACT.score(ROWS).nll < 0.05
+
+
+def test_an_interruption_stops_every_fold():
+    calls = []
+
+    def interrupt(progress):
+        calls.append(progress)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cs.cross_validate(KEY, ROWS, dim=2, folds=500, on_chunk=interrupt)
+    assert len(calls) < 100
+
+
+def test_too_many_folds_are_refused():
+    with pytest.raises(ValueError, match="5 folds need as many groups, and there are 3"):
+        cs.cross_validate(KEY, cs.Judgments(ROWS, groups=np.arange(2000) % 3), folds=5)
