@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark benchmark-embedding
 
 demo: .venv/installed
 	$(BIN)/compsearch simulate --items 1000 --dim 5 --flip-rate 0,0.05,0.1,0.2 --plot demo.png
@@ -16,6 +16,15 @@ lint: .venv/installed-lint
 
 benchmark: .venv/installed
 	$(BIN)/python benchmarks/search_speed.py
+
+benchmark-embedding: .venv/installed .venv/cblearn/installed
+	$(BIN)/python benchmarks/embedding_speed.py --cblearn .venv/cblearn/bin/python
+	$(BIN)/python benchmarks/embedding_scale.py
+
+.venv/cblearn/installed: | $(BIN)/python
+	$(PYTHON) -m venv .venv/cblearn
+	.venv/cblearn/bin/python -m pip install --quiet cblearn==0.4.0
+	touch $@
 
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .

@@ -10,12 +10,12 @@ from scipy import stats
 
 import compsearch_jax as cs
 
-MODELS = {"default": None, "probit": cs.Probit(1), "gamma-ckl": cs.GammaCKL(1)}
+MODELS = {"default": None, "probit": cs.Probit(1), "gamma-ckl": cs.GammaCKL(1), "tste": cs.TSTE(1)}
 
 
 def coverage(seeds: int) -> None:
     for items, dim, rows in [(30, 2, 1500), (100, 3, 5000), (200, 5, 8000), (50, 2, 20_000)]:
-        for name in ("default", "probit"):
+        for name in ("default", "tste"):
             covered, ranks = [], []
             for seed in range(seeds):
                 truth = Planted(seed, items, dim)
@@ -45,7 +45,7 @@ def dimension(seeds: int) -> None:
 
 def layout(seeds: int) -> None:
     for items, dim, rows in [(20, 1, 1000), (100, 1, 10_000), (30, 2, 2000), (200, 2, 20_000)]:
-        for name in MODELS:
+        for name in ("default", "probit", "gamma-ckl"):
             errors = []
             for seed in range(seeds):
                 truth = Planted(seed, items, dim, flip_rate=0)

@@ -121,11 +121,13 @@ def _advance(
     def step(index: Array, state: Any) -> Any:
         parameters, moments = state
         key = jax.random.fold_in(jax.random.key(task.seed), index)
-        slope = jax.grad(objective.loss)(parameters, task, index, key)
-        slope = slope._replace(knobs=_held_out_slope(objective, task, parameters, index))
-        direction, moments = _ADAM.update(slope, moments)
         done = (index / schedule.steps).astype(rate.dtype)
         anneal = jnp.minimum(20 * done + 0.1, 1) * (1 + jnp.cos(jnp.pi * done)) / 2
+        # Where items meet, γ-CKL has a wall. Blurred by a step's length, they can pass each other.
+        blurred = objective.replace(blur=objective.blur + (rate * (1 - done) ** 2) ** 2)
+        slope = jax.grad(blurred.loss)(parameters, task, index, key)
+        slope = slope._replace(knobs=_held_out_slope(blurred, task, parameters, index))
+        direction, moments = _ADAM.update(slope, moments)
         placement = optax.tree.add_scale(
             parameters.placement, -pace * rate * anneal, direction.placement
         )

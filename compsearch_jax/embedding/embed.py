@@ -77,17 +77,18 @@ def embed(
     plan = make_plan(
         judgments, dim, model, method, fit_noise, prior_std, start, features, draws, batch
     )
-    if plan.inputs is None and len(sizes := judgments._islands()) > 1:
-        listed = ", ".join(map(str, sizes[:8])) + ", …" * (len(sizes) > 8)
-        warnings.warn(
-            f"the items fall into {len(sizes):,} groups that no judgment connects (of {listed} "
-            "items); distances between the groups mean nothing",
-            stacklevel=2,
-        )
+    if plan.inputs is None:
+        _warn_of_islands(judgments)
     job = Job(judgments, plan.dim or 0, host_generator(key, 0))
     (result,) = fit_jobs(plan, [job], _reporter(on_chunk))
     if not result.converged:
         warnings.warn(f"the fit has not converged; {_advice(plan)}", stacklevel=2)
+    score, chance = result.validation, 1 / 2 if judgments._form == "pick" else 1 / 3
+    if score is not None and score.accuracy <= chance + score.stderr_accuracy:
+        cause = "there may be too few, or the kind or the order of the columns may be wrong"
+        warnings.warn(
+            f"held-out answers are predicted no better than by chance; {cause}", stacklevel=2
+        )
     return result
 
 
@@ -147,6 +148,16 @@ def _checked(key: PRNGKeyArray, judgments: Any, items: Any, features: Any) -> Ju
     if items is None and np.ndim(features) == 2 and not isinstance(judgments, Judgments):
         items = len(features)
     return as_judgments(judgments, items)
+
+
+def _warn_of_islands(judgments: Judgments) -> None:
+    if len(sizes := judgments._islands()) > 1:
+        listed = ", ".join(map(str, sizes[:8])) + ", …" * (len(sizes) > 8)
+        warnings.warn(
+            f"the items fall into {len(sizes):,} groups that no judgment connects (of {listed} "
+            "items); distances between the groups mean nothing",
+            stacklevel=3,
+        )
 
 
 def _reporter(on_chunk: Callable[[Progress], None] | None) -> Report:

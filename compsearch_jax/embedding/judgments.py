@@ -89,7 +89,7 @@ class Judgments:
         strict: bool,
     ) -> None:
         """Fill in all fields from positions among `ids`, with −1 for blanks."""
-        count = len(positions)
+        count, is_listed = len(positions), np.ndim(ranked) > 0
         ranked = _check_ranked(ranked, kind, positions.shape)
         if kind == "answer":
             positions, found = screening.resolve_answers(positions)
@@ -98,8 +98,9 @@ class Judgments:
         else:
             positions, found = screening.close_gaps(positions, ranked)
             options = (positions >= 0).sum(1) - 1
-            if kind == "ranking":
-                ranked = np.minimum(ranked, options - 1)  # The last place is no decision.
+            if kind == "ranking" or not is_listed:  # The last place is no decision.
+                capped = np.minimum(ranked, options - 1)
+                ranked = capped if kind == "ranking" else np.where(options == 2, capped, ranked)
             found["all options or none are chosen"] = (ranked < 1) | (ranked >= options)
         self.ids, self.kind, self._positions, self._ranked = ids, kind, positions, ranked
         faults = [found, screening.find_repeats(positions, self._form == "pick")]

@@ -20,13 +20,22 @@ from compsearch_jax.embedding.objective import Objective, Parameters, Task
 from compsearch_jax.embedding.shape import on_principal_axes
 
 STEPS_A_DRAW = 12
-_STEP_SIZE = 0.3
+_STEP_SIZES = (0.01, 0.3)
+_ERROR_A_COORDINATE = 1e-5
 _FRICTION = 0.15
-_STRONGEST_KICK = 12.0
+_STRONGEST_KICK = 8.0
 _HOTTEST = 1.15
 _KNOB_RATE = 0.02
 _LEAST_VARIANCE = 1e-3
 _ADAM = optax.scale_by_adam(b2=0.99)
+
+
+class _Visit(NamedTuple):
+    """The log-likelihood at some points and knobs, with its gradient."""
+
+    value: Any
+    place: Any
+    slope: Any
 
 
 class Chain(NamedTuple):
@@ -43,6 +52,7 @@ class Chain(NamedTuple):
     """The running mean of the squared momentum. It passes 1 if the steps are too long."""
     moments: Any
     steps: Array
+    last: _Visit
 
 
 def start_chain(mode: Parameters, turn: bool) -> Chain:
@@ -57,7 +67,8 @@ def start_chain(mode: Parameters, turn: bool) -> Chain:
             lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_ADAM.init, knobs)
         )
         state: Any = (points, 0 * points, knobs, variances, 0 * points)
-        return Chain._make([*state, number(_STEP_SIZE), number(1), moments, np.int32(0)])
+        last = _Visit(number(0), (points, knobs), (0 * points, 0 * knobs))
+        return Chain._make([*state, number(_STEP_SIZES[1]), number(1), moments, np.int32(0), last])
 
     return stack([one(lane(mode, index)) for index in range(len(mode.knobs))])
 
@@ -103,36 +114,65 @@ def has_mixed(draws: np.ndarray, rng: np.random.Generator) -> bool:
 @over_lanes
 def _advance(shared: tuple[Objective, Array, Array], task: Task, chain: Chain) -> Chain:
     objective, adaptation, fits_axes = shared
-    adapts = adaptation > 0
 
     def step(_: Any, chain: Chain) -> Chain:
-        points, variances, size = chain.points, chain.variances, chain.step_size
-        pull, knob_pull = jax.grad(objective.total_fit, (0, 1))(points, chain.knobs, task.training)
-        memory = jnp.where(adapts, jnp.maximum(0.02, 1 / (chain.steps + 1)), 0).astype(size.dtype)
-        curvature = chain.curvature + memory * (pull * pull - chain.curvature)
-        # A factor for each item times one for each axis is far steadier than each entry's own mean.
-        shared = curvature.mean(1, keepdims=True) * curvature.mean(0) / (curvature.mean() + 1e-20)
-        reach = lax.rsqrt(shared + 1 / variances)
-
-        # Near coincident items the slope has no bound.
-        kick = jnp.clip(reach * (pull - points / variances), -_STRONGEST_KICK, _STRONGEST_KICK)
-        before, kept = chain.momentum + size * kick, jnp.exp(-_FRICTION * size)
-        key = jax.random.fold_in(jax.random.key(task.seed), chain.steps)
-        after = kept * before + jnp.sqrt(1 - kept**2) * jax.random.normal(
-            key, kick.shape, kick.dtype
-        )
-        points = points + size / 2 * reach * (before + after)
-
-        heat = chain.heat + 0.1 * ((after * after).mean() - chain.heat)
-        too_hot = heat > _HOTTEST + 4 * points.size**-0.5
-        size = jnp.minimum(size * jnp.where(too_hot, 0.98, 1.003) ** adaptation, _STEP_SIZE)
-        turn, moments = _ADAM.update(knob_pull, chain.moments)
-        knobs = chain.knobs + jnp.where(objective.family.free, _KNOB_RATE * adaptation * turn, 0)
-        spread = (points * points).mean(0, where=task.judged[:, None])
-        spread = jnp.maximum(spread, _LEAST_VARIANCE * spread.mean())
-        variances += jnp.where(fits_axes, 0.1 * adaptation * (spread - variances), 0)
-        return Chain(
-            points, after, knobs, variances, curvature, size, heat, moments, chain.steps + 1
+        place = chain.points, chain.knobs
+        value, slope = jax.value_and_grad(objective.total_fit, (0, 1))(*place, task.training)
+        visit = _Visit(value, place, slope)
+        adapted = _adapt(chain, visit, adaptation)
+        moved = _move(adapted, slope[0], jax.random.fold_in(jax.random.key(task.seed), chain.steps))
+        turn, moments = _ADAM.update(slope[1], chain.moments)
+        spread = (moved.points**2).mean(0, where=task.judged[:, None])
+        spread = jnp.maximum(spread, _LEAST_VARIANCE * spread.mean()) - chain.variances
+        return moved._replace(
+            knobs=chain.knobs + jnp.where(objective.family.free, _KNOB_RATE * adaptation * turn, 0),
+            variances=chain.variances + jnp.where(fits_axes, 0.1 * adaptation * spread, 0),
+            moments=moments,
+            last=visit,
         )
 
     return lax.fori_loop(0, STEPS_A_DRAW, step, chain)
+
+
+def _move(chain: Chain, pull: Array, key: Array) -> Chain:
+    """One step of BAOAB, whose two half kicks are merged."""
+    reach, size = lax.rsqrt(_masses(chain)), chain.step_size
+    kick = reach * (pull - chain.points / chain.variances)
+    before = chain.momentum + size * jnp.clip(kick, -_STRONGEST_KICK, _STRONGEST_KICK)
+    kept = jnp.exp(-_FRICTION * size)
+    after = kept * before + jnp.sqrt(1 - kept**2) * jax.random.normal(key, kick.shape, kick.dtype)
+    return chain._replace(
+        points=chain.points + size / 2 * reach * (before + after),
+        momentum=after,
+        heat=chain.heat + 0.1 * ((after * after).mean() - chain.heat),
+        steps=chain.steps + 1,
+    )
+
+
+def _masses(chain: Chain) -> Array:
+    """A factor for each item times one for each axis is far steadier than each entry's own mean."""
+    curvature = chain.curvature
+    by_axis = curvature.mean(0) / (curvature.mean() + 1e-20)
+    return curvature.mean(1, keepdims=True) * by_axis + 1 / chain.variances
+
+
+def _adapt(chain: Chain, visit: _Visit, adaptation: Array) -> Chain:
+    """Learn the masses and the step size.
+
+    BAOAB draws a Gaussian exactly, so its bias follows the trapezoid rule's error along a step.
+    """
+    squares = visit.slope[0] ** 2
+    # Near coincident items the slope has no bound, and one spike would freeze an item.
+    limit = jnp.where(chain.steps > 0, _STRONGEST_KICK**2 * _masses(chain), jnp.inf)
+    memory = jnp.where(adaptation > 0, jnp.maximum(0.02, 1 / (chain.steps + 1)), 0)
+    change = memory.astype(squares.dtype) * (jnp.minimum(squares, limit) - chain.curvature)
+
+    last = chain.last
+    mean_slope = optax.tree.scale(0.5, optax.tree.add(visit.slope, last.slope))
+    expected = optax.tree.vdot(mean_slope, optax.tree.sub(visit.place, last.place))
+    rounding = 4 * jnp.finfo(squares.dtype).eps * jnp.abs(visit.value)
+    error = jnp.maximum(jnp.abs(visit.value - last.value - expected) - rounding, 0)
+    excess = jnp.minimum(error**2 / (_ERROR_A_COORDINATE * squares.size), 10) - 1
+    excess = jnp.where(chain.heat > _HOTTEST + 4 * squares.size**-0.5, 3, excess)
+    size = jnp.clip(chain.step_size * jnp.exp(-0.01 * adaptation * excess), *_STEP_SIZES)
+    return chain._replace(curvature=chain.curvature + change, step_size=size)

@@ -16,7 +16,7 @@ from compsearch_jax.embedding.geometry import gather, squares_between
 from compsearch_jax.models.choice import Model, any_log_prob, is_built_in
 from compsearch_jax.models.lapse import with_lapse
 
-FITTING_BLUR, _SCORING_BLUR = 1e-6, 1e-14
+_SCORING_BLUR = 1e-14
 
 # Among three items, outcome i singles out the item at _SINGLED[form][i].
 _SINGLED = {"odd-one-out": np.array([2, 0, 1]), "most-central": np.array([0, 1, 2])}

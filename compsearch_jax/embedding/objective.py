@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from compsearch_jax.embedding.batches import Batches
 from compsearch_jax.embedding.elbo import lower_bound
 from compsearch_jax.embedding.family import Family, Knobs
-from compsearch_jax.embedding.likelihood import FITTING_BLUR, log_likelihood, outcome_log_probs
+from compsearch_jax.embedding.likelihood import log_likelihood, outcome_log_probs
 from compsearch_jax.numerics.pytree import Pytree, static
 
 _HELD_OUT_DRAWS = 64
@@ -40,6 +40,8 @@ class Objective(Pytree):
     encoding: Any = None
     """An `encoder.Encoding`, if the points are a function of features."""
     variational: bool = static(default=False)
+    blur: Any = 1e-6
+    """What is added to every squared distance, as a share of the items' variance."""
 
     def place(self, placement: Any, task: Task) -> tuple[Array, Any]:
         """The items' means and log deviations, in units of the prior."""
@@ -64,9 +66,7 @@ class Objective(Pytree):
     def fit(self, points: Array, knobs: Knobs, batches: Batches, step: Any) -> Float[Array, ""]:
         """The log-likelihood of one minibatch."""
         (model, scale), (answers, weights) = self.family.at(knobs), batches.take(step)
-        terms = log_likelihood(
-            model, scale * points, answers, table=batches.table, blur=FITTING_BLUR
-        )
+        terms = log_likelihood(model, scale * points, answers, table=batches.table, blur=self.blur)
         return (weights * terms).sum()
 
     def total_fit(self, points: Array, knobs: Knobs, batches: Batches) -> Float[Array, ""]:
@@ -100,7 +100,7 @@ class Objective(Pytree):
         """
         (model, scale), (answers, weights) = self.family.at(knobs), batches.take(step)
         terms = outcome_log_probs(
-            model, scale * points, answers, table=batches.table, blur=FITTING_BLUR
+            model, scale * points, answers, table=batches.table, blur=self.blur
         )
         spread = terms.mean(0, where=answers.offered)
         return (weights * ((1 - doubt) * terms[0] + doubt * spread)).sum()

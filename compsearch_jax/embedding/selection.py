@@ -7,12 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from compsearch_jax.embedding.family import Family
-from compsearch_jax.embedding.fitting import Fits, fit
+from compsearch_jax.embedding.fitting import fit, tune
 from compsearch_jax.embedding.lanes import Report, run_jobs
 from compsearch_jax.embedding.plan import Job, Plan
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Tally, ratio, tally
 from compsearch_jax.embedding.splits import validation_rows
+from compsearch_jax.embedding.summaries import from_parameters
+from compsearch_jax.embedding.workspace import Workspace
 from compsearch_jax.models.hyperplane import Probit
 
 # The dimensions of a rung share one compiled program.
@@ -83,10 +85,11 @@ def _try(
     plan: Plan, width: int, stage: str, trials: Sequence[tuple[Job, np.ndarray]], report: Report
 ) -> list[Tally]:
     jobs, masks = [job for job, _ in trials], [mask for _, mask in trials]
-    fits = Fits(plan, jobs, masks, width, lambda _, steps: report(stage, steps))
+    work = Workspace(plan, jobs, masks, width, lambda _, steps: report(stage, steps))
+    fits = from_parameters(work, work.objective, tune(work).parameters)
     return [
         tally(embedding._mixture, job.judgments[mask])
-        for embedding, (job, mask) in zip(fits.embeddings(fits.tune()), trials, strict=True)
+        for embedding, (job, mask) in zip(fits, trials, strict=True)
     ]
 
 

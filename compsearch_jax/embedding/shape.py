@@ -21,12 +21,17 @@ def procrustes(points: Any, reference: Any, *, scale: bool = False) -> np.ndarra
         shapes = f"{points.shape} and {reference.shape}"
         raise ValueError(f"points and reference must have the same items, got {shapes}")
     dim = max(points.shape[-1], reference.shape[-1])
-    points, reference = with_dim(points, dim), with_dim(reference, dim)
-    centred, centre = points - points.mean(-2, keepdims=True), reference.mean(0)
-    left, values, right = np.linalg.svd(centred.mT @ (reference - centre))
+    return align(with_dim(points, dim), with_dim(reference, dim), slice(None), scale)
+
+
+def align(points: np.ndarray, reference: np.ndarray, rows: Any, scale: bool) -> np.ndarray:
+    """Move all `points` so that their `rows` best match `reference`."""
+    centred, centre = points - points[..., rows, :].mean(-2, keepdims=True), reference.mean(0)
+    matched = centred[..., rows, :]
+    left, values, right = np.linalg.svd(matched.mT @ (reference - centre))
     turned = centred @ (left @ right)
     if scale:
-        size = np.maximum(np.square(centred).sum((-2, -1)), np.finfo(float).tiny)
+        size = np.maximum(np.square(matched).sum((-2, -1)), np.finfo(float).tiny)
         turned *= (values.sum(-1) / size)[..., None, None]
     return turned + centre
 

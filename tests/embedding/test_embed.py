@@ -12,12 +12,15 @@ import compsearch_jax as cs
 from compsearch_jax.embedding import descent
 
 KEY = jax.random.key(0)
-TRUTH, ROWS = planted(0)
-TEST = answers(np.random.default_rng(1), TRUTH, 5000, cs.Probit(0.4))
+ORACLE = cs.TSTE(8)
+TRUTH, ROWS = planted(0, model=ORACLE)
+TEST = answers(np.random.default_rng(1), TRUTH, 20_000, ORACLE)
+# With k parameters and m rows, the excess loss is χ²(k)/2m. This is 5 deviations above its mean.
+MOST_EXCESS = (59 + 5 * np.sqrt(2 * 59)) / (2 * 2000)
 
 
-def excess_loss(fit):
-    return pair_log_prob(cs.Probit(0.4), *TRUTH[TEST.T]).mean() - fit.log_prob(TEST).mean()
+def excess_loss(fit, oracle=ORACLE, test=TEST):
+    return pair_log_prob(oracle, *TRUTH[test.T]).mean() - fit.log_prob(test).mean()
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +31,7 @@ def fit():
 def test_the_default_fit_finds_the_layout_and_repeats(fit):
     assert (fit.converged, fit.std, fit.method, type(fit.model)) == (True, None, "mle", cs.TSTE)
     assert misfit(fit.points, TRUTH) < 0.2
-    assert excess_loss(fit) < 0.04
+    assert excess_loss(fit) < MOST_EXCESS
     np.testing.assert_allclose(
         fit.log_prob(TEST), fit.model.log_prob(*fit.points[TEST.T]), atol=1e-4
     )
@@ -37,12 +40,19 @@ def test_the_default_fit_finds_the_layout_and_repeats(fit):
 
 
 @pytest.mark.parametrize(
-    "model", [cs.Probit(1e-4), cs.Probit(300), cs.STE(lapse=0.01), OwnModel()], ids=str
+    ("model", "oracle"),
+    [
+        (cs.Probit(1e-4), cs.Probit(0.4)),
+        (cs.Probit(300), cs.Probit(0.4)),
+        (cs.STE(), cs.STE()),
+        (OwnModel(), OwnModel.twin),
+    ],
 )
-def test_a_given_model_is_kept_and_its_units_do_not_matter(model):
-    found = cs.embed(KEY, ROWS, dim=2, model=model)
+def test_a_given_model_is_kept_and_its_units_do_not_matter(model, oracle):
+    rows = answers(np.random.default_rng(2), TRUTH, 22_000, oracle)
+    found = cs.embed(KEY, rows[:2000], dim=2, model=model)
     assert found.model == model
-    assert excess_loss(found) < 0.04
+    assert excess_loss(found, oracle, rows[2000:]) < MOST_EXCESS
 
 
 def test_the_noise_comes_from_the_data():
@@ -110,7 +120,7 @@ def test_a_warm_start_is_cheaper_keeps_the_frame_and_takes_new_items():
     assert warm[-1].steps <= cold[-1].steps / 2
     assert (second.model, second.ids[-1]) == (first.model, 29)
     assert np.abs(second.points[:29] - first.points).mean() < 0.1 * first.points.std()
-    assert excess_loss(second) < 0.04
+    assert excess_loss(second) < MOST_EXCESS
 
 
 def test_a_refit_with_a_few_more_rows_compiles_nothing(fit, compilations):
@@ -136,6 +146,11 @@ def test_unconnected_groups_get_a_warning():
         cs.embed(KEY, rows, dim=2)
 
 
+def test_answers_without_structure_get_a_warning():
+    with pytest.warns(UserWarning, match="no better than by chance"):
+        cs.embed(KEY, questions(np.random.default_rng(0), 30, 2000), dim=2)
+
+
 def test_a_fit_that_is_cut_short_says_so(monkeypatch):
     monkeypatch.setattr(descent, "_MOST_ROUNDS", 2)
     monkeypatch.setattr(descent, "_FEWEST_STEPS", 4)
@@ -156,7 +171,7 @@ def test_a_fit_that_diverges_says_so():
 def test_float64_goes_through_every_stage():
     found = cs.embed(KEY, ROWS, dim=2, method="posterior", draws=64)
     assert found.draws.dtype == found.mode.points.dtype == found.log_prob(TEST).dtype == np.float64
-    assert excess_loss(found) < 0.04
+    assert excess_loss(found) < MOST_EXCESS
 
 
 @pytest.mark.parametrize(

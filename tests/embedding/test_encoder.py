@@ -23,6 +23,6 @@ def test_items_that_nobody_judged_are_placed_by_their_features(method):
     traced = nnx.jit(lambda encoder, x: encoder(x))(fit.encoder, FEATURES[:3].astype(np.float32))
     assert traced.shape == (3, 2)
     again = cs.embed(KEY, ROWS, features=FEATURES, method=method, start=fit)
-    assert np.abs(again.points - fit.points).mean() < 0.1 * fit.points.std()
+    assert misfit(again.points, fit.points) < 0.1
     with pytest.raises(ValueError, match="takes 5 features"):
         fit.encoder(RAW)

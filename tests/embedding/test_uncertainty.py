@@ -100,7 +100,7 @@ def test_intervals_cover_the_truth_nine_times_in_ten():
     shares = []
     for seed in range(5):
         points, rows, asked = uneven(seed)
-        fit = cs.embed(KEY, rows, dim=3, model=cs.Probit(1), fit_noise=True, method="posterior")
+        fit = cs.embed(KEY, rows, dim=3, method="posterior")
         (low, high), true = fit.interval(asked), probabilities(points[None], asked)[0]
         shares.append(np.mean((low - 1e-7 <= true) & (true <= high + 1e-7)))
     assert abs(np.mean(shares) - 0.9) < 4 * stats.sem(shares) < 0.1

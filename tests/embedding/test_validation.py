@@ -12,8 +12,8 @@ from compsearch_jax.embedding import lanes
 from compsearch_jax.embedding.splits import assign_folds, validation_rows
 
 KEY = jax.random.key(0)
-TRUTH, ROWS = planted(0)
-EXACT = cs.Embedding(ids=np.arange(30), points=TRUTH.astype(np.float32), model=cs.Probit(0.4))
+TRUTH, ROWS = planted(0, model=cs.TSTE(8))
+EXACT = cs.Embedding(ids=np.arange(30), points=TRUTH.astype(np.float32), model=cs.TSTE(8))
 
 
 def test_a_score_is_the_plain_mean_with_its_standard_error():
@@ -67,16 +67,19 @@ def test_no_split_cuts_a_group_or_a_vote():
 
 def test_held_out_rows_teach_a_fold_nothing():
     noise = questions(np.random.default_rng(0), 30, 2000)
-    score = cs.cross_validate(KEY, noise, dim=2, folds=4)
+    options = {"dim": 10, "model": cs.STE(), "prior_std": 1.0}
+    score = cs.cross_validate(KEY, noise, folds=4, **options)
     assert abs(score.accuracy - 0.5) < 3.5 * score.stderr_accuracy
-    assert score.nll < np.log(2) + 0.02
+    assert cs.embed(KEY, noise, **options).score(noise).accuracy > 0.6
 
 
 @pytest.mark.parametrize("method", ["mle", "posterior"])
 def test_folds_as_lanes_do_as_well_as_folds_on_threads(method, monkeypatch):
     for batched in (False, True):
         monkeypatch.setattr(lanes, "_batches_lanes", lambda batched=batched: batched)
-        score = cs.cross_validate(KEY, ROWS, dim=2, folds=3, method=method, draws=64)
+        score = cs.cross_validate(
+            KEY, ROWS, dim=2, folds=3, method=method, model=cs.TSTE(1), fit_noise=True
+        )
         assert sum(fold.rows for fold in score.folds) == score.rows == 2000
         assert 0 < score.nll - EXACT.score(ROWS).nll < 0.05
 

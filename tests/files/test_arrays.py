@@ -60,7 +60,7 @@ def test_arrays_are_read(tmp_path, name, content, options, values, labels):
         ("a.npy", TABLE[:1], "at least two items"),
         ("a.npy", TABLE.astype(object), "Python objects"),
         ("a.npy", b"1,2\n3,4\n", "cannot be read as .npy"),
-        ("a.npz", {"x": TABLE, "y": TABLE}, "'x', 'y'; name the features with --variable"),
+        ("a.npz", {"x": TABLE, "y": TABLE}, "'x', 'y'; name the table with --variable"),
         ("a.npz", {"x": TABLE.astype(object)}, "no table of numbers"),
         ("a.npz", {"x": TABLE, "ids": np.array([{}, {}])}, "allow_pickle=False"),
         ("a.npz", {"x": TABLE, "ids": [1, 1]}, "row 2: '1' repeats row 1"),

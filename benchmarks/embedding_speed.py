@@ -1,0 +1,102 @@
+"""Embedding speed beside two peers: cblearn on Food, and a plain PyTorch loop on random triplets."""
+
+import argparse
+import importlib.util
+import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+from planted import Planted
+from public_sets import read
+
+import compsearch_jax as cs
+from compsearch_jax.embedding.batches import padded
+
+FOOD_DIM, FOOD_TARGET = 50, 0.844
+ITEMS, DIM, BATCH, BATCHES = 100_000, 10, 100_000, 80
+
+
+def beside_cblearn(python: Path) -> dict:
+    """One fit with all defaults, on a 90/10 split. It must be the first, to include compiling."""
+    food = read("food")
+    rows = np.random.default_rng(0).permutation(food._positions)
+    test, train = np.split(rows, [len(rows) // 10])
+    times = []
+    for _ in range(2):
+        began = time.perf_counter()
+        fit = cs.embed(jax.random.key(0), train, dim=FOOD_DIM)
+        times.append(time.perf_counter() - began)
+    line = {"seconds": round(times[0], 1), "compile_s": round(times[0] - times[1], 1)}
+    line["accuracy"] = fit.score(test).accuracy
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, "train.npy"), Path(folder, "test.npy")]
+        for path, part in zip(paths, (train, test), strict=True):
+            np.save(path, part)
+        script = Path(__file__).with_name("cblearn_fit.py")
+        output = subprocess.check_output([python, script, *paths, str(FOOD_DIM), str(FOOD_TARGET)])
+    for name, run in json.loads(output).items():
+        line[f"cblearn_{name}"] = run and run | {"our_share": round(times[0] / run["seconds"], 3)}
+    return line
+
+
+def our_rate(rows: np.ndarray) -> float:
+    """Triplets a second between reports. The median leaves out compiling and judging rounds."""
+    marks = []
+
+    def mark(progress) -> None:
+        if progress.stage == "fitting":
+            marks.append((progress.steps, time.perf_counter()))
+
+    options = {"model": cs.Probit(0.6), "prior_std": 1.0, "batch": BATCH, "on_chunk": mark}
+    cs.embed(jax.random.key(0), rows, dim=DIM, items=ITEMS, **options)
+    batches = padded(len(rows)) // BATCH
+    rates = [(b[0] - a[0]) / (b[1] - a[1]) for a, b in itertools.pairwise(marks)]
+    return len(rows) / batches * float(np.median(rates))
+
+
+def torch_rate(rows: np.ndarray) -> float:
+    """The same loss, optimiser and batch, as one would first write them."""
+    import torch
+
+    device = "cuda" if jax.default_backend() == "gpu" else "cpu"
+    points = (0.1 * torch.randn(ITEMS, DIM, device=device)).requires_grad_()
+    optimiser = torch.optim.Adam([points], lr=0.05)
+    batches = torch.as_tensor(rows, device=device).split(BATCH)
+    for _ in range(2):  # The first pass warms up.
+        began = time.perf_counter()
+        for batch in batches:
+            anchor, near, far = points[batch.T]
+            margin = ((near - far) * (anchor - (near + far) / 2)).sum(1) / (near - far).norm(dim=1)
+            fit = torch.special.log_ndtr(margin / 0.6).sum()
+            loss = points.square().sum() / 2 - len(batches) * fit
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+        loss.item()  # Waits for the device.
+    return len(rows) / (time.perf_counter() - began)
+
+
+def beside_torch() -> dict:
+    rows = Planted(0, ITEMS, DIM).answers(BATCH * BATCHES)
+    line = {"backend": jax.default_backend(), "triplets_per_s": round(our_rate(rows))}
+    if importlib.util.find_spec("torch") is None:
+        print("PyTorch is not installed, so it is left out.", file=sys.stderr)
+        return line
+    theirs = torch_rate(rows)
+    return line | {"torch_per_s": round(theirs), "ratio": round(line["triplets_per_s"] / theirs, 2)}
+
+
+if __name__ == "__main__":
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs its share.
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cblearn", type=Path, help="a Python that has it; else it is left out")
+    if (python := parser.parse_args().cblearn) is not None:
+        print(json.dumps(beside_cblearn(python)), flush=True)
+    print(json.dumps(beside_torch()), flush=True)

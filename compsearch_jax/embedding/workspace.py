@@ -1,0 +1,52 @@
+"""A group of fits that run as lanes, with their data on the device."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from compsearch_jax.embedding.batches import Batches, make_batches
+from compsearch_jax.embedding.judgments import Judgments
+from compsearch_jax.embedding.lanes import Report
+from compsearch_jax.embedding.objective import Objective, Task
+from compsearch_jax.embedding.plan import Job, Plan
+
+_NEGLIGIBLE_SHARE = 0.01
+
+
+class Workspace:
+    """`masks` holds for each job the rows to set aside for tuning, or is empty.
+
+    Attributes:
+        held: those rows.
+        tuning: the task of fitting the rest, validated on them.
+        whole: the task of fitting all rows, in the same shapes. Where those held are too few to be
+            worth a refit, it is `tuning`.
+    """
+
+    def __init__(
+        self, plan: Plan, jobs: Sequence[Job], masks: list[np.ndarray], width: int, report: Report
+    ) -> None:
+        self.plan, self.jobs, self.report, self._width = plan, jobs, report, width
+        self.objective = self.objective_for(variational=False)
+        every = [job.judgments for job in jobs]
+        pairs = list(zip(every, masks, strict=False))
+        self.held = [judgments[mask] for judgments, mask in pairs]
+        validation = self._batches(self.held, max(plan.batch // 8, 1)) if masks else None
+        refits = masks and masks[0].mean() > _NEGLIGIBLE_SHARE
+        whole = self._batches(every, plan.batch) if refits else None
+        rest = [judgments[~mask] for judgments, mask in pairs] or every
+        training = self._batches(rest, plan.batch, whole.weights.shape[1] if whole else 0)
+        axes = np.array([np.arange(width) < job.dim for job in jobs])
+        judged = np.array([judgments._judged() for judgments in every])
+        seeds = np.array([job.rng.integers(2**32) for job in jobs], np.uint32)
+        self.tuning = Task(training, validation, *jax.device_put((axes, judged, seeds)))
+        self.whole = self.tuning._replace(training=whole) if whole else self.tuning
+
+    def objective_for(self, variational: bool) -> Objective:
+        inputs = self.plan.inputs
+        encoding = inputs and inputs.encoding(self._width, variational)
+        return Objective(self.plan.family, encoding, variational)
+
+    def _batches(self, lanes: Sequence[Judgments], size: int, slots: int = 0) -> Batches:
+        return jax.device_put(make_batches(self.jobs[0].rng, lanes, size, self._width, slots))
