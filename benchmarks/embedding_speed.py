@@ -1,4 +1,4 @@
-"""Embedding speed beside two peers: cblearn on Food, and a plain PyTorch loop on random triplets."""
+"""Embedding speed beside two peers: cblearn on Food, and a plain PyTorch loop."""
 
 import argparse
 import importlib.util

@@ -129,9 +129,9 @@ class Judgments:
     def _among(self, ids: np.ndarray) -> "Judgments":
         """The same rows over other `ids`. An item that is not among them becomes a blank."""
         moved = copy.copy(self)
-        moved.ids = ids
-        if not np.array_equal(ids, self.ids):
-            moved._positions = np.append(locate(self.ids, ids), np.int32(-1))[self._positions]
+        moved.ids, places = ids, locate(self.ids, ids)
+        if not np.array_equal(places, np.arange(len(places))):
+            moved._positions = np.append(places, np.int32(-1))[self._positions]
         return moved
 
     def __len__(self) -> int:

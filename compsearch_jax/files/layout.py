@@ -10,7 +10,7 @@ from compsearch_jax.files.cells import is_missing, is_number, is_text, quoted
 from compsearch_jax.files.dialect import Row
 
 ID_NAMES = ("id", "ids", "item", "item_id", "item id", "itemid", "name", "index")
-_CELL_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")  # As spreadsheets write #DIV/0!
+CELL_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")  # As spreadsheets write #DIV/0!
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _is_comment(row: Row, numeric: list[bool]) -> bool:
     """A row that starts with # is a comment, unless that can be an id, as #ff8800 can."""
     first = row.cells[0].strip()
     if not first.startswith("#") or (
-        len(row.cells) == len(numeric) and _CELL_ERROR.fullmatch(first)
+        len(row.cells) == len(numeric) and CELL_ERROR.fullmatch(first)
     ):
         return False
     return numeric[0] or len(row.cells) != len(numeric) or not any(map(is_number, row.cells))

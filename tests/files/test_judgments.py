@@ -82,6 +82,12 @@ def test_ids_go_out_as_they_came_in(read):
     assert read(f"{2**59 + 1},{2**59},0\n").ids.tolist() == [0, 2**59, 2**59 + 1]
 
 
+def test_slips_in_ids_are_noted_or_left_out(read):
+    assert read(table() + "#DIV/0!,2,3\nEnd of data\n").rows == ROWS
+    assert "'2x' is taken as an item" in read(table() + "2x,3,10\n").notes
+    assert "are taken as two items" in read("a b,c,d\nc,A\u00a0b,d\n").notes
+
+
 def test_counts_groups_and_columns(read):
     assert read(table("{a};{n};{f};{i},5")).weights.tolist() == [0.5, 1.5, 2.5, 3.5, 4.5, 5.5]
     found = read(table("p{a},{f},1{i},{n},{a}", "who,c,Count,b,a\n"), columns="a,b,2", group="WHO")

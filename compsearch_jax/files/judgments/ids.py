@@ -1,32 +1,33 @@
 """Read ids from the distinct cells of a table."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
 
 from compsearch_jax.files.cells import PLAIN_INTEGER, is_missing, is_number, number, quoted
 from compsearch_jax.files.features import MOST_LABEL_LENGTH
+from compsearch_jax.files.layout import CELL_ERROR
 
 _BLANKS = {"", "-1", "−1", "-1.0", "NA", "N/A", "#N/A", "NaN", "nan", "NULL"}
 
 
 def read_ids(
     cells: list[str], decimal: str | None, line_of: Callable[[int], int]
-) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Return the sorted ids, the position of each cell among them or −1, and notes.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted ids, and the position of each cell among them or −1.
 
     Ids are whole numbers if all can be, so that 7 and 7.0 are one item. Otherwise they are text.
     """
-    cells = [cell.strip() for cell in cells]
+    cells = ["" if CELL_ERROR.fullmatch(cell) else cell.strip() for cell in cells]
     for code, cell in enumerate(cells):
         if len(cell) > MOST_LABEL_LENGTH or "\n" in cell:
             raise ValueError(
                 f"line {line_of(code)}: an id has one line of at most {MOST_LABEL_LENGTH:,} "
                 "characters; is a quotation mark left open?"
             )
-    words = [code for code, cell in enumerate(cells) if not _is_numeric(cell)]
-    if not words:
+    if all(map(_is_numeric, cells)):
         labels = _whole_numbers(cells, decimal, line_of)
         blank = labels == -1
     else:
@@ -35,20 +36,21 @@ def read_ids(
     ids, kept = np.unique(labels[~blank], return_inverse=True)
     positions = np.full(len(cells), -1, np.int32)
     positions[~blank] = kept
+    return ids, positions
 
-    notes = []
-    odd = [code for code in words if not is_number(cells[code])]
-    if 0 < len(odd) <= len(ids) // 5:
-        notes.append(
-            f"line {line_of(odd[0])}: {quoted(cells[odd[0]])} is taken as an item, "
-            "though most ids are numbers"
-        )
+
+def doubts_about(ids: np.ndarray) -> list[str]:
+    """Notes on names that may be slips: a word among numbers, or one name spelt two ways."""
+    names, notes = ids.tolist() if ids.dtype.kind == "T" else [], []
+    odd = [name for name in names if not is_number(name)]
+    if 0 < len(odd) <= len(ids) // 4:
+        notes.append(f"{quoted(odd[0])} is taken as an item, though most ids are numbers")
     first: dict[str, str] = {}
-    for label in ids.tolist() if words else []:
-        if (other := first.setdefault(label.casefold(), label)) != label:
-            notes.append(f"{quoted(other)} and {quoted(label)} are taken as two items")
-            break
-    return ids, positions, notes
+    for name in names:
+        bare = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        if (other := first.setdefault(bare, name)) != name:
+            return [*notes, f"{quoted(other)} and {quoted(name)} are taken as two items"]
+    return notes
 
 
 def _is_numeric(cell: str) -> bool:

@@ -14,8 +14,9 @@ from compsearch_jax.embedding.labels import as_labels, ids_in_use, locate
 from compsearch_jax.files.arrays import ARRAY_SUFFIXES, read_array
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.dialect import check_decimal, decode
+from compsearch_jax.files.features import numbers_if_all
 from compsearch_jax.files.judgments.heading import find_heading
-from compsearch_jax.files.judgments.ids import read_ids
+from compsearch_jax.files.judgments.ids import doubts_about, read_ids
 from compsearch_jax.files.judgments.roles import Request, Roles, find_roles
 from compsearch_jax.files.judgments.table import Table, TableReader
 from compsearch_jax.files.tables import reading
@@ -68,6 +69,9 @@ def read_judgments(
             table.codes, ids, roles.kind, ranked, table.weights, table.groups, numbering, strict
         )
         judgments._drop_unused_ids()
+    if judgments.ids.dtype.kind == "T":  # The only words may have been in rows that are left out.
+        judgments = judgments._among(np.sort(numbers_if_all(judgments.ids)))
+    notes += doubts_about(judgments.ids)
     notes += [
         f"left out {phrase}" for phrase in screening.describe(judgments.left_out, numbering[0])
     ]
@@ -90,7 +94,7 @@ def _from_text(
     def line_of(code: int) -> int:
         return table.lines[(table.codes == code).any(1).argmax()]
 
-    ids, positions, notes = read_ids(cells, decimal, line_of)
+    (ids, positions), notes = read_ids(cells, decimal, line_of), []
     if roles.guessed:
         order = ", ".join(map(heading.columns.describe, roles.ids[:4])) + ", …" * (
             len(roles.ids) > 4
