@@ -12,7 +12,7 @@ from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.lanes import Report
 from compsearch_jax.embedding.objective import Parameters
 from compsearch_jax.embedding.plan import Job, Plan
-from compsearch_jax.embedding.refits import search_parameter, search_sharpness
+from compsearch_jax.embedding.refits import search_knobs, search_sharpness
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.splits import validation_rows
 from compsearch_jax.embedding.starting import cold_start, warm_start, with_first_knobs
@@ -49,9 +49,7 @@ def tune(work: Workspace) -> Outcome:
         first = with_first_knobs(plan, objective, task, first)
     rate = FIRST_RATE if plan.tunes else _WARM_RATE
     outcome = converge(objective, task, first, rate, "fitting", work.report)
-    if work.held and plan.family.free.all():
-        return search_parameter(objective, task, outcome, work.report)
-    return outcome
+    return search_knobs(objective, task, outcome, work.report) if work.held else outcome
 
 
 def _mode(work: Workspace, tuned: Outcome) -> list[Embedding]:

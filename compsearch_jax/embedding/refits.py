@@ -18,25 +18,41 @@ _PARAMETER_STRIDE, _SHARPNESS_STRIDE = np.log(2), np.log(1.5)
 _MOST_STRIDES = 10
 
 
-def search_parameter(objective: Objective, task: Task, outcome: Outcome, report: Report) -> Outcome:
-    """Halve the model's parameter, or else double it, for as long as validation gains.
+def search_knobs(objective: Objective, task: Task, outcome: Outcome, report: Report) -> Outcome:
+    """Try knobs near those at which held-out answers get the right confidence.
 
-    Where the scale is a knob as well, right confidence leaves a line of pairs to choose from, and
-    some of them overfit. A long data set is spared the cost.
+    Where the scale and the parameter are both knobs, a whole line of pairs gives that, and some of
+    them overfit. And the best fit may be a little more or less sure. A long data set is spared
+    the cost.
     """
-    if is_long(task):
+    family = objective.family
+    if is_long(task) or not family.free.any():
         return outcome
+    if family.free.all():
+        stride = np.array([0, _PARAMETER_STRIDE])
+        outcome = _walk(objective, task, outcome, [-stride, stride], (True, False), report)
+    stride = _SHARPNESS_STRIDE * (np.array([0.5, 0]) if family.free.all() else family.sharper)
+    return _walk(objective, task, outcome, [stride, -stride], (False, False), report)
+
+
+def _walk(
+    objective: Objective,
+    task: Task,
+    outcome: Outcome,
+    strides: list[np.ndarray],
+    turns: tuple[bool, bool],
+    report: Report,
+) -> Outcome:
+    """Repeat the first of `strides` that gains, for as long as it does. `turns` adapt meanwhile."""
     rates = np.full(len(outcome.loss), FIRST_RATE * RATE_DECAY)
     moved = np.zeros(len(rates), bool)
-    for stride in (-_PARAMETER_STRIDE, _PARAMETER_STRIDE):
+    for stride in strides:
         walking = ~moved
         for _ in range(_MOST_STRIDES):
             if not walking.any():
                 break
-            trial = _turned(outcome.parameters, np.array([0, stride]))
-            trial = run_round(
-                objective, task, trial, rates, "tuning", report, trial.knobs, (True, False)
-            )
+            trial = _turned(outcome.parameters, stride)
+            trial = run_round(objective, task, trial, rates, "tuning", report, trial.knobs, turns)
             loss = np.asarray(judge(objective, task, trial))
             walking &= loss < outcome.loss - TOLERANCE / 4
             moved |= walking
