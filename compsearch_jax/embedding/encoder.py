@@ -37,22 +37,22 @@ class Encoder(nnx.Module):
 
     def __init__(self, weights: Weights, centre: Any, gain: Any, scale: Any) -> None:
         self._network = nnx.merge(_structure(*weights["direct"]["kernel"].shape)[0], weights)
-        self._centre, self._gain = nnx.Variable(centre), nnx.Variable(gain)
-        self._scale = nnx.Variable(np.asarray(scale, weights["direct"]["kernel"].dtype))
+        # Plain numbers, which no transformation rounds to float32.
+        self._centre, self._gain = tuple(centre.tolist()), tuple(gain.tolist())
+        self._scale, self._dtype = float(scale), weights["direct"]["kernel"].dtype
 
     def __call__(self, features: ArrayLike) -> Float[Array, "... dim"]:
         values: Any = features if isinstance(features, jax.Array) else np.asarray(features)
-        centre, gain = self._centre.get_value(), self._gain.get_value()
+        centre, gain = np.array(self._centre), np.array(self._gain)
         if values.shape[-1:] != centre.shape:
             raise ValueError(f"the encoder takes {len(centre)} features, got {values.shape}")
-        scale = self._scale.get_value()
-        return scale * self._network(jnp.asarray((values - centre) * gain, scale.dtype))[0]
+        return self._scale * self._network(jnp.asarray((values - centre) * gain, self._dtype))[0]
 
     def _arguments(self) -> dict[str, Any]:
         """What builds this encoder again."""
         weights = jax.device_get(nnx.to_pure_dict(nnx.state(self._network)))
         names = ("centre", "gain", "scale")
-        return {"weights": weights} | {n: getattr(self, f"_{n}").get_value() for n in names}
+        return {"weights": weights} | {n: np.array(getattr(self, f"_{n}")) for n in names}
 
 
 class Encoding(Pytree):

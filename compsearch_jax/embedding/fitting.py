@@ -14,7 +14,7 @@ from compsearch_jax.embedding.objective import Parameters
 from compsearch_jax.embedding.plan import Job, Plan
 from compsearch_jax.embedding.refits import search_knobs, search_sharpness
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.splits import validation_rows
+from compsearch_jax.embedding.splits import FEWEST_TO_VALIDATE, validation_rows
 from compsearch_jax.embedding.starting import cold_start, warm_start, with_first_knobs
 from compsearch_jax.embedding.summaries import from_draws, from_parameters
 from compsearch_jax.embedding.workspace import Workspace
@@ -82,19 +82,22 @@ def _variational(work: Workspace, first: Parameters, rate: float) -> list[Embedd
 def _posterior(work: Workspace, tuned: Outcome) -> list[Embedding]:
     """Draw from the posterior, and let the held rows weigh the draws against the mode."""
     plan, report, objective = work.plan, work.report, work.objective
-    fits_axes = plan.prior_std is None and plan.built_in
+    enough = len(work.jobs[0].judgments) >= FEWEST_TO_VALIDATE  # Or EM shrinks the prior away.
+    learns = langevin.Learns(
+        plan.family.free & enough, enough and plan.prior_std is None and plan.built_in
+    )
     task, chain = (
         work.tuning._replace(validation=None),
-        langevin.start_chain(tuned.parameters, fits_axes),
+        langevin.start_chain(tuned.parameters, learns.axes),
     )
-    chain = langevin.warm_up(objective, task, chain, _WARM_UP_BLOCKS, fits_axes, report)
+    chain = langevin.warm_up(objective, task, chain, _WARM_UP_BLOCKS, learns, report)
     trials, weights = [], [plan.start.mode_weight if plan.start else 0.0] * len(work.jobs)
     if work.held:
         chain, draws, _ = langevin.draw(objective, task, chain, _STACKING_DRAWS, report)
         trials = from_draws(work, chain, draws, from_parameters(work, objective, tuned.parameters))
         weights = list(map(_stacking_weight, trials, work.held))
         task = work.whole._replace(validation=None)
-        chain = langevin.warm_up(objective, task, chain, _SETTLING_BLOCKS, fits_axes, report)
+        chain = langevin.warm_up(objective, task, chain, _SETTLING_BLOCKS, learns, report)
     chain, draws, cool = langevin.draw(objective, task, chain, plan.draws, report)
     mixed = list(map(langevin.has_mixed, draws, (job.rng for job in work.jobs)))
     results = from_draws(work, chain, draws, _mode(work, tuned))

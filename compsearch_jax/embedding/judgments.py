@@ -27,7 +27,7 @@ class Judgments:
             are the ids in use, sorted.
         ranked: how many options a ranking puts in order (all), or a choice picks (1). It may be a
             number for each row.
-        weights: how often each row counts.
+        weights: how often each row counts. If all are below 1, they are scaled to a largest of 1.
         groups: a label for each row, such as its participant. Folds keep a group together.
         strict: refuse impossible rows. By default they are left out with a warning.
 
@@ -239,7 +239,7 @@ def _check_weights(weights: Any, count: int, numbering: screening.Numbering) -> 
             f"{numbering[0]} {numbering[1](bad)[0]}: a count or weight must be a number from 0 to "
             f"{_LARGEST_WEIGHT:g}, got {weights[bad[0]]:g}"
         )
-    return weights.astype(np.float32)
+    return (weights / min(weights.max() or 1, 1)).astype(np.float32)
 
 
 def _for_each_row(values: Any, name: str, count: int) -> np.ndarray:

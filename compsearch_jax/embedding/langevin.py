@@ -30,6 +30,13 @@ _LEAST_VARIANCE = 1e-3
 _ADAM = optax.scale_by_adam(b2=0.99)
 
 
+class Learns(NamedTuple):
+    """What EM may change: each of the knobs, and the prior's variance on each axis."""
+
+    knobs: np.ndarray
+    axes: bool
+
+
 class _Visit(NamedTuple):
     """The log-likelihood at some points and knobs, with its gradient."""
 
@@ -74,12 +81,12 @@ def start_chain(mode: Parameters, turn: bool) -> Chain:
 
 
 def warm_up(
-    objective: Objective, task: Task, chain: Chain, blocks: int, fits_axes: bool, report: Report
+    objective: Objective, task: Task, chain: Chain, blocks: int, learns: Learns, report: Report
 ) -> Chain:
     """Run for as long as `blocks` draws would take, and adapt, ever more gently."""
     for block in range(blocks):
         adaptation = min(1.0, 2 * (1 - block / blocks))
-        chain = _advance((objective, adaptation, fits_axes), task, chain)
+        chain = _advance((objective, adaptation, learns), task, chain)
         check_finite(chain)
         report("warming up", STEPS_A_DRAW)
     return chain
@@ -92,7 +99,7 @@ def draw(
     lanes, *shape = chain.points.shape
     draws, heat = np.empty((lanes, count, *shape), chain.points.dtype), np.zeros(lanes)
     for index in range(count):
-        chain = _advance((objective, 0.0, False), task, chain)
+        chain = _advance((objective, 0.0, Learns(np.zeros(2, bool), False)), task, chain)
         draws[:, index] = chain.points
         check_finite(draws[:, index])
         heat += np.asarray(chain.heat) / count
@@ -112,8 +119,8 @@ def has_mixed(draws: np.ndarray, rng: np.random.Generator) -> bool:
 
 
 @over_lanes
-def _advance(shared: tuple[Objective, Array, Array], task: Task, chain: Chain) -> Chain:
-    objective, adaptation, fits_axes = shared
+def _advance(shared: tuple[Objective, Array, Learns], task: Task, chain: Chain) -> Chain:
+    objective, adaptation, learns = shared
 
     def step(_: Any, chain: Chain) -> Chain:
         place = chain.points, chain.knobs
@@ -125,8 +132,8 @@ def _advance(shared: tuple[Objective, Array, Array], task: Task, chain: Chain) -
         spread = (moved.points**2).mean(0, where=task.judged[:, None])
         spread = jnp.maximum(spread, _LEAST_VARIANCE * spread.mean()) - chain.variances
         return moved._replace(
-            knobs=chain.knobs + jnp.where(objective.family.free, _KNOB_RATE * adaptation * turn, 0),
-            variances=chain.variances + jnp.where(fits_axes, 0.1 * adaptation * spread, 0),
+            knobs=chain.knobs + jnp.where(learns.knobs, _KNOB_RATE * adaptation * turn, 0),
+            variances=chain.variances + jnp.where(learns.axes, 0.1 * adaptation * spread, 0),
             moments=moments,
             last=visit,
         )

@@ -6,7 +6,7 @@ from jaxtyping import PRNGKeyArray
 
 from compsearch_jax.embedding.judgments import Judgments
 
-_FEWEST_TO_VALIDATE = 50
+FEWEST_TO_VALIDATE = 50
 _MOST_VALIDATION_ROWS = 50_000
 _FEWEST_GROUPS = 10
 
@@ -61,7 +61,7 @@ def validation_rows(
     unit, count = units(judgments)
     if count < _FEWEST_GROUPS:
         unit, count = units(judgments, by_group=False)
-    if len(judgments) < _FEWEST_TO_VALIDATE or count < _FEWEST_GROUPS:
+    if len(judgments) < FEWEST_TO_VALIDATE or count < _FEWEST_GROUPS:
         return []
     share = min(0.2 if len(judgments) < 5000 else 0.1, _MOST_VALIDATION_ROWS / len(judgments))
     size = max(1, int(share * count))

@@ -1,6 +1,7 @@
 """Where a fit starts: from a quick fit under STE, or from an earlier embedding."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -20,7 +21,7 @@ from compsearch_jax.models.hyperplane import STE
 _STE_SCALE = 0.4
 _ROOMY_DIM, _EXTRA_DIM = 8, 4
 _JITTER = 0.05
-_GRID_ANSWERS, _GRID_DOUBT = 2048, 0.1
+_GRID_ANSWERS, _GRID_DOUBT, _GRID_SLACK = 2048, 0.1, 0.01
 
 
 def cold_start(plan: Plan, jobs: Sequence[Job], task: Task, report: Report) -> Parameters:
@@ -40,23 +41,33 @@ def cold_start(plan: Plan, jobs: Sequence[Job], task: Task, report: Report) -> P
 
     roomy = width + _EXTRA_DIM * (width < _ROOMY_DIM)
     points = stack([job.rng.normal(0, 0.1, (items, roomy)).astype(plan.dtype) for job in jobs])
-    task = task._replace(axes=np.ones((len(jobs), roomy), bool))  # type: ignore[arg-type]
-    fitted = run_round(
-        Objective(family), task, Parameters((points, None), knobs), rates, "starting", report
-    )
-    cut = []
-    for job, points in zip(jobs, fitted.placement[0], strict=True):
-        points = with_dim(on_principal_axes(points)[:, : job.dim], width)
-        points /= np.sqrt(np.mean(points**2) * width / job.dim) + np.finfo(plan.dtype).tiny
-        cut.append(points + job.rng.normal(0, _JITTER, points.shape).astype(plan.dtype))
-    return Parameters((stack(cut), None), knobs)
+
+    def fit(points: np.ndarray, dims: list[int], knobs: np.ndarray) -> np.ndarray:
+        axes: Any = np.arange(roomy) < np.array(dims)[:, None]
+        first = Parameters((points, None), knobs)
+        fitted = run_round(
+            Objective(family), task._replace(axes=axes), first, rates, "starting", report
+        )
+        return stack(list(map(_widest_axes, fitted.placement[0] * axes[:, None], jobs)))
+
+    points = fit(points, [roomy] * len(jobs), knobs)
+    if roomy > width:  # A line bends into the spare room, and its ends fold over when it is cut.
+        points = fit(points, [job.dim for job in jobs], np.zeros_like(knobs))
+    return Parameters((points[..., :width], None), knobs)
+
+
+def _widest_axes(points: np.ndarray, job: Job) -> np.ndarray:
+    """Keep the job's number of axes, at a variance of 1, and shake them so that none is flat."""
+    kept = on_principal_axes(points)[:, : job.dim]
+    kept /= np.sqrt(np.mean(kept**2)) + np.finfo(kept.dtype).tiny
+    kept += job.rng.normal(0, _JITTER, kept.shape)
+    return with_dim(kept, points.shape[1])
 
 
 def warm_start(plan: Plan, jobs: Sequence[Job], start: Embedding, spreads: bool) -> Parameters:
     """Take over the points of `start`. A new item begins near the middle, with a wide spread."""
-    scale = plan.prior_std or (
-        start.prior_std if not plan.tunes else float(start.points.std(0).mean()) or 1.0
-    )
+    spread = float(start.points.std(0).mean()) or 1.0
+    scale = plan.prior_std or (spread if plan.tunes else start.prior_std)
     knobs = np.tile(plan.family.knobs(scale).astype(plan.dtype), (len(jobs), 1))
     if plan.inputs is not None:
         return Parameters(stack([start.encoder._arguments()["weights"]] * len(jobs)), knobs)
@@ -91,7 +102,9 @@ def with_first_knobs(plan: Plan, objective: Objective, task: Task, start: Parame
     if len(grid) == 1:
         return start._replace(knobs=np.tile(grid, (len(start.knobs), 1)))
     fits = np.asarray(_grid_fits((objective, grid), task._replace(validation=None), start))
-    return start._replace(knobs=grid[np.nan_to_num(fits, nan=-np.inf).argmax(1)])
+    best = np.nanmax(fits, 1, keepdims=True, initial=-np.inf)
+    # t-STE ignores the scale once that is large, so take the first that is about as good as any.
+    return start._replace(knobs=grid[(fits >= best * (1 + _GRID_SLACK)).argmax(1)])
 
 
 @over_lanes

@@ -84,6 +84,11 @@ def test_a_vote_of_7_to_3_is_predicted_as_that():
     assert np.exp(cs.embed(KEY, votes, dim=2).log_prob([0, 1, 2])) == pytest.approx(0.7, abs=0.02)
 
 
+def test_weights_that_sum_to_one_are_not_drowned_by_the_prior(fit):
+    shares = cs.Judgments(ROWS, weights=np.full(2000, 1 / 2000))
+    assert misfit(cs.embed(KEY, shares, dim=2).points, fit.points) < 0.1
+
+
 @pytest.mark.parametrize("kind", ["odd-one-out", "most-central", "ranking"])
 def test_other_kinds_give_the_layout_back(kind):
     rng, model = np.random.default_rng(4), cs.TSTE(6)

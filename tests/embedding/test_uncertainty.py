@@ -128,6 +128,12 @@ def test_the_variational_fit_does_not_fall_back_to_the_prior_on_sparse_data():
     )
 
 
+def test_one_judgment_tilts_the_posterior():
+    fit = cs.embed(KEY, [[0, 1, 2]], dim=2, method="posterior")
+    (low, high), chance = fit.interval([0, 1, 2]), np.exp(fit.log_prob([0, 1, 2]))
+    assert low < 0.55 < chance < high
+
+
 def test_a_chain_that_drifts_has_not_mixed():
     rng = np.random.default_rng(0)
     steps = rng.normal(size=(100, 20, 3))
