@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from compsearch_jax.embedding.result import Embedding
     from compsearch_jax.embedding.scores import Score
     from compsearch_jax.embedding.shape import energy_dim, procrustes
+    from compsearch_jax.files.embeddings import save
     from compsearch_jax.files.judgments.reader import read_judgments
     from compsearch_jax.files.stored import load
     from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
@@ -53,6 +54,7 @@ __all__ = [
     "procrustes",
     "read_judgments",
     "rollout",
+    "save",
     "simulate",
 ]
 
@@ -66,6 +68,7 @@ _MODULES = {
     "embedding.result": ("Embedding",),
     "embedding.scores": ("Score",),
     "embedding.shape": ("energy_dim", "procrustes"),
+    "files.embeddings": ("save",),
     "files.judgments.reader": ("read_judgments",),
     "files.stored": ("load",),
     "models.distance": ("CKL", "TSTE", "GammaCKL"),

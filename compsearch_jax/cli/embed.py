@@ -107,7 +107,9 @@ def embed(
             table = ReadOptions(drop=drop or (), id_column=id_column)
             items, options["features"] = embed_inputs.features_for(judgments, features, table)
         earlier = embed_inputs.earlier_embedding(start) if start else None
-        held, unknown = embed_inputs.test_rows(test, reading, items) if test else (None, None)
+        held, unknown = (
+            embed_inputs.test_rows(test, reading, judgments, items) if test else (None, None)
+        )
 
     key, score = jax.random.key(seed), None
     x64 = jax.enable_x64(float64 or jax.config.read("jax_enable_x64"))

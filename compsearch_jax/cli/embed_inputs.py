@@ -65,9 +65,13 @@ def earlier_embedding(path: Path) -> Embedding:
     return found
 
 
-def test_rows(path: Path, reading: dict[str, Any], items: np.ndarray) -> tuple[Judgments, int]:
+def test_rows(
+    path: Path, reading: dict[str, Any], training: Judgments, items: np.ndarray
+) -> tuple[Judgments, int]:
     """The rows of `path` whose items will all have a place, and how many others there are."""
     held = read_judgments(path, **reading)
+    if held._form != training._form:
+        raise ValueError(f"{path}: its kind is {held.kind}, and the training rows' {training.kind}")
     is_new = np.append(locate(held.ids, items) < 0, False)
     unknown = is_new[held._positions].any(1)
     if unknown.any():

@@ -31,6 +31,7 @@ def figures(
         "items": len(fit.ids),
         "judgments": len(judgments),
         "kind": judgments.kind,
+        "weighted": judgments.weights is not None,
         "left_out": sum(map(len, judgments.left_out.values())),
         "dim": fit.points.shape[1],
         "energy_dim": energy_dim(fit.points),
@@ -63,6 +64,7 @@ def title(line: dict[str, Any]) -> str:
 
 def for_people(line: dict[str, Any]) -> str:
     rows = {"judgments": f"{line['judgments']:,} of kind {line['kind']}"}
+    rows["judgments"] += ", with weights" * line["weighted"]
     rows["judgments"] += f"; {line['left_out']:,} more left out" * bool(line["left_out"])
     held, source = line["validation"], "rows set aside for tuning; --folds gives a clean figure"
     if "accuracy" in line:

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from compsearch_jax.embedding.judgments import Judgments, as_judgments
+from compsearch_jax.embedding.labels import locate
 from compsearch_jax.embedding.lanes import Report, run_jobs
 from compsearch_jax.embedding.limits import DEFAULT_DRAWS, MOST_FOLDS
 from compsearch_jax.embedding.plan import Job, Plan, make_plan
@@ -79,16 +80,18 @@ def embed(
     )
     if plan.inputs is None:
         _warn_of_islands(judgments)
+    if start is not None and (lost := (locate(start.ids, judgments.ids) < 0).sum()):
+        warnings.warn(
+            f"{lost:,} items of the start are not in these judgments, and are dropped; "
+            "a refit needs the old judgments as well as the new",
+            stacklevel=2,
+        )
     job = Job(judgments, plan.dim or 0, host_generator(key, 0))
     (result,) = fit_jobs(plan, [job], _reporter(on_chunk))
     if not result.converged:
         warnings.warn(f"the fit has not converged; {_advice(plan)}", stacklevel=2)
-    score, chance = result.validation, 1 / 2 if judgments._form == "pick" else 1 / 3
-    if score is not None and score.accuracy <= chance + score.stderr_accuracy:
-        cause = "there may be too few, or the kind or the order of the columns may be wrong"
-        warnings.warn(
-            f"held-out answers are predicted no better than by chance; {cause}", stacklevel=2
-        )
+    if result.validation is not None:
+        _warn_of_chance(result.validation, 1 / 2 if judgments._form == "pick" else 1 / 3)
     return result
 
 
@@ -156,6 +159,16 @@ def _warn_of_islands(judgments: Judgments) -> None:
         warnings.warn(
             f"the items fall into {len(sizes):,} groups that no judgment connects (of {listed} "
             "items); distances between the groups mean nothing",
+            stacklevel=3,
+        )
+
+
+def _warn_of_chance(score: Score, chance: float) -> None:
+    """A handful of held-out rows shows nothing either way."""
+    if score.accuracy - chance <= score.stderr_accuracy < 0.05:
+        warnings.warn(
+            "held-out answers are predicted no better than by chance; there may be too few, or "
+            "the kind or the order of the columns may be wrong",
             stacklevel=3,
         )
 

@@ -12,7 +12,7 @@ from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.lanes import Report
 from compsearch_jax.embedding.objective import Parameters
 from compsearch_jax.embedding.plan import Job, Plan
-from compsearch_jax.embedding.refits import search_knobs, search_sharpness
+from compsearch_jax.embedding.refits import escape_collapse, search_knobs, search_sharpness
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.splits import FEWEST_TO_VALIDATE, validation_rows
 from compsearch_jax.embedding.starting import cold_start, warm_start, with_first_knobs
@@ -49,7 +49,11 @@ def tune(work: Workspace) -> Outcome:
         first = with_first_knobs(plan, objective, task, first)
     rate = FIRST_RATE if plan.tunes else _WARM_RATE
     outcome = converge(objective, task, first, rate, "fitting", work.report)
-    return search_knobs(objective, task, outcome, work.report) if work.held else outcome
+    if work.held:
+        return search_knobs(objective, task, outcome, work.report)
+    if plan.tunes and plan.family.free.any():
+        return escape_collapse(objective, task, first, outcome, work.report)
+    return outcome
 
 
 def _mode(work: Workspace, tuned: Outcome) -> list[Embedding]:

@@ -22,12 +22,13 @@ class Judgments:
         rows: a table of ids, which are whole numbers or names. Its columns follow `kind`:
             `triplet` (anchor, near, far), `answer` (anchor, left, right, the one chosen),
             `odd-one-out` (the odd one last), `most-central` (the central one first), or
-            `ranking` and `choice` (anchor, those picked, the rest, padded with −1).
+            `ranking` and `choice` (anchor, those picked, the rest, padded with −1). The two kinds
+            with three items may instead name the one singled out in a fourth column.
         items: how many items there are, with ids from 0, or a list of their ids. By default they
             are the ids in use, sorted.
         ranked: how many options a ranking puts in order (all), or a choice picks (1). It may be a
             number for each row.
-        weights: how often each row counts. If all are below 1, they are scaled to a largest of 1.
+        weights: how often each row counts. If they average below 1, they are scaled up to that.
         groups: a label for each row, such as its participant. Folds keep a group together.
         strict: refuse impossible rows. By default they are left out with a warning.
 
@@ -93,6 +94,8 @@ class Judgments:
         ranked = _check_ranked(ranked, kind, positions.shape)
         if kind == "answer":
             positions, found = screening.resolve_answers(positions)
+        elif ranked is None and positions.shape[1] == 4:
+            positions, found = screening.resolve_singled_out(positions, 2 * (kind == "odd-one-out"))
         elif ranked is None:
             found = {screening.MISSING: np.logical_or.reduce([ids < 0 for ids in positions.T])}
         else:
@@ -106,6 +109,8 @@ class Judgments:
         faults = [found, screening.find_repeats(positions, self._form == "pick")]
         self.weights = None if weights is None else _check_weights(weights, count, numbering)
         self.groups = None if groups is None else _for_each_row(groups, "groups", count)
+        if self.groups is not None and self.groups.dtype == object:
+            self.groups = self.groups.astype(str)
         keep, self.left_out = screening.sift(faults, count, numbering, strict)
         if self.weights is not None:
             keep &= self.weights > 0  # The other side of a unanimous vote is no fault.
@@ -208,7 +213,8 @@ def check_shape(shape: tuple[int, ...], kind: str) -> None:
     check_kind(kind)
     if shape[:1] == (0,):
         raise ValueError("there are no judgments")
-    if len(shape) != 2 or shape[1] != WIDTHS.get(kind, max(shape[1], 3)):
+    singles_out = kind in ("odd-one-out", "most-central") and shape[1:] == (4,)
+    if len(shape) != 2 or not (singles_out or shape[1] == WIDTHS.get(kind, max(shape[1], 3))):
         wanted = WIDTHS.get(kind, "3 or more")
         raise ValueError(f"judgments of kind {kind} have the shape (rows, {wanted}), got {shape}")
     if shape[1] > MOST_OPTIONS + 1:
@@ -239,7 +245,9 @@ def _check_weights(weights: Any, count: int, numbering: screening.Numbering) -> 
             f"{numbering[0]} {numbering[1](bad)[0]}: a count or weight must be a number from 0 to "
             f"{_LARGEST_WEIGHT:g}, got {weights[bad[0]]:g}"
         )
-    return (weights / min(weights.max() or 1, 1)).astype(np.float32)
+    return (weights / min(weights[weights > 0].mean() if weights.any() else 1, 1)).astype(
+        np.float32
+    )
 
 
 def _for_each_row(values: Any, name: str, count: int) -> np.ndarray:

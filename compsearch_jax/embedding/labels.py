@@ -15,6 +15,9 @@ def as_labels(values: Any, name: str) -> np.ndarray:
         array = np.asarray(values)
     except ValueError:
         raise ValueError(f"{name} must be a table; pad short rows with -1") from None
+    if array.dtype.kind == "O":  # As a data frame's values are, with None or NaN for a blank.
+        cells = [-1 if cell is None or cell != cell else cell for cell in array.ravel()]
+        array = np.array(cells).reshape(array.shape)
     if array.dtype.kind == "f":
         whole = (array == np.round(array)) & (np.abs(array) < 2.0**63)
         if not (whole | np.isnan(array)).all():

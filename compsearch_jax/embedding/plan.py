@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _SMALLEST_BATCH, _MOST_BATCH = 2**14, 2**26
 _FIRST_ALPHA = 16.0
+_COLLAPSED = 1e-3
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 10**6
 
 
@@ -100,6 +101,7 @@ def make_plan(
     keeps = (
         earlier is not None
         and not asked_to_fit
+        and earlier.points.std() > _COLLAPSED * earlier.prior_std
         and (earlier.model is model or (is_built_in(model) and earlier.model == model))
         and (earlier.method == "variational") == (method == "variational")
     )

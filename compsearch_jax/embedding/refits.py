@@ -1,5 +1,6 @@
-"""Choices of the knobs that no gradient finds: each candidate is fitted, and then validated."""
+"""Choices of the knobs that no gradient finds: each candidate is fitted, and then judged."""
 
+import jax
 import numpy as np
 
 from compsearch_jax.embedding.descent import (
@@ -7,6 +8,7 @@ from compsearch_jax.embedding.descent import (
     RATE_DECAY,
     TOLERANCE,
     Outcome,
+    converge,
     is_long,
     judge,
     run_round,
@@ -16,6 +18,7 @@ from compsearch_jax.embedding.objective import Objective, Parameters, Task
 
 _PARAMETER_STRIDE, _SHARPNESS_STRIDE = np.log(2), np.log(1.5)
 _MOST_STRIDES = 10
+_LEAST_NORM = 0.6
 
 
 def search_knobs(objective: Objective, task: Task, outcome: Outcome, report: Report) -> Outcome:
@@ -57,6 +60,23 @@ def _walk(
             walking &= loss < outcome.loss - TOLERANCE / 4
             moved |= walking
             outcome = choose(walking, Outcome(trial, outcome.converged, rates, loss), outcome)
+    return outcome
+
+
+def escape_collapse(
+    objective: Objective, task: Task, first: Parameters, outcome: Outcome, report: Report
+) -> Outcome:
+    """With no rows to validate on, lower the noise until the rows hold out against the prior."""
+    for strides in range(1, _MOST_STRIDES):
+        points, _ = jax.vmap(objective.place)(outcome.parameters.placement, task)
+        collapsed = (
+            np.linalg.norm(points, axis=-1).mean(-1, where=np.asarray(task.judged)) < _LEAST_NORM
+        )
+        if objective.family.scale_free or not collapsed.any():
+            break
+        trial = _turned(first, 2 * strides * _SHARPNESS_STRIDE * objective.family.sharper)
+        trial_outcome = converge(objective, task, trial, FIRST_RATE, "tuning", report)
+        outcome = choose(collapsed, trial_outcome, outcome)
     return outcome
 
 

@@ -24,6 +24,15 @@ def resolve_answers(rows: np.ndarray) -> tuple[np.ndarray, Faults]:
     return np.stack([anchor, chosen, np.where(chosen == left, right, left)], 1), faults
 
 
+def resolve_singled_out(rows: np.ndarray, place: int) -> tuple[np.ndarray, Faults]:
+    """Turn three items and the one singled out into three items, with that one at `place`."""
+    is_it = rows[:, :3] == rows[:, 3:]
+    faults = {MISSING: (rows < 0).any(1), "the one chosen is not among the three": ~is_it.any(1)}
+    return np.take_along_axis(
+        rows, (np.arange(3) + is_it.argmax(1)[:, None] - place) % 3, 1
+    ), faults
+
+
 def close_gaps(rows: np.ndarray, ranked: np.ndarray) -> tuple[np.ndarray, Faults]:
     """Move padding to the end of each row. The anchor and the options picked must be there."""
     blank = rows < 0

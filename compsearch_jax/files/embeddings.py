@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import io
+import os
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,7 +12,7 @@ import numpy as np
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.files.arrays import check_version, write_archive
-from compsearch_jax.files.atomic import replacing
+from compsearch_jax.files.atomic import check_destination, replacing
 from compsearch_jax.files.cells import as_text, from_text
 from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all
 from compsearch_jax.files.text import read_text
@@ -22,8 +23,11 @@ _SCALARS = ("method", "prior_std", "converged", "mode_weight", "settings")
 _ARRAYS = ("points", "std", "draws")
 
 
-def save(path: Path, embedding: Embedding) -> None:
-    """Write an embedding under a built-in model."""
+def save(path: str | os.PathLike[str], embedding: Embedding) -> None:
+    """Write `embedding` as .npz or .csv, as `compsearch embed --out` does."""
+    check_destination(path := Path(path), (".npz", ".csv"))
+    if not isinstance(embedding, Embedding):
+        raise ValueError(f"only an Embedding can be saved, got {type(embedding).__name__}")
     with replacing(path) as file:
         (_save_csv if path.suffix.lower() == ".csv" else _save_npz)(file, embedding)
 

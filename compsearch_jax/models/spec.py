@@ -60,7 +60,9 @@ def parse_model(text: str) -> ModelSpec:
 
 def describe_model(model: Any) -> str:
     """The SPEC that gives `model` exactly."""
-    name = next(name for name, kind in _MODELS.items() if type(model) is kind)
+    name = next((name for name, kind in _MODELS.items() if type(model) is kind), None)
+    if name is None:
+        raise ValueError("only a built-in model can be stored; a .csv holds the points without it")
     parameter = model._parameter
     parts = [name, _digits(getattr(model, parameter))] if parameter else [name]
     if isinstance(model, Logistic):

@@ -84,6 +84,12 @@ def test_a_vote_of_7_to_3_is_predicted_as_that():
     assert np.exp(cs.embed(KEY, votes, dim=2).log_prob([0, 1, 2])) == pytest.approx(0.7, abs=0.02)
 
 
+@pytest.mark.filterwarnings("ignore:the items fall")
+@pytest.mark.parametrize("count", [1, 5, 45])
+def test_a_few_rows_are_not_drowned_by_the_prior(count):
+    assert cs.embed(KEY, ROWS[:count], dim=2, items=30).score(ROWS[:count]).nll < 0.4
+
+
 def test_weights_that_sum_to_one_are_not_drowned_by_the_prior(fit):
     shares = cs.Judgments(ROWS, weights=np.full(2000, 1 / 2000))
     assert misfit(cs.embed(KEY, shares, dim=2).points, fit.points) < 0.1
@@ -126,6 +132,11 @@ def test_a_warm_start_is_cheaper_keeps_the_frame_and_takes_new_items():
     assert (second.model, second.ids[-1]) == (first.model, 29)
     assert np.abs(second.points[:29] - first.points).mean() < 0.1 * first.points.std()
     assert excess_loss(second) < MOST_EXCESS
+
+
+def test_a_refit_says_which_items_it_drops(fit):
+    with pytest.warns(UserWarning, match="1 items of the start"):
+        cs.embed(KEY, ROWS[(ROWS != 29).all(1)], start=fit)
 
 
 def test_a_refit_with_a_few_more_rows_compiles_nothing(fit, compilations):

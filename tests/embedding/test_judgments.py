@@ -42,6 +42,13 @@ def test_both_sides_of_a_vote_are_data_and_a_count_of_zero_is_no_fault():
     assert judgments.weights.tolist() == [7, 3]
 
 
+@pytest.mark.parametrize("blank", [None, np.nan])
+def test_a_data_frames_blanks_are_padding(blank):
+    for ids in ([1, 2, 3.0, 4], ["a", "b", "c", "d"]):
+        rows = np.array([ids, [*ids[:3], blank]], object)
+        assert cs.Judgments(rows, kind="ranking").ids.tolist() == ids
+
+
 def test_an_answer_becomes_a_triplet():
     assert labelled(cs.Judgments([[0, 1, 2, 2], [0, 1, 2, 1]], kind="answer")) == [
         [0, 2, 1],

@@ -7,7 +7,6 @@ from scipy import special
 
 import compsearch_jax as cs
 from compsearch_jax.embedding.encoder import Encoder
-from compsearch_jax.files.embeddings import save
 from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.files.tables import read_features
 
@@ -61,7 +60,7 @@ def assert_whole(path):
 
 @pytest.mark.parametrize("suffix", [".npz", ".csv"])
 def test_an_embedding_comes_back_whole(tmp_path, suffix):
-    save(tmp_path / f"e{suffix}", example())
+    cs.save(tmp_path / f"e{suffix}", example())
     assert_whole(tmp_path / f"e{suffix}")
 
 
@@ -71,7 +70,7 @@ def test_files_of_version_1_open(suffix):
 
 
 def test_the_csv_has_its_header_and_no_formula(tmp_path):
-    save(tmp_path / "e.csv", example())
+    cs.save(tmp_path / "e.csv", example())
     lines = (tmp_path / "e.csv").read_text("utf-8").splitlines()
     assert lines[:2] == ["id,x1,x2,sd1,sd2", "'=SUM(A1),0.0,0.33333334,1.0,1.3333334"]
 
@@ -79,9 +78,15 @@ def test_the_csv_has_its_header_and_no_formula(tmp_path):
 @pytest.mark.parametrize("suffix", [".npz", ".csv"])
 def test_whole_numbers_stay_ids(tmp_path, suffix):
     ids = np.array([-5, 1, 7, 999_999_999])
-    save(tmp_path / f"e{suffix}", cs.Embedding(ids=ids, points=POINTS[:, :1], model=cs.STE()))
+    cs.save(tmp_path / f"e{suffix}", cs.Embedding(ids=ids, points=POINTS[:, :1], model=cs.STE()))
     found = cs.load(tmp_path / f"e{suffix}")
     assert (found.ids.tolist(), found.points.shape, found.std) == (ids.tolist(), (4, 1), None)
+
+
+def test_a_model_that_cannot_be_stored_leaves_no_file(tmp_path):
+    with pytest.raises(ValueError, match="built-in model"):
+        cs.save(tmp_path / "e.npz", cs.Embedding(ids=np.arange(4), points=POINTS, model=object()))
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_newer_version_is_refused(tmp_path):

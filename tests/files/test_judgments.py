@@ -84,6 +84,13 @@ def test_ids_go_out_as_they_came_in(read):
 
 def test_slips_in_ids_are_noted_or_left_out(read):
     assert read(table() + "#DIV/0!,2,3\nEnd of data\n").rows == ROWS
+    assert read(table("{a},{n}.0,{f}") + "Total,,\n").rows == ROWS
+    assert "-999 is taken as an item" in read(table() + "-999,3,10\n").notes
+    assert "column 4 is taken as counts" in read(table("{a},{n},{f},7")).notes
+    assert (
+        "'votes_near' is not used"
+        in read(table("{a},{n},{f},7", "anchor,near,far,votes_near\n")).notes
+    )
     assert "'2x' is taken as an item" in read(table() + "2x,3,10\n").notes
     assert "are taken as two items" in read("a b,c,d\nc,A\u00a0b,d\n").notes
 
@@ -101,10 +108,30 @@ def test_rankings_and_choices(read):
     for content in ["1,2,3,4,5\n5,4,3,-1,-1\n", "1,2,3,4,5\n5,4,3,,\n", "1 2 3 4 5\n5 4 3\n"]:
         found = read(content, kind="ranking", ranked=2)
         assert (found.rows, found._ranked.tolist()) == (rows, [2, 1])
-    for lists in ["2 3,4 5", "2;3,4;5", '"[2, 3]","[4, 5]"']:
+    for lists in ["2 3,4 5", "2;3,4;5", '"c(2, 3)","{4,5}"', '"[2, 3]","[4, 5]"']:
         found = read(f"anchor,chosen,rejected\n1,{lists}\n5,4,3\n")
         assert (found.kind, found.rows, found._ranked.tolist()) == ("choice", rows, [2, 1])
     assert read("1,2,3\n" * 1500 + "1,2,3,4,5\n", kind="ranking").rows[-1] == rows[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (table("{a},{n},{f}", "a,b,odd\n"), {"columns": "a,b,odd"}),
+        (table("{f},{a},{n},{f}", "one,two,three,odd\n"), {}),
+        (table("{n},{f},{a},{f}"), {"kind": "odd-one-out"}),
+    ],
+)
+def test_the_odd_one_may_be_named_in_a_column_of_its_own(read, content, options):
+    found = read(content, **options)
+    assert (found.kind, found.rows, found.weights) == ("odd-one-out", ROWS, None)
+
+
+def test_joined_files_of_names(read):
+    part = table(top="anchor,near,far\n", rows=(named := [[NAMES[i] for i in row] for row in ROWS]))
+    assert read(f"{part}#day two, same room, new cups\n\ufeff{part}").rows == 2 * named
+    with pytest.raises(ValueError, match="line 8: a second header"):
+        read(part + part.replace("near,far", "far,near"))
 
 
 def test_a_header_can_name_the_odd_one(read):
@@ -145,6 +172,7 @@ def test_a_long_file_reads_the_same_by_the_quick_way(read, monkeypatch, odd, end
     assert str(quick.left_out) == str(slow.left_out) != "{}"
 
 
+@pytest.mark.filterwarnings("ignore:.*taken as counts")
 def test_arrays(tmp_path):
     np.save(tmp_path / "j.npy", np.array(ROWS, float))
     np.savez(tmp_path / "j.npz", triplets=np.c_[ROWS, 5:11], other=np.eye(2))
@@ -172,6 +200,9 @@ def test_arrays(tmp_path):
         (table(top="anchor,left,right\n"), {}, "needs 4 columns"),
         (table("{a},{n},{f},77"), {"kind": "answer"}, "is the kind right"),
         (table(top="anchor,near,far\n"), {"kind": "odd-one-out"}, "header shows"),
+        (table("{a},{n},{f},7{i}", "a,b,c,rt\n"), {}, "one column more"),
+        (table("{a},{n},{f},1", "a,b,c,odd\n"), {}, "one column more"),
+        (table("[{a}, {n}, {f}]"), {}, "bracket"),
         (table(), {"kind": "quad"}, "kind must be"),
         (table(), {"ranked": 2}, "ranked applies"),
         (table(), {"columns": "1,1,2"}, "twice"),

@@ -28,9 +28,14 @@ class Heading:
 
 def is_comment(cells: list[str]) -> bool:
     """A row that starts with # is a comment, unless that can be an id, as #ff8800 can."""
-    return (
-        bool(cells) and cells[0].startswith("#") and (len(cells) < 3 or not cells[0][1:2].isalnum())
-    )
+    if not cells or not cells[0].startswith("#"):
+        return False
+    return len(cells) < 3 or not re.fullmatch(r"#+[^\s#]\S*", cells[0].strip())
+
+
+def bare(cells: list[str]) -> list[str]:
+    """The names in `cells`, without what differs between copies of one header."""
+    return [name for cell in cells if (name := cell.strip('\ufeff "').casefold())]
 
 
 def find_heading(
@@ -66,11 +71,12 @@ def find_heading(
     names = first.cells if is_header else None
     if not is_header and header is None:
         names = _commented_header([row for row in every if row.line < first.line])
-        if names is None and not any(numeric) and _stands_apart(data):
-            notes.append(
-                f"line {first.line} is taken as a judgment, though {quoted(first.cells[0])} and "
-                "its other ids do not recur; if it is a header, pass --header"
-            )
+    if not any(numeric) and _stands_apart(data):
+        advice = "delete it" if names else "pass --header"
+        notes.append(
+            f"line {rows[top + bool(is_header)].line} is taken as a judgment, though "
+            f"{quoted(data[0][0])} and its other ids do not recur; if it is a header, {advice}"
+        )
     width = _usual([len(cells) for cells in data])
     if names and len(names) == width - 1 and counts_up([cells[0].strip() for cells in data]):
         names = ["", *names]  # R writes no cell over its row names.
@@ -123,8 +129,8 @@ def _known_header(rows: list[Row], asked: set[str]) -> int | None:
         if sum(1 for cell in cells if cell.strip()) < 3 or any(map(is_number, cells[1:2])):
             continue
         if _names_roles(cells) or asked & {cell.strip().casefold() for cell in cells}:
-            others = {cell for row in rows if row.cells != cells for cell in row.cells}
-            return None if others >= {cell for cell in cells if cell.strip()} else index
+            names, every = set(bare(cells)), [set(bare(row.cells)) for row in rows]
+            return None if names <= set().union(*(row for row in every if row != names)) else index
     return None
 
 

@@ -10,7 +10,7 @@ from compsearch_jax.files.cells import PLAIN_INTEGER, is_missing, is_number, num
 from compsearch_jax.files.features import MOST_LABEL_LENGTH
 from compsearch_jax.files.layout import CELL_ERROR
 
-_BLANKS = {"", "-1", "−1", "-1.0", "NA", "N/A", "#N/A", "NaN", "nan", "NULL"}
+_BLANKS = {"", "-1", "−1", "-1.0", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None"}
 
 
 def read_ids(
@@ -31,6 +31,8 @@ def read_ids(
         labels = _whole_numbers(cells, decimal, line_of)
         blank = labels == -1
     else:
+        if 2 * sum(map(_is_numeric, cells)) > len(cells):  # A stray word must not split 8 from 8.0.
+            cells = ["" if is_missing(c) else re.sub(r"^(-?\d+)\.0+$", r"\1", c) for c in cells]
         labels = np.array(cells, np.dtypes.StringDType())
         blank = np.array([cell in _BLANKS for cell in cells])
     ids, kept = np.unique(labels[~blank], return_inverse=True)
@@ -40,10 +42,12 @@ def read_ids(
 
 
 def doubts_about(ids: np.ndarray) -> list[str]:
-    """Notes on names that may be slips: a word among numbers, or one name spelt two ways."""
+    """Notes on ids that may be slips, such as a word among numbers or a name spelt two ways."""
     names, notes = ids.tolist() if ids.dtype.kind == "T" else [], []
     odd = [name for name in names if not is_number(name)]
-    if 0 < len(odd) <= len(ids) // 4:
+    if not names and ids[0] < 0 <= ids[1]:
+        notes.append(f"{ids[0]} is taken as an item; only -1 stands for a missing id")
+    if 0 < len(odd) < len(ids) / 2:
         notes.append(f"{quoted(odd[0])} is taken as an item, though most ids are numbers")
     first: dict[str, str] = {}
     for name in names:

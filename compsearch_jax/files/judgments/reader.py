@@ -94,15 +94,10 @@ def _from_text(
     def line_of(code: int) -> int:
         return table.lines[(table.codes == code).any(1).argmax()]
 
-    (ids, positions), notes = read_ids(cells, decimal, line_of), []
-    if roles.guessed:
-        order = ", ".join(map(heading.columns.describe, roles.ids[:4])) + ", …" * (
-            len(roles.ids) > 4
-        )
-        notes.append(f"the kind {roles.kind} is read from {order}; --columns sets another order")
+    ids, positions = read_ids(cells, decimal, line_of)
     for column in table.codes.T:
         column[:] = positions[column]
-    return roles, table, ids, heading.notes + notes
+    return roles, table, ids, heading.notes + roles.notes
 
 
 def _name_sides(codes: np.ndarray, cells: list[str]) -> None:
@@ -127,4 +122,4 @@ def _from_array(
     ids = ids_in_use(labels)
     extras: Any = (None if i is None else array[:, i] for i in (roles.weight, roles.group))
     rows = np.arange(1, len(array) + 1, dtype=np.uint32)
-    return roles, Table(rows, locate(labels, ids), None, *extras), ids, []
+    return roles, Table(rows, locate(labels, ids), None, *extras), ids, roles.notes

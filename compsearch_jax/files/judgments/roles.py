@@ -4,10 +4,10 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from compsearch_jax.embedding.limits import MOST_OPTIONS, WIDTHS
-from compsearch_jax.files.cells import is_missing, is_number, number, quoted
+from compsearch_jax.embedding.limits import WIDTHS
+from compsearch_jax.files.cells import is_number
 from compsearch_jax.files.columns import Columns
-from compsearch_jax.files.layout import counts_up
+from compsearch_jax.files.judgments.plausibility import check_ids, check_weights, repeats_an_id
 
 _NAMES = {
     "anchor": "anchor head center centre reference ref query target probe",
@@ -27,6 +27,8 @@ _SLOTS = {
     "odd-one-out": ("", "", "odd"),
     "most-central": ("central", "", ""),
 }
+_LIKE_A_COUNT = r"(?i)\b(count|weight|vote|freq|times\b|num)"
+_MOST_LISTED = 20
 _ANCHORLESS = {"odd-one-out": "odd", "most-central": "central"}
 
 
@@ -49,8 +51,7 @@ class Roles:
     group: int | None
     open_ended: bool
     """Whether a row may go on past the table's width, with more options."""
-    guessed: bool
-    """Whether a header's names left the order of the columns to decide."""
+    notes: list[str]
 
 
 def roles_of(name: str) -> set[str]:
@@ -69,22 +70,49 @@ def find_roles(columns: Columns, sample: list[list[str]], request: Request) -> R
     by_row = request.group == "row" and "row" not in (columns.names or [])
     group = None if by_row else _optional(columns, request.group, "--group", named.get("screen"))
     ids = columns.find_all(request.columns, "--columns")
-    kind, guessed = request.kind or "triplet", False
+    guessed, notes = False, []
+    if len(set(ids)) < len(ids):
+        raise ValueError("--columns names a column twice")
     if ids:
-        if len(set(ids)) < len(ids):
-            raise ValueError("--columns names a column twice")
-        last = roles_of(columns.names[ids[-1]]) if columns.names else set()
-        kind = "answer" if request.kind is None and len(ids) == 4 and "answer" in last else kind
+        among = {role: found for role, found in named.items() if set(found) & set(ids)}
+        kind = request.kind or _kind_of(among, columns, None)
+        role = _ANCHORLESS.get(kind, "")
+        if role in among and among[role][0] not in (ids[-1], ids[_SLOTS[kind].index(role)]):
+            raise ValueError(
+                f"--columns puts {columns.describe(among[role][0])} in the wrong place"
+            )
     else:
         kind = _kind_of(named, columns, request.kind)
         taken = [weight, group, *named.get("screen", [])]
         ids, guessed = _by_name_or_order(kind, named, _in_use(columns, sample, taken), columns)
-    if len(ids) == WIDTHS.get(kind, 0) + 1 and weight is None:
+
+    singles_out = kind in _ANCHORLESS and len(ids) == 4 and repeats_an_id(sample, ids[:3], ids[3])
+    if len(ids) == WIDTHS.get(kind, 0) + 1 and weight is None and not singles_out:
         weight = ids.pop()
-        _check_weights(columns, sample, ids, weight, kind)
-    _check_ids(sample, ids, kind)
+        check_weights(columns, sample, ids, weight, kind)
+        notes.append(_as_counts(columns, weight, kind, bool(request.columns)))
+    check_ids(sample, ids[:3] if singles_out else ids, kind)
+    if guessed:
+        order = ", ".join(map(columns.describe, ids[:_MOST_LISTED])) + ", …" * (
+            len(ids) > _MOST_LISTED
+        )
+        notes.append(f"the kind {kind} is read from {order}; --columns picks others")
+    for column, name in enumerate(columns.names or []):
+        if weight is None and column not in (*ids, group) and re.search(_LIKE_A_COUNT, name):
+            notes.append(f"{columns.describe(column)} is not used; see --weight")
     open_ended = kind not in WIDTHS and not request.columns and (guessed or not columns.names)
-    return Roles(kind, ids, weight, group, open_ended, guessed)
+    return Roles(kind, ids, weight, group, open_ended, notes)
+
+
+def _as_counts(columns: Columns, weight: int, kind: str, listed: bool) -> str:
+    """A note on the spare column. With a name that is not known, it could hold anything."""
+    name = columns.names[weight] if columns.names else ""
+    if name and not is_number(name) and (not listed or roles_of(name)):
+        raise ValueError(
+            f"there is one column more than the kind {kind} has; pick the ids with --columns, or "
+            f"if {columns.describe(weight)} holds counts, pass --weight {weight + 1}"
+        )
+    return f"{columns.describe(weight)} is taken as counts; --columns can leave it out"
 
 
 def _optional(
@@ -139,55 +167,11 @@ def _by_name_or_order(
     if len(slots) > 1 and None not in placed:
         return [column for column in placed if column is not None], False
     rest = [column for column in free if column not in placed]
+    if (
+        _ANCHORLESS.get(kind) in named and len(rest) == 3
+    ):  # The three shown, and then the one singled out.
+        return rest + [column for column in placed if column is not None], True
     if kind == "answer" and len(rest) < placed.count(None):
         raise ValueError("the kind answer needs 4 columns: anchor, left, right and the one chosen")
     filled = [rest.pop(0) if column is None and rest else column for column in placed]
     return [column for column in filled if column is not None] + rest, bool(columns.names)
-
-
-def _check_weights(
-    columns: Columns, sample: list[list[str]], ids: list[int], weight: int, kind: str
-) -> None:
-    """An unnamed last column is a count, unless it looks like something else."""
-    cells = [row[weight].strip() for row in sample]
-    advice = f"if {columns.describe(weight)} holds counts, pass --weight {weight + 1}"
-    repeats = sum(row[weight].strip() in (row[i].strip() for i in ids[1:]) for row in sample)
-    values = {number(cell, ".") for cell in cells}
-    if kind == "triplet" and len(sample) < 2 * repeats:
-        raise ValueError(f"the last column repeats an option, so pass --kind answer; {advice}")
-    if 2 * sum(map(is_number, cells)) < len(cells):
-        raise ValueError(
-            f"there is one column more than the kind {kind} has, and it holds no counts; "
-            "see --kind and --columns"
-        )
-    if len(sample) > 5 and counts_up([row[ids[0]].strip() for row in sample]):
-        raise ValueError(f"the first column counts the rows, so pass --columns; {advice}")
-    if values in ({0, 1}, {-1, 1}) or (values == {1, 2} and len(sample) > 20 and _even(cells)):
-        raise ValueError(
-            f"{columns.describe(weight)} may be a code for the option chosen; write the id of that "
-            f"option, and pass --kind answer; {advice}"
-        )
-
-
-def _even(cells: list[str]) -> bool:
-    return 0.3 < cells.count(cells[0]) / len(cells) < 0.7
-
-
-def _check_ids(sample: list[list[str]], ids: list[int], kind: str) -> None:
-    wanted = WIDTHS.get(kind)
-    if len(ids) < 3 or len(ids) != (wanted or len(ids)):
-        advice = "see --separator and --kind"
-        if len(ids) > (wanted or 3):
-            advice = "pick them with --columns, or pass --kind ranking or --kind choice"
-        if len(ids) > MOST_OPTIONS and len(sample) < len(ids):
-            advice = "a judgment is a row, so does the table need transposing?"
-        raise ValueError(
-            f"the kind {kind} has {wanted or '3 or more'} columns of ids, and here there "
-            f"{'is' if len(ids) == 1 else 'are'} {len(ids):,}; {advice}"
-        )
-    if kind == "choice":
-        return
-    numbered = all(is_number(row[ids[0]]) or is_missing(row[ids[0]]) for row in sample)
-    for cell in (row[column] for row in sample for column in ids if numbered):
-        if re.fullmatch(r"\W*\d+([ ;|,]+\d+)+\W*", cell) and not is_number(cell):
-            raise ValueError(f"{quoted(cell)} is a list of ids; pass --kind choice")

@@ -14,7 +14,7 @@ import numpy as np
 from compsearch_jax.embedding.limits import MOST_OPTIONS
 from compsearch_jax.files.cells import numbers, quoted
 from compsearch_jax.files.dialect import Row, find_decimal, pieces, read_rows
-from compsearch_jax.files.judgments.heading import Heading, is_comment
+from compsearch_jax.files.judgments.heading import Heading, bare, is_comment
 from compsearch_jax.files.judgments.plain import PlainNumbers
 from compsearch_jax.files.judgments.roles import Roles
 from compsearch_jax.numerics.checks import check_memory
@@ -38,10 +38,10 @@ class TableReader:
     def __init__(self, heading: Heading, roles: Roles, decimal: str | None) -> None:
         self._heading, self._roles, self._decimal = heading, roles, decimal
         self._codes, self._groups = _counter(), _counter()
-        self._done = 0
-        self._list_pattern = None
+        self._done, self._names = 0, bare(heading.header or [])
+        self._list_marks = None
         if roles.kind == "choice" and len(roles.ids) == 3:
-            self._list_pattern = _list_pattern(heading.sample, roles.ids)
+            self._list_marks = _list_marks(heading.sample, roles.ids)
 
     def read(self, text: str) -> tuple[Table, list[str]]:
         """Return the table, and the cell that each code stands for."""
@@ -62,7 +62,7 @@ class TableReader:
         first = next(pieces(text))
         # A quoted cell may run from one piece into the next.
         for piece in pieces(text) if text.find('"', len(first)) < 0 else [text]:
-            simple = self._done >= heading.first_line and roles.group is self._list_pattern is None
+            simple = self._done >= heading.first_line and roles.group is self._list_marks is None
             if (values := plain.parse(piece) if simple else None) is None:
                 yield from itertools.starmap(self._encode, self._blocks(piece))
             else:
@@ -78,7 +78,8 @@ class TableReader:
     def _blocks(self, text: str) -> Iterator[tuple[np.ndarray, list[list[str]]]]:
         """Rows of data, with their lines."""
         heading, reader = self._heading, read_rows(text, self._heading.separator)
-        has_comments, header, before = "#" in text, heading.header, self._done
+        before, first_name = self._done, "".join(self._names[:1])
+        has_comments, has_header = "#" in text, bool(self._names) and first_name in text.casefold()
         try:
             while rows := list(itertools.islice(reader, _ROWS_A_BLOCK)):
                 lines, self._done = self._next_lines(len(rows)), before + reader.line_num
@@ -86,12 +87,12 @@ class TableReader:
                     breaks = ["".join(row).count("\n") for row in rows]
                     lines[1:] += np.cumsum(breaks[:-1], dtype=np.uint32)
                 plain = all(rows) and all(map(str.strip, map(operator.itemgetter(0), rows)))
-                if not plain or has_comments or lines[0] < heading.first_line or header in rows:
+                if not plain or has_comments or lines[0] < heading.first_line or has_header:
                     keep = [
                         line >= heading.first_line
                         and any(map(str.strip, row))
                         and not is_comment(row)
-                        and row != header
+                        and not self._is_header(line, row)
                         for line, row in zip(lines.tolist(), rows, strict=True)
                     ]
                     lines, rows = lines[keep], list(itertools.compress(rows, keep))
@@ -102,16 +103,26 @@ class TableReader:
                 f"line {before + reader.line_num}: {error}; is a quotation mark left open?"
             ) from None
 
+    def _is_header(self, line: int, row: list[str]) -> bool:
+        """Files that were joined repeat their header."""
+        if not self._names or sorted(names := bare(row)) != sorted(self._names):
+            return False
+        if any(map(str.isdecimal, names)):
+            return False
+        if names != self._names:
+            raise ValueError(f"line {line}: a second header has the columns in another order")
+        return True
+
     def _encode(self, lines: np.ndarray, rows: list[list[str]]) -> Table:
         roles, width, chosen = self._roles, self._heading.columns.count, None
         ids, lengths = roles.ids, set(map(len, rows))
-        if roles.open_ended and self._list_pattern is None:
+        if roles.open_ended and self._list_marks is None:
             ids = ids + list(range(width, max(lengths)))
             width = max(width, *lengths)
         if lengths != {width}:
             rows = [self._fit(line, row, width) for line, row in zip(lines, rows, strict=True)]
         picked: Any = map(operator.itemgetter(*ids), rows)
-        if self._list_pattern is not None:
+        if self._list_marks is not None:
             picked, chosen = self._open_lists(picked)
             ids = list(range(len(picked[0])))
         if len(ids) > MOST_OPTIONS + 1:
@@ -135,15 +146,8 @@ class TableReader:
     def _open_lists(self, picked: Any) -> tuple[list[list[str]], np.ndarray]:
         rows, counts = [], []
         for anchor, *lists in picked:
-            chosen, rejected = (
-                [
-                    part
-                    for part in re.split(self._list_pattern or "", cell.strip(" []()"))
-                    if part.strip()
-                ]
-                for cell in lists
-            )
-            rows.append([anchor, *(part.strip(" '\"") for part in chosen + rejected)])
+            chosen, rejected = (_split_list(cell, self._list_marks or "") for cell in lists)
+            rows.append([anchor, *chosen, *rejected])
             counts.append(len(chosen))
         width = max(3, *map(len, rows))
         return [row + [""] * (width - len(row)) for row in rows], np.array(counts)
@@ -173,11 +177,19 @@ def _look_up(codes: dict[str, int], cells: Any) -> np.ndarray:
     return np.fromiter(map(codes.__getitem__, cells), np.int32)
 
 
-def _list_pattern(sample: list[list[str]], ids: list[int]) -> str:
-    """Spaces split a list, unless the ids themselves have them."""
-    anchors = [row[ids[0]].strip() for row in sample]
-    marks = [mark for mark in " ,;|" if not any(mark in anchor for anchor in anchors)]
-    return f"[{''.join(marks)}\t]"
+def _list_marks(sample: list[list[str]], ids: list[int]) -> str:
+    """What may split a list: nothing that is in an anchor, and spaces only if nothing else does."""
+    anchors = "".join(row[ids[0]].strip() for row in sample)
+    lists = "".join(row[column] for row in sample for column in ids[1:])
+    marks = "".join(mark for mark in ",;|" if mark not in anchors)
+    return marks + "\t" + " " * (" " not in anchors and not set(marks) & set(lists))
+
+
+def _split_list(cell: str, marks: str) -> list[str]:
+    """Python and R put brackets around a list."""
+    if wrapped := re.fullmatch(r"c?[\[({](.*)[\])}]", cell.strip()):
+        cell = wrapped[1]
+    return [label for part in re.split(f"[{marks}]", cell) if (label := part.strip(" '\""))]
 
 
 def _join(tables: list[Table]) -> Table:
