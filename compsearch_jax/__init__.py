@@ -22,25 +22,51 @@ if TYPE_CHECKING:
     from compsearch_jax.files.stored import load
     from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
     from compsearch_jax.models.hyperplane import STE, Logistic, Probit
+    from compsearch_jax.search.act_rank import ActRankSearch
+    from compsearch_jax.search.backtrack import BacktrackSearch
+    from compsearch_jax.search.backtrack_heuristic import HeuristicBacktrackSearch
+    from compsearch_jax.search.exhaustive import ExhaustiveSearch
+    from compsearch_jax.search.free_gauss import FreeGaussSearch
+    from compsearch_jax.search.gamma_ckl import GammaCKLSearch
     from compsearch_jax.search.gauss import GaussSearch
+    from compsearch_jax.search.gauss_cloud import GaussCloudSearch
+    from compsearch_jax.search.ideal_point import IdealPointSearch
+    from compsearch_jax.search.informed import InformedSearch
+    from compsearch_jax.search.particle import ParticleSearch
+    from compsearch_jax.search.random import RandomSearch
     from compsearch_jax.search.strategy import Query, Status
+    from compsearch_jax.simulation.curves import Curves
     from compsearch_jax.simulation.result import Result
     from compsearch_jax.simulation.simulate import simulate
     from compsearch_jax.simulation.single import Trace, rollout
+    from compsearch_jax.simulation.statistics import Difference
 
 __all__ = [
     "CKL",
     "STE",
     "TSTE",
+    "ActRankSearch",
     "AnswerDistribution",
+    "BacktrackSearch",
+    "Curves",
+    "Difference",
     "Embedding",
+    "ExhaustiveSearch",
+    "FreeGaussSearch",
     "GammaCKL",
+    "GammaCKLSearch",
+    "GaussCloudSearch",
     "GaussSearch",
     "Gaussian",
+    "HeuristicBacktrackSearch",
+    "IdealPointSearch",
+    "InformedSearch",
     "Judgments",
     "Logistic",
+    "ParticleSearch",
     "Probit",
     "Query",
+    "RandomSearch",
     "Result",
     "Score",
     "Status",
@@ -73,8 +99,21 @@ _MODULES = {
     "files.stored": ("load",),
     "models.distance": ("CKL", "TSTE", "GammaCKL"),
     "models.hyperplane": ("STE", "Logistic", "Probit"),
+    "search.act_rank": ("ActRankSearch",),
+    "search.backtrack": ("BacktrackSearch",),
+    "search.backtrack_heuristic": ("HeuristicBacktrackSearch",),
+    "search.exhaustive": ("ExhaustiveSearch",),
+    "search.free_gauss": ("FreeGaussSearch",),
+    "search.gamma_ckl": ("GammaCKLSearch",),
     "search.gauss": ("GaussSearch",),
+    "search.gauss_cloud": ("GaussCloudSearch",),
+    "search.ideal_point": ("IdealPointSearch",),
+    "search.informed": ("InformedSearch",),
+    "search.particle": ("ParticleSearch",),
+    "search.random": ("RandomSearch",),
     "search.strategy": ("Query", "Status"),
+    "simulation.statistics": ("Difference",),
+    "simulation.curves": ("Curves",),
     "simulation.result": ("Result",),
     "simulation.simulate": ("simulate",),
     "simulation.single": ("Trace", "rollout"),

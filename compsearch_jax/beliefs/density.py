@@ -7,6 +7,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from compsearch_jax.beliefs.gaussian import Gaussian
+from compsearch_jax.numerics.orthogonal import orthonormalise
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import matmul, polar
 
@@ -44,17 +45,6 @@ class Density(Pytree):
 
 
 def _whitening(root: Float[Array, "dim rank"]) -> Float[Array, "dim dim"]:
-    """T such that T (root rootᵀ + I) Tᵀ = I, by Gram–Schmidt on the rows of [root, I].
-
-    LAPACK's QR would do the same, but would confine the engine to one core.
-    """
+    """T such that T (root rootᵀ + I) Tᵀ = I, by Gram–Schmidt on the rows of [root, I]."""
     dim, rank = root.shape
-
-    def clear(i: Array, rows: Array) -> Array:
-        row = rows[i] * lax.rsqrt((rows[i] * rows[i]).sum())
-        overlaps = jnp.where(jnp.arange(dim) > i, matmul(rows, row), 0)
-        return (rows - overlaps[:, None] * row).at[i].set(row)
-
-    return lax.fori_loop(0, dim, clear, jnp.hstack([root, jnp.eye(dim, dtype=root.dtype)]))[
-        :, rank:
-    ]
+    return orthonormalise(jnp.hstack([root, jnp.eye(dim, dtype=root.dtype)]))[1][:, rank:]

@@ -121,13 +121,24 @@ def observe(belief: Gaussian, w: Array, margin: Array, sigma: Any, lapse: Any) -
     return Gaussian(belief.mean + r * gain, _root=root - shrink * gain[:, None] * u)
 
 
-def fit_gaussian(points: Any) -> Gaussian:
-    """The Gaussian with the mean and covariance of `points`. Its root has min(n, dim) columns."""
+def fit_box(box: Float[Array, "2 dim"]) -> Gaussian:
+    """The Gaussian with the mean and covariance of a box, given as two opposite corners."""
+    return Gaussian(box.mean(0), _root=jnp.diag((box[1] - box[0]) / 12**0.5))
+
+
+def fit_gaussian(points: Any, shares: Any = None) -> Gaussian:
+    """The Gaussian with the mean and covariance of `points`. Its root has min(n, dim) columns.
+
+    `shares` are weights that sum to 1.
+    """
     count, dim = points.shape
-    dtype, traced = points.dtype, is_traced(points)
-    points = points if traced else points.astype(float)
-    mean = points.mean(0)
-    root = (points - mean).T / (count - 1) ** 0.5
+    dtype, traced = points.dtype, is_traced(points, shares)
+    points = jnp.asarray(points) if traced else np.asarray(points, float)
+    mean, scale = points.mean(0), 1.0
+    if shares is not None:
+        shares = shares if traced else np.asarray(shares, float)
+        mean, scale = (shares[:, None] * points).sum(0), (count * shares) ** 0.5
+    root = (points - mean).T * scale / (count - 1) ** 0.5
     if count > dim and not traced:
         # A QR keeps thin axes that the covariance would round away.
         root = np.transpose(np.linalg.qr(root.T, mode="r"))

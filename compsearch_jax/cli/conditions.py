@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from compsearch_jax.cli.strategies import StrategySpec
 from compsearch_jax.models.choice import ChoiceModel
-from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.models.spec import ModelSpec, describe_model
 
 _UNIFORM_POINTS, _UNIFORM_COORDINATES = 2**16, 2**23
 
 
 class Condition(NamedTuple):
-    model: Probit
+    strategy: StrategySpec
+    model: ChoiceModel | None
+    """The one that the strategy assumes, if it assumes any."""
     oracle: ChoiceModel
     flip_rate: float | None
     """The rate to which a bare model was calibrated, if one was."""
@@ -32,23 +34,26 @@ class Calibrator:
 
     items: np.ndarray | None
     dim: int
+    low: int
+    """Uniform points lie in [low, 1]^dim."""
 
     def conditions(
         self,
+        strategies: Sequence[StrategySpec],
         models: Sequence[ModelSpec | None],
         oracles: Sequence[ModelSpec | None],
         rates: Sequence[float],
     ) -> list[Condition]:
         """Every combination, in the order given."""
-        conditions = []
+        conditions, usual = [], ModelSpec(strategies[0].kind.own_model(1.0), True)
         for model, oracle in itertools.product(models, oracles):
-            given = [spec for spec in (model, oracle) if spec] or [ModelSpec(Probit(1.0), True)]
+            given = [spec for spec in (model, oracle) if spec] or [usual]
             calibrated = any(spec.needs_calibration for spec in given)
             for rate in rates if calibrated else [None]:
                 complete = [self._complete(spec, rate) for spec in given]
-                probits = [model for model in complete if isinstance(model, Probit)]
-                assumed = probits[0] if probits else self._probit_like(complete[-1])
-                conditions.append(Condition(assumed, complete[-1], rate))
+                for strategy in strategies:
+                    assumed = self._assumed(strategy, complete)
+                    conditions.append(Condition(strategy, assumed, complete[-1], rate))
         return conditions
 
     @functools.cached_property
@@ -56,7 +61,7 @@ class Calibrator:
         if self.items is not None:
             return self.items
         count = min(_UNIFORM_POINTS, max(_UNIFORM_COORDINATES // self.dim, 16))
-        return np.random.default_rng(0).random((count, self.dim))
+        return np.random.default_rng(0).uniform(self.low, 1, (count, self.dim))
 
     def _complete(self, spec: ModelSpec, rate: float | None) -> ChoiceModel:
         if spec.needs_calibration:
@@ -64,14 +69,20 @@ class Calibrator:
             return self._calibrate(spec.model, rate)
         return spec.model.replace(alpha=max(self.dim - 1, 1)) if spec.bare else spec.model
 
-    def _probit_like(self, oracle: ChoiceModel) -> Probit:
-        rate = oracle.flip_rate(jax.random.key(0), self._points)
+    def _assumed(self, strategy: StrategySpec, given: list[ChoiceModel]) -> ChoiceModel | None:
+        """The first of `given` that it can assume, or else its own at the oracle's flip rate."""
+        kind, oracle = strategy.kind, given[-1]
+        fitting = [model for model in given if isinstance(model, kind.assumes)]
+        if fitting or not kind.assumes:
+            return fitting[0] if fitting else None
+        rate, own = oracle.flip_rate(jax.random.key(0), self._points), kind.own_model(1.0)
         try:
-            return self._calibrate(Probit(1.0), rate)
+            return self._calibrate(own, rate)
         except ValueError:
             raise ValueError(
                 f"{describe_model(oracle)} flips {rate:.1%} of the answers on these items, which "
-                "no Probit model does; give it as --oracle, with --model probit:SIGMA for gauss"
+                f"no {type(own).__name__} model does; give it as --oracle, with a --model such as "
+                f"{describe_model(own)} for {strategy.name}"
             ) from None
 
     def _calibrate(self, model: Any, rate: float) -> Any:

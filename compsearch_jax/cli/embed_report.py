@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 import compsearch_jax
-from compsearch_jax.cli.figures import with_error
+from compsearch_jax.cli.table import with_error
 from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score

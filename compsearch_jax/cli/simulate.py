@@ -1,6 +1,7 @@
 """`compsearch simulate`. The library is imported late, so that `--help` need not load JAX."""
 
 import dataclasses
+import functools
 import itertools
 import json
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from compsearch_jax.cli import settings
 from compsearch_jax.cli.common import check_outputs, options_under, progress_bar, save_figure
-from compsearch_jax.simulation.limits import DEFAULT_BUDGET, DEFAULT_SEARCHES, MOST_LANES, STOPS
+from compsearch_jax.simulation.limits import DEFAULT_EPSILON, MOST_LANES, STOPS
 
 if TYPE_CHECKING:
     from compsearch_jax.cli.sweep import Sweep
@@ -44,14 +46,41 @@ def simulate(
     standardize: Annotated[
         bool, _table("", "Give each column mean 0 and deviation 1.", "--standardize")
     ] = False,
+    fit_cube: Annotated[
+        bool, _table("", "Centre and scale the items around [-1, 1]^d.", "--fit-cube")
+    ] = False,
     id_column: Annotated[str | None, _table("COLUMN", "The column of ids.")] = None,
     variable: Annotated[str | None, _table("NAME", "The array in a .npz or .mat file.")] = None,
     separator: Annotated[str | None, _table("CHAR", "A character, tab or space.")] = None,
     decimal: Annotated[str | None, _table("CHAR", "The decimal mark.")] = None,
     header: Annotated[bool | None, _table("", "Whether the first row holds names.")] = None,
+    setting: Annotated[
+        str,
+        _search(
+            "NAME",
+            "items: the target is an item. ideal-point: it is a point in [-1, 1]^d, and items are "
+            "shown. continuous: it is a point in [0, 1]^d, and any points are shown.",
+        ),
+    ] = "items",
     strategy: Annotated[
-        str, _search("SPEC,...", "gauss, or as in gauss:options=4:repeat=false.")
-    ] = "gauss",
+        str | None,
+        _search(
+            "SPEC,...",
+            "For items: gauss, gamma-ckl, informed, ig, ec2, random. For ideal-point: infogain, "
+            "epmv, mcmv, random, gauss-cloud, act-rank, gauss. For continuous: gauss, backtrack, "
+            "backtrack-heuristic, particle. Settings follow colons, as in mcmv:pairs=8000. Each is "
+            "compared with the first.",
+            show_default=settings.by_setting("strategy"),
+        ),
+    ] = None,
+    prior: Annotated[
+        str | None,
+        _search(
+            "WEIGHTS",
+            "How likely each item is the target: a column of ITEMS, a file, or zipf:S for "
+            "1/row^S. A strategy with :prior=false is not told.",
+        ),
+    ] = None,
     options: Annotated[int, _search("K", "Options in a query: 2 or 4.")] = 2,
     model: Annotated[
         str | None,
@@ -59,7 +88,7 @@ def simulate(
             "SPEC,...",
             "The model that the strategy assumes: probit:0.11, gamma-ckl:5, ckl, ste, tste:9 or "
             "logistic:1.56:normalized. Add :lapse=0.05 for misclicks. A bare name is calibrated.",
-            show_default="the oracle, else probit",
+            show_default="the oracle, else the first strategy's own",
         ),
     ] = None,
     oracle: Annotated[
@@ -73,9 +102,33 @@ def simulate(
             show_default=_DEFAULT_FLIP_RATE,
         ),
     ] = None,
-    stop: Annotated[str, _search("RULE", f"When a search ends: {', '.join(STOPS)}.")] = "shown",
-    budget: Annotated[int, _search("M", "The most queries in a search.")] = DEFAULT_BUDGET,
-    searches: Annotated[str, _search("B", "Searches in each run.")] = str(DEFAULT_SEARCHES),
+    stop: Annotated[
+        str | None,
+        _search(
+            "RULE",
+            f"When a search ends: {', '.join(STOPS)}.",
+            show_default="shown for items, else budget",
+        ),
+    ] = None,
+    epsilon: Annotated[
+        float | None,
+        _search(
+            "E", "--stop volume ends at det(cov)^(1/d) < E.", show_default=str(DEFAULT_EPSILON)
+        ),
+    ] = None,
+    budget: Annotated[
+        str | None,
+        _search(
+            "M",
+            "The most queries in a search.",
+            show_default=settings.by_setting("budget")
+            + f"; {settings.DEFAULT_STAGES} stages for backtrack",
+        ),
+    ] = None,
+    searches: Annotated[
+        str | None,
+        _search("B", "Searches in each run.", show_default=settings.by_setting("searches")),
+    ] = None,
     seed: Annotated[
         int, _search("S", "Fixes items, targets and answers.", min=0, max=2**32 - 1)
     ] = 0,
@@ -86,6 +139,9 @@ def simulate(
     ] = None,
     within: Annotated[str, _output("M,...", "Report the share found within M queries.")] = "20",
     as_json: Annotated[bool, _output("", "Print one JSON object a run.", "--json")] = False,
+    curves: Annotated[
+        bool, _output("", "Add the errors after each query to the JSON.", "--curves")
+    ] = False,
     out: Annotated[Path | None, _output("FILE", "Save every search, as .npz or .csv.")] = None,
     trace: Annotated[bool, _output("", "Also save every query, in a .npz.", "--trace")] = False,
     plot: Annotated[Path | None, _output("FILE", "Save a figure, as .png, .pdf or .svg.")] = None,
@@ -96,26 +152,39 @@ def simulate(
     """
     import jax
 
-    from compsearch_jax.cli import specs
+    from compsearch_jax.cli import simulate_inputs, specs
     from compsearch_jax.cli.conditions import Calibrator
-    from compsearch_jax.cli.sweep import Sweep, check_sizes
-    from compsearch_jax.files.features import ReadOptions
-    from compsearch_jax.models.hyperplane import Probit
+    from compsearch_jax.cli.strategies import parse_strategy
+    from compsearch_jax.cli.sweep import Shape, Sweep, check_sizes
+    from compsearch_jax.files import features as tables
     from compsearch_jax.models.spec import parse_model
 
     def listed(text: str | None, option: str, parse: Any) -> list[Any]:
         return [None] if text is None else specs.parse_list(text, option, parse)
 
-    check_outputs({"the items": path}, out, plot)
+    def count(text: str | None, option: str) -> Any:
+        return None if text is None else specs.parse_option(text, option, specs.parse_count)
+
+    check_outputs({"the items": path, "the prior": Path(prior) if prior else None}, out, plot)
     if trace and (out is None or out.suffix.lower() != ".npz"):
         raise ValueError("--trace needs --out with a .npz file")
-    if stop not in STOPS:
-        raise ValueError(f"--stop must be one of {', '.join(STOPS)}; got {stop!r}")
-    strategies = listed(strategy, "--strategy", specs.parse_strategy)
+    place, stop = settings.choose_setting(setting, stop)
+    measures_error = stop in ("budget", "volume")
+    if epsilon is not None and stop != "volume":
+        raise ValueError("--epsilon needs --stop volume")
+    if curves and not (as_json and measures_error):
+        raise ValueError("--curves needs --json, and --stop budget or volume")
+    if prior is not None and place is not settings.ITEMS:
+        raise ValueError("--prior weighs items as targets, so it needs --setting items")
+    if place is settings.CONTINUOUS and (path or items or item_sets != 1):
+        raise ValueError("--setting continuous has no items; omit ITEMS, --items and --item-sets")
+    strategies = listed(
+        strategy or place.strategy, "--strategy", functools.partial(parse_strategy, place)
+    )
     models = listed(model, "--model", parse_model)
     oracles = listed(oracle, "--oracle", parse_model)
     rates = listed(flip_rate or _DEFAULT_FLIP_RATE, "--flip-rate", specs.parse_rate)
-    reading = ReadOptions(
+    reading = tables.ReadOptions(
         drop=drop or (),
         id_column=id_column,
         variable=variable,
@@ -123,66 +192,68 @@ def simulate(
         decimal=decimal,
         header=header,
     )
+    shapes: list[Shape]
     if path is None:
-        if standardize or reading != ReadOptions():
+        if standardize or fit_cube or reading != tables.ReadOptions():
             raise ValueError("--drop, --standardize and the other options for a table need ITEMS")
         features = None
         counts = listed(_DEFAULT_ITEMS if items is None else items, "--items", specs.parse_count)
         dims = listed(_DEFAULT_DIM if dim is None else dim, "--dim", specs.parse_count)
-        shapes = list(itertools.product(counts, dims))
+        shapes = list(itertools.product([None] if place is settings.CONTINUOUS else counts, dims))
+    elif items is not None or dim is not None or item_sets != 1:
+        raise ValueError("--items, --dim and --item-sets make synthetic items; omit them or ITEMS")
     else:
-        if items is not None or dim is not None or item_sets != 1:
-            raise ValueError(
-                "--items, --dim and --item-sets make synthetic items; omit them or ITEMS"
-            )
-        features = _read(path, reading, standardize)
-        shapes = [features.values.shape]
-    each_run = specs.parse_option(searches, "--searches", specs.parse_count)
-    check_sizes(shapes, each_run, item_sets, budget)
+        features = simulate_inputs.read_items(path, reading)
+    weights = values = None
+    if prior is not None:
+        weights, features = simulate_inputs.take_prior(prior, features)
+    if features is not None:
+        values = tables.standardize(features.values) if standardize else features.values
+        values = tables.fit_cube(values) if fit_cube else values
+        features, shapes = dataclasses.replace(features, values=values), [values.shape]
+        if place is settings.IDEAL_POINT:
+            simulate_inputs.note_if_off_the_cube(values)
+    each_run, most = count(searches, "--searches") or place.searches, count(budget, "--budget")
+    check_sizes(shapes, each_run, item_sets, most)
+    for one, shape in itertools.product(strategies, shapes):
+        one.check(*shape, options)
 
     with jax.enable_x64(float64 or jax.config.read("jax_enable_x64")):
-        values = None if features is None else features.values
         conditions = {
-            dim: Calibrator(values, dim).conditions(models, oracles, rates)
+            dim: Calibrator(values, dim, place.low).conditions(strategies, models, oracles, rates)
             for dim in {dim for _, dim in shapes}
         }
         if flip_rate and all(c.flip_rate is None for c in conditions[shapes[0][1]]):
             typer.echo("note: --flip-rate is unused, since no model is left to calibrate", err=True)
-        if model and oracle and not all(isinstance(spec.model, Probit) for spec in models):
-            typer.echo("note: gauss assumes Probit, so it ignores any other --model", err=True)
+        for one in strategies if model and oracle else ():
+            if not all(isinstance(spec.model, one.kind.assumes) for spec in models):
+                typer.echo(f"note: {one.name} ignores a --model that it cannot assume", err=True)
+        wants_curves = measures_error and (curves or plot or (out and out.suffix.lower() == ".npz"))
         sweep = Sweep(
             features=features,
             shapes=shapes,
             conditions=conditions,
-            strategies=strategies,
+            setting=place,
+            prior=weights,
+            prior_spec=prior,
             options=options,
             item_sets=item_sets,
             searches=each_run,
             stop=stop,
-            budget=budget,
+            epsilon=epsilon,
+            budget=most,
             seed=seed,
             lanes=lanes,
-            record=trace,
+            record=trace or ("curves" if wants_curves else False),
+            list_curves=curves,
             within=listed(within, "--within", specs.parse_count),
         )
         results = _run(sweep, as_json)
     _save(results, out, plot)
 
 
-def _read(path: Path, reading: Any, scaled: bool) -> Any:
-    from compsearch_jax.files.features import standardize
-    from compsearch_jax.files.tables import read_features
-
-    features = read_features(path, reading)
-    for note in features.notes:
-        typer.echo(f"note: {note}", err=True)
-    return (
-        dataclasses.replace(features, values=standardize(features.values)) if scaled else features
-    )
-
-
 def _run(sweep: "Sweep", as_json: bool) -> list["Result"]:
-    from compsearch_jax.cli.figures import print_table
+    from compsearch_jax.cli.table import print_table
 
     results = []
     try:

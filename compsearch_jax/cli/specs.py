@@ -1,16 +1,11 @@
-"""The small languages of the command line: lists, and the SPECs of strategies."""
+"""The small languages of the command line: lists, counts, rates and switches."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from compsearch_jax.models.spec import parse_number
 
 T = TypeVar("T")
-
-_GAUSS_SETTINGS: dict[str, dict[str, Any]] = {
-    "options": {"2": 2, "4": 4},
-    "repeat": {"true": True, "false": False},
-}
 
 
 def parse_option(text: str, option: str, parse: Callable[[str], T]) -> T:
@@ -42,21 +37,8 @@ def parse_rate(text: str) -> float:
     return rate
 
 
-def parse_strategy(text: str) -> dict[str, Any]:
-    """Parse gauss[:key=value...] into arguments of `GaussSearch`."""
-    name, *parts = text.lower().split(":")
-    if name != "gauss":
-        raise ValueError(f"there is no strategy {name!r}; the strategies are: gauss")
-    settings = {}
-    for part in parts:
-        key, _, value = part.partition("=")
-        if value not in _GAUSS_SETTINGS.get(key, ()):
-            known = (f"{key}={'|'.join(values)}" for key, values in _GAUSS_SETTINGS.items())
-            raise ValueError(f"gauss takes {' and '.join(known)}, not {part!r}")
-        settings[key] = _GAUSS_SETTINGS[key][value]
-    return settings
-
-
-def describe_strategy(settings: dict[str, Any]) -> str:
-    """The SPEC that gives `settings`."""
-    return ":".join(["gauss", *(f"{key}={value}".lower() for key, value in settings.items())])
+def parse_switch(text: str) -> bool:
+    """Parse true or false."""
+    if text not in ("true", "false"):
+        raise ValueError(f"{text!r} is neither true nor false")
+    return text == "true"

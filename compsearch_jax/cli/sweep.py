@@ -1,7 +1,6 @@
 """Run every combination that the options list."""
 
 import dataclasses
-import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,117 +10,172 @@ import numpy as np
 from compsearch_jax import __version__
 from compsearch_jax.cli.conditions import Condition
 from compsearch_jax.cli.figures import measure
-from compsearch_jax.cli.specs import describe_strategy
+from compsearch_jax.cli.settings import DEFAULT_STAGES, ITEMS, Setting
+from compsearch_jax.cli.simulate_inputs import Prior
 from compsearch_jax.files.features import Features
 from compsearch_jax.models.spec import describe_model
-from compsearch_jax.numerics.checks import check_count, check_memory
+from compsearch_jax.numerics.checks import check_count, check_memory, float_type
+from compsearch_jax.search.arguments import MOST_DIM, cube
 from compsearch_jax.search.catalogue import check_room_for_items
 from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.simulation.ledger import BYTES_A_SEARCH
 from compsearch_jax.simulation.limits import MOST_BUDGET, MOST_SEARCHES
 from compsearch_jax.simulation.result import Result, combine_item_sets
 from compsearch_jax.simulation.simulate import simulate
+from compsearch_jax.simulation.targets import draw_points
+
+Shape = tuple[int | None, int]
+"""How many items, if the setting has any, and the dimension."""
 
 
-def check_sizes(shapes: list[tuple[int, int]], searches: int, item_sets: int, budget: int) -> None:
+def check_sizes(shapes: list[Shape], searches: int, item_sets: int, budget: int | None) -> None:
     """Refuse at once what would stop a sweep part of the way through."""
     check_count("--searches", searches, MOST_SEARCHES)
-    check_count("--budget", budget, MOST_BUDGET)
+    check_count("--budget", budget or 1, MOST_BUDGET)
     check_count("--item-sets", item_sets, searches)
     for count, dim in shapes:
-        if count < 2:
+        if count is None:
+            check_count("--dim", dim, MOST_DIM)
+        elif count < 2:
             raise ValueError(f"a search needs at least two items, got --items {count}")
-        check_room_for_items(count, dim)
+        else:
+            check_room_for_items(count, dim)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Sweep:
     """The runs of one command: on `features`, or else on synthetic items of each shape."""
 
+    setting: Setting
     features: Features | None
-    shapes: list[tuple[int, int]]
+    shapes: list[Shape]
     conditions: dict[int, list[Condition]]
-    """For each dimension."""
-    strategies: list[dict[str, Any]]
+    """For each dimension. The strategy varies fastest."""
+    prior: Prior | None
+    prior_spec: str | None
     options: int
     item_sets: int
     searches: int
     stop: str
-    budget: int
+    epsilon: float | None
+    budget: int | None
     seed: int
     lanes: int | None
-    record: bool
+    record: bool | str
     within: list[int]
+    list_curves: bool
 
     @property
     def total(self) -> int:
         """The number of searches in all runs."""
-        conditions = sum(len(self.conditions[dim]) for _, dim in self.shapes)
-        return conditions * len(self.strategies) * self.searches
+        return sum(len(self.conditions[dim]) for _, dim in self.shapes) * self.searches
 
     def run(self, on_progress: Callable[[int], None]) -> Iterator[Result]:
-        """Yield each run as it ends, with its `settings`. Each set of items is indexed once."""
+        """Yield each run as it ends, with its `settings`."""
         check_memory(BYTES_A_SEARCH * self.total, f"{self.total:,} searches", "run fewer")
         done = 0
-        for count, dim in self.shapes:
-            runs = list(itertools.product(self.conditions[dim], self.strategies))
-            parts: list[list[Result]] = [[] for _ in runs]
-            for item_set in range(self.item_sets):
-                indexed = GaussSearch(self._items(count, dim, item_set), runs[0][0].model)
-                for (condition, strategy), results in zip(runs, parts, strict=True):
-                    usual = {"options": self.options, "repeat": self.stop != "shown"}
-                    search = indexed.replace(model=condition.model, **usual | strategy)
-                    results.append(self._simulate(search, condition, item_set, on_progress, done))
-                    done += results[-1].done
-                    if len(results) == self.item_sets:
-                        yield self._label(combine_item_sets(results), search, condition, strategy)
 
-    def _items(self, count: int, dim: int, item_set: int) -> np.ndarray:
+        def report(so_far: Result) -> None:
+            on_progress(done + so_far.done)
+
+        for count, dim in self.shapes:
+            conditions = self.conditions[dim]
+            prior = None if self.prior is None or count is None else self.prior(count)
+            parts: list[list[Result]] = [[] for _ in conditions]
+            for item_set in range(self.item_sets):
+                searches = self._build(conditions, self._space(count, dim, item_set), prior)
+                for condition, search, results in zip(conditions, searches, parts, strict=True):
+                    results.append(self._simulate(search, condition, prior, dim, item_set, report))
+                    done += results[-1].done
+                    if len(results) < self.item_sets:
+                        continue
+                    result = combine_item_sets(results)
+                    if condition.strategy is conditions[0].strategy:
+                        baseline = None
+                    result = self._label(result, search, condition, (count, dim), baseline)
+                    baseline = baseline or result
+                    yield result
+
+    def _space(self, count: int | None, dim: int, item_set: int) -> np.ndarray | int:
+        if count is None:
+            return dim
         if self.features is not None:
             return self.features.values
         # Drawn in float32, so that --float64 changes the arithmetic and not the items.
-        rng = np.random.default_rng([self.seed, item_set])
-        return rng.random((count, dim), np.float32).astype(float)
+        unit = np.random.default_rng([self.seed, item_set]).random((count, dim), np.float32)
+        return self.setting.low + (1 - self.setting.low) * unit.astype(float)
+
+    def _build(self, conditions: list[Condition], space: Any, prior: Any) -> list[Any]:
+        """The search of each condition. A strategy indexes the items once, whatever its model."""
+        usual = {"options": self.options, "repeat": self.stop != "shown"}
+        built: dict[Any, Any] = {}
+        searches = []
+        for strategy, model, _, _ in conditions:
+            if strategy not in built:
+                built[strategy] = strategy.build(space, model, prior, **usual)
+            elif model is not None:
+                fixed = {key: strategy.given[key] for key in strategy.given.keys() & {"repeats"}}
+                built[strategy] = built[strategy].replace(model=model, **fixed)
+            searches.append(built[strategy])
+        return searches
 
     def _simulate(
         self,
-        search: GaussSearch,
+        search: Any,
         condition: Condition,
+        prior: Any,
+        dim: int,
         item_set: int,
-        on_progress: Callable[[int], None],
-        done: int,
+        on_chunk: Callable[[Result], None],
     ) -> Result:
         key = jax.random.key(self.seed)
+        key = key if self.item_sets == 1 else jax.random.fold_in(key, item_set)
+        searches, targets = len(range(item_set, self.searches, self.item_sets)), None
+        if self.setting is not ITEMS:
+            targets = draw_points(key, searches, cube(self.setting.low, dim))
+        stage = getattr(search, "queries_a_stage", 0)
         return simulate(
-            key if self.item_sets == 1 else jax.random.fold_in(key, item_set),
+            key,
             search,
-            searches=len(range(item_set, self.searches, self.item_sets)),
+            searches=searches,
             oracle=condition.oracle,
+            targets=targets,
+            prior=prior,
             stop=self.stop,
-            budget=self.budget,
+            epsilon=self.epsilon,
+            budget=self.budget or DEFAULT_STAGES * stage or self.setting.budget,
             lanes=self.lanes,
             record=self.record,
-            on_chunk=lambda so_far: on_progress(done + so_far.done),
+            on_chunk=on_chunk,
         )
 
     def _label(
-        self, result: Result, search: GaussSearch, condition: Condition, strategy: dict[str, Any]
+        self,
+        result: Result,
+        search: Any,
+        condition: Condition,
+        shape: Shape,
+        baseline: Result | None,
     ) -> Result:
         settings = {
-            "strategy": describe_strategy(strategy),
-            "model": describe_model(condition.model),
+            "setting": self.setting.name,
+            "strategy": str(condition.strategy),
+            "model": condition.model and describe_model(condition.model),
             "oracle": describe_model(condition.oracle),
             "flip_rate": condition.flip_rate,
-            "items": len(search.items),
-            "dim": search.items.shape[1],
+            "items": shape[0],
+            "dim": shape[1],
             "item_sets": self.item_sets,
-            "options": search.options,
-            "repeat": search.repeat,
+            "prior": self.prior_spec,
+            "options": getattr(search, "options", 2),
+            "repeat": getattr(search, "repeat", True),
             "stop": self.stop,
-            "budget": self.budget,
-            **measure(result, self.within),
-            "nearest": search._catalogue.index.method,
-            "dtype": str(search.items.dtype),
+            "epsilon": result.epsilon,
+            "budget": result.budget,
+            "queries_a_stage": getattr(search, "queries_a_stage", None),
+            **measure(result, self.within, baseline, self.setting, curves=self.list_curves),
+            "nearest": search._catalogue.index.method if isinstance(search, GaussSearch) else None,
+            "dtype": str(float_type()),
             "backend": jax.default_backend(),
             "seed": self.seed,
             "version": __version__,

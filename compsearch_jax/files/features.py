@@ -62,3 +62,14 @@ def standardize(values: np.ndarray) -> np.ndarray:
     values /= np.where(values.any(0), np.abs(values).max(0), 1)
     values -= values.mean(0)
     return values / np.where(values.any(0), values.std(0), 1)
+
+
+def fit_cube(values: np.ndarray) -> np.ndarray:
+    """Centre the items, and give their thinnest axis a deviation of √dim/3 (Canal et al. 2019)."""
+    values = np.asarray(values, float) - np.mean(values, 0, float)
+    deviations = np.linalg.svd(values, compute_uv=False) / (len(values) - 1) ** 0.5
+    if len(values) <= values.shape[1] or not deviations[-1] > 1e-6 * deviations[0]:
+        raise ValueError(
+            "--fit-cube scales by the thinnest axis, and these items are flat along one"
+        )
+    return values * values.shape[1] ** 0.5 / 3 / deviations[-1]

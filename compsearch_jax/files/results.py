@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,15 +14,16 @@ from compsearch_jax.files.arrays import check_version, read_header, write_archiv
 from compsearch_jax.files.atomic import replacing
 from compsearch_jax.files.cells import as_text
 from compsearch_jax.search.strategy import Status
-from compsearch_jax.simulation.result import Result
+from compsearch_jax.simulation.curves import CURVE_FIELDS, Curves
+from compsearch_jax.simulation.result import SEARCH_FIELDS, Result
 from compsearch_jax.simulation.single import STEP_FIELDS, Trace
 
 _KIND, _VERSION = "compsearch-results", 1
-_ARRAYS = ("queries", "status", "targets", "squared_error", "item_set")
-_SCALARS = ("stop", "budget", "compile_s", "searches_per_s")
+_ARRAYS = (*SEARCH_FIELDS, "item_set")
+_SCALARS = ("stop", "epsilon", "budget", "compile_s", "searches_per_s")
 _CSV_SETTINGS = {"strategy": str, "model": str, "oracle": str, "items": int, "dim": int}
 _CSV_SETTINGS |= {"stop": str, "budget": int, "seed": int, "version": str}
-_CSV_SEARCH = ("item_set", "target", "label", "queries", "status", "squared_error")
+_CSV_SEARCH = ("item_set", "target", "label", "queries", "status", "squared_error", "kendall_tau")
 
 
 class Runs(tuple[Result, ...]):
@@ -57,6 +59,9 @@ def _save_npz(file: BinaryIO, results: Sequence[Result]) -> None:
         runs.append(scalars | {"key": result._key, "settings": result.settings})
         arrays |= {f"{run}/{name}": getattr(result, name) for name in _ARRAYS}
         arrays |= {f"{run}/{name}": getattr(result.traces, name, None) for name in STEP_FIELDS}
+        arrays |= {
+            f"{run}/curves/{name}": getattr(result.curves, name, None) for name in CURVE_FIELDS
+        }
     labels = None if results[0].labels is None else results[0].labels.tolist()
     header = {"format": _KIND, "version": _VERSION, "runs": runs, "labels": labels}
     write_archive(file, header, arrays)
@@ -74,6 +79,9 @@ def _load_npz(path: Path) -> list[Result]:
             if f"{run}/ids" in archive:
                 steps = (archive[f"{run}/{name}"] for name in STEP_FIELDS)
                 fields["traces"] = Trace(fields["queries"], fields["status"], *steps)
+            if f"{run}/curves/queries" in archive:
+                curves = {name: archive.get(f"{run}/curves/{name}") for name in CURVE_FIELDS}
+                fields["curves"] = Curves(**curves)
             results.append(Result(**fields, labels=labels))
     return results
 
@@ -85,14 +93,16 @@ def _save_csv(file: BinaryIO, results: Sequence[Result]) -> None:
     statuses = [status.name.lower() for status in Status]
     for run, result in enumerate(results):
         settings = [_KIND, _VERSION, run, *(result.settings[name] for name in _CSV_SETTINGS)]
-        labels = result.labels
+        at_points = result.targets.ndim == 2
+        labels = None if at_points else result.labels
         columns: list[Any] = [
             result.item_set,
-            result.targets,
+            map(json.dumps, result.targets.tolist()) if at_points else result.targets,
             None if labels is None else (as_text(labels[target]) for target in result.targets),
             result.queries,
             map(statuses.__getitem__, result.status),
             result.squared_error,
+            result.kendall_tau,
         ]
         filled = (itertools.repeat("") if column is None else column for column in columns)
         writer.writerows([*settings, *search] for search in zip(*filled, strict=False))
@@ -105,13 +115,23 @@ def _load_csv(path: Path) -> list[Result]:
         for _, group in itertools.groupby(csv.DictReader(file), lambda row: row.get("run")):
             first = next(group)
             _check_format(first.get("format"), int(first.get("format_version", 0)))
-            rows = [[row[name] for name in _CSV_SEARCH] for row in itertools.chain([first], group)]
-            sets, targets, _, queries, statuses, errors = zip(*rows, strict=True)
-            settings = {name: kind(first[name]) for name, kind in _CSV_SETTINGS.items()}
+            rows = [
+                [*(row[name] for name in _CSV_SEARCH[:-1]), row.get("kendall_tau")]
+                for row in itertools.chain([first], group)
+            ]
+            sets, targets, _, queries, statuses, errors, taus = zip(*rows, strict=True)
+            at_points = targets[0].startswith("[")
+            settings: dict[str, Any] = {
+                name: kind(first[name]) if first[name] else None
+                for name, kind in _CSV_SETTINGS.items()
+            }
             result = Result(
                 queries=np.array(queries, np.int64),
                 status=np.array([Status[name.upper()] for name in statuses], np.int8),
-                targets=np.array(targets, np.int32),
+                targets=np.array([*map(json.loads, targets)])
+                if at_points
+                else np.array(targets, np.int32),
+                kendall_tau=np.array(taus, float) if taus[0] else None,
                 squared_error=np.array(errors, float) if errors[0] else None,
                 item_set=np.array(sets, np.int32) if sets[0] else None,
                 stop=settings["stop"],

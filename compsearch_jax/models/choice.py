@@ -59,6 +59,9 @@ class ChoiceModel(Pytree):
     def _log_link(self, score: Array) -> Array:
         return jax.nn.log_sigmoid(score)
 
+    def _link(self, score: Array) -> Array:
+        return 0.5 + 0.5 * jnp.tanh(score / 2)
+
     def log_prob(self, anchor: ArrayLike, near: ArrayLike, far: ArrayLike) -> Float[Array, "..."]:
         """Log-probability that `near` is chosen over `far`. Points are (..., dim) and broadcast."""
         return _log_prob(self, *_as_points(anchor, near, far))
@@ -139,6 +142,21 @@ def sample_choice(
     uniform = jax.random.uniform(key, bounds.shape[:-1], bounds.dtype)
     choice = (uniform[..., None] >= bounds).sum(-1, dtype=jnp.int32)
     return jnp.where(jnp.isnan(bounds).any(-1), -1, choice)
+
+
+def sample_counts(
+    model: Model, key: PRNGKeyArray, anchor: Array, options: Array, where: Array, repeats: Array
+) -> Int[Array, "k"]:
+    """How often each option of one query is chosen in `repeats` answers; −1 for a NaN."""
+    probs = jnp.exp(choice_log_probs(model, anchor, options, where))
+    valid = ~jnp.isnan(probs).any()
+    probs, repeats = jnp.where(valid, probs, 0.5), jnp.asarray(repeats, probs.dtype)
+    if len(probs) == 2:
+        first = jax.random.binomial(key, repeats, probs[0], dtype=probs.dtype)
+        counts = jnp.stack([first, repeats - first])
+    else:
+        counts = jax.random.multinomial(key, repeats, probs, dtype=probs.dtype)
+    return jnp.where(valid, counts, -1).astype(jnp.int32)
 
 
 def is_built_in(model: Model) -> TypeGuard[ChoiceModel]:

@@ -12,7 +12,7 @@ from compsearch_jax.numerics.checks import check_number
 from compsearch_jax.numerics.safe import polar
 
 # An option on the anchor counts as this much nearer than the other, at any scale.
-_SMALLEST_RATIO = 1e-35
+SMALLEST_RATIO = 1e-35
 
 
 class GammaCKL(ChoiceModel):
@@ -90,5 +90,5 @@ def _log_ratio(anchor: Array, near: Array, far: Array) -> Array:
     # The logarithms of very large or small lengths would lose the digits of their difference.
     longer = lax.stop_gradient(jnp.maximum(*lengths))
     unit = jnp.where(longer == 0, 1, longer)
-    log_near, log_far = (jnp.log(jnp.maximum(x / unit, _SMALLEST_RATIO)) for x in lengths)
+    log_near, log_far = (jnp.log(jnp.maximum(x / unit, SMALLEST_RATIO)) for x in lengths)
     return log_far - log_near

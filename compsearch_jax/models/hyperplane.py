@@ -15,7 +15,15 @@ from compsearch_jax.numerics.safe import polar, rescale, saturate
 SCHEMES = ("constant", "normalized", "decaying")
 
 
-class Probit(ChoiceModel):
+class PlaneModel(ChoiceModel):
+    """The score is the anchor's signed distance from the bisector, times a steepness."""
+
+    def _steepness(self, half_gap: Array) -> Array:
+        """For options twice `half_gap` apart. It is finite."""
+        raise NotImplementedError
+
+
+class Probit(PlaneModel):
     """P(near) = Φ(m/σ), where m is the anchor's signed distance from the options' bisector.
 
     Chumbalov (2023), equation 2.11. With σ = 0 the nearer option is always chosen.
@@ -47,8 +55,18 @@ class Probit(ChoiceModel):
     def _log_link(self, score: Array) -> Array:
         return log_cdf(score)
 
+    def _link(self, score: Array) -> Array:
+        return 0.5 + 0.5 * lax.erf(score * 0.5**0.5)
 
-class STE(ChoiceModel):
+    def _steepness(self, half_gap: Array) -> Array:
+        limits = jnp.finfo(half_gap.dtype)
+        exact = self.sigma < limits.tiny
+        return jnp.full_like(
+            half_gap, jnp.where(exact, limits.max, 1 / jnp.where(exact, 1, self.sigma))
+        )
+
+
+class STE(PlaneModel):
     """P(near) = sigmoid(‖far − anchor‖² − ‖near − anchor‖²): stochastic triplet embedding.
 
     Chumbalov (2023), equation 2.9.
@@ -62,8 +80,11 @@ class STE(ChoiceModel):
     def _log_kernel(self, square: Array) -> Array:
         return -square
 
+    def _steepness(self, half_gap: Array) -> Array:
+        return saturate(4 * half_gap)
 
-class Logistic(ChoiceModel):
+
+class Logistic(PlaneModel):
     """P(near) = sigmoid(κ (‖far − anchor‖² − ‖near − anchor‖²)), from Canal et al. (2019).
 
     With a = 2(near − far), the `scheme` sets κ: k if `constant`, k/‖a‖ if `normalized`, and
@@ -95,6 +116,12 @@ class Logistic(ChoiceModel):
             return (far - near) * lax.rsqrt(between) * (self.k / 2)
         decay = jnp.exp(-2 * jnp.sqrt(between)) if self.scheme == "decaying" else 1
         return (far - near) * decay * self.k
+
+    def _steepness(self, half_gap: Array) -> Array:
+        if self.scheme == "normalized":
+            return jnp.full_like(half_gap, self.k)
+        decay = jnp.exp(-4 * half_gap) if self.scheme == "decaying" else 1
+        return saturate(4 * (half_gap * decay) * self.k)
 
 
 def bisect(anchor: Array, near: Array, far: Array) -> tuple[Array, Array]:

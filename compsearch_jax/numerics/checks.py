@@ -46,14 +46,14 @@ def check_number(name: str, value: Any, *, most: float = math.inf, zero: bool = 
     return float(array) if array.ndim == 0 else jnp.asarray(array, float_type(array))
 
 
-def check_count(name: str, value: Any, most: int) -> int:
-    """Return `value` as a whole number from 1 to `most`."""
+def check_count(name: str, value: Any, most: int, *, least: int = 1) -> int:
+    """Return `value` as a whole number from `least` to `most`."""
     try:
         count = operator.index(value)
     except TypeError:
         raise ValueError(f"{name} must be a whole number, got {value!r}") from None
-    if not 1 <= count <= most:
-        raise ValueError(f"{name} must be from 1 to {most:,}, got {count:,}")
+    if not least <= count <= most:
+        raise ValueError(f"{name} must be from {least:,} to {most:,}, got {count:,}")
     return count
 
 

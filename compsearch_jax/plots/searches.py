@@ -1,5 +1,6 @@
-"""The figure of a sweep: how the cost is distributed in each run, and how its mean moves."""
+"""The figure of a sweep: the cost or the error in each run, and how its mean moves."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,12 @@ from compsearch_jax.simulation.result import Result
 _SETTINGS = ("items", "dim", "oracle", "model", "strategy")
 _AXIS_NAMES = {"items": "items", "dim": "dimension", "oracle": "simulated oracle"}
 _AXIS_NAMES |= {"flip_rate": "share of answers flipped"}
+_MEASURE_NAMES = {
+    "queries": "mean queries (95% interval)",
+    "squared_error": "mean squared error (95% interval)",
+    "kendall_tau": "mean Kendall's tau distance (95% interval)",
+    "log10_distance": "median log₁₀ distance",
+}
 _MOST_IN_LEGEND = 20
 
 
@@ -22,19 +29,52 @@ def draw(results: Sequence[Result]) -> Figure:
     matched = all(line["model"] == line["oracle"] for line in lines)
     names = [name for name in _SETTINGS if not (matched and name == "model")]
     varied = [name for name in names if any(line[name] != lines[0][name] for line in lines)]
-    figure = Figure(figsize=(11 if varied else 7, 4.5), dpi=150, layout="constrained")
-    shared = [name for name in (*names, "searches", "stop") if name not in varied]
+    if "strategy" in varied and len({line["oracle"] for line in lines}) == 1:
+        varied = [
+            name for name in varied if name != "model" or not _follows(results, name, "strategy")
+        ]
+    shared = [
+        name
+        for name in (*names, "searches", "stop")
+        if all(line[name] == lines[0][name] for line in lines)
+    ]
+    painters: list[Any] = [_draw_distributions]
+    if (curves := results[0].curves) is not None:
+        measures = [
+            "log10_distance" if lines[0].get("setting") == "continuous" else "squared_error"
+        ]
+        measures += ["kendall_tau"] * (curves.mean_kendall_tau is not None)
+        painters = [functools.partial(_draw_curves, measure) for measure in measures]
+    if varied and (lines[0].get("setting"), lines[0]["stop"]) != ("continuous", "budget"):
+        painters.append(_draw_means)  # Across many decades, a mean shows only the worst search.
+    figure = Figure(figsize=(3 + 4 * len(painters), 4.5), dpi=150, layout="constrained")
     figure.suptitle(f"Simulated searches: {_label(lines[0], shared)}", fontsize="medium", wrap=True)
-    panels = figure.subplots(1, 1 + bool(varied), squeeze=False)[0]
-    _draw_distributions(panels[0], results, varied)
-    if varied:
-        _draw_means(panels[1], results, varied)
+    panels = figure.subplots(1, len(painters), squeeze=False)[0]
+    for paint, panel in zip(painters, panels, strict=True):
+        paint(panel, results, varied)
     for panel in panels:
         panel.grid(alpha=0.3)
         panel.spines[["top", "right"]].set_visible(False)
         if 1 < len(panel.get_legend_handles_labels()[1]) <= _MOST_IN_LEGEND:
             panel.legend(fontsize="small", frameon=False)
     return figure
+
+
+def _draw_curves(measure: str, panel: Axes, results: Sequence[Result], varied: list[str]) -> None:
+    for result, colour in zip(results, _colours(len(results)), strict=True):
+        curves: Any = result.curves
+        if measure == "log10_distance":
+            middle = curves.median_log10_distance
+        else:
+            middle, error = (getattr(curves, f"{kind}_{measure}") for kind in ("mean", "stderr"))
+            low, high = np.maximum(middle - 1.96 * error, middle / 10), middle + 1.96 * error
+            panel.fill_between(curves.queries, low, high, color=colour, alpha=0.2, lw=0)
+        panel.plot(curves.queries, middle, color=colour, label=_label(result.settings, varied))
+    budgets = [result.budget for result in results]
+    panel.set(xlabel="queries", ylabel=_MEASURE_NAMES[measure])
+    panel.set_xscale("log" if max(budgets) > 100 * min(budgets) else "linear")
+    if measure == "squared_error" and all(result.mean_squared_error > 0 for result in results):
+        panel.set_yscale("log")
 
 
 def _draw_distributions(panel: Axes, results: Sequence[Result], varied: list[str]) -> None:
@@ -71,7 +111,7 @@ def _draw_means(panel: Axes, results: Sequence[Result], varied: list[str]) -> No
     series: dict[str, list[Result]] = {}
     for result in results:
         series.setdefault(_label(result.settings, others), []).append(result)
-    by_error = results[0].squared_error is not None
+    by_error = results[0].squared_error is not None and results[0].stop != "volume"
     measure = "squared_error" if by_error else "queries"
     colours = ["0.15"] if len(series) == 1 else _colours(len(series), "Dark2")
     counted = along in ("items", "dim", "flip_rate")
@@ -100,7 +140,7 @@ def _draw_means(panel: Axes, results: Sequence[Result], varied: list[str]) -> No
         panel.tick_params("x", labelrotation=20)
         panel.margins(x=0.15)
     panel.set_xlabel(_AXIS_NAMES.get(along, along))
-    panel.set(ylabel=f"mean {measure.replace('_', ' ')} (95% interval)", ylim=(0, None))
+    panel.set(ylabel=_MEASURE_NAMES[measure], ylim=(0, None))
 
 
 def _follows(results: Sequence[Result], name: str, leader: str) -> bool:
@@ -117,5 +157,5 @@ def _colours(count: int, palette: str = "tab10") -> list[Any]:
 
 
 def _label(settings: dict[str, Any], names: Sequence[str]) -> str:
-    values = ((name, settings[name]) for name in names)
+    values = ((name, settings[name]) for name in names if settings[name] is not None)
     return ", ".join(f"{k} {v:,}" if isinstance(v, int) else f"{k} {v}" for k, v in values)

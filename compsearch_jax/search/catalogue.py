@@ -1,16 +1,19 @@
 """The items that a strategy may show."""
 
+import copy
 import dataclasses
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from compsearch_jax.beliefs.discrete import check_prior
 from compsearch_jax.numerics.centring import centre
 from compsearch_jax.numerics.checks import check_items, check_memory, is_traced
 from compsearch_jax.numerics.nearest.index import Index
-from compsearch_jax.numerics.pytree import Pytree
+from compsearch_jax.numerics.pytree import Pytree, static
+from compsearch_jax.search.arguments import check_choice, check_ids, check_model
 from compsearch_jax.search.strategy import Query
 
 # Building holds a few float64 copies of the table at once.
@@ -32,16 +35,19 @@ class Catalogue(Pytree):
     points: Float[Array, "items dim"]
     origin: Float[Array, "2 dim"]
     centred: Float[Array, "items dim"]
-    index: Index
+    index: Any
+    """An `Index`, or None for a strategy that never looks for the nearest item."""
 
     @classmethod
-    def build(cls, items: Any) -> tuple[Self, Any]:
-        """Check and index `items`. Also return them centred, on the host unless they are traced."""
+    def build(cls, items: Any, *, indexed: bool) -> tuple[Self, Any]:
+        """Check `items`. Also return them centred, on the host unless they are traced."""
         items = check_items(items)
         if not is_traced(items):
             check_room_for_items(*items.shape)
         origin, centred = centre(items)
-        index = Index.build(lax.stop_gradient(centred) if is_traced(centred) else centred)
+        index = None
+        if indexed:
+            index = Index.build(lax.stop_gradient(centred) if is_traced(centred) else centred)
         points = jnp.asarray(items, centred.dtype)
         return cls(points, jnp.asarray(origin), jnp.asarray(centred), index), centred
 
@@ -51,19 +57,69 @@ class Catalogue(Pytree):
 
 
 class ItemSearch(Pytree):
-    """The base of the strategies that show items."""
+    """The base of the strategies that look for an item, and can rule out those they have shown."""
 
+    model: Any
+    prior: Any = dataclasses.field(repr=False)
     _catalogue: Catalogue = dataclasses.field(repr=False)
+    options: int = static()
+    repeat: bool = static()
+    rule_out_shown: bool = static()
+
+    _INDEXED: ClassVar[bool] = False
+    _OPTIONS: ClassVar[tuple[int, ...]] = (2, 4)
 
     @property
     def items(self) -> Float[Array, "items dim"]:
         """The items, in the working precision."""
         return self._catalogue.points
 
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some arguments changed. Only new `items` are indexed anew."""
+        names = [field.name for field in dataclasses.fields(self) if field.name[0] != "_"]
+        for name in changes.keys() - {"items", *names}:
+            raise ValueError(f"replace takes items, {', '.join(names)}; got {name}")
+        search = copy.copy(self)
+        search._configure(**changes)
+        return search
+
+    def _configure(self, **arguments: Any) -> None:
+        """Check and set the constructor's arguments, or some of them."""
+        self._set(**{name: value for name, value in arguments.items() if name != "items"})
+        if self.options not in self._OPTIONS:
+            counts = " or ".join(map(str, self._OPTIONS))
+            raise ValueError(f"{type(self).__name__} shows {counts} options, got {self.options!r}")
+        self._set(options=int(self.options), repeat=bool(self.repeat))
+        self._set(rule_out_shown=bool(self.rule_out_shown))
+        self._check()
+        if "items" in arguments:
+            catalogue, centred = Catalogue.build(arguments["items"], indexed=self._INDEXED)
+            self._set(_catalogue=catalogue)
+            self._start(centred)
+        elif "prior" in arguments:
+            self._start(self._catalogue.centred)
+
+    def _check(self) -> None:
+        """Check the model, and the arguments that a subclass adds."""
+        check_model(self.model)
+
+    def _start(self, centred: Any) -> None:
+        """Prepare the belief before any answer."""
+        if self.prior is not None:
+            self._set(prior=jnp.asarray(check_prior(self.prior, len(centred)), centred.dtype))
+
+    def tell(self, key: PRNGKeyArray, state: Any, query: Query, choice: ArrayLike) -> Any:
+        """Take in that the option at position `choice` is the closest, or −1 for "can't tell"."""
+        ids = check_ids(query, len(self.items))
+        return self._tell(state, ids, check_choice(choice, len(ids)))
+
     def estimate(self, state: Any) -> Float[Array, "dim"]:
         """The posterior mean of the target."""
         rounded, remainder = self._catalogue.origin
         return rounded + (remainder + self._centred_estimate(state))
+
+    def _tell(self, state: Any, ids: Array, choice: Array) -> Any:
+        raise NotImplementedError
 
     def _centred_estimate(self, state: Any) -> Float[Array, "dim"]:
         raise NotImplementedError

@@ -1,23 +1,23 @@
 """GaussSearch: Algorithms 2 to 4 of Chumbalov (2023)."""
 
-import copy
 import dataclasses
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs.density import Density
+from compsearch_jax.beliefs.discrete import log_prior
 from compsearch_jax.beliefs.gaussian import Gaussian, fit_gaussian, observe
 from compsearch_jax.models.hyperplane import Probit, bisect
-from compsearch_jax.numerics.checks import is_traced
+from compsearch_jax.numerics.centring import relative_to
 from compsearch_jax.numerics.directions import widest_directions
 from compsearch_jax.numerics.nearest.index import Seen
-from compsearch_jax.numerics.pytree import static
-from compsearch_jax.search.catalogue import Catalogue, ItemSearch
+from compsearch_jax.numerics.orthogonal import mean_variance
+from compsearch_jax.search.arguments import check_model
+from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Query, Status
 
 
@@ -35,6 +35,7 @@ class GaussSearch(ItemSearch):
             scanned.
         model: The `Probit` model that the search assumes.
         options: 2, or 4 for a pair on each of the two widest axes.
+        prior: A weight for each item, such as its popularity, or the `Gaussian` to start from.
         repeat: Whether an item may be shown again in a later query.
         rule_out_shown: Whether `log_scores` gives no mass to an item that has been shown.
 
@@ -48,12 +49,10 @@ class GaussSearch(ItemSearch):
     True
     """
 
-    model: Probit
-    _prior: Gaussian = dataclasses.field(repr=False)
+    _first: Gaussian = dataclasses.field(repr=False)
     _density: Density = dataclasses.field(repr=False)
-    options: int = static()
-    repeat: bool = static()
-    rule_out_shown: bool = static()
+
+    _INDEXED: ClassVar = True
 
     def __init__(
         self,
@@ -61,50 +60,38 @@ class GaussSearch(ItemSearch):
         model: Probit,
         *,
         options: int = 2,
+        prior: ArrayLike | Gaussian | None = None,
         repeat: bool = False,
         rule_out_shown: bool = True,
     ) -> None:
-        self._configure(model=model, options=options, repeat=repeat, rule_out_shown=rule_out_shown)
-        self._index(items)
+        shown = {"options": options, "repeat": repeat, "rule_out_shown": rule_out_shown}
+        self._configure(items=items, model=model, prior=prior, **shown)
 
-    def replace(self, **changes: Any) -> Self:
-        """Return a copy with some arguments changed. Only new `items` are indexed anew."""
-        search = copy.copy(self)
-        if "items" in changes:
-            search._index(changes.pop("items"))
-        kept = ("model", "options", "repeat", "rule_out_shown")
-        for name in changes.keys() - kept:
-            raise ValueError(f"replace takes items, {', '.join(kept)}; got {name}")
-        search._configure(**{name: getattr(self, name) for name in kept} | changes)
-        return search
+    def _check(self) -> None:
+        check_model(self.model, type(self).__name__, Probit)
 
-    def _configure(
-        self, *, model: Probit, options: int, repeat: bool, rule_out_shown: bool
-    ) -> None:
-        if not isinstance(model, Probit):
+    def _start(self, centred: Any) -> None:
+        if not isinstance(self.prior, Gaussian):
+            super()._start(centred)
+            first = fit_gaussian(centred, self.prior)
+        elif self.prior.mean.shape == centred.shape[1:]:
+            mean = jnp.asarray(relative_to(self._catalogue.origin, self.prior.mean))
+            first = Gaussian(mean, _root=self.prior._root.astype(mean.dtype))
+        else:
             raise ValueError(
-                f"GaussSearch assumes a Probit model, got {type(model).__name__}; "
-                "to have another model answer, pass it as oracle="
+                f"the prior has the shape {self.prior.mean.shape}, an item {centred.shape[1:]}"
             )
-        if options not in (2, 4):
-            raise ValueError(f"GaussSearch shows 2 or 4 options, got {options!r}")
-        self._set(model=model, options=int(options))
-        self._set(repeat=bool(repeat), rule_out_shown=bool(rule_out_shown))
-
-    def _index(self, items: ArrayLike) -> None:
-        catalogue, centred = Catalogue.build(items)
-        prior = fit_gaussian(centred)
-        self._set(_catalogue=catalogue, _prior=prior, _density=Density.around(prior))
+        self._set(_first=first, _density=Density.around(first))
 
     def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> _State:
         """Start from the mean and covariance of the items. The state holds no history."""
-        return _State(self._prior, self._catalogue.index.blank, jnp.int32(len(self.items)))
+        return _State(self._first, self._catalogue.index.blank, jnp.int32(len(self.items)))
 
     @jax.jit
     def ask(self, key: PRNGKeyArray, state: _State) -> Query:
         """Return the next query. Its ids are −1 where no unseen item is left."""
         index, points = self._catalogue.index, self._catalogue.centred
-        probes = _mirrored_samples(key, state.belief, self.options // 2)
+        probes = mirrored_samples(key, state.belief, self.options // 2)
         ids = index.nearest(probes, state.seen)
         if self.repeat and self.rule_out_shown:
             # A shown item yields only to an unseen copy, which would otherwise lose every tie.
@@ -113,29 +100,10 @@ class GaussSearch(ItemSearch):
             ids = jnp.where(is_copy & ~jnp.isin(unseen, ids), unseen, ids)
         return self._catalogue.query(ids)
 
-    def tell(self, key: PRNGKeyArray, state: _State, query: Query, choice: ArrayLike) -> _State:
-        """Take in that the option at position `choice` is the closest, or −1 for "can't tell"."""
-        if not is_traced(choice) and choice not in range(-1, self.options):
-            raise ValueError(f"choice must be a position from 0 to {self.options - 1}, or -1")
-        ids = jnp.asarray(query.ids, jnp.int32)
-        if not is_traced(ids) and np.asarray(ids).max() >= len(self.items):
-            raise ValueError(
-                f"the query has the ids {ids}, but there are {len(self.items):,} items"
-            )
-        return self._tell(state, ids, jnp.asarray(choice, jnp.int32))
-
     @jax.jit
     def _tell(self, state: _State, ids: Array, choice: Array) -> _State:
         points, index = self._catalogue.centred[ids], self._catalogue.index
-        answered = (choice >= 0) & (choice < len(ids)) & (ids[choice] >= 0)
-
-        def prefer_to(belief: Gaussian, shift: Array) -> tuple[Gaussian, None]:
-            rival = (choice + shift) % len(ids)
-            normal, margin = bisect(belief.mean, points[choice], points[rival])
-            normal = jnp.where(answered & (ids[rival] >= 0), normal, 0)  # Zero changes nothing.
-            return observe(belief, normal, margin, self.model.sigma, self.model.lapse), None
-
-        belief, _ = lax.scan(prefer_to, state.belief, jnp.arange(1, len(ids), dtype=jnp.int32))
+        belief = observe_choice(state.belief, self.model, points, ids >= 0, choice)
         if self.repeat and not self.rule_out_shown:
             return state._replace(belief=belief)
         return _State(
@@ -147,9 +115,16 @@ class GaussSearch(ItemSearch):
         """Each item's log posterior mass, up to a constant."""
         catalogue = self._catalogue
         scores = self._density.log_scores(state.belief, catalogue.centred)
+        if isinstance(self.prior, jax.Array):
+            scores += log_prior(self.prior)
         if not self.rule_out_shown:
             return scores
         return jnp.where(catalogue.index.has(state.seen, jnp.arange(len(scores))), -jnp.inf, scores)
+
+    @jax.jit
+    def spread(self, state: _State) -> Float[Array, ""]:
+        """The belief's det(Σ)^(1/dim)."""
+        return mean_variance(state.belief._root)
 
     def status(self, state: _State) -> Int[Array, ""]:
         """`Status.RUNNING`, or the reason that the search cannot go on."""
@@ -162,7 +137,22 @@ class GaussSearch(ItemSearch):
         return state.belief.mean
 
 
-def _mirrored_samples(key: PRNGKeyArray, belief: Gaussian, pairs: int) -> Float[Array, "k dim"]:
+def observe_choice(
+    belief: Gaussian, model: Probit, points: Float[Array, "k dim"], offered: Array, choice: Array
+) -> Gaussian:
+    """Update `belief` on each pair that choosing one of `points` implies, in turn."""
+    answered = (choice >= 0) & (choice < len(points)) & offered[choice]
+
+    def prefer_to(belief: Gaussian, shift: Array) -> tuple[Gaussian, None]:
+        rival = (choice + shift) % len(points)
+        normal, margin = bisect(belief.mean, points[choice], points[rival])
+        normal = jnp.where(answered & offered[rival], normal, 0)  # Zero changes nothing.
+        return observe(belief, normal, margin, model.sigma, model.lapse), None
+
+    return lax.scan(prefer_to, belief, jnp.arange(1, len(points), dtype=jnp.int32))[0]
+
+
+def mirrored_samples(key: PRNGKeyArray, belief: Gaussian, pairs: int) -> Float[Array, "k dim"]:
     """Draw a point for each of the `pairs` widest axes, and reflect it along that axis.
 
     The most informative plane passes through the mean, normal to the direction of greatest

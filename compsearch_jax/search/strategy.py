@@ -3,9 +3,13 @@
 import enum
 from typing import Any, Protocol
 
+import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from compsearch_jax.numerics.pytree import Pytree
+from compsearch_jax.numerics.pytree import Pytree, static
+
+MOST_REPEATS = 2**24
+"""Counts up to this are exact in float32."""
 
 
 class Query(Pytree):
@@ -13,10 +17,19 @@ class Query(Pytree):
 
     An id of −1 among real ones marks a position that is empty, since the items ran short. If all
     ids are −1, the options are free points and no items.
+
+    A question with `repeats` above 1 is asked so many times, and each counts as a query. `tell`
+    then gets how often each option was chosen. All queries of a strategy have the same `repeats`.
     """
 
     ids: Int[Array, "k"]
     points: Float[Array, "k dim"]
+    repeats: int = static(default=1, kw_only=True)
+
+
+def free_query(points: Float[Array, "k dim"], repeats: int = 1) -> Query:
+    """A query whose options are no items."""
+    return Query(jnp.full(len(points), -1, jnp.int32), points, repeats=repeats)
 
 
 class Status(enum.IntEnum):
@@ -24,6 +37,7 @@ class Status(enum.IntEnum):
 
     RUNNING = 0
     FOUND = 1
+    """The stopping rule was met."""
     OUT_OF_BUDGET = 2
     OUT_OF_ITEMS = 3
     HISTORY_FULL = 4
@@ -34,8 +48,9 @@ class Status(enum.IntEnum):
 class Strategy(Protocol):
     """A belief and a rule for the next query, as pure functions for one search.
 
-    Two more methods are optional: `log_scores(state)` ranks the items, and `status(state)` gives
-    a `Status` other than `RUNNING` when the search cannot go on.
+    Three more methods are optional: `log_scores(state)` ranks the items, `spread(state)` is the
+    posterior's det(Σ)^(1/dim), and `status(state)` gives a `Status` other than `RUNNING` when the
+    search cannot go on.
     """
 
     def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> Any: ...

@@ -53,7 +53,10 @@ class Engine:
         self._targets, self._record = targets, record
         (device,) = key.devices()
         on_cpu = device.platform == "cpu"
-        width = lanes or (self._lanes_in_cache() if on_cpu else _LANES_ELSEWHERE)
+        if lanes is not None or not on_cpu:
+            width = lanes or _LANES_ELSEWHERE
+        else:
+            width = getattr(setup.search, "_cpu_lanes", None) or self._lanes_in_cache()
         self._width = min(width, 1 << (searches - 1).bit_length())
         while True:
             each = self._compile()

@@ -13,22 +13,30 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation import step
+from compsearch_jax.simulation.curves import MEASURES
 from compsearch_jax.simulation.setup import Setup
+from compsearch_jax.simulation.targets import draw_item
 
 MOST_STEPS = 128
 """In one chunk."""
 _REFILL_SHARE = 8
 
 
+class _Lane(NamedTuple):
+    search: step.Search
+    curve: Float[Array, "marks measures"] | None
+    """Its errors so far, and −1 where it has not come yet."""
+
+
 class Lanes(NamedTuple):
     """What lasts from chunk to chunk. An idle lane goes on searching, and nobody looks."""
 
-    searches: step.Search
+    searches: _Lane
     busy: Bool[Array, "lanes"]
 
 
@@ -62,7 +70,7 @@ class Report(NamedTuple):
 @jax.jit
 def idle_lanes(parts: Partition, key: PRNGKeyArray, targets: Array) -> Lanes:
     """One idle lane for each of `targets`."""
-    searches = jax.vmap(functools.partial(step.start, parts.join(), key))(targets)
+    searches = jax.vmap(functools.partial(_start, parts.join(), key))(targets)
     return Lanes(searches, jnp.zeros(len(targets), bool))
 
 
@@ -77,29 +85,29 @@ def run_chunk(
     keys = jax.vmap(jax.random.fold_in, (None, 0))(key, tickets.numbers)
     targets = tickets.targets
     if targets is None:
-        targets = jax.vmap(functools.partial(step.draw_target, setup))(keys)
+        targets = jax.vmap(draw_item, (0, None, None))(keys, len(setup.items), setup.prior)
 
-    def may_refill(carry: tuple[step.Search, Array, Array]) -> Array:
+    def may_refill(carry: tuple[_Lane, Array, Array]) -> Array:
         _, rows, used = carry
         return (rows == idle).any() & (used < tickets.issued)
 
-    def refill(carry: tuple[step.Search, Array, Array]) -> tuple[step.Search, Array, Array]:
+    def refill(carry: tuple[_Lane, Array, Array]) -> tuple[_Lane, Array, Array]:
         # Only the lanes that start anew are written: a state can hold a bit for every item.
         searches, rows, used = carry
         (free,) = jnp.nonzero(rows == idle, size=-(-width // _REFILL_SHARE), fill_value=width)
         ticket = used + jnp.arange(len(free), dtype=jnp.int32)
         free = jnp.where(ticket < tickets.issued, free, width)
         ticket = jnp.minimum(ticket, len(keys) - 1)
-        fresh = jax.vmap(functools.partial(step.start, setup))(keys[ticket], targets[ticket])
+        fresh = jax.vmap(functools.partial(_start, setup))(keys[ticket], targets[ticket])
         searches, rows = _write((searches, rows), free, (fresh, width + ticket))
         return searches, rows, used + (free < width).sum(dtype=jnp.int32)
 
-    def goes_on(carry: tuple[step.Search, Report]) -> Array:
+    def goes_on(carry: tuple[_Lane, Report]) -> Array:
         report = carry[1]
         drains = (report.rows != idle).any() & ~(tickets.more & (report.rows == idle).any())
         return (report.steps < tickets.steps) & ((report.used < tickets.issued) | drains)
 
-    def turn(carry: tuple[step.Search, Report]) -> tuple[step.Search, Report]:
+    def turn(carry: tuple[_Lane, Report]) -> tuple[_Lane, Report]:
         searches, report = carry
         searches, rows, used = lax.while_loop(
             may_refill, refill, (searches, report.rows, report.used)
@@ -113,7 +121,9 @@ def run_chunk(
 
     rows = jnp.where(lanes.busy, jnp.arange(width, dtype=jnp.int32), idle)
     _, outcome, entry = jax.eval_shape(lambda: _advance(setup, lanes.searches, lanes.busy, record))
-    outcomes = {name: jnp.zeros(idle, like.dtype) for name, like in outcome.items()}
+    outcomes = {
+        name: jnp.zeros((idle, *like.shape[1:]), like.dtype) for name, like in outcome.items()
+    }
     entry = entry | {"rows": rows} if record else {}
     log = {name: jnp.zeros((MOST_STEPS, *like.shape), like.dtype) for name, like in entry.items()}
     report = Report(targets, jnp.int32(0), jnp.int32(0), rows, outcomes, log)
@@ -121,26 +131,42 @@ def run_chunk(
     return Lanes(searches, report.rows != idle), report
 
 
+def _start(setup: Setup, key: PRNGKeyArray, target: Array) -> _Lane:
+    search = step.start(setup, key, target)
+    if setup.marks is None:
+        return _Lane(search, None)
+    like = jax.eval_shape(lambda: step.errors(setup, search))
+    return _Lane(search, jnp.full((len(setup.marks), *like.shape), -1, like.dtype))
+
+
 def _advance(
-    setup: Setup, searches: step.Search, busy: Array, record: bool
-) -> tuple[step.Search, dict[str, Array], dict[str, Array]]:
+    setup: Setup, lanes: _Lane, busy: Array, record: bool
+) -> tuple[_Lane, dict[str, Array], dict[str, Array]]:
     """Take a step in every lane. Return each one's outcome if it ended here, and its log entry."""
-    searches, answers, status = jax.vmap(functools.partial(step.advance, setup))(searches)
-    outcome = {"status": status, "queries": searches.queries}
+    searches, answers, status = jax.vmap(functools.partial(step.advance, setup))(lanes.search)
+    outcome, curve = {"status": status, "questions": searches.questions}, lanes.curve
     if setup.measures_error:
+        due = ended = status != Status.RUNNING
+        if setup.marks is not None:
+            mark = jnp.searchsorted(setup.marks, searches.questions, method="scan_unrolled")
+            due = ended | (setup.marks[mark] == searches.questions)
         # An estimate can be costly, and under a fixed budget few steps end a search.
-        errors = functools.partial(jax.vmap(functools.partial(step.squared_error, setup)), searches)
-        like = jax.eval_shape(errors)
-        needed = (busy & (status != Status.RUNNING)).any()
-        outcome["squared_error"] = lax.cond(needed, errors, lambda: jnp.zeros_like(like))
-        lost = jnp.isnan(outcome["squared_error"]) & (status != Status.RUNNING)
+        measure = functools.partial(jax.vmap(functools.partial(step.errors, setup)), searches)
+        like = jax.eval_shape(measure)
+        errors = lax.cond((busy & due).any(), measure, lambda: jnp.zeros_like(like))
+        outcome |= dict(zip(MEASURES, errors.T, strict=False))
+        lost = jnp.isnan(errors[:, 0]) & ended
         outcome["status"] = jnp.where(lost, jnp.int32(Status.BROKEN_DOWN), status)
-    if not record:
-        return searches, outcome, {}
-    entry = {"queries": searches.queries, "ids": answers.ids, "choices": answers.choice}
-    return searches, outcome, entry | {"estimates": jax.vmap(setup.search.estimate)(searches.state)}
+        if curve is not None:
+            places = jnp.arange(len(busy)), jnp.where(due, mark, curve.shape[1])
+            outcome["curve"] = curve = _write(curve, places, errors)
+    entry = {}
+    if record:
+        entry = {"questions": searches.questions, "ids": answers.ids, "choices": answers.choice}
+        entry["estimates"] = jax.vmap(setup.search.estimate)(searches.state)
+    return _Lane(searches, curve), outcome, entry
 
 
-def _write(tables: Any, rows: Array, values: Any) -> Any:
+def _write(tables: Any, rows: Any, values: Any) -> Any:
     """Set `rows` of each table, skipping those past its end."""
     return jax.tree.map(lambda table, value: table.at[rows].set(value, mode="drop"), tables, values)

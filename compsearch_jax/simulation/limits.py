@@ -1,8 +1,11 @@
 """The defaults and limits of a run. `compsearch --help` reads them without loading JAX."""
 
-STOPS = ("shown", "top", "budget")
+STOPS = ("shown", "top", "volume", "budget")
 DEFAULT_BUDGET = 1000
+DEFAULT_EPSILON = 0.01
 DEFAULT_SEARCHES = 10_000
-MOST_BUDGET = 10**8
+MOST_BUDGET = 10**15
+MOST_QUESTIONS = 10**8
+"""In one search. A question that is asked many times counts once here, and often in the budget."""
 MOST_LANES = 2**24
 MOST_SEARCHES = 2**31 - 1

@@ -8,7 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from compsearch_jax.search.strategy import Status
+from compsearch_jax.simulation.curves import MEASURES, Curves, combine_curves, log10_distance
 from compsearch_jax.simulation.single import Trace
+from compsearch_jax.simulation.statistics import Difference, mean_and_error, paired_difference
+
+SEARCH_FIELDS = ("queries", "status", "targets", *MEASURES)
+"""The fields of a `Result` that a run fills in for each search."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -19,10 +24,15 @@ class Result:
         queries: How many queries each search asked.
         status: The `Status` with which each ended.
         targets: Item ids, or points.
-        squared_error: Under `stop="budget"`, from the last estimate to the target; else None.
+        squared_error: Under `stop="budget"` or `"volume"`, from the last estimate to the target;
+            else None.
+        kendall_tau: For a point target among items, the share of pairs of 15 random items that
+            the last estimate ranks in the wrong order; else None.
+        curves: With `record=`, the errors against the queries, where errors are measured.
         traces: With `record=True`, a `Trace` as long as the longest search; else None.
         item_set: Where the searches ran on several sets of items, which one; else None.
         stop: The stopping rule.
+        epsilon: Its threshold, under `stop="volume"`.
         budget: The most queries that a search could ask.
         compile_s: Seconds spent compiling.
         searches_per_s: The rate, without compiling and indexing.
@@ -36,6 +46,9 @@ class Result:
     stop: str
     budget: int
     squared_error: np.ndarray | None = None
+    kendall_tau: np.ndarray | None = None
+    epsilon: float | None = None
+    curves: Curves | None = None
     traces: Trace | None = None
     item_set: np.ndarray | None = None
     compile_s: float = 0.0
@@ -46,7 +59,7 @@ class Result:
 
     @property
     def found(self) -> np.ndarray:
-        """Whether each search found its target."""
+        """Whether each search found its target, or brought its volume below epsilon."""
         return self.status == Status.FOUND
 
     @property
@@ -62,12 +75,34 @@ class Result:
     @property
     def mean_squared_error(self) -> float:
         """The mean of `squared_error`, or NaN if there is none."""
-        return np.nan if self.squared_error is None else self._mean(self.squared_error)[0]
+        return self._mean(self.squared_error)[0]
 
     @property
     def stderr_squared_error(self) -> float:
         """The standard error of `mean_squared_error`."""
-        return np.nan if self.squared_error is None else self._mean(self.squared_error)[1]
+        return self._mean(self.squared_error)[1]
+
+    @property
+    def log10_distance(self) -> np.ndarray | None:
+        """From each last estimate to its target. A distance of 0 counts as half a float's step."""
+        error = self.squared_error
+        return None if error is None else log10_distance(error, self.targets)
+
+    @property
+    def median_log10_distance(self) -> float:
+        """The median of `log10_distance`, or NaN if there is none."""
+        values = self.log10_distance
+        return np.nan if values is None or not self.done else float(np.median(self._ended(values)))
+
+    @property
+    def mean_kendall_tau(self) -> float:
+        """The mean of `kendall_tau`, or NaN if there is none."""
+        return self._mean(self.kendall_tau)[0]
+
+    @property
+    def stderr_kendall_tau(self) -> float:
+        """The standard error of `mean_kendall_tau`."""
+        return self._mean(self.kendall_tau)[1]
 
     @property
     def stderr_queries(self) -> float:
@@ -85,24 +120,43 @@ class Result:
         within = np.searchsorted(np.sort(self.queries[self.found]), queries, "right")
         return within / (self.done or np.nan)
 
+    def compare(self, baseline: "Result", *, measure: str | None = None) -> Difference:
+        """This run less `baseline`, search by search. Both must have faced the same targets.
+
+        `measure` is `queries`, `squared_error`, `kendall_tau` or `log10_distance`. By default it
+        is the squared error under `stop="budget"`, and otherwise the queries.
+        """
+        if measure is None:
+            measure = "squared_error" if self.stop == "budget" else "queries"
+        if measure not in (known := ("queries", *MEASURES, "log10_distance")):
+            raise ValueError(f"measure must be one of {', '.join(known)}; got {measure!r}")
+        ours, theirs = getattr(self, measure), getattr(baseline, measure)
+        if ours is None or theirs is None:
+            raise ValueError(f"these runs have not both measured {measure}")
+        if min(self.done, baseline.done) < len(ours) or not np.array_equal(
+            self.targets, baseline.targets
+        ):
+            raise ValueError("only finished runs on the same targets pair up; give both one key")
+        return paired_difference(measure, ours, theirs, self.item_set)
+
     def __repr__(self) -> str:
-        return (
-            f"Result(searches={self.done}, found={np.count_nonzero(self.found)}, "
-            f"mean_queries={self.mean_queries:.4g} ± {self.stderr_queries:.2g})"
-        )
+        if self.stop == "budget" and self.squared_error is not None:
+            figures = f"mean_squared_error={self.mean_squared_error:.4g} "
+            figures += f"± {self.stderr_squared_error:.2g}"
+        else:
+            figures = f"found={np.count_nonzero(self.found)}, "
+            figures += f"mean_queries={self.mean_queries:.4g} ± {self.stderr_queries:.2g}"
+        return f"Result(searches={self.done}, {figures})"
 
     def _ended(self, values: np.ndarray) -> np.ndarray:
         return values if self.done == len(values) else values[self.status != Status.RUNNING]
 
-    def _mean(self, values: np.ndarray) -> tuple[float, float]:
+    def _mean(self, values: np.ndarray | None) -> tuple[float, float]:
         """The mean of a value of each search, and its standard error."""
-        units = values = self._ended(values)
-        if self.item_set is not None:
-            sets = self._ended(self.item_set)
-            units = np.bincount(sets, values) / np.bincount(sets)
-        mean = values.mean(dtype=float) if len(values) else np.nan
-        error = units.std(ddof=1, dtype=float) / len(units) ** 0.5 if len(units) > 1 else np.nan
-        return float(mean), float(error)
+        if values is None:
+            return np.nan, np.nan
+        sets = None if self.item_set is None else self._ended(self.item_set)
+        return mean_and_error(self._ended(values), sets)[:2]
 
 
 def combine_item_sets(results: Sequence[Result]) -> Result:
@@ -115,11 +169,13 @@ def combine_item_sets(results: Sequence[Result]) -> Result:
         return None if parts[0] is None else np.concatenate(parts)
 
     counts = [result.done for result in results]
-    arrays = {name: joined(name) for name in ("queries", "status", "targets", "squared_error")}
+    arrays = {name: joined(name) for name in SEARCH_FIELDS}
+    curves = [result.curves for result in results if result.curves is not None]
     traces = [result.traces for result in results if result.traces is not None]
     return dataclasses.replace(
         results[0],
         **arrays,
+        curves=combine_curves(curves) if curves else None,
         traces=_join_traces(traces) if traces else None,
         item_set=np.repeat(np.arange(len(results), dtype=np.int32), counts),
         compile_s=sum(result.compile_s for result in results),

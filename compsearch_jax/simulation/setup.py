@@ -10,11 +10,17 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from compsearch_jax.models.choice import ChoiceModel, Model, is_built_in
 from compsearch_jax.numerics.centring import centre, relative_to
-from compsearch_jax.numerics.checks import check_count, check_items, float_type, is_traced
+from compsearch_jax.numerics.checks import (
+    check_count,
+    check_items,
+    check_number,
+    float_type,
+    is_traced,
+)
 from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Strategy
-from compsearch_jax.simulation.limits import MOST_BUDGET, STOPS
+from compsearch_jax.simulation.limits import DEFAULT_EPSILON, MOST_BUDGET, STOPS
 
 
 class Setup(Pytree):
@@ -25,11 +31,16 @@ class Setup(Pytree):
     items: Float[Array, "items dim"] | None
     """The items as the oracle sees them, relative to `origin`."""
     origin: Float[Array, "2 dim"] | None
+    epsilon: Any
     stop: str = static()
     budget: int = static()
     shares_frame: bool = static()
     """Whether `items` are the strategy's own centred ones."""
     measures_error: bool = static()
+    prior: Array | None = None
+    """The bounds by which targets are drawn."""
+    marks: Array | None = None
+    """After how many questions the error is taken, for curves."""
 
 
 def prepare(
@@ -40,6 +51,7 @@ def prepare(
     items: Any,
     stop: str | None,
     budget: int,
+    epsilon: Any = None,
 ) -> tuple[Setup, Any]:
     """Check a run's arguments. `targets` is None, ids (searches,) or points (searches, dim).
 
@@ -77,15 +89,24 @@ def prepare(
     targets = _check_targets(targets, seen_items)
     at_points = targets is not None and targets.ndim == 2
     if at_points:
+        if hasattr(search, "box") and targets.shape[1] != (dim := np.shape(search.box)[1]):
+            raise ValueError(f"a target has {targets.shape[1]} coordinates, the search {dim}")
         targets = targets if origin is None else relative_to(origin, targets)
         targets = targets.astype(float_type(targets if seen_items is None else seen_items))
     stop = ("budget" if at_points else "shown") if stop is None else stop
     _check_stop(stop, search, at_points)
     if stop != "shown" and isinstance(search, ItemSearch):
         search = search.replace(rule_out_shown=False)  # Being shown does not end this search.
+    if stop == "volume":
+        epsilon = check_number(
+            "epsilon", DEFAULT_EPSILON if epsilon is None else epsilon, zero=False
+        )
+    elif epsilon is not None:
+        raise ValueError(f"epsilon is for stop='volume', and this run has stop={stop!r}")
     budget = check_count("budget", budget, MOST_BUDGET)
-    measures_error = stop == "budget" and not hidden
-    setup = Setup(search, oracle, seen_items, origin, stop, budget, shares_frame, measures_error)
+    measures_error = stop in ("volume", "budget") and not hidden
+    frame = seen_items, origin
+    setup = Setup(search, oracle, *frame, epsilon, stop, budget, shares_frame, measures_error)
     return setup, targets
 
 
@@ -146,9 +167,10 @@ def _check_targets(targets: Any, items: Array | None) -> Any:
 def _check_stop(stop: str, search: Strategy, at_points: bool) -> None:
     if stop not in STOPS:
         raise ValueError(f"stop must be one of {', '.join(STOPS)}; got {stop!r}")
-    if at_points and stop != "budget":
+    if at_points and stop in ("shown", "top"):
         raise ValueError(f"stop={stop!r} needs targets that are item ids, not points")
-    if stop == "top" and not hasattr(search, "log_scores"):
+    method = {"top": "log_scores", "volume": "spread"}.get(stop)
+    if method and not hasattr(search, method):
         raise ValueError(
-            f"stop='top' needs the method log_scores; {type(search).__name__} has none"
+            f"stop={stop!r} needs the method {method}; {type(search).__name__} has none"
         )

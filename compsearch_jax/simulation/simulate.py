@@ -1,14 +1,18 @@
 """Many searches against a simulated oracle."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
+import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
+from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_count, is_traced
 from compsearch_jax.search.strategy import Strategy
+from compsearch_jax.simulation.curves import choose_marks
 from compsearch_jax.simulation.engine import Engine
 from compsearch_jax.simulation.ledger import Ledger
 from compsearch_jax.simulation.limits import (
@@ -18,7 +22,9 @@ from compsearch_jax.simulation.limits import (
     MOST_SEARCHES,
 )
 from compsearch_jax.simulation.result import Result
-from compsearch_jax.simulation.setup import check_key, prepare
+from compsearch_jax.simulation.setup import Setup, check_key, prepare
+from compsearch_jax.simulation.step import count_repeats
+from compsearch_jax.simulation.targets import draw_points, prior_bounds
 
 
 def simulate(
@@ -28,11 +34,13 @@ def simulate(
     searches: int | None = None,
     oracle: Model | None = None,
     targets: ArrayLike | None = None,
+    prior: ArrayLike | None = None,
     stop: str | None = None,
+    epsilon: float | None = None,
     budget: int = DEFAULT_BUDGET,
     items: ArrayLike | None = None,
     lanes: int | None = None,
-    record: bool = False,
+    record: bool | str | Sequence[int] = False,
     on_chunk: Callable[[Result], object] | None = None,
     resume: Result | None = None,
 ) -> Result:
@@ -45,15 +53,22 @@ def simulate(
         search: The strategy.
         searches: How many: by default one for each of `targets`, or else 10,000.
         oracle: The model that answers; by default `search.model`.
-        targets: Item ids, (searches,), or points, (searches, dim); by default random items.
+        targets: Item ids, (searches,), or points, (searches, dim). By default they are uniform in
+            `search.box` if the strategy has one, and otherwise random items.
+        prior: A weight for each item, by which random items are drawn; by default `search.prior`,
+            or else equal weights.
         stop: `shown` ends a search when its target is an option, `top` when the target has the
-            highest posterior mass, and `budget` never early. The default is `shown`, or `budget`
-            for targets that are points.
+            highest posterior mass, `volume` when det(Σ)^(1/dim) of the posterior is below
+            `epsilon`, and `budget` never early. The default is `shown`, or `budget` for targets
+            that are points.
+        epsilon: For `stop="volume"`; by default 0.01.
         budget: The most queries in a search.
         items: The features from which the oracle answers; by default `search.items`.
         lanes: How many searches a core or a GPU advances together. It changes the speed and the
             memory, and not the result.
-        record: Whether to keep each search's `Trace`.
+        record: True keeps each search's `Trace`, and `Curves` where errors are measured. "curves"
+            keeps only those, after each query or at 1,000 even steps. A list of numbers of
+            queries keeps them only there.
         on_chunk: Called a few times a second with the result so far, in which a search that has
             not ended is `Status.RUNNING`. The run goes on to fill the same arrays.
         resume: Such a result, or a shorter run's, from a call with the same arguments. The
@@ -69,25 +84,40 @@ def simulate(
     if is_traced(key, search, oracle, targets, items):
         raise ValueError("simulate loops on the host; under jit, vmap or grad, use rollout")
     key = check_key(key)
-    setup, chosen = prepare(search, targets, oracle=oracle, items=items, stop=stop, budget=budget)
+    if searches is not None:
+        searches = check_count("searches", searches, MOST_SEARCHES)
+    if targets is None and hasattr(search, "box") and stop not in ("shown", "top"):
+        targets = draw_points(key, searches or DEFAULT_SEARCHES, search.box)
+    rule: Any = {"stop": stop, "epsilon": epsilon, "budget": budget}
+    setup, chosen = prepare(search, targets, oracle=oracle, items=items, **rule)
     if searches is None:
         searches = DEFAULT_SEARCHES if chosen is None else len(chosen)
-    searches = check_count("searches", searches, MOST_SEARCHES)
+        searches = check_count("searches", searches, MOST_SEARCHES)
     if chosen is not None and len(chosen) != searches:
         raise ValueError(f"there are {len(chosen):,} targets for {searches:,} searches")
     if lanes is not None:
         lanes = check_count("lanes", lanes, MOST_LANES)
-    if record not in (False, True):
-        raise ValueError(f"record must be True or False, got {record!r}")
+    if chosen is not None and prior is not None:
+        raise ValueError("prior= draws the targets among the items; this run has its targets")
+    prior = getattr(search, "prior", None) if prior is None and chosen is None else prior
+    if prior is not None and not isinstance(prior, Gaussian):
+        assert setup.items is not None
+        setup = setup.replace(prior=prior_bounds(prior, len(setup.items)))
 
     began = time.perf_counter()
-    engine = Engine(setup, key, chosen, searches=searches, lanes=lanes, record=bool(record))
+    repeats = count_repeats(setup)
+    traces, marks = _what_to_record(record, setup, repeats)
+    setup = setup.replace(marks=marks)
+    engine = Engine(setup, key, chosen, searches=searches, lanes=lanes, record=traces)
     ledger = Ledger(
         searches,
         engine.report_shapes,
         resume,
         targets,
+        repeats,
+        marks,
         stop=setup.stop,
+        epsilon=setup.epsilon,
         budget=setup.budget,
         compile_s=time.perf_counter() - began,
         _key=tuple(jax.random.key_data(key).tolist()),
@@ -100,3 +130,17 @@ def simulate(
     waiting, began = ledger.waiting, time.perf_counter()
     engine.run(ledger, after_chunk)
     return ledger.result(searches_per_s=waiting / (time.perf_counter() - began))
+
+
+def _what_to_record(record: Any, setup: Setup, repeats: int) -> tuple[bool, Any]:
+    """Whether to keep traces, and after how many questions to take the errors, if at all."""
+    if isinstance(record, bool | np.bool_):
+        curves = record and setup.measures_error
+        return bool(record), choose_marks("curves", setup.budget, repeats) if curves else None
+    marks = choose_marks(record, setup.budget, repeats)
+    if not setup.measures_error:
+        raise ValueError(
+            "record must be True or False here; curves need stop='budget' or 'volume', and an "
+            "oracle that sees the strategy's own items"
+        )
+    return False, marks

@@ -25,7 +25,8 @@ class Trace(Pytree):
     """The course of a search. In a `Result`, each field leads with an axis over the searches.
 
     Attributes:
-        queries: How many queries were asked.
+        queries: How many queries were asked. A question that is repeated counts each time here,
+            and is one step below.
         status: The `Status` with which the search ended.
         ids: The options of each query, (steps, k); −1 after the end.
         choices: The position chosen, (steps,); −1 after the end.
@@ -52,6 +53,7 @@ def rollout(
     *,
     oracle: Model | None = None,
     stop: str | None = None,
+    epsilon: ArrayLike | None = None,
     items: ArrayLike | None = None,
 ) -> Trace:
     """Run one search against a simulated oracle, under `jit`, `vmap` or `grad` if you wish.
@@ -67,20 +69,28 @@ def rollout(
     (True, True)
     """
     targets = (jnp.asarray(target) if is_traced(target) else np.asarray(target))[None]
-    setup, targets = prepare(search, targets, oracle=oracle, items=items, stop=stop, budget=budget)
+    rule: Any = {"stop": stop, "epsilon": epsilon, "budget": budget}
+    setup, targets = prepare(search, targets, oracle=oracle, items=items, **rule)
     return _rollout(Partition.of(setup), check_key(key), targets[0])
 
 
 @jax.jit
 def _rollout(parts: Partition, key: PRNGKeyArray, target: Array) -> Trace:
     setup = parts.join()
+    repeats = step.count_repeats(setup)
+    steps = -(-setup.budget // repeats)
+    counter = jnp.int32 if steps * repeats < 2**31 else jnp.result_type(int)
+    if steps * repeats > jnp.iinfo(counter).max:
+        raise ValueError(
+            "rollout counts 2³¹ queries or more only with jax_enable_x64; use simulate"
+        )
     first = step.start(setup, key, target)
     blank = jax.eval_shape(lambda: step.advance(setup, first)[1])
     blank = jax.tree.map(lambda like: jnp.full(like.shape, -1, like.dtype), blank)
 
     def ask(search: step.Search, so_far: Trace) -> tuple[step.Search, Trace]:
         search, answer, status = step.advance(setup, search)
-        now = Trace(search.queries, status, *answer, setup.search.estimate(search.state))
+        now = Trace(search.questions, status, *answer, setup.search.estimate(search.state))
         running = so_far.status == Status.RUNNING
         return search, jax.tree.map(lambda new, old: jnp.where(running, new, old), now, so_far)
 
@@ -92,7 +102,8 @@ def _rollout(parts: Partition, key: PRNGKeyArray, target: Array) -> Trace:
         return (search, now), (now.ids, now.choices, now.estimates)
 
     estimate = setup.search.estimate(first.state)
-    before = Trace(first.queries, jnp.int32(Status.RUNNING), blank.ids, blank.choice, estimate)
-    (_, last), steps = lax.scan(turn, (first, before), length=setup.budget)
+    before = Trace(first.questions, jnp.int32(Status.RUNNING), blank.ids, blank.choice, estimate)
+    (_, last), course = lax.scan(turn, (first, before), length=steps)
     lost = setup.measures_error & jnp.isnan(last.estimates).any()
-    return Trace(last.queries, jnp.where(lost, jnp.int32(Status.BROKEN_DOWN), last.status), *steps)
+    queries = jnp.minimum(last.queries.astype(counter) * repeats, setup.budget)
+    return Trace(queries, jnp.where(lost, jnp.int32(Status.BROKEN_DOWN), last.status), *course)

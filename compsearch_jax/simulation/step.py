@@ -6,13 +6,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from compsearch_jax.models.choice import sample_choice
+from compsearch_jax.models.choice import sample_choice, sample_counts
 from compsearch_jax.numerics.centring import relative_to
-from compsearch_jax.search.strategy import Status
+from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.sampling import draw_distinct
+from compsearch_jax.search.strategy import MOST_REPEATS, Status
+from compsearch_jax.simulation.limits import MOST_QUESTIONS
 from compsearch_jax.simulation.setup import Setup
 
-# Each step folds this many numbers into the search's key. Step 0 draws the target and the start.
+# Each step folds this many numbers into the search's key. Step 0 draws the target, the start and
+# the items that are ranked.
 _KEYS_A_STEP = 4
+_RANKED_ITEMS = 15
 
 
 class Search(NamedTuple):
@@ -22,20 +27,30 @@ class Search(NamedTuple):
     target: Int[Array, ""] | Float[Array, "dim"]
     """An id, or a point relative to the setup's origin."""
     state: Any
-    queries: Int[Array, ""]
+    questions: Int[Array, ""]
+    """How many have been asked. One that is repeated counts once."""
 
 
 class Answer(NamedTuple):
-    """One query and its answer. The choice is the target's position if that ended the search."""
+    """One query and its answer. The choice is the target's position if that ended the search.
+
+    For a question that is repeated, it is the option chosen most often.
+    """
 
     ids: Int[Array, "k"]
     choice: Int[Array, ""]
 
 
-def draw_target(setup: Setup, key: PRNGKeyArray) -> Int[Array, ""]:
-    """Pick the target of the search that has `key`, uniformly among the items."""
-    assert setup.items is not None
-    return jax.random.randint(jax.random.fold_in(key, 0), (), 0, len(setup.items), jnp.int32)
+def count_repeats(setup: Setup) -> int:
+    """How often the strategy asks each question. It refuses a budget of too many questions."""
+
+    def first_query(key: PRNGKeyArray) -> Any:
+        return setup.search.ask(key, start(setup, key, jnp.int32(0)).state)
+
+    repeats = getattr(jax.eval_shape(first_query, jax.random.key(0)), "repeats", 1)
+    repeats = check_count("a query's repeats", repeats, MOST_REPEATS)
+    check_count("budget", setup.budget, MOST_QUESTIONS * repeats)
+    return repeats
 
 
 def start(setup: Setup, key: PRNGKeyArray, target: Array) -> Search:
@@ -46,27 +61,37 @@ def start(setup: Setup, key: PRNGKeyArray, target: Array) -> Search:
 
 def advance(setup: Setup, search: Search) -> tuple[Search, Answer, Int[Array, ""]]:
     """Ask one query, have the oracle answer it, and say whether the search has ended."""
-    strategy, queries = setup.search, search.queries + 1
-    numbers = _KEYS_A_STEP * queries + jnp.arange(_KEYS_A_STEP, dtype=jnp.int32)
+    strategy, questions = setup.search, search.questions + 1
+    numbers = _KEYS_A_STEP * questions + jnp.arange(_KEYS_A_STEP, dtype=jnp.int32)
     ask_key, oracle_key, tell_key, tie_key = jax.vmap(jax.random.fold_in, (None, 0))(
         search.key, numbers
     )
     query = strategy.ask(ask_key, search.state)
-    ids = jnp.asarray(query.ids, jnp.int32)
+    ids, repeats = jnp.asarray(query.ids, jnp.int32), getattr(query, "repeats", 1)
     options, offered = _options(setup, ids, query.points)
-    choice = sample_choice(setup.oracle, oracle_key, _anchor(setup, search), options, offered)
+    asked = setup.oracle, oracle_key, _anchor(setup, search), options, offered
+    whole, rest = divmod(setup.budget - 1, repeats)
+    if repeats == 1:
+        choice = sample_choice(*asked)
+    else:  # The budget may cut the last question short.
+        counts = sample_counts(*asked, jnp.where(questions > whole, rest + 1, repeats))
+        choice = jnp.where(counts.min() < 0, -1, counts.argmax().astype(jnp.int32))
     broken = (choice < 0) | ~jnp.isfinite(options).all()
 
     found = jnp.bool_(False)
     if setup.stop == "shown":
         found = (ids == search.target).any()
         choice = jnp.where(found, (ids == search.target).argmax().astype(jnp.int32), choice)
-    state = strategy.tell(tell_key, search.state, query, choice)
+    state = strategy.tell(tell_key, search.state, query, choice if repeats == 1 else counts)
     _check_same_types(search.state, state)
     if setup.stop == "top":
         scores = strategy.log_scores(state)
         broken |= jnp.isnan(scores).any() | jnp.isneginf(scores[search.target])
         found = _is_top(tie_key, scores, search.target) & ~broken
+    if setup.stop == "volume":
+        spread = strategy.spread(state)
+        broken |= jnp.isnan(spread)
+        found = (spread < setup.epsilon) & ~broken
     if setup.items is not None:
         stray = (ids >= len(setup.items)).any()
         if search.target.ndim == 0:  # A traced id has not been checked.
@@ -74,23 +99,31 @@ def advance(setup: Setup, search: Search) -> tuple[Search, Answer, Int[Array, ""
         broken, found = broken | stray, found & ~stray
 
     status = strategy.status(state) if hasattr(strategy, "status") else Status.RUNNING
-    spent = (queries >= setup.budget) & (status != Status.BROKEN_DOWN)
+    spent = (questions > whole) & (status != Status.BROKEN_DOWN)
     status = jnp.where(spent, Status.OUT_OF_BUDGET, status)
     status = jnp.where(found, Status.FOUND, jnp.where(broken, Status.BROKEN_DOWN, status))
     return (
-        search._replace(state=state, queries=queries),
+        search._replace(state=state, questions=questions),
         Answer(ids, choice),
         status.astype(jnp.int32),
     )
 
 
-def squared_error(setup: Setup, search: Search) -> Float[Array, ""]:
-    """The squared distance from the strategy's estimate to the target."""
+def errors(setup: Setup, search: Search) -> Float[Array, "measures"]:
+    """The estimate's squared error, and for a point among items its Kendall's tau distance."""
     if setup.shares_frame:
         estimate = setup.search._centred_estimate(search.state)
     else:
         estimate = _in_frame(setup, setup.search.estimate(search.state))
-    return jnp.square(estimate - _anchor(setup, search)).sum()
+    target = _anchor(setup, search)
+    squared_error = jnp.square(estimate - target).sum()
+    if setup.items is None or search.target.ndim == 0:
+        return squared_error[None]
+    count = min(_RANKED_ITEMS, len(setup.items))
+    ranked = setup.items[draw_distinct(jax.random.fold_in(search.key, 2), len(setup.items), count)]
+    ours, true = (jnp.square(ranked - point).sum(1) for point in (estimate, target))
+    swapped = ((ours[:, None] < ours) & (true[:, None] > true)).sum().astype(squared_error.dtype)
+    return jnp.stack([squared_error, swapped / (count * (count - 1) // 2)])
 
 
 def _check_same_types(before: Any, after: Any) -> None:

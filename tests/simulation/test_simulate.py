@@ -205,7 +205,7 @@ def test_a_run_that_cannot_fit_is_refused(search, monkeypatch):
         ({"searches": 1.5}, "whole number"),
         ({"budget": 0}, "budget must be from 1"),
         ({"lanes": 0}, "lanes must be from 1"),
-        ({"stop": "never"}, "shown, top, budget"),
+        ({"stop": "never"}, "shown, top, volume, budget"),
         ({"targets": [0, 200]}, "from 0 to 199, got 200"),
         ({"targets": [0.5, 1.5]}, "integer id or a point"),
         ({"targets": [1, 2], "searches": 3}, "2 targets for 3 searches"),

@@ -1,0 +1,182 @@
+"""A posterior over a box, by sequential Monte Carlo.
+
+An answer reweights the particles. Once few carry the weight, they are resampled and moved by
+Metropolis steps against all answers so far. An answer that would leave very few is taken in by
+stages, each with a share of its log-likelihood.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from compsearch_jax.beliefs import cloud
+from compsearch_jax.models.anchors import Answers
+from compsearch_jax.models.choice import Model
+from compsearch_jax.numerics.orthogonal import orthonormalise
+from compsearch_jax.numerics.safe import matmul
+from compsearch_jax.numerics.sampling import draw_evenly
+
+# Effective shares of the particles: below the first they are renewed, and no stage goes below the
+# second.
+_TIRED, _FEWEST = 0.5, 0.2
+_MOST_STAGES = 12
+_STAGE_SHARES = 4.0 ** -np.arange(16)
+_ANSWERS_A_BLOCK = 8
+
+
+class Particles(NamedTuple):
+    points: Float[Array, "dim n"]
+    log_weights: Float[Array, "n"]
+    log_likelihoods: Float[Array, "n"]
+    """Of all answers so far."""
+    history: Float[Array, "room 2 dim"]
+    """The option chosen and the other, for each answer."""
+    length: Int[Array, ""]
+
+    @property
+    def weights(self) -> Float[Array, "n"]:
+        return jax.nn.softmax(self.log_weights)
+
+    @property
+    def mean(self) -> Float[Array, "dim"]:
+        return cloud.mean(self.points, self.weights)
+
+    @property
+    def moments(self) -> tuple[Float[Array, "dim"], Float[Array, "dim n"]]:
+        return cloud.moments(self.points, self.weights)
+
+
+class _Stage(NamedTuple):
+    """Particles for the earlier answers, and a share of the newest."""
+
+    points: Float[Array, "dim n"]
+    log_weights: Float[Array, "n"]
+    earlier: Float[Array, "n"]
+    newest: Float[Array, "n"]
+    rest: Float[Array, ""]
+    """The share of the newest answer that is still to be taken in."""
+    number: Int[Array, ""]
+
+
+def scatter(key: PRNGKeyArray, box: Float[Array, "2 dim"], count: int, room: int) -> Particles:
+    """The uniform prior, with room for so many answers."""
+    low, high = box[:, :, None]
+    points = low + (high - low) * jax.random.uniform(key, (len(low), count), box.dtype)
+    zeros, history = jnp.zeros(count, box.dtype), jnp.zeros((room, 2, len(low)), box.dtype)
+    return Particles(points, zeros, zeros, history, jnp.int32(0))
+
+
+def observe(
+    key: PRNGKeyArray,
+    belief: Particles,
+    model: Model,
+    box: Float[Array, "2 dim"],
+    pair: Float[Array, "2 dim"],
+    answered: Bool[Array, ""],
+    moves: int,
+) -> Particles:
+    """Take in that the first of `pair` was chosen, if it was `answered` and there is room.
+
+    The result has no gradient: resampling has none.
+    """
+    belief, box, pair = lax.stop_gradient((belief, box, pair))
+    model = jax.tree.map(lambda x: lax.stop_gradient(x) if isinstance(x, jax.Array) else x, model)
+    answered &= belief.length < len(belief.history)
+
+    def newest(points: Array) -> Array:
+        return jnp.where(
+            answered, Answers(model, points, pair).log_prob(np.s_[:1], np.s_[1:])[0], 0
+        )
+
+    def tired(stage: _Stage) -> Array:
+        share = _effective_share(stage.log_weights + stage.rest * stage.newest)
+        return answered & (share < _TIRED) & (stage.number < _MOST_STAGES)
+
+    def renew(stage: _Stage) -> _Stage:
+        draw_key, move_key = jax.random.split(jax.random.fold_in(key, stage.number))
+        steps = stage.rest * jnp.asarray(_STAGE_SHARES, box.dtype)
+        enough = _effective_share(stage.log_weights + steps[:, None] * stage.newest) >= _FEWEST
+        step = steps[(enough.at[-1].set(True) | (stage.number == _MOST_STAGES - 1)).argmax()]
+        weights = jax.nn.softmax(stage.log_weights + step * stage.newest)
+        kept, rest = draw_evenly(draw_key, weights, len(weights)), stage.rest - step
+        start = stage.points[:, kept], jnp.stack([stage.earlier, stage.newest])[:, kept]
+
+        def terms(points: Array) -> Array:
+            return jnp.stack([_log_likelihood(model, points, belief), newest(points)])
+
+        points, (earlier, latest) = _move(move_key, *start, terms, 1 - rest, box, moves)
+        return _Stage(points, jnp.zeros_like(weights), earlier, latest, rest, stage.number + 1)
+
+    first = _Stage(*belief[:3], newest(belief.points), jnp.ones((), box.dtype), jnp.int32(0))
+    last = lax.while_loop(tired, renew, first)
+    log_weights = last.log_weights + last.rest * last.newest
+    place = jnp.where(answered, belief.length, len(belief.history))
+    return Particles(
+        last.points,
+        log_weights - log_weights.max(),
+        last.earlier + last.newest,
+        belief.history.at[place].set(pair, mode="drop"),
+        belief.length + answered,
+    )
+
+
+def _effective_share(log_weights: Float[Array, "... n"]) -> Float[Array, "..."]:
+    weights = jnp.exp(log_weights - log_weights.max(-1, keepdims=True))
+    return jnp.square(weights.mean(-1)) / jnp.square(weights).mean(-1)
+
+
+def _log_likelihood(model: Model, points: Float[Array, "dim n"], belief: Particles) -> Array:
+    """Of the history, in blocks, so that the cost follows the answers and not the room."""
+    size = min(_ANSWERS_A_BLOCK, len(belief.history))
+
+    def add_block(block: Array, total: Array) -> Array:
+        rows = block * size + jnp.arange(size)
+        pairs = belief.history[jnp.minimum(rows, belief.length - 1)]
+        answers = Answers(model, points, jnp.concatenate([pairs[:, 0], pairs[:, 1]]))
+        log_probs = answers.log_prob(np.s_[:size], np.s_[size:])
+        return total + matmul((rows < belief.length).astype(total.dtype), log_probs)
+
+    return lax.fori_loop(0, -(-belief.length // size), add_block, jnp.zeros_like(points[0]))
+
+
+def _move(
+    key: PRNGKeyArray,
+    points: Float[Array, "dim n"],
+    terms: Float[Array, "2 n"],
+    terms_at: Callable[[Array], Array],
+    share: Array,
+    box: Array,
+    moves: int,
+) -> tuple[Array, Array]:
+    """Metropolis steps for the log density `terms[0] + share · terms[1]` within `box`.
+
+    The proposal is preconditioned Crank–Nicolson: a turn towards a fresh draw from the Gaussian
+    that fits the particles. Each takes its own angle. A right angle forgets the old point, which
+    is quick where the fit is good, and a small one is a random walk, which is safe where it is not.
+    """
+    dim, count = points.shape
+    root, white = orthonormalise(cloud.moments(points, jnp.full(count, 1 / count, box.dtype))[1])
+    low, high = box[:, :, None]
+
+    def move(carry: Any, key: PRNGKeyArray) -> tuple[Any, None]:
+        points, white, terms = carry
+        noise_key, rest_key = jax.random.split(key)
+        sine, chance = jax.random.uniform(rest_key, (2, count), box.dtype)
+        noise = jax.random.normal(noise_key, (dim, count), box.dtype)
+        new_white = jnp.sqrt(1 - sine * sine) * white + sine * noise
+        new_points = points + matmul(root, new_white - white)
+        new_terms = terms_at(new_points)
+        gain = new_terms - terms
+        odds = gain[0] + share * gain[1] + (new_white * new_white - white * white).sum(0) / 2
+        taken = (jnp.log(chance) < odds) & ((low <= new_points) & (new_points <= high)).all(0)
+        pairs = zip((new_points, new_white, new_terms), carry, strict=True)
+        return tuple(jnp.where(taken, new, old) for new, old in pairs), None
+
+    start: Any = points, white * count**0.5, terms
+    (points, _, terms), _ = lax.scan(move, start, jax.random.split(key, moves))
+    return points, terms

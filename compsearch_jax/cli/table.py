@@ -1,0 +1,123 @@
+"""The runs of `compsearch simulate` as a table for people."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+_SETTINGS = ("strategy", "model", "oracle", "items", "dim")
+_RULES = ("prior", "searches", "stop", "epsilon", "budget")
+_ENDINGS = {
+    "out_of_budget": "were cut off by the budget",
+    "out_of_items": "ran out of items",
+    "history_full": "filled their history",
+    "broken_down": "broke down",
+}
+
+
+def print_table(lines: Sequence[dict[str, Any]]) -> None:
+    """Print the settings that all runs share, a row for each run, and what qualifies the rows."""
+    first = lines[0]
+    matched = all(line["model"] == line["oracle"] for line in lines)
+    names = [name for name in (*_SETTINGS, *_RULES) if any(line[name] for line in lines)]
+    names = [name for name in names if not (matched and name == "oracle")]
+    varied = [name for name in names if any(line[name] != first[name] for line in lines)]
+    shared = [name for name in names if name not in varied]
+    if len({line["flip_rate"] for line in lines}) > 1:
+        varied.append("flip_rate")
+    paired = any(line["difference"] for line in lines)
+    rows = [
+        {name.replace("_", " "): _cell(line[name]) for name in varied} | _row(line, paired)
+        for line in lines
+    ]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in rows[0]:
+        table.add_column(heading, justify="left" if heading in _SETTINGS[:3] else "right")
+    for row in rows:
+        table.add_row(*row.values())
+
+    # A narrow terminal wraps the lines, which is better than cutting digits off.
+    console = Console(width=1000, markup=False, highlight=False, emoji=False)
+    console.print(", ".join(f"{name} {_cell(first[name])}" for name in shared), end="\n\n")
+    console.print(table)
+    console.print()
+    for note in _notes(lines):
+        console.print(note)
+
+
+def _row(line: dict[str, Any], paired: bool) -> dict[str, str]:
+    if line["stop"] == "budget":
+        row = {"queries": f"{line['mean_queries']:g}"}
+    else:
+        mean = with_error(line["mean_queries"], line["stderr_queries"])
+        row = {"found" if line["epsilon"] is None else "stopped": _cell(line["found"])}
+        row["mean queries"] = "≥ " * line["mean_is_lower_bound"] + mean
+    if "mean_squared_error" not in line:
+        for share, queries in line["quantiles"].items():
+            row[f"{float(share):.0%}"] = _cell(queries and int(queries))
+        row |= {f"within {m}": f"{share:.1%}" for m, share in line["share_within"].items()}
+    for name, heading in ("squared_error", "mean squared error"), ("kendall_tau", "Kendall's tau"):
+        if f"mean_{name}" in line:
+            row[heading] = with_error(line[f"mean_{name}"], line[f"stderr_{name}"])
+    if line["setting"] == "continuous":
+        row["median log10 distance"] = _cell(line["median_log10_distance"], ".2f")
+    if paired:
+        difference = line["difference"] or dict.fromkeys(("mean", "low", "high", "ratio"))
+        mean, low, high = (_cell(difference[name], "+.3g") for name in ("mean", "low", "high"))
+        row["difference"] = mean if difference["low"] is None else f"{mean} [{low}, {high}]"
+        row["ratio"] = _cell(difference["ratio"], ".3g")
+    rate = line["searches_per_s"]
+    return row | {"searches/s": _cell(rate, ",.0f" if rate >= 10 else ".2g")}
+
+
+def _notes(lines: Sequence[dict[str, Any]]) -> list[str]:
+    first = lines[0]
+    among = f"between {first['item_sets']} sets" if first["item_sets"] > 1 else "for one set"
+    among = f", {among} of items" if first["items"] else ""
+    notes = [f"± is the standard error{among}. The answers are simulated."]
+    if paired := next((line["difference"] for line in lines if line["difference"]), None):
+        notes.append(
+            f"The difference is in mean {paired['measure'].replace('_', ' ')} from "
+            f"{paired['baseline']}, on the same targets, with its 95% interval."
+        )
+    for ending, words in _ENDINGS.items():
+        counts = [line[ending] for line in lines]
+        if any(counts) and (first["stop"], ending) != ("budget", "out_of_budget"):
+            bound = "" if first["stop"] == "budget" else "; ≥ marks the mean as a lower bound"
+            by_row = f" (by row: {'; '.join(map(_cell, counts))})" * (len(counts) > 1)
+            notes.append(f"{sum(counts):,} searches {words}{by_row}{bound}.")
+    if floored := sum(line.get("at_precision_floor", 0) for line in lines):
+        advice = "; --float64 goes further" if first["dtype"] == "float32" else ""
+        notes.append(f"{floored:,} searches came as near as {first['dtype']} can tell{advice}.")
+    for line in lines:
+        if (line["queries_a_stage"] or 0) > line["budget"]:
+            stage = f"a stage takes {line['queries_a_stage']:,} queries"
+            notes.append(f"{line['strategy']} never moved: {stage}. Raise --budget, or omit it.")
+    methods = "/".join(dict.fromkeys(line["nearest"] for line in lines if line["nearest"]))
+    methods = methods and f", nearest item by {methods}"
+    notes.append(
+        f"Seed {first['seed']}, {first['dtype']} on {first['backend']}{methods}; "
+        f"{sum(line['compile_s'] for line in lines):.1f} s of compiling."
+    )
+    return notes
+
+
+def with_error(mean: float | None, error: float | None) -> str:
+    """Two digits of the error, and as many decimals of the mean."""
+    if mean is None:
+        return "–"
+    if not error:
+        return f"{mean:.4g}" if error is None else f"{mean:.4g} ± 0"
+    decimals = max(0, 1 - math.floor(math.log10(error)))
+    if decimals > 8 or mean > 1e9:
+        return f"{mean:.4g} ± {error:.2g}"
+    return f"{mean:.{decimals}f} ± {error:.{decimals}f}"
+
+
+def _cell(value: Any, form: str = "") -> str:
+    if value is None:
+        return "–"
+    return format(value, form or "," * isinstance(value, int))

@@ -1,0 +1,149 @@
+"""A model's answers at many anchors at once, which is what a belief over items or particles needs.
+
+Anchors come as columns, (dim, n), so that the long axis is the one that vector instructions run
+along. The values are those of `log_prob` and `choice_log_probs`, several times faster.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from compsearch_jax.models.choice import (
+    ChoiceModel,
+    Model,
+    any_log_prob,
+    choice_log_probs,
+    is_built_in,
+)
+from compsearch_jax.models.distance import CKL, SMALLEST_RATIO, GammaCKL
+from compsearch_jax.models.hyperplane import PlaneModel
+from compsearch_jax.models.lapse import with_lapse
+from compsearch_jax.numerics.safe import matmul, polar, rescale, saturate
+
+_MOST_UNROLLED = 16
+
+
+class Answers:
+    """How the people at `anchors` answer questions made of `options`.
+
+    The methods take positions in `options`, and give a row for each pair and a column for each
+    anchor.
+    """
+
+    def __init__(
+        self, model: Model, anchors: Float[Array, "dim n"], options: Float[Array, "k dim"]
+    ) -> None:
+        self._model, self._anchors, self._options = model, anchors, options
+        if is_built_in(model):
+            model = self._model = jax.tree.map(lambda x: jnp.asarray(x, anchors.dtype), model)
+            if not isinstance(model, PlaneModel):
+                self._kernels = _log_kernels(model, anchors, options)
+
+    def log_prob(self, near: Any, far: Any) -> Float[Array, "pairs n"]:
+        """The log-probability that `near` is chosen over `far`."""
+        model = self._model
+        if not is_built_in(model):
+            pair = self._options[near][..., None, :], self._options[far][..., None, :]
+            return _floored(any_log_prob(model, self._anchors.T, *pair), self._anchors)
+        log_prob = model._log_link(self._scores(model, near, far))
+        return log_prob if model.lapse is None else with_lapse(log_prob, model.lapse, 2)
+
+    def prob(self, near: Any, far: Any) -> Float[Array, "pairs n"]:
+        """The probability itself, which costs less. Its error is absolute, not relative."""
+        model = self._model
+        if not is_built_in(model):
+            return jnp.exp(self.log_prob(near, far))
+        prob = model._link(self._scores(model, near, far))
+        return prob if model.lapse is None else prob + model.lapse * (0.5 - prob)
+
+    def choice_log_probs(self, query: Any, offered: Bool[Array, "k"]) -> Float[Array, "k n"]:
+        """The log-probability of each option of one query. One that is not `offered` gets −∞."""
+        model, count = self._model, len(query)
+        if not is_built_in(model):
+            log_probs = choice_log_probs(model, self._anchors.T, self._options[query], offered)
+            return jnp.where(offered[:, None], _floored(log_probs.T, self._anchors), -jnp.inf)
+        rivals = (np.arange(count) + np.arange(1, count)[:, None]) % count
+        scores = [self._scores(model, query, query[rival]) for rival in rivals]
+        counted = offered[rivals][..., None]
+        if model._has_kernel:
+            against = jnp.where(counted, -jnp.stack(scores), -jnp.inf)
+            weights = -jax.nn.logsumexp(jnp.pad(against, [(1, 0), (0, 0), (0, 0)]), 0)
+        else:
+            weights = jnp.where(counted, model._log_link(jnp.stack(scores)), 0).sum(0)
+        log_probs = jax.nn.log_softmax(weights, 0, where=offered[:, None])
+        if model.lapse is None:
+            return log_probs
+        mixed = with_lapse(jnp.where(offered[:, None], log_probs, 0), model.lapse, offered.sum())
+        return jnp.where(offered[:, None], mixed, -jnp.inf)
+
+    def _scores(self, model: ChoiceModel, near: Any, far: Any) -> Array:
+        if isinstance(model, PlaneModel):
+            scores = _plane_scores(model, self._anchors, self._options[near], self._options[far])
+        else:
+            scores = self._kernels[near] - self._kernels[far]
+        return jnp.clip(scores, -model._SUREST, model._SUREST)
+
+
+def slope(model: Model, near: Float[Array, "pairs dim"], far: Float[Array, "pairs dim"]) -> Array:
+    """How fast the logit of the answer grows across the bisector, midway between the options.
+
+    For the logistic model this is k_pq ‖a_pq‖ of Canal et al. (2019).
+    """
+    normal, half_gap = polar(near / 2 - far / 2)
+    if is_built_in(model) and isinstance(model, PlaneModel):
+        link = jax.grad(model._log_link)(jnp.zeros((), near.dtype))
+        return saturate(
+            2
+            * link
+            * (1 - (0 if model.lapse is None else model.lapse))
+            * model._steepness(half_gap)
+        )
+    middle = near / 2 + far / 2
+    return 2 * jax.jvp(lambda at: any_log_prob(model, at, near, far), (middle,), (normal,))[1]
+
+
+def squared_distances(
+    anchors: Float[Array, "dim n"], points: Float[Array, "k dim"], zoom: Any = 1
+) -> Float[Array, "k n"]:
+    """From differences, which do not cancel, each multiplied by `zoom`."""
+    return saturate(_over_axes(lambda row, x: jnp.square((row - x) * zoom), anchors, points))
+
+
+def _plane_scores(model: PlaneModel, anchors: Array, near: Array, far: Array) -> Array:
+    normal, half_gap = polar(near / 2 - far / 2)
+    middle = near / 2 + far / 2
+    if len(anchors) > _MOST_UNROLLED and len(near) > 1:
+        margins = matmul(normal, anchors) - (normal * middle).sum(1, keepdims=True)
+    else:
+        margins = _over_axes(lambda row, w, x: w * (row - x), anchors, normal, middle)
+    return margins * model._steepness(half_gap)[:, None]
+
+
+def _log_kernels(model: ChoiceModel, anchors: Array, options: Array) -> Float[Array, "k n"]:
+    if not isinstance(model, GammaCKL | CKL):
+        return saturate(model._log_kernel(squared_distances(anchors, options)))
+    # These are free of scale, so the options' own scale keeps the squares in range.
+    unit = rescale(lax.stop_gradient(options - options[0]).ravel())[1]
+    squares = squared_distances(anchors, options, 1 / unit)
+    apart = squares >= jnp.finfo(squares.dtype).tiny
+    on_top = 2 * model._log_kernel(jnp.asarray(SMALLEST_RATIO, squares.dtype))
+    return jnp.where(apart, model._log_kernel(jnp.where(apart, squares, 1)), on_top)
+
+
+def _over_axes(term: Callable[..., Array], anchors: Array, *points: Array) -> Float[Array, "k n"]:
+    """Sum `term` over the coordinates. Written out, a short sum fuses with what follows it."""
+    columns = [point.T[:, :, None] for point in points]
+    if len(anchors) > _MOST_UNROLLED:
+        return term(anchors[:, None], *columns).sum(0)
+    first, *rest = (term(*axis) for axis in zip(anchors, *columns, strict=True))
+    return sum(rest, first)
+
+
+def _floored(log_probs: Array, like: Array) -> Array:
+    """An answer that a user's model holds impossible must not leave a belief with no mass."""
+    return jnp.maximum(log_probs, -ChoiceModel._SUREST).astype(like.dtype)

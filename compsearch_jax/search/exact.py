@@ -1,0 +1,108 @@
+"""What the strategies on the exact posterior over the items share: all but the next query."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from compsearch_jax.beliefs import cloud, discrete
+from compsearch_jax.models.anchors import Answers
+from compsearch_jax.models.choice import is_built_in
+from compsearch_jax.numerics.batching import in_any_lane
+from compsearch_jax.search.arguments import as_pytree
+from compsearch_jax.search.catalogue import ItemSearch
+from compsearch_jax.search.strategy import Query, Status
+
+
+class State(NamedTuple):
+    log_mass: Float[Array, "items"]
+    """The highest is 0, and an item that is ruled out has −∞."""
+    allowed: Bool[Array, "items"]
+    """Whether each item may be shown."""
+
+
+class ExactSearch(ItemSearch):
+    """Bayes' rule over all items, under any choice model. A subclass supplies `_choose`."""
+
+    _columns: Float[Array, "dim items"] = dataclasses.field(repr=False)
+
+    def _check(self) -> None:
+        super()._check()
+        self._set(model=as_pytree(self.model))
+
+    def _start(self, centred: Any) -> None:
+        super()._start(centred)
+        self._set(_columns=jnp.asarray(centred.T))
+
+    def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> State:
+        """Start from the prior. The state holds no history."""
+        log_mass = jnp.zeros_like(self._columns[0])
+        if self.prior is not None:
+            log_mass = discrete.level(discrete.log_prior(self.prior))
+        return State(log_mass, jnp.ones(len(log_mass), bool))
+
+    @jax.jit
+    def ask(self, key: PRNGKeyArray, state: State) -> Query:
+        """Return the next query. Its ids are −1 where no unseen item is left."""
+        search, state = lax.stop_gradient((self, state))
+        ids = search._choose(key, state).astype(jnp.int32)
+        valid = state.allowed[ids] & ~jnp.tril(ids[:, None] == ids, -1).any(1)
+        ids = lax.cond(in_any_lane(~valid.all()), _mend, lambda ids, *_: ids, ids, valid, state)
+        return self._catalogue.query(ids)
+
+    def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
+        """The options. One that repeats or is not allowed is replaced afterwards."""
+        raise NotImplementedError
+
+    def _answers(self, options: Any, anchors: Any = slice(None)) -> Answers:
+        """How the items `anchors`, as targets, answer questions made of the items `options`."""
+        if is_built_in(self.model):
+            return Answers(self.model, self._columns[:, anchors], self._catalogue.centred[options])
+        # A user's model may depend on the origin.
+        return Answers(self.model, self.items[anchors].T, self.items[options])
+
+    @jax.jit
+    def _tell(self, state: State, ids: Array, choice: Array) -> State:
+        offered = ids >= 0
+        answered = (choice >= 0) & (choice < len(ids)) & offered[choice] & (offered.sum() > 1)
+        answers = self._answers(jnp.where(offered, ids, ids[0]))
+        if len(ids) == 2:
+            log_probs = answers.log_prob(choice[None], 1 - choice[None])[0]
+        else:
+            log_probs = answers.choice_log_probs(jnp.arange(len(ids)), offered)[choice]
+        log_mass, allowed = state.log_mass + jnp.where(answered, log_probs, 0), state.allowed
+        shown = jnp.where(offered, ids, len(allowed))
+        if self.rule_out_shown:
+            log_mass = log_mass.at[shown].set(-jnp.inf, mode="drop")
+        if not self.repeat:
+            allowed = allowed.at[shown].set(False, mode="drop")
+        return State(discrete.level(log_mass), allowed)
+
+    def log_scores(self, state: State) -> Float[Array, "items"]:
+        """Each item's log posterior mass, up to a constant."""
+        return state.log_mass
+
+    def status(self, state: State) -> Int[Array, ""]:
+        """`Status.RUNNING`, or the reason that the search cannot go on."""
+        best = jnp.where(state.allowed, state.log_mass, -jnp.inf).max()
+        status = jnp.where(jnp.isneginf(best), Status.OUT_OF_ITEMS, Status.RUNNING)
+        return jnp.where(jnp.isnan(best), Status.BROKEN_DOWN, status).astype(jnp.int32)
+
+    @jax.jit
+    def _centred_estimate(self, state: State) -> Float[Array, "dim"]:
+        return cloud.mean(self._columns, discrete.masses(state.log_mass))
+
+
+def _mend(ids: Int[Array, "k"], valid: Bool[Array, "k"], state: State) -> Int[Array, "k"]:
+    """Give each position that is not `valid` to the likeliest item left, or move it last."""
+    lowest = jnp.finfo(state.log_mass.dtype).min
+    scores = jnp.where(state.allowed, jnp.maximum(state.log_mass, lowest), -jnp.inf)
+    ids = jnp.where(valid, ids, -1)
+    for place in range(len(ids)):
+        left = jnp.where((jnp.arange(len(scores)) == ids[:, None]).any(0), -jnp.inf, scores)
+        spare = jnp.where(jnp.isneginf(left.max()), -1, left.argmax().astype(jnp.int32))
+        ids = ids.at[place].set(jnp.where(valid[place], ids[place], spare))
+    return ids[jnp.argsort(ids < 0, stable=True)]

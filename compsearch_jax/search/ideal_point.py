@@ -1,0 +1,115 @@
+"""InfoGain, EPMV and MCMV of Canal et al. (2019), and random pairs, over a particle posterior."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from compsearch_jax.beliefs.particles import Particles
+from compsearch_jax.models.anchors import Answers, slope
+from compsearch_jax.numerics.checks import check_count, check_number
+from compsearch_jax.numerics.pytree import static
+from compsearch_jax.numerics.safe import matmul, polar
+from compsearch_jax.numerics.sampling import draw_pairs
+from compsearch_jax.search import utilities
+from compsearch_jax.search.arguments import cube, plain_items
+from compsearch_jax.search.on_particles import OnParticles
+from compsearch_jax.search.strategy import Query
+
+UTILITIES = ("infogain", "epmv", "mcmv", "random")
+_MOST_PAIRS = 2**24
+
+
+class IdealPointSearch(OnParticles):
+    """Look for a point in [−1, 1]^dim, by asking the best of a fresh sample of pairs of items.
+
+    With p the probability of one answer, n the pair's unit normal, s the slope of the logit along
+    it, and μ and Σ the posterior's moments, the utilities are
+
+        infogain    H(mean p) − mean H(p)
+        epmv        s √(nᵀΣn) − λ |mean p − ½|
+        mcmv        s √(nᵀΣn) − λ |distance from μ to the pair's bisector|
+
+    The first two cost pairs × particles, and the third pairs + particles.
+
+    Args:
+        items: The features, (items, dim). Any item may be shown again.
+        model: Any choice model; the authors' is `Logistic`.
+        utility: One of those above, or `random`.
+        pairs: How many pairs a query weighs. Where there are no more, it weighs all.
+        balance: λ. By default it is 1 for `mcmv`, and for `epmv` √trace of the items' covariance.
+        particles: How many points stand for the posterior.
+        moves: Metropolis steps, each time that the particles are renewed.
+
+    >>> import compsearch_jax as cs
+    >>> items = jax.random.normal(jax.random.key(0), (100, 2))
+    >>> search = cs.IdealPointSearch(items, cs.Logistic(k=10), utility="mcmv")
+    >>> trace = cs.rollout(jax.random.key(1), search, jnp.array([0.3, -0.5]), budget=60)
+    >>> bool(jnp.abs(trace.estimates[-1] - jnp.array([0.3, -0.5])).max() < 0.2)
+    True
+    """
+
+    items: Any = dataclasses.field(repr=False)
+    model: Any
+    _: dataclasses.KW_ONLY
+    utility: str = static(default="mcmv")
+    pairs: int = static(default=4000)
+    balance: Any = None
+    particles: int = static(default=1000)
+    moves: int = static(default=5)
+
+    def __post_init__(self) -> None:
+        if self.utility not in UTILITIES:
+            raise ValueError(f"utility must be one of {', '.join(UTILITIES)}; got {self.utility!r}")
+        self._set(
+            items=plain_items(self.items), pairs=check_count("pairs", self.pairs, _MOST_PAIRS)
+        )
+        if self.balance is not None:
+            self._set(balance=check_number("balance", self.balance))
+        super().__post_init__()
+
+    @property
+    def box(self) -> Float[Array, "2 dim"]:
+        """The lowest and the highest corner of the region that holds the target."""
+        return cube(-1, self.items.shape[1], self.items.dtype)
+
+    @jax.jit
+    def ask(self, key: PRNGKeyArray, state: Particles) -> Query:
+        """Return the next query."""
+        count = len(self.items)
+        if self.utility == "random":
+            ids = draw_pairs(key, count, 1)[:, 0]
+        elif (total := utilities.count_pairs(count)) <= self.pairs:
+            every = jnp.stack(utilities.nth_pair(jnp.arange(total, dtype=jnp.int32), count))
+            ids = lax.stop_gradient(self)._best(every, state)
+        else:
+            ids = lax.stop_gradient(self)._best(draw_pairs(key, count, self.pairs), state)
+        return Query(ids, self.items[ids])
+
+    def _best(self, pairs: Int[Array, "2 pairs"], state: Particles) -> Int[Array, "2"]:
+        weights, (mean, root) = state.weights, state.moments
+        cov, balance = matmul(root, root.T), self.balance
+        if balance is None:
+            balance = jnp.sqrt(self.items.var(0, ddof=1).sum()) if self.utility == "epmv" else 1
+
+        def utility(numbers: Array) -> Array:
+            near, far = options = self.items[pairs[:, numbers]]
+            normal, half_gap = polar(near / 2 - far / 2)
+            if self.utility == "mcmv":
+                imbalance = (normal * (mean - (near + far) / 2)).sum(1)
+            else:
+                answers = Answers(self.model, state.points, lax.collapse(options, 0, 2))
+                probs = answers.prob(np.s_[: len(near)], np.s_[len(near) :])
+                if self.utility == "infogain":
+                    return utilities.information_gain([probs], weights)
+                imbalance = matmul(probs, weights) - 0.5
+            deviation = jnp.sqrt(jnp.maximum((matmul(normal, cov) * normal).sum(1), 0))
+            value = slope(self.model, near, far) * deviation - balance * jnp.abs(imbalance)
+            return jnp.where(half_gap > 0, value, -jnp.inf)  # Duplicates have no bisector.
+
+        cost = 4 * len(mean) if self.utility == "mcmv" else self.particles
+        return pairs[:, utilities.best_in_blocks(utility, pairs.shape[1], cost)]

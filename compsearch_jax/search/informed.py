@@ -1,0 +1,116 @@
+"""Information gain over a shortlist, on the exact posterior."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from compsearch_jax.beliefs.discrete import masses
+from compsearch_jax.models.choice import Model
+from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.pytree import static
+from compsearch_jax.numerics.sampling import draw_evenly
+from compsearch_jax.search import utilities
+from compsearch_jax.search.exact import ExactSearch, State
+
+_MOST_SHORTLIST, _MOST_DRAWS = 1024, 2**16
+_HIT_WORTH = 1.0
+_LEADERS = 0.5
+
+
+class InformedSearch(ExactSearch):
+    """Keep the exact posterior, and ask the most informative question from a shortlist.
+
+    The shortlist holds items of the highest mass, and draws from the posterior. A pair's mutual
+    information with the target is taken over further draws. With four options, the third and the
+    fourth are each the best addition to those before.
+
+    Args:
+        items: The features, (items, dim).
+        model: Any choice model.
+        options: 2 or 4.
+        shortlist: How many items are candidates.
+        draws: At how many draws from the posterior each question is weighed.
+        prior: A weight for each item, such as its popularity.
+        repeat: Whether an item may be shown again in a later query.
+        rule_out_shown: Whether an item that has been shown loses its mass. "This option is the
+            target" then counts as an answer.
+
+    >>> import compsearch_jax as cs
+    >>> items = jax.random.uniform(jax.random.key(0), (1000, 5))
+    >>> search = cs.InformedSearch(items, cs.Probit(sigma=0.11))
+    >>> cs.simulate(jax.random.key(1), search, searches=200).mean_queries < 11.5
+    True
+    """
+
+    shortlist: int = static()
+    draws: int = static()
+
+    def __init__(
+        self,
+        items: ArrayLike,
+        model: Model,
+        *,
+        options: int = 2,
+        shortlist: int = 32,
+        draws: int = 256,
+        prior: ArrayLike | None = None,
+        repeat: bool = False,
+        rule_out_shown: bool = True,
+    ) -> None:
+        shown = {"options": options, "repeat": repeat, "rule_out_shown": rule_out_shown}
+        sizes = {"shortlist": shortlist, "draws": draws}
+        self._configure(items=items, model=model, prior=prior, **sizes, **shown)
+
+    def _check(self) -> None:
+        super()._check()
+        self._set(shortlist=check_count("shortlist", self.shortlist, _MOST_SHORTLIST, least=4))
+        self._set(draws=check_count("draws", self.draws, _MOST_DRAWS, least=2))
+
+    def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
+        mass = masses(state.log_mass)
+        list_key, draw_key = jax.random.split(key)
+        listed = self._shortlist(list_key, state, mass)
+        targets, weights = jnp.arange(len(mass)), mass
+        if len(mass) > self.draws:
+            targets = draw_evenly(draw_key, mass, self.draws)
+            weights = jnp.full(self.draws, 1 / self.draws, mass.dtype)
+        answers = self._answers(listed, targets)
+
+        def worth(probs: list[Array], *places: Array) -> Array:
+            options = [listed[place] for place in places]
+            valid = jnp.stack([state.allowed[one] for one in options]).all(0)
+            valid &= jnp.stack([one != options[-1] for one in options[:-1]]).all(0)
+            if not self.rule_out_shown:
+                return jnp.where(valid, utilities.information_gain(probs, weights), -jnp.inf)
+            hidden = jnp.stack([targets != one[:, None] for one in options]).all(0)
+            hits = [mass[one] for one in options]
+            gain = utilities.information_gain_or_hit(probs, weights, hidden, hits)
+            return jnp.where(valid, gain + _HIT_WORTH * sum(hits), -jnp.inf)
+
+        def pair_worth(numbers: Array) -> Array:
+            pair = utilities.nth_pair(numbers, len(listed))
+            return worth([answers.prob(*pair)], *pair)
+
+        count = len(listed)
+        best = utilities.best_in_blocks(pair_worth, utilities.count_pairs(count), len(weights))
+        places = jnp.stack(utilities.nth_pair(best, count))
+        for size in range(3, self.options + 1):
+            queries = jnp.column_stack([jnp.tile(places, (count, 1)), jnp.arange(count)])
+            log_probs = jax.vmap(answers.choice_log_probs, (0, None), 1)(
+                queries, jnp.ones(size, bool)
+            )
+            places = queries[worth(list(jnp.exp(log_probs[:-1])), *queries.T).argmax()]
+        return listed[places]
+
+    def _shortlist(
+        self, key: PRNGKeyArray, state: State, mass: Float[Array, "items"]
+    ) -> Int[Array, "shortlist"]:
+        """The likeliest item of each of some groups, which needs no sort, and then draws."""
+        if len(mass) <= self.shortlist:
+            return jnp.arange(len(mass))
+        mass = jnp.where(state.allowed, mass, 0)
+        groups = int(self.shortlist * _LEADERS)
+        table = jnp.pad(mass, (0, -len(mass) % groups)).reshape(-1, groups)
+        leaders = table.argmax(0) * groups + np.arange(groups)
+        return jnp.append(leaders, draw_evenly(key, mass, self.shortlist - groups))
