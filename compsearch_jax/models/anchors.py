@@ -1,7 +1,8 @@
 """A model's answers at many anchors at once, which is what a belief over items or particles needs.
 
 Anchors come as columns, (dim, n), so that the long axis is the one that vector instructions run
-along. The values are those of `log_prob` and `choice_log_probs`, several times faster.
+along. The values are those of `log_prob` and `choice_log_probs`, several times faster, except that
+a log-probability near 0 or a probability near 0 has a small absolute error, and no relative one.
 """
 
 from collections.abc import Callable
@@ -50,11 +51,11 @@ class Answers:
         if not is_built_in(model):
             pair = self._options[near][..., None, :], self._options[far][..., None, :]
             return _floored(any_log_prob(model, self._anchors.T, *pair), self._anchors)
-        log_prob = model._log_link(self._scores(model, near, far))
+        log_prob = model._quick_log_link(self._scores(model, near, far))
         return log_prob if model.lapse is None else with_lapse(log_prob, model.lapse, 2)
 
     def prob(self, near: Any, far: Any) -> Float[Array, "pairs n"]:
-        """The probability itself, which costs less. Its error is absolute, not relative."""
+        """The probability itself, which costs less."""
         model = self._model
         if not is_built_in(model):
             return jnp.exp(self.log_prob(near, far))
@@ -74,7 +75,7 @@ class Answers:
             against = jnp.where(counted, -jnp.stack(scores), -jnp.inf)
             weights = -jax.nn.logsumexp(jnp.pad(against, [(1, 0), (0, 0), (0, 0)]), 0)
         else:
-            weights = jnp.where(counted, model._log_link(jnp.stack(scores)), 0).sum(0)
+            weights = jnp.where(counted, model._quick_log_link(jnp.stack(scores)), 0).sum(0)
         log_probs = jax.nn.log_softmax(weights, 0, where=offered[:, None])
         if model.lapse is None:
             return log_probs

@@ -59,6 +59,11 @@ class ChoiceModel(Pytree):
     def _log_link(self, score: Array) -> Array:
         return jax.nn.log_sigmoid(score)
 
+    def _quick_log_link(self, score: Array) -> Array:
+        """`_log_link` for a belief's many points, where a small absolute error does no harm."""
+        below = score < 0
+        return jnp.where(below, score, 0) - jnp.log(1 + jnp.exp(jnp.where(below, score, -score)))
+
     def _link(self, score: Array) -> Array:
         return 0.5 + 0.5 * jnp.tanh(score / 2)
 

@@ -8,7 +8,7 @@ from jaxtyping import Array
 
 from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.numerics.checks import check_number
-from compsearch_jax.numerics.normal import log_cdf
+from compsearch_jax.numerics.normal import log_cdf, quick_log_cdf
 from compsearch_jax.numerics.pytree import static
 from compsearch_jax.numerics.safe import polar, rescale, saturate
 
@@ -54,6 +54,9 @@ class Probit(PlaneModel):
 
     def _log_link(self, score: Array) -> Array:
         return log_cdf(score)
+
+    def _quick_log_link(self, score: Array) -> Array:
+        return quick_log_cdf(score)
 
     def _link(self, score: Array) -> Array:
         return 0.5 + 0.5 * lax.erf(score * 0.5**0.5)

@@ -39,3 +39,15 @@ def log_cdf(z: Float[Array, "..."]) -> Float[Array, "..."]:
 def _log_cdf_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     (z,), (dz,) = primals, tangents
     return log_cdf(z), inverse_mills(z)[0] * dz
+
+
+def quick_log_cdf(z: Float[Array, "..."]) -> Float[Array, "..."]:
+    """log Φ(z) at under half the cost. Where it nears 0, its error is absolute and not relative."""
+    edge = -10.0 if z.dtype == jnp.float32 else -35.0
+    in_tail = z < edge
+    x = jnp.where(in_tail, -z, -edge)
+    t = 1 / (x * x)
+    series = 1 - t * (1 - 3 * t * (1 - 5 * t * (1 - 7 * t * (1 - 9 * t))))
+    body = special.erfc(-jnp.where(in_tail, 0, z) / math.sqrt(2)) / 2
+    rest = jnp.where(in_tail, series / (x * math.sqrt(2 * math.pi)), body)
+    return jnp.log(rest) - jnp.where(in_tail, x * x / 2, 0)

@@ -5,13 +5,32 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from compsearch_jax.numerics.safe import matmul
+
+_ROW = 32
+
 
 def draw_evenly(key: PRNGKeyArray, weights: Float[Array, "n"], count: int) -> Int[Array, "count"]:
     """Systematic sampling: each index comes up its expected number of times, give or take one."""
-    totals = weights.cumsum()
     places = (jnp.arange(count) + jax.random.uniform(key, dtype=weights.dtype)) / count
-    drawn = jnp.searchsorted(totals, places * totals[-1], side="right")
-    return jnp.minimum(drawn, len(weights) - 1).astype(jnp.int32)
+    return jnp.minimum(_locate(weights, places * weights.sum(), count)[0], len(weights) - 1)
+
+
+def _locate(weights: Float[Array, "n"], places: Array, count: int) -> tuple[Array, Array]:
+    """In which weight each of `places` falls when they are laid end to end, and how far into it.
+
+    A running sum is slow, so one over many weights is taken only in the rows that are hit.
+    """
+    if len(weights) <= max(4 * count, 2 * _ROW):
+        ends = weights.cumsum()
+        found = jnp.minimum(jnp.searchsorted(ends, places, side="right"), len(weights) - 1)
+        return found.astype(jnp.int32), places - (ends - weights)[found]
+    table = jnp.pad(weights, (0, -len(weights) % _ROW)).reshape(-1, _ROW)
+    rows, places = _locate(table.sum(1), places, count)
+    ends = matmul(table[rows], jnp.tri(_ROW, dtype=weights.dtype).T)
+    passed = ends[:, :-1] <= places[:, None]
+    before = jnp.where(passed, ends[:, :-1], 0).max(1)
+    return rows * _ROW + passed.sum(1, dtype=jnp.int32), places - before
 
 
 def draw_distinct(key: PRNGKeyArray, among: int, count: int) -> Int[Array, "count"]:

@@ -10,6 +10,7 @@ from compsearch_jax.beliefs.discrete import masses
 from compsearch_jax.models.anchors import squared_distances
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_number
+from compsearch_jax.numerics.highest import highest
 from compsearch_jax.search.exact import ExactSearch, State
 
 
@@ -72,6 +73,6 @@ def likely_near_probes(
     costs = jnp.log(jnp.maximum(squares, tiny)) / 2 - state.log_mass
     left, ids = state.allowed, []
     for cost in costs:
-        ids.append(jnp.where(left, cost, jnp.inf).argmin())
+        ids.append(highest(jnp.where(left, -cost, -jnp.inf)))
         left &= jnp.arange(len(left)) != ids[-1]
     return jnp.stack(ids)

@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from compsearch_jax.models.anchors import squared_distances
 from compsearch_jax.numerics.batching import in_any_lane
 from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.highest import highest
 from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.search.arguments import check_choice, check_ids, cube, history_size, plain_items
 from compsearch_jax.search.on_host import bisectors, minimise, on_host
@@ -69,8 +70,8 @@ class GaussCloudSearch(Pytree):
         noise = jax.random.normal(key, (2, len(state.centre)), state.centre.dtype)
         probes = state.centre + jnp.ldexp(self.items.std(0).max(), -self._stage(state)) * noise
         to_first, to_second = squared_distances(self.items.T, probes)
-        first = to_first.argmin()
-        ids = jnp.stack([first, to_second.at[first].set(jnp.inf).argmin()]).astype(jnp.int32)
+        first = highest(-to_first)
+        ids = jnp.stack([first, highest(-to_second.at[first].set(jnp.inf))])
         return Query(ids, self.items[ids])
 
     def tell(self, key: PRNGKeyArray, state: _State, query: Query, choice: ArrayLike) -> _State:

@@ -8,6 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from compsearch_jax.beliefs.discrete import masses
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.highest import highest
 from compsearch_jax.numerics.pytree import static
 from compsearch_jax.numerics.sampling import draw_evenly
 from compsearch_jax.search import utilities
@@ -112,5 +113,5 @@ class InformedSearch(ExactSearch):
         mass = jnp.where(state.allowed, mass, 0)
         groups = int(self.shortlist * _LEADERS)
         table = jnp.pad(mass, (0, -len(mass) % groups)).reshape(-1, groups)
-        leaders = table.argmax(0) * groups + np.arange(groups)
+        leaders = highest(table) * groups + np.arange(groups)
         return jnp.append(leaders, draw_evenly(key, mass, self.shortlist - groups))

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from compsearch_jax.numerics.highest import highest
 from compsearch_jax.numerics.safe import matmul
 
 # Probabilities in one block: what a core's cache holds, and enough to occupy a GPU.
@@ -76,11 +77,11 @@ def best_in_blocks(utility: Callable[[Array], Array], count: int, points: int) -
     def best_of(start: Array) -> tuple[Array, Array]:
         numbers = jnp.minimum(start + jnp.arange(size, dtype=jnp.int32), count - 1)
         values = utility(numbers)
-        best = values.argmax()
+        best = highest(values)
         return values[best], numbers[best]
 
     values, numbers = lax.map(best_of, jnp.arange(blocks, dtype=jnp.int32) * size)
-    return numbers[values.argmax()]
+    return numbers[highest(values)]
 
 
 def count_pairs(count: int) -> int:
