@@ -80,12 +80,7 @@ def observe(
     answered: Bool[Array, ""],
     moves: int,
 ) -> Particles:
-    """Take in that the first of `pair` was chosen, if it was `answered` and there is room.
-
-    The result has no gradient: resampling has none.
-    """
-    belief, box, pair = lax.stop_gradient((belief, box, pair))
-    model = jax.tree.map(lambda x: lax.stop_gradient(x) if isinstance(x, jax.Array) else x, model)
+    """Take in that the first of `pair` was chosen, if it was `answered` and there is room."""
     answered &= belief.length < len(belief.history)
 
     def newest(points: Array) -> Array:

@@ -1,12 +1,16 @@
 """Let code for one search call a routine that is written for many."""
 
+import functools
+import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def for_one_lane(
@@ -37,6 +41,27 @@ def for_one_lane(
         return batched(shared, *(array[None] for array in arrays)).squeeze(0)
 
     return one
+
+
+def lane_by_lane(function: F) -> F:
+    """Compile `function` so that on a CPU, `vmap` runs it for one lane after another.
+
+    Sums round differently in arrays of other shapes, and one flipped draw sends a sampler down
+    another path. This way a lane's result is the same to the bit beside any number of others. It
+    suits work that is large for a single lane. The result has no gradient.
+    """
+
+    def alone(*arguments: Any) -> Any:
+        return lax.optimization_barrier(function(*lax.optimization_barrier(arguments)))
+
+    @functools.wraps(function)
+    def wrapped(*positional: Any, **named: Any) -> Any:
+        arguments = inspect.signature(function).bind(*positional, **named).args
+        on_cpu = jax.default_backend() == "cpu"
+        run = jax.custom_batching.sequential_vmap(alone) if on_cpu else function
+        return run(*lax.stop_gradient(arguments))
+
+    return cast(F, jax.jit(wrapped))
 
 
 @jax.custom_batching.custom_vmap

@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs import cloud
 from compsearch_jax.models.anchors import Answers, squared_distances
-from compsearch_jax.numerics.batching import in_any_lane
+from compsearch_jax.numerics.batching import in_any_lane, lane_by_lane
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.orthogonal import mean_variance
 from compsearch_jax.numerics.pytree import Pytree, static
@@ -55,8 +55,7 @@ class HeuristicBacktrackSearch(Pytree):
     points: int = static(default=2000)
     shells: bool = static(default=True)
 
-    _cpu_lanes: ClassVar[int] = 2
-    """Few answers end a stage, and lanes that run together all wait for each new grid."""
+    _cpu_lanes: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         check_model(self.model)
@@ -73,6 +72,7 @@ class HeuristicBacktrackSearch(Pytree):
         """Start from the ball around the cube."""
         return self._enter(key, self.box.mean(0), jnp.full((), self.dim**0.5 / 2, float))
 
+    @lane_by_lane
     def _enter(self, key: PRNGKeyArray, centre: Array, radius: Array) -> _State:
         """Begin a stage. Each point stands for an equal step in the share of the mass within it."""
         ball, shares = _SAMPLED**-self.dim, (np.arange(self.points) + 0.5) / self.points
@@ -81,7 +81,7 @@ class HeuristicBacktrackSearch(Pytree):
         grid = _directions(key, self.points, centre).T * lengths
         return _State(centre, radius, grid, jnp.zeros_like(lengths))
 
-    @jax.jit
+    @lane_by_lane
     def ask(self, key: PRNGKeyArray, state: _State) -> Query:
         """Return two points that are uniform in and just around the ball."""
         direction_key, length_key = jax.random.split(key)
@@ -94,7 +94,7 @@ class HeuristicBacktrackSearch(Pytree):
         pair = jnp.asarray(query.points, state.centre.dtype)
         return self._tell(key, state, pair, check_choice(choice, 2))
 
-    @jax.jit
+    @lane_by_lane
     def _tell(self, key: PRNGKeyArray, state: _State, pair: Array, choice: Array) -> _State:
         answered, points = (
             (choice == 0) | (choice == 1),

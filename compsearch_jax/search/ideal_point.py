@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -11,6 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs.particles import Particles
 from compsearch_jax.models.anchors import Answers, slope
+from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count, check_number
 from compsearch_jax.numerics.pytree import static
 from compsearch_jax.numerics.safe import matmul, polar
@@ -45,7 +45,7 @@ class IdealPointSearch(OnParticles):
         particles: How many points stand for the posterior.
         moves: Metropolis steps, each time that the particles are renewed.
 
-    >>> import compsearch_jax as cs
+    >>> import jax, compsearch_jax as cs
     >>> items = jax.random.normal(jax.random.key(0), (100, 2))
     >>> search = cs.IdealPointSearch(items, cs.Logistic(k=10), utility="mcmv")
     >>> trace = cs.rollout(jax.random.key(1), search, jnp.array([0.3, -0.5]), budget=60)
@@ -77,7 +77,7 @@ class IdealPointSearch(OnParticles):
         """The lowest and the highest corner of the region that holds the target."""
         return cube(-1, self.items.shape[1], self.items.dtype)
 
-    @jax.jit
+    @lane_by_lane
     def ask(self, key: PRNGKeyArray, state: Particles) -> Query:
         """Return the next query."""
         count = len(self.items)
@@ -85,9 +85,9 @@ class IdealPointSearch(OnParticles):
             ids = draw_pairs(key, count, 1)[:, 0]
         elif (total := utilities.count_pairs(count)) <= self.pairs:
             every = jnp.stack(utilities.nth_pair(jnp.arange(total, dtype=jnp.int32), count))
-            ids = lax.stop_gradient(self)._best(every, state)
+            ids = self._best(every, state)
         else:
-            ids = lax.stop_gradient(self)._best(draw_pairs(key, count, self.pairs), state)
+            ids = self._best(draw_pairs(key, count, self.pairs), state)
         return Query(ids, self.items[ids])
 
     def _best(self, pairs: Int[Array, "2 pairs"], state: Particles) -> Int[Array, "2"]:

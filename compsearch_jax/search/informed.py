@@ -1,5 +1,7 @@
 """Information gain over a shortlist, on the exact posterior."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs.discrete import masses
 from compsearch_jax.models.choice import Model
+from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.highest import highest
 from compsearch_jax.numerics.pytree import static
@@ -15,8 +18,9 @@ from compsearch_jax.search import utilities
 from compsearch_jax.search.exact import ExactSearch, State
 
 _MOST_SHORTLIST, _MOST_DRAWS = 1024, 2**16
+# Showing the target is worth its information and this many nats more, since it ends the search.
+# From 0 to 20, the mean cost moved by about 1%.
 _HIT_WORTH = 1.0
-_LEADERS = 0.5
 
 
 class InformedSearch(ExactSearch):
@@ -47,6 +51,8 @@ class InformedSearch(ExactSearch):
     shortlist: int = static()
     draws: int = static()
 
+    _cpu_lanes: ClassVar[int] = 4
+
     def __init__(
         self,
         items: ArrayLike,
@@ -68,6 +74,7 @@ class InformedSearch(ExactSearch):
         self._set(shortlist=check_count("shortlist", self.shortlist, _MOST_SHORTLIST, least=4))
         self._set(draws=check_count("draws", self.draws, _MOST_DRAWS, least=2))
 
+    @lane_by_lane
     def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
         mass = masses(state.log_mass)
         list_key, draw_key = jax.random.split(key)
@@ -111,7 +118,7 @@ class InformedSearch(ExactSearch):
         if len(mass) <= self.shortlist:
             return jnp.arange(len(mass))
         mass = jnp.where(state.allowed, mass, 0)
-        groups = int(self.shortlist * _LEADERS)
+        groups = self.shortlist // 2
         table = jnp.pad(mass, (0, -len(mass) % groups)).reshape(-1, groups)
         leaders = highest(table) * groups + np.arange(groups)
         return jnp.append(leaders, draw_evenly(key, mass, self.shortlist - groups))

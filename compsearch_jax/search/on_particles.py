@@ -8,6 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs import particles
 from compsearch_jax.beliefs.particles import Particles
+from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.orthogonal import mean_variance
 from compsearch_jax.numerics.pytree import Pytree
@@ -21,7 +22,7 @@ class OnParticles(Pytree):
     """A subclass has the fields `model`, `particles` and `moves`, and supplies `box` and `ask`."""
 
     _cpu_lanes: ClassVar[int] = 1
-    """Few answers call for new particles, and lanes that run together all wait for each."""
+    """One search fills a core, so more lanes would only idle at the end."""
 
     def __post_init__(self: Any) -> None:
         check_model(self.model)
@@ -44,7 +45,7 @@ class OnParticles(Pytree):
             )
         return self._tell(key, state, pair, check_choice(choice, 2))
 
-    @jax.jit
+    @lane_by_lane
     def _tell(
         self: Any, key: PRNGKeyArray, state: Particles, pair: Array, choice: Array
     ) -> Particles:

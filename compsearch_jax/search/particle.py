@@ -3,12 +3,12 @@
 import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from compsearch_jax.beliefs.cloud import widest_axes
 from compsearch_jax.beliefs.particles import Particles
+from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count, check_number
 from compsearch_jax.numerics.pytree import static
 from compsearch_jax.search.arguments import MOST_DIM, cube
@@ -29,7 +29,7 @@ class ParticleSearch(OnParticles):
         particles: How many points stand for the posterior.
         moves: Metropolis steps, each time that the particles are renewed.
 
-    >>> import compsearch_jax as cs
+    >>> import jax, compsearch_jax as cs
     >>> search, target = cs.ParticleSearch(2, cs.GammaCKL(5)), jnp.array([0.3, 0.8])
     >>> trace = cs.rollout(jax.random.key(0), search, target, budget=100)
     >>> bool(jnp.abs(trace.estimates[-1] - target).max() < 1e-3)
@@ -53,7 +53,7 @@ class ParticleSearch(OnParticles):
         """The lowest and the highest corner of the region that holds the target."""
         return cube(0, self.dim)
 
-    @jax.jit
+    @lane_by_lane
     def ask(self, key: PRNGKeyArray, state: Particles) -> Query:
         """Return the next query, of two free points."""
         mean, root = state.moments

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
-from compsearch_jax.numerics.normal import inverse_mills, log_cdf
+from compsearch_jax.numerics.normal import inverse_mills, log_cdf, quick_log_cdf
 
 GRID = np.linspace(-40, 10, 100_001).astype(np.float32)
 
@@ -33,3 +33,13 @@ def test_two_derivatives_of_the_log_cdf():
     first, second = jax.jit(jax.vmap(jax.value_and_grad(jax.grad(log_cdf))))(GRID)
     np.testing.assert_allclose(first, ratio(GRID), rtol=2e-5)
     np.testing.assert_allclose(second, -ratio(GRID) * (GRID + ratio(GRID)), atol=5e-5)
+
+
+@pytest.mark.parametrize(("x64", "tolerance"), [(False, 1e-6), (True, 1e-13)])
+def test_the_quick_log_cdf_holds_on_a_dense_grid(x64, tolerance):
+    z = np.append(np.linspace(-60, 12, 72_001), -1e4).astype(float if x64 else np.float32)
+    with jax.enable_x64(x64):
+        values, slopes = jax.jit(jax.vmap(jax.value_and_grad(quick_log_cdf)))(z)
+    expected = special.log_ndtr(z.astype(float))
+    np.testing.assert_allclose(values, expected, rtol=tolerance, atol=tolerance)
+    assert np.isfinite(slopes).all()

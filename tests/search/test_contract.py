@@ -1,0 +1,147 @@
+"""What every strategy promises. The cases share their shapes, so that each compiles once."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from reference import uniform_items
+
+import compsearch_jax as cs
+
+KEY, SEARCHES = jax.random.key(0), 48
+ITEMS = 2 * uniform_items(40, 2) - 1
+PROBIT, CKL = cs.Probit(0.1), cs.GammaCKL(5)
+
+
+def ideal_point(utility):
+    return lambda items: cs.IdealPointSearch(
+        items, PROBIT, utility=utility, pairs=64, particles=200
+    )
+
+
+AMONG_ITEMS = {
+    "gauss": lambda items: cs.GaussSearch(items, PROBIT),
+    "gamma-ckl": lambda items: cs.GammaCKLSearch(items, CKL, options=4),
+    "informed": lambda items: cs.InformedSearch(items, PROBIT, shortlist=8, draws=32),
+    "ig": lambda items: cs.ExhaustiveSearch(items, PROBIT),
+    "ec2": lambda items: cs.ExhaustiveSearch(items, CKL, utility="ec2"),
+    "random": lambda items: cs.RandomSearch(items, PROBIT),
+}
+IDEAL_POINT = {name: ideal_point(name) for name in ("infogain", "epmv", "mcmv")} | {
+    "random pairs": ideal_point("random"),
+    "gauss-cloud": cs.GaussCloudSearch,
+    "act-rank": cs.ActRankSearch,
+}
+CONTINUOUS = {
+    "free gauss": lambda _: cs.FreeGaussSearch(2, PROBIT),
+    "backtrack": lambda _: cs.BacktrackSearch(2, CKL),
+    "backtrack-heuristic": lambda _: cs.HeuristicBacktrackSearch(2, CKL, points=300),
+    "particle": lambda _: cs.ParticleSearch(2, CKL, particles=200),
+}
+STRATEGIES = AMONG_ITEMS | IDEAL_POINT | CONTINUOUS
+
+
+class Person(NamedTuple):
+    """Answers by one of two models, or by its opposite."""
+
+    usual: Any
+    other: Any
+    mismatched: float = 0.0
+    contrary: float = 0.0
+
+    def log_prob(self, anchor, near, far):
+        near, far = jnp.where(self.contrary > 0, jnp.stack([far, near]), jnp.stack([near, far]))
+        usual, other = (model.log_prob(anchor, near, far) for model in self[:2])
+        return jnp.where(self.mismatched > 0, other, usual)
+
+
+def conditions(name, items=ITEMS, **person):
+    search = STRATEGIES[name](items)
+    usual = getattr(search, "model", PROBIT)
+    other = cs.GammaCKL(5.5) if name == "backtrack" else cs.Logistic(12, lapse=0.02)
+    budget = 2 * search.queries_a_stage if name == "backtrack" else 30
+    return search, {"oracle": Person(usual, other, **person), "budget": budget}
+
+
+def run(name, items=ITEMS, **person):
+    search, arguments = conditions(name, items, **person)
+    return cs.simulate(KEY, search, searches=SEARCHES, lanes=3, **arguments)
+
+
+def assert_sound(result):
+    assert not (result.status == cs.Status.BROKEN_DOWN).any()
+    if result.squared_error is None:
+        assert result.found.all()  # The budget has room to show every item.
+    else:
+        assert np.isfinite(result.squared_error).all()
+
+
+def assert_learns(name, result):
+    """It beats paging through the items, or guessing the middle, by four standard errors."""
+    assert_sound(result)
+    search = STRATEGIES[name](ITEMS)
+    if name == "random":  # This one does page through them, in a random order.
+        assert result.mean_queries == pytest.approx(10.5, abs=4 * result.stderr_queries)
+    elif name in AMONG_ITEMS:
+        blind = (len(ITEMS) / search.options + 1) / 2
+        assert result.mean_queries + 4 * result.stderr_queries < blind
+    else:
+        blind = np.square(np.diff(search.box, axis=0)).sum() / 12
+        assert result.mean_squared_error + 4 * result.stderr_squared_error < blind
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_contract(name, subtests):
+    """One test for each strategy, so that one process runs all its cases."""
+    result = run(name)
+    with subtests.test("it learns"):
+        assert_learns(name, result)
+    with subtests.test("a mismatched oracle"):
+        assert_learns(name, run(name, mismatched=1.0))
+    with subtests.test("a contrary oracle"):
+        assert_sound(run(name, contrary=1.0))
+    if name not in CONTINUOUS:
+        with subtests.test("duplicates"):
+            assert_sound(run(name, np.repeat(ITEMS[:5], 8, 0)))
+            assert_sound(run(name, np.ones_like(ITEMS)))
+    with subtests.test("jit and vmap give the engine's searches, in another number of lanes"):
+        search, arguments = conditions(name)
+
+        @jax.jit
+        @functools.partial(jax.vmap, in_axes=(None, 0, 0))
+        def one(search, number, target):
+            return cs.rollout(jax.random.fold_in(KEY, number), search, target, **arguments)
+
+        traces = one(search, jnp.arange(16), jnp.asarray(result.targets[:16]))
+        assert np.isfinite(traces.estimates).all()
+        np.testing.assert_array_equal(traces.queries, result.queries[:16])
+        np.testing.assert_array_equal(traces.status, result.status[:16])
+        if result.squared_error is not None and jax.default_backend() == "cpu":
+            distances = np.linalg.norm(traces.estimates[:, -1] - result.targets[:16], axis=1)
+            np.testing.assert_allclose(distances, result.squared_error[:16] ** 0.5, atol=1e-5)
+    with subtests.test("two items, and no answer"):
+        search = STRATEGIES[name](ITEMS[:2])
+        query, before, after = ask_in_vain(search)
+        if name not in CONTINUOUS:
+            assert query.ids.tolist()[:2] in ([0, 1], [1, 0])
+            assert (query.ids[2:] == -1).all()
+        np.testing.assert_allclose(after, before, atol=1e-6, equal_nan=False)
+
+
+@jax.jit
+def ask_in_vain(search):
+    state = search.init(KEY)
+    query = search.ask(KEY, state)
+    return query, search.estimate(state), search.estimate(search.tell(KEY, state, query, -1))
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+def test_a_choice_that_is_no_position_is_refused(name):
+    search = STRATEGIES[name](ITEMS)
+    state = jax.eval_shape(search.init, KEY)
+    query = cs.Query(np.array([0, 1]), ITEMS[:2])
+    with pytest.raises(ValueError, match="choice must be a position"):
+        search.tell(KEY, state, query, 5)
