@@ -129,7 +129,7 @@ def _view(items: Any, oracle: Model) -> tuple[Any, Any]:
     dtype = float_type(items)  # A user's model may depend on the origin, so these are not moved.
     if not is_traced(items):
         spread = np.ptp(items.astype(float), axis=0).max()
-        if np.finfo(dtype).eps * np.abs(items).max() > 1e-3 * spread:
+        if np.finfo(dtype).eps * np.abs(items).max() > 1e-3 * spread > 0:
             warnings.warn(
                 f"the oracle sees the items in {dtype}, which is too coarse so far from the "
                 "origin; centre them, or compute in float64",

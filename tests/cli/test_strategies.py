@@ -16,13 +16,15 @@ from compsearch_jax.files.features import ReadOptions, fit_cube
 from compsearch_jax.files.tables import read_features
 from compsearch_jax.models.spec import parse_model
 
+PLAYS = np.resize([0, 1, 2, 27], 30)
+
 
 @pytest.fixture
 def run(command):
-    rows = (f"i{i},{x},{y},{i % 4}" for i, (x, y) in enumerate(uniform_items(20, 2)))
+    rows = (f"i{i},{x},{y},{PLAYS[i]}" for i, (x, y) in enumerate(uniform_items(20, 2)))
     Path("items.csv").write_text("\n".join(["id,x,y,Plays", *rows]))
     Path("plays.csv").write_text(
-        "\n".join(["id;plays", *(f"i{i};{i % 4}" for i in range(30)[::-1])])
+        "\n".join(["id;plays", *(f"i{i};{PLAYS[i]}" for i in range(30)[::-1])])
     )
     Path("few.csv").write_text("id,plays\ni0,1\ni1,2\n")
     return lambda arguments, *more, **options: command(f"simulate {arguments}", *more, **options)
@@ -42,8 +44,8 @@ def test_strategies_face_the_same_targets_and_are_compared_with_the_first(run):
 def test_a_prior_is_a_column_a_file_or_a_power_law(run):
     features = read_items(Path("items.csv"), ReadOptions())
     for text, expected in [
-        ("PLAYS", np.arange(20) % 4 / 30),
-        ("plays.csv", np.arange(20) % 4 / 30),
+        ("PLAYS", PLAYS[:20] / 150),
+        ("plays.csv", PLAYS[:20] / 150),
         ("zipf:2", 1 / np.arange(1, 21) ** 2),
     ]:
         np.testing.assert_allclose(take_prior(text, features)[0](20), expected)

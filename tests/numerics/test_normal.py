@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from scipy import special
 
 from compsearch_jax.numerics.normal import inverse_mills, log_cdf, quick_log_cdf
