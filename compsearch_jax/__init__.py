@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from compsearch_jax.embedding.result import Embedding
     from compsearch_jax.embedding.scores import Score
     from compsearch_jax.embedding.shape import energy_dim, procrustes
-    from compsearch_jax.files.embeddings import save
     from compsearch_jax.files.judgments.reader import read_judgments
+    from compsearch_jax.files.saving import save
     from compsearch_jax.files.stored import load
+    from compsearch_jax.learning.learn import learn
+    from compsearch_jax.learning.result import Learned
     from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
     from compsearch_jax.models.hyperplane import STE, Logistic, Probit
     from compsearch_jax.search.act_rank import ActRankSearch
@@ -62,6 +64,7 @@ __all__ = [
     "IdealPointSearch",
     "InformedSearch",
     "Judgments",
+    "Learned",
     "Logistic",
     "ParticleSearch",
     "Probit",
@@ -76,6 +79,7 @@ __all__ = [
     "embed",
     "energy_dim",
     "ep_update",
+    "learn",
     "load",
     "procrustes",
     "read_judgments",
@@ -94,9 +98,11 @@ _MODULES = {
     "embedding.result": ("Embedding",),
     "embedding.scores": ("Score",),
     "embedding.shape": ("energy_dim", "procrustes"),
-    "files.embeddings": ("save",),
+    "files.saving": ("save",),
     "files.judgments.reader": ("read_judgments",),
     "files.stored": ("load",),
+    "learning.learn": ("learn",),
+    "learning.result": ("Learned",),
     "models.distance": ("CKL", "TSTE", "GammaCKL"),
     "models.hyperplane": ("STE", "Logistic", "Probit"),
     "search.act_rank": ("ActRankSearch",),

@@ -19,15 +19,22 @@ def options_under(panel: str) -> Any:
     return option
 
 
-def check_outputs(sources: dict[str, Path | None], out: Path | None, plot: Path | None) -> None:
+def check_outputs(
+    sources: dict[str, Path | None],
+    out: Path | None,
+    plot: Path | None,
+    option: str = "--out",
+    suffixes: tuple[str, ...] = (".npz", ".csv"),
+) -> None:
     """Refuse what could not be written, or would replace one of `sources`."""
     from compsearch_jax.files.atomic import check_destination
 
     if out is not None:
-        check_destination(out, (".npz", ".csv"))
+        check_destination(out, suffixes)
         for what, source in sources.items():
-            if source is not None and source.exists() and out.exists() and out.samefile(source):
-                raise ValueError(f"--out {out} would overwrite {what}")
+            exist = source is not None and source.exists() and out.exists()
+            if source and (out.samefile(source) if exist else out.resolve() == source.resolve()):
+                raise ValueError(f"{option} {out} would overwrite {what}")
     if plot is not None:
         check_destination(plot, (".png", ".pdf", ".svg"))
 

@@ -50,7 +50,7 @@ class Calibrator:
             given = [spec for spec in (model, oracle) if spec] or [usual]
             calibrated = any(spec.needs_calibration for spec in given)
             for rate in rates if calibrated else [None]:
-                complete = [self._complete(spec, rate) for spec in given]
+                complete = [self.complete(spec, rate) for spec in given]
                 for strategy in strategies:
                     assumed = self._assumed(strategy, complete)
                     conditions.append(Condition(strategy, assumed, complete[-1], rate))
@@ -63,7 +63,7 @@ class Calibrator:
         count = min(_UNIFORM_POINTS, max(_UNIFORM_COORDINATES // self.dim, 16))
         return np.random.default_rng(0).uniform(self.low, 1, (count, self.dim))
 
-    def _complete(self, spec: ModelSpec, rate: float | None) -> ChoiceModel:
+    def complete(self, spec: ModelSpec, rate: float | None) -> ChoiceModel:
         if spec.needs_calibration:
             assert rate is not None
             return self._calibrate(spec.model, rate)

@@ -153,7 +153,7 @@ def _showing_progress(hidden: bool) -> Iterator[Any]:
 
 
 def _save(fit: Any, out: Path | None, plot: Path | None, title: str) -> None:
-    from compsearch_jax.files.embeddings import save
+    from compsearch_jax.files.saving import save
 
     if out is not None:
         save(out, fit)

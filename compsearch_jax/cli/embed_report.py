@@ -58,8 +58,12 @@ def figures(
 
 
 def title(line: dict[str, Any]) -> str:
-    model = ":".join(f"{float(p):.3g}" if p[0].isdigit() else p for p in line["model"].split(":"))
+    model = short_model(line["model"])
     return f"{line['items']:,} items, dim {line['dim']}, model {model}, method {line['method']}"
+
+
+def short_model(spec: str) -> str:
+    return ":".join(f"{float(p):.3g}" if p[0].isdigit() else p for p in spec.split(":"))
 
 
 def for_people(line: dict[str, Any]) -> str:

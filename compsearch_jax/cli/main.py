@@ -8,11 +8,13 @@ import typer
 
 import compsearch_jax
 from compsearch_jax.cli.embed import embed
+from compsearch_jax.cli.learn import learn
 from compsearch_jax.cli.simulate import simulate
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(simulate)
 app.command()(embed)
+app.command()(learn)
 
 
 def _print_version(wanted: bool) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from compsearch_jax.cli import item_options as table
 from compsearch_jax.cli import settings
 from compsearch_jax.cli.common import check_outputs, options_under, progress_bar, save_figure
 from compsearch_jax.simulation.limits import DEFAULT_EPSILON, MOST_LANES, STOPS
@@ -21,7 +22,6 @@ _DEFAULT_ITEMS, _DEFAULT_DIM, _DEFAULT_FLIP_RATE = "1000", "5", "0.1"
 
 
 _synthetic = options_under("Synthetic items, uniform in the unit cube")
-_table = options_under("Reading ITEMS")
 _search = options_under("The searches")
 _output = options_under("Output")
 
@@ -40,20 +40,16 @@ def simulate(
         str | None, _synthetic("D,...", "Their dimension.", show_default=_DEFAULT_DIM)
     ] = None,
     item_sets: Annotated[int, _synthetic("R", "Spread the searches over R sets of items.")] = 1,
-    drop: Annotated[
-        list[str] | None, _table("COLUMN", "Leave out a column, by name or number.")
-    ] = None,
-    standardize: Annotated[
-        bool, _table("", "Give each column mean 0 and deviation 1.", "--standardize")
-    ] = False,
+    drop: table.Drop = None,
+    standardize: table.Standardize = False,
     fit_cube: Annotated[
-        bool, _table("", "Centre and scale the items around [-1, 1]^d.", "--fit-cube")
+        bool, table.option("", "Centre and scale the items around [-1, 1]^d.", "--fit-cube")
     ] = False,
-    id_column: Annotated[str | None, _table("COLUMN", "The column of ids.")] = None,
-    variable: Annotated[str | None, _table("NAME", "The array in a .npz or .mat file.")] = None,
-    separator: Annotated[str | None, _table("CHAR", "A character, tab or space.")] = None,
-    decimal: Annotated[str | None, _table("CHAR", "The decimal mark.")] = None,
-    header: Annotated[bool | None, _table("", "Whether the first row holds names.")] = None,
+    id_column: table.IdColumn = None,
+    variable: table.Variable = None,
+    separator: table.Separator = None,
+    decimal: table.Decimal = None,
+    header: table.Header = None,
     setting: Annotated[
         str,
         _search(
@@ -184,14 +180,7 @@ def simulate(
     models = listed(model, "--model", parse_model)
     oracles = listed(oracle, "--oracle", parse_model)
     rates = listed(flip_rate or _DEFAULT_FLIP_RATE, "--flip-rate", specs.parse_rate)
-    reading = tables.ReadOptions(
-        drop=drop or (),
-        id_column=id_column,
-        variable=variable,
-        separator=separator,
-        decimal=decimal,
-        header=header,
-    )
+    reading = table.read_options(drop, id_column, variable, separator, decimal, header)
     shapes: list[Shape]
     if path is None:
         if standardize or fit_cube or reading != tables.ReadOptions():

@@ -44,11 +44,17 @@ def padded(count: int) -> int:
 
 
 def make_batches(
-    rng: np.random.Generator, lanes: Sequence[Judgments], size: int, dim: int, slots: int = 0
+    rng: np.random.Generator,
+    lanes: Sequence[Judgments],
+    size: int,
+    dim: int,
+    slots: int = 0,
+    fill: bool = False,
 ) -> Batches:
     """Stack one set of judgments for each lane, in batches of about `size`, on the host.
 
-    There are at least `slots` columns, so that a subset can take the shape of the whole.
+    There are at least `slots` columns, so that a subset can take the shape of the whole. With
+    `fill`, spare columns are no padding, but share the weight of the answers that they repeat.
     """
     prepared = [_weighted_decisions(judgments) for judgments in lanes]
     slots = max(slots, padded(max(len(ids) for ids, _ in prepared)))
@@ -61,6 +67,9 @@ def make_batches(
         order: Any = np.arange(count * size, dtype=np.int32 if count * size < 2**31 else np.int64)
         rng.shuffle(order)
         weights[lane] = order < len(rows)
+        if fill:
+            copies, rest = divmod(len(order), len(rows))
+            weights[lane] = 1 / (copies + (order % len(rows) < rest))
         order %= len(rows)  # Padding repeats real rows, on which any model is well behaved.
         for column in range(width):
             ids[lane, column] = rows[order, column]

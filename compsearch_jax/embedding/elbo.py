@@ -64,10 +64,12 @@ def lower_bound(
     mean: Float[Array, "items dim"],
     log_std: Float[Array, "items dim"],
     log_likelihood: Callable[[Array], Array],
+    variances: Any = 1.0,
 ) -> Float[Array, ""]:
-    """The bound from one draw, under the prior N(0, I)."""
+    """The bound from one draw, under a centred prior with these `variances` on the axes."""
     std = jnp.exp(log_std)
-    divergence = ((mean * mean + std * std - 1) / 2 - log_std).sum()
+    squares = (mean * mean + std * std) / variances
+    divergence = ((squares + jnp.log(variances) - 1) / 2 - log_std).sum()
     return log_likelihood(mean + std * jax.random.normal(key, mean.shape, mean.dtype)) - divergence
 
 

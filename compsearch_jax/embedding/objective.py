@@ -14,6 +14,7 @@ from compsearch_jax.embedding.likelihood import log_likelihood, outcome_log_prob
 from compsearch_jax.numerics.pytree import Pytree, static
 
 _HELD_OUT_DRAWS = 64
+_PRIOR_ITEMS = 4
 
 
 class Parameters(NamedTuple):
@@ -40,6 +41,8 @@ class Objective(Pytree):
     encoding: Any = None
     """An `encoder.Encoding`, if the points are a function of features."""
     variational: bool = static(default=False)
+    learns_axes: bool = static(default=False)
+    """Whether each axis of a variational prior takes the variance that suits the items."""
     blur: Any = 1e-6
     """What is added to every squared distance, as a share of the items' variance."""
 
@@ -60,7 +63,8 @@ class Objective(Pytree):
             mean, log_std = jax.tree.map(lambda x: x * task.judged[:, None], (mean, log_std))
             penalty = self.encoding.penalty(parameters.placement)
         if self.variational:
-            return penalty - lower_bound(key, mean, log_std, likelihood)
+            variances = _axis_variances(mean, log_std) if self.learns_axes else 1.0
+            return penalty - lower_bound(key, mean, log_std, likelihood, variances)
         return penalty + self._shrinkage(mean, task) - likelihood(mean)
 
     def fit(self, points: Array, knobs: Knobs, batches: Batches, step: Any) -> Float[Array, ""]:
@@ -113,3 +117,12 @@ class Objective(Pytree):
         # least at a variance of 1, and only holds the scale.
         count = task.judged.sum() * task.axes.sum()
         return (squares.sum() - count * jnp.log(squares.sum(where=task.judged) / count) - count) / 2
+
+
+def _axis_variances(mean: Array, log_std: Array) -> Float[Array, "dim"]:
+    """The prior's variances that maximise the bound, as if a few more items had a variance of 1.
+
+    An axis that the answers do not need shrinks, and those few items let it grow back.
+    """
+    squares = lax.stop_gradient(mean * mean + jnp.exp(2 * log_std)).sum(0)
+    return (squares + _PRIOR_ITEMS) / (len(mean) + _PRIOR_ITEMS)

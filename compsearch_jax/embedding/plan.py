@@ -47,6 +47,8 @@ class Plan:
     draws: int
     batch: int
     dtype: np.dtype
+    room: int = 0
+    """How many columns the answers fill, by repeating, so that a growing set compiles once."""
 
     @property
     def built_in(self) -> bool:

@@ -32,11 +32,12 @@ class Workspace:
         every = [job.judgments for job in jobs]
         pairs = list(zip(every, masks, strict=False))
         self.held = [judgments[mask] for judgments, mask in pairs]
-        validation = self._batches(self.held, max(plan.batch // 8, 1)) if masks else None
+        small = max(plan.batch // 8, 1)
+        validation = self._batches(self.held, small, plan.room // 4) if masks else None
         refits = masks and masks[0].mean() > _NEGLIGIBLE_SHARE
-        whole = self._batches(every, plan.batch) if refits else None
+        whole = self._batches(every, plan.batch, plan.room) if refits else None
         rest = [judgments[~mask] for judgments, mask in pairs] or every
-        training = self._batches(rest, plan.batch, whole.weights.shape[1] if whole else 0)
+        training = self._batches(rest, plan.batch, whole.weights.shape[1] if whole else plan.room)
         axes = np.array([np.arange(width) < job.dim for job in jobs])
         judged = np.array([judgments._judged() for judgments in every])
         seeds = np.array([job.rng.integers(2**32) for job in jobs], np.uint32)
@@ -48,5 +49,6 @@ class Workspace:
         encoding = inputs and inputs.encoding(self._width, variational)
         return Objective(self.plan.family, encoding, variational)
 
-    def _batches(self, lanes: Sequence[Judgments], size: int, slots: int = 0) -> Batches:
-        return jax.device_put(make_batches(self.jobs[0].rng, lanes, size, self._width, slots))
+    def _batches(self, lanes: Sequence[Judgments], size: int, slots: int) -> Batches:
+        rng, fill = self.jobs[0].rng, self.plan.room > 0
+        return jax.device_put(make_batches(rng, lanes, size, self._width, slots, fill))

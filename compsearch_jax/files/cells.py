@@ -61,6 +61,11 @@ def as_text(label: str) -> str:
     return f"'{label}" if label.startswith(_FORMULA_STARTS) else label
 
 
+def as_cell(label: object) -> object:
+    """An id as it is written: a number stays one."""
+    return as_text(label) if isinstance(label, str) else label
+
+
 def from_text(cell: str) -> str:
     """Undo `as_text`."""
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell

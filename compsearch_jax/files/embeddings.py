@@ -3,7 +3,6 @@
 import csv
 import dataclasses
 import io
-import os
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,24 +11,15 @@ import numpy as np
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.files.arrays import check_version, write_archive
-from compsearch_jax.files.atomic import check_destination, replacing
-from compsearch_jax.files.cells import as_text, from_text
+from compsearch_jax.files.cells import as_cell, from_text
 from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all
 from compsearch_jax.files.text import read_text
+from compsearch_jax.learning.result import HISTORY_FIELDS, Learned, as_judgments, with_history
 from compsearch_jax.models.spec import describe_model, parse_model
 
 FORMAT, _VERSION = "compsearch-embedding", 1
 _SCALARS = ("method", "prior_std", "converged", "mode_weight", "settings")
 _ARRAYS = ("points", "std", "draws")
-
-
-def save(path: str | os.PathLike[str], embedding: Embedding) -> None:
-    """Write `embedding` as .npz or .csv, as `compsearch embed --out` does."""
-    check_destination(path := Path(path), (".npz", ".csv"))
-    if not isinstance(embedding, Embedding):
-        raise ValueError(f"only an Embedding can be saved, got {type(embedding).__name__}")
-    with replacing(path) as file:
-        (_save_csv if path.suffix.lower() == ".csv" else _save_npz)(file, embedding)
 
 
 def ids_in(header: dict[str, Any]) -> list[Any]:
@@ -41,7 +31,12 @@ def load_npz(path: Path, header: dict[str, Any]) -> Embedding:
     labels = ids_in(header)
     ids = np.array(labels, np.dtypes.StringDType() if isinstance(labels[0], str) else np.int64)
     with np.load(path, allow_pickle=False) as archive:
-        return _unpack(header, archive, "", ids)
+        embedding = _unpack(header, archive, "", ids)
+        if "learning/answers" not in archive:
+            return embedding
+        history = {name: archive[f"learning/{name}"] for name in HISTORY_FIELDS}
+        answers = archive["learning/answers"], archive["learning/answer_searches"]
+        return with_history(embedding, judgments=as_judgments(*answers, ids), **history)
 
 
 def load_csv(path: Path) -> Embedding:
@@ -74,7 +69,7 @@ def _dim(names: list[str] | None) -> int | None:
     return None
 
 
-def _save_csv(file: BinaryIO, embedding: Embedding) -> None:
+def write_csv(file: BinaryIO, embedding: Embedding) -> None:
     text = io.TextIOWrapper(file, "utf-8", newline="")
     points, std = embedding.points, embedding.std
     writer = csv.writer(text)
@@ -82,13 +77,17 @@ def _save_csv(file: BinaryIO, embedding: Embedding) -> None:
     for label, row in zip(
         embedding.ids.tolist(), points if std is None else np.c_[points, std], strict=True
     ):
-        writer.writerow([as_text(label) if isinstance(label, str) else label, *map(str, row)])
+        writer.writerow([as_cell(label), *map(str, row)])
     text.detach()
 
 
-def _save_npz(file: BinaryIO, embedding: Embedding) -> None:
+def write_npz(file: BinaryIO, embedding: Embedding) -> None:
     arrays: dict[str, Any] = {}
     header = {"format": FORMAT, "version": _VERSION, "ids": embedding.ids.tolist()}
+    if isinstance(embedding, Learned):
+        arrays |= {f"learning/{name}": getattr(embedding, name) for name in HISTORY_FIELDS}
+        arrays["learning/answers"] = embedding.judgments._positions
+        arrays["learning/answer_searches"] = embedding.judgments.groups
     write_archive(file, header | _pack(embedding, arrays, ""), arrays)
 
 

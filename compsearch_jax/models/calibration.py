@@ -21,7 +21,7 @@ _MOST_COORDINATES = 2**24
 _LOG_RANGE = 80.0
 
 
-def draw_triplets(key: PRNGKeyArray, items: Any) -> Triplets:
+def draw_triplets(key: PRNGKeyArray, items: Any, most: int = _TRIPLETS) -> Triplets:
     """Draw (anchor, near, far) from three different rows, and leave out ties.
 
     Where that leaves nothing, as with two items or one-hot rows, the anchor may be an option.
@@ -30,7 +30,7 @@ def draw_triplets(key: PRNGKeyArray, items: Any) -> Triplets:
         raise ValueError("calibration runs on the host; call it outside jit, vmap and grad")
     points = centre(check_items(items))[1]
     count, dim = points.shape
-    size = min(_TRIPLETS, max(_MOST_COORDINATES // dim, 256))
+    size = min(most, max(_MOST_COORDINATES // dim, 256))
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
     rows = rng.integers(count, size=(3, size))
     anchor, one, other = points[rows]

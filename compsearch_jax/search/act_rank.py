@@ -120,7 +120,7 @@ def _rank_until_open(items: np.ndarray, *fields: np.ndarray) -> _State:
             ranked, low, high = ranked + 1, 0, ranked + 1
             continue
         middle = (low + high) // 2
-        side = polytope.side(bisectors(items[order[ranked]], items[order[middle]]))
+        side = polytope.side_of_pair(items[order[ranked]].tolist(), items[order[middle]].tolist())
         if side == 0:
             break
         low, high = (low, middle) if side > 0 else (middle + 1, high)

@@ -41,6 +41,21 @@ class _Fixed:
         self.log_prob = model.log_prob
 
 
+def check_std(std: Any, shape: tuple[int, ...]) -> Any:
+    """Return a deviation for each coordinate of each item, in NumPy unless it is traced."""
+    traced = is_traced(std)
+    std = jnp.asarray(std) if traced else np.asarray(std)
+    if std.dtype.kind not in "iuf" or std.shape != shape:
+        raise ValueError(
+            f"item_std must be numbers in the items' shape {shape}, got {std.dtype} {std.shape}"
+        )
+    for row, column in [] if traced else np.argwhere(~(np.isfinite(std) & (std >= 0)))[:1]:
+        raise ValueError(
+            f"item_std[{row}, {column}] is {std[row, column]}; it must be finite and not negative"
+        )
+    return std
+
+
 def check_ids(query: Query, count: int) -> Int[Array, "k"]:
     ids = jnp.asarray(query.ids, jnp.int32)
     if not is_traced(ids) and np.asarray(ids).max() >= count:

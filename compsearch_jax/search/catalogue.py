@@ -13,7 +13,7 @@ from compsearch_jax.numerics.centring import centre
 from compsearch_jax.numerics.checks import check_items, check_memory, is_traced
 from compsearch_jax.numerics.nearest.index import Index
 from compsearch_jax.numerics.pytree import Pytree, static
-from compsearch_jax.search.arguments import check_choice, check_ids, check_model
+from compsearch_jax.search.arguments import check_choice, check_ids, check_model, check_std
 from compsearch_jax.search.strategy import Query
 
 # Building holds a few float64 copies of the table at once.
@@ -39,21 +39,28 @@ class Catalogue(Pytree):
     """An `Index`, or None for a strategy that never looks for the nearest item."""
 
     @classmethod
-    def build(cls, items: Any, *, indexed: bool) -> tuple[Self, Any]:
+    def build(cls, items: Any, *, indexed: bool, std: Any = None) -> tuple[Self, Any]:
         """Check `items`. Also return them centred, on the host unless they are traced."""
         items = check_items(items)
         if not is_traced(items):
             check_room_for_items(*items.shape)
         origin, centred = centre(items)
-        index = None
-        if indexed:
-            index = Index.build(lax.stop_gradient(centred) if is_traced(centred) else centred)
+        index = _index(centred, std) if indexed else None
         points = jnp.asarray(items, centred.dtype)
         return cls(points, jnp.asarray(origin), jnp.asarray(centred), index), centred
+
+    def with_std(self, std: Any) -> Self:
+        """The same items, indexed for other deviations or for none."""
+        return self.replace(index=_index(self.centred, std))
 
     def query(self, ids: Int[Array, "k"]) -> Query:
         """The query that shows `ids`. An empty position repeats the first option's point."""
         return Query(ids, self.points[jnp.where(ids < 0, ids[0], ids)])
+
+
+def _index(centred: Any, std: Any) -> Index:
+    parts = centred, None if std is None else check_std(std, centred.shape)
+    return Index.build(*(lax.stop_gradient(parts) if is_traced(parts) else parts))
 
 
 class ItemSearch(Pytree):
@@ -75,7 +82,7 @@ class ItemSearch(Pytree):
         return self._catalogue.points
 
     def replace(self, **changes: Any) -> Self:
-        """Return a copy with some arguments changed. Only new `items` are indexed anew."""
+        """Return a copy with some arguments changed. Only new items are indexed anew."""
         names = [field.name for field in dataclasses.fields(self) if field.name[0] != "_"]
         for name in changes.keys() - {"items", *names}:
             raise ValueError(f"replace takes items, {', '.join(names)}; got {name}")
@@ -92,11 +99,15 @@ class ItemSearch(Pytree):
         self._set(options=int(self.options), repeat=bool(self.repeat))
         self._set(rule_out_shown=bool(self.rule_out_shown))
         self._check()
+        std = getattr(self, "item_std", None)
         if "items" in arguments:
-            catalogue, centred = Catalogue.build(arguments["items"], indexed=self._INDEXED)
+            catalogue, centred = Catalogue.build(arguments["items"], indexed=self._INDEXED, std=std)
             self._set(_catalogue=catalogue)
             self._start(centred)
-        elif "prior" in arguments:
+            return
+        if "item_std" in arguments:
+            self._set(_catalogue=self._catalogue.with_std(std))
+        if arguments.keys() & {"prior", "item_std"}:
             self._start(self._catalogue.centred)
 
     def _check(self) -> None:

@@ -16,6 +16,7 @@ from compsearch_jax.numerics.centring import relative_to
 from compsearch_jax.numerics.directions import widest_directions
 from compsearch_jax.numerics.nearest.index import Seen
 from compsearch_jax.numerics.orthogonal import mean_variance
+from compsearch_jax.numerics.safe import polar
 from compsearch_jax.search.arguments import check_model
 from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Query, Status
@@ -35,6 +36,8 @@ class GaussSearch(ItemSearch):
             scanned.
         model: The `Probit` model that the search assumes.
         options: 2, or 4 for a pair on each of the two widest axes.
+        item_std: The deviations of an uncertain embedding, (items, dim). The nearest item is then
+            by its own Mahalanobis distance, and a pair's noise is σ² + wᵀΣᵢw + wᵀΣⱼw.
         prior: A weight for each item, such as its popularity, or the `Gaussian` to start from.
         repeat: Whether an item may be shown again in a later query.
         rule_out_shown: Whether `log_scores` gives no mass to an item that has been shown.
@@ -49,6 +52,7 @@ class GaussSearch(ItemSearch):
     True
     """
 
+    item_std: Any = dataclasses.field(repr=False)
     _first: Gaussian = dataclasses.field(repr=False)
     _density: Density = dataclasses.field(repr=False)
 
@@ -60,17 +64,20 @@ class GaussSearch(ItemSearch):
         model: Probit,
         *,
         options: int = 2,
+        item_std: ArrayLike | None = None,
         prior: ArrayLike | Gaussian | None = None,
         repeat: bool = False,
         rule_out_shown: bool = True,
     ) -> None:
         shown = {"options": options, "repeat": repeat, "rule_out_shown": rule_out_shown}
-        self._configure(items=items, model=model, prior=prior, **shown)
+        self._configure(items=items, model=model, item_std=item_std, prior=prior, **shown)
 
     def _check(self) -> None:
         check_model(self.model, type(self).__name__, Probit)
 
     def _start(self, centred: Any) -> None:
+        if self.item_std is not None:
+            self._set(item_std=jnp.asarray(self.item_std, centred.dtype))
         if not isinstance(self.prior, Gaussian):
             super()._start(centred)
             first = fit_gaussian(centred, self.prior)
@@ -103,7 +110,8 @@ class GaussSearch(ItemSearch):
     @jax.jit
     def _tell(self, state: _State, ids: Array, choice: Array) -> _State:
         points, index = self._catalogue.centred[ids], self._catalogue.index
-        belief = observe_choice(state.belief, self.model, points, ids >= 0, choice)
+        std = None if self.item_std is None else self.item_std[ids]
+        belief = observe_choice(state.belief, self.model, points, ids >= 0, choice, std)
         if self.repeat and not self.rule_out_shown:
             return state._replace(belief=belief)
         return _State(
@@ -138,16 +146,28 @@ class GaussSearch(ItemSearch):
 
 
 def observe_choice(
-    belief: Gaussian, model: Probit, points: Float[Array, "k dim"], offered: Array, choice: Array
+    belief: Gaussian,
+    model: Probit,
+    points: Float[Array, "k dim"],
+    offered: Array,
+    choice: Array,
+    std: Any = None,
 ) -> Gaussian:
-    """Update `belief` on each pair that choosing one of `points` implies, in turn."""
+    """Update `belief` on each pair that choosing one of `points` implies, in turn.
+
+    The points' deviations `std` add their variance across the bisector to the noise.
+    """
     answered = (choice >= 0) & (choice < len(points)) & offered[choice]
 
     def prefer_to(belief: Gaussian, shift: Array) -> tuple[Gaussian, None]:
         rival = (choice + shift) % len(points)
         normal, margin = bisect(belief.mean, points[choice], points[rival])
         normal = jnp.where(answered & offered[rival], normal, 0)  # Zero changes nothing.
-        return observe(belief, normal, margin, model.sigma, model.lapse), None
+        sigma = model.sigma
+        if std is not None:
+            across = jnp.stack([std[choice], std[rival]]) * normal
+            sigma = polar(jnp.append(across, jnp.asarray(sigma, across.dtype)))[1]
+        return observe(belief, normal, margin, sigma, model.lapse), None
 
     return lax.scan(prefer_to, belief, jnp.arange(1, len(points), dtype=jnp.int32))[0]
 

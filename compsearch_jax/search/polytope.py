@@ -1,10 +1,11 @@
 """The part of [−1, 1]^dim that is on the right side of some planes, on the host."""
 
 import functools
+import math
 
 import numpy as np
 
-from compsearch_jax.search.on_host import minimise
+from compsearch_jax.search.on_host import bisectors, minimise
 
 # Ten times the solver's tolerance. A cut that leaves less than this on one side is none.
 _THINNEST = 1e-6
@@ -24,6 +25,15 @@ class Polytope:
         self.centre, self._radius = ball[:-1], ball[-1]
         """Of the largest ball inside."""
         self._solved = 0
+
+    def side_of_pair(self, near: list[float], far: list[float]) -> int:
+        """`side` of their bisector. One that passes far off is settled without NumPy's overhead."""
+        if self._solved > len(near):
+            centre, reach = self._ball_around
+            lead = math.dist(far, centre) ** 2 - math.dist(near, centre) ** 2
+            if abs(lead) > 2 * reach * math.dist(near, far):
+                return 1 if lead > 0 else -1
+        return self.side(bisectors(np.array(near), np.array(far)))
 
     def side(self, plane: np.ndarray) -> int:
         """0 if `plane` cuts the polytope, or else the sign of plane · (x, 1) within it."""
@@ -48,3 +58,7 @@ class Polytope:
     def _box(self) -> np.ndarray:
         axes = np.eye(len(self.centre))
         return np.array([[axis @ self._lowest(sign * axis) for axis in axes] for sign in (1, -1)])
+
+    @functools.cached_property
+    def _ball_around(self) -> tuple[list[float], float]:
+        return self._box.mean(0).tolist(), math.dist(*self._box) / 2 + _THINNEST

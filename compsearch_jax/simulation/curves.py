@@ -108,8 +108,8 @@ def choose_marks(record: Any, budget: int, repeats: int) -> np.ndarray:
     queries = np.asarray(record)
     if queries.ndim != 1 or queries.dtype.kind not in "iu" or not 0 < len(queries) <= MOST_MARKS:
         raise ValueError(
-            f"record must be True or False, 'curves', or 1 to {MOST_MARKS:,} numbers of queries; "
-            f"got {record!r}"
+            f"record must be True, False, 'answers', 'curves', or 1 to {MOST_MARKS:,} numbers of "
+            f"queries; got {record!r}"
         )
     if queries.min() < 1 or queries.max() > budget:
         raise ValueError(f"record= must list numbers of queries from 1 to the budget, {budget:,}")

@@ -47,7 +47,7 @@ class Engine:
         *,
         searches: int,
         lanes: int | None,
-        record: bool,
+        record: str,
     ) -> None:
         self._parts, self._key = jax.device_put(Partition.of(setup)), key
         self._targets, self._record = targets, record

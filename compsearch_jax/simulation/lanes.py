@@ -76,9 +76,12 @@ def idle_lanes(parts: Partition, key: PRNGKeyArray, targets: Array) -> Lanes:
 
 @functools.partial(jax.jit, static_argnames="record", donate_argnames="lanes")
 def run_chunk(
-    parts: Partition, key: PRNGKeyArray, lanes: Lanes, tickets: Tickets, *, record: bool
+    parts: Partition, key: PRNGKeyArray, lanes: Lanes, tickets: Tickets, *, record: str
 ) -> tuple[Lanes, Report]:
-    """Advance all lanes until the steps, the tickets or the searches run out."""
+    """Advance all lanes until the steps, the tickets or the searches run out.
+
+    `record` is `traces`, `answers` for those without their estimates, or empty.
+    """
     setup = parts.join()
     width = len(lanes.busy)
     idle = width + len(tickets.numbers)
@@ -140,7 +143,7 @@ def _start(setup: Setup, key: PRNGKeyArray, target: Array) -> _Lane:
 
 
 def _advance(
-    setup: Setup, lanes: _Lane, busy: Array, record: bool
+    setup: Setup, lanes: _Lane, busy: Array, record: str
 ) -> tuple[_Lane, dict[str, Array], dict[str, Array]]:
     """Take a step in every lane. Return each one's outcome if it ended here, and its log entry."""
     searches, answers, status = jax.vmap(functools.partial(step.advance, setup))(lanes.search)
@@ -163,7 +166,9 @@ def _advance(
     entry = {}
     if record:
         entry = {"questions": searches.questions, "ids": answers.ids, "choices": answers.choice}
-        entry["estimates"] = jax.vmap(setup.search.estimate)(searches.state)
+        entry["estimates"] = jnp.zeros((len(busy), 0))
+        if record == "traces":
+            entry["estimates"] = jax.vmap(setup.search.estimate)(searches.state)
     return _Lane(searches, curve), outcome, entry
 
 

@@ -132,7 +132,7 @@ class Ledger:
     def _copy_from(self, earlier: Result) -> None:
         def describe(result: Result) -> dict[str, Any]:
             curves = result.curves and result.curves._tally and result.curves.queries.tolist()
-            kinds = {"record": (result.traces is not None, curves)}
+            kinds = {"record": (result.traces and result.traces.estimates.shape[2:], curves)}
             rule = {"stop": result.stop, "epsilon": result.epsilon, "budget": result.budget}
             return {"key": result._key, "kind of targets": result.targets.shape[1:]} | rule | kinds
 

@@ -68,7 +68,7 @@ def simulate(
             memory, and not the result.
         record: True keeps each search's `Trace`, and `Curves` where errors are measured. "curves"
             keeps only those, after each query or at 1,000 even steps. A list of numbers of
-            queries keeps them only there.
+            queries keeps them only there. "answers" keeps traces whose estimates have no columns.
         on_chunk: Called a few times a second with the result so far, in which a search that has
             not ended is `Status.RUNNING`. The run goes on to fill the same arrays.
         resume: Such a result, or a shorter run's, from a call with the same arguments. The
@@ -132,15 +132,17 @@ def simulate(
     return ledger.result(searches_per_s=waiting / (time.perf_counter() - began))
 
 
-def _what_to_record(record: Any, setup: Setup, repeats: int) -> tuple[bool, Any]:
-    """Whether to keep traces, and after how many questions to take the errors, if at all."""
+def _what_to_record(record: Any, setup: Setup, repeats: int) -> tuple[str, Any]:
+    """What to keep of each step, and after how many questions to take the errors, if at all."""
     if isinstance(record, bool | np.bool_):
-        curves = record and setup.measures_error
-        return bool(record), choose_marks("curves", setup.budget, repeats) if curves else None
+        marks = choose_marks("curves", setup.budget, repeats)
+        return "traces" * bool(record), marks if record and setup.measures_error else None
+    if isinstance(record, str) and record == "answers":
+        return record, None
     marks = choose_marks(record, setup.budget, repeats)
     if not setup.measures_error:
         raise ValueError(
-            "record must be True or False here; curves need stop='budget' or 'volume', and an "
+            "record must be True, False or 'answers' here; curves need stop='budget' or 'volume', and an "
             "oracle that sees the strategy's own items"
         )
-    return False, marks
+    return "", marks

@@ -10,7 +10,7 @@ from compsearch_jax.simulation.setup import prepare
 def engine_for(dim, stop="shown"):
     search = cs.GaussSearch(uniform_items(200, dim), cs.Probit(0.11))
     setup, _ = prepare(search, None, oracle=None, items=None, stop=stop, budget=1000)
-    return engine.Engine(setup, jax.random.key(0), None, searches=10**6, lanes=None, record=False)
+    return engine.Engine(setup, jax.random.key(0), None, searches=10**6, lanes=None, record="")
 
 
 @pytest.mark.parametrize("stop", ["shown", "top"])

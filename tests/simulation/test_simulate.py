@@ -215,7 +215,7 @@ def test_a_run_that_cannot_fit_is_refused(search, monkeypatch):
         ({"oracle": "probit"}, "log_prob"),
         ({"oracle": cs.Probit(np.ones(3))}, "scalars"),
         ({"items": ITEMS[:5]}, "5 rows"),
-        ({"record": [1, 2]}, "True or False"),
+        ({"record": [1, 2]}, "True, False or"),
     ],
 )
 def test_bad_arguments_are_named(search, arguments, cause):

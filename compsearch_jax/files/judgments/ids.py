@@ -6,7 +6,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from compsearch_jax.files.cells import PLAIN_INTEGER, is_missing, is_number, number, quoted
+from compsearch_jax.files.cells import (
+    PLAIN_INTEGER,
+    from_text,
+    is_missing,
+    is_number,
+    number,
+    quoted,
+)
 from compsearch_jax.files.features import MOST_LABEL_LENGTH
 from compsearch_jax.files.layout import CELL_ERROR
 
@@ -33,7 +40,7 @@ def read_ids(
     else:
         if 2 * sum(map(_is_numeric, cells)) > len(cells):  # A stray word must not split 8 from 8.0.
             cells = ["" if is_missing(c) else re.sub(r"^(-?\d+)\.0+$", r"\1", c) for c in cells]
-        labels = np.array(cells, np.dtypes.StringDType())
+        labels = np.array([*map(from_text, cells)], np.dtypes.StringDType())
         blank = np.array([cell in _BLANKS for cell in cells])
     ids, kept = np.unique(labels[~blank], return_inverse=True)
     positions = np.full(len(cells), -1, np.int32)

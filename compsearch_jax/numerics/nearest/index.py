@@ -15,6 +15,7 @@ from compsearch_jax.numerics.nearest.kernel import kernel_works, walk_in_warps
 from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves, fill_leaves
 from compsearch_jax.numerics.nearest.scan import scan
 from compsearch_jax.numerics.nearest.walk import walk_in_turn
+from compsearch_jax.numerics.nearest.weighted import weighted_scan
 from compsearch_jax.numerics.pytree import Pytree, static
 
 Seen = Int[Array, "leaves"]
@@ -37,17 +38,26 @@ class Index(Pytree):
     blank: Seen
     """Nothing seen yet. Only the empty slots are marked."""
     use_kernel: bool = static()
+    metric: Float[Array, "2 dim items"] | None = None
+    """The table of `weighted_scan`, where the items have deviations."""
 
     @classmethod
-    def build(cls, points: Any) -> Self:
-        """Index `points`, with a tree if they are concrete and it would prune."""
+    def build(cls, points: Any, std: Any = None) -> Self:
+        """Index `points`, with a tree if they are concrete and it would prune.
+
+        With `std`, an item's distance is counted in its own deviations.
+        """
         count = len(points)
-        traced = is_traced(points)
-        points = points if traced else np.asarray(points)
+        traced = is_traced(points, std)
+        points = jnp.asarray(points) if traced else np.asarray(points)
         xp = points.__array_namespace__()
         zoom = xp.ldexp(xp.ones((), points.dtype), -xp.frexp(xp.abs(points).max())[1])
         points = points * zoom
-        ids, boxes = (None, ()) if traced else _try_tree(points)
+        ids, boxes = (None, ()) if traced or std is not None else _try_tree(points)
+        metric = None
+        if std is not None:  # No item is known better than a float can hold it.
+            weights = 1 / xp.maximum(std * zoom, xp.finfo(points.dtype).eps)
+            metric = xp.stack([points.T, weights.astype(points.dtype).T])
         if ids is None:
             ids = np.arange(count + -count % LEAF, dtype=np.int32).reshape(-1, LEAF)
             ids[ids >= count] = NO_ITEM
@@ -56,7 +66,7 @@ class Index(Pytree):
         slots: Any = np.argsort(ids.ravel())[:count].astype(np.int32)
         blank: Any = np.packbits(ids == NO_ITEM, bitorder="little").view("<i4")
         use_kernel = bool(boxes) and _on_cuda() and kernel_works(leaves, blank)
-        return jax.tree.map(jnp.asarray, cls(leaves, zoom, slots, blank, use_kernel))
+        return jax.tree.map(jnp.asarray, cls(leaves, zoom, slots, blank, use_kernel, metric))
 
     @property
     def method(self) -> str:
@@ -69,7 +79,11 @@ class Index(Pytree):
         """For each probe in turn, the nearest item neither seen nor just picked; else −1."""
         # However wild a probe, its distances stay finite, so it gets some item.
         reach = np.sqrt(jnp.finfo(probes.dtype).max / (16 * probes.shape[1])).astype(probes.dtype)
-        found = _nearest(self, jnp.clip(jnp.nan_to_num(probes * self.zoom), -reach, reach), seen)
+        probes = jnp.clip(jnp.nan_to_num(probes * self.zoom), -reach, reach)
+        if self.metric is None:
+            found = _nearest(self, probes, seen)
+        else:
+            found = weighted_scan(*lax.stop_gradient((self.metric, probes, seen)))
         return jnp.where(found == NO_ITEM, -1, found)
 
     def mark(self, seen: Seen, ids: Int[Array, "picks"]) -> Seen:

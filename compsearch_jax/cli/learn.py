@@ -1,0 +1,152 @@
+"""`compsearch learn`. The library is imported late, so that `--help` need not load JAX."""
+
+import dataclasses
+import json
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from compsearch_jax.cli import item_options as table
+from compsearch_jax.cli.common import check_outputs, options_under, progress_bar, save_figure
+from compsearch_jax.embedding.limits import METHODS
+from compsearch_jax.learning.limits import DEFAULT_SEARCHES, MOST_ITEMS, STRATEGIES
+
+_DEFAULT_ITEMS, _DEFAULT_HIDDEN_DIM, _DEFAULT_FLIP_RATE = 500, 5, 0.1
+
+_synthetic = options_under("Synthetic hidden features, uniform in the unit cube")
+_search = options_under("The searches")
+_fit = options_under("The embedding")
+_output = options_under("Output")
+
+
+def learn(
+    path: Annotated[
+        Path | None,
+        typer.Argument(metavar="ITEMS", help="The hidden features, which only the oracle sees."),
+    ] = None,
+    items: Annotated[
+        int | None,
+        _synthetic("N", "How many.", min=3, max=MOST_ITEMS, show_default=str(_DEFAULT_ITEMS)),
+    ] = None,
+    hidden_dim: Annotated[
+        int | None,
+        _synthetic("D", "Their dimension.", min=1, max=1024, show_default=str(_DEFAULT_HIDDEN_DIM)),
+    ] = None,
+    drop: table.Drop = None,
+    standardize: table.Standardize = False,
+    id_column: table.IdColumn = None,
+    variable: table.Variable = None,
+    separator: table.Separator = None,
+    decimal: table.Decimal = None,
+    header: table.Header = None,
+    searches: Annotated[str, _search("B", "How many.")] = str(DEFAULT_SEARCHES),
+    strategy: Annotated[str, _search("NAME", f"{', '.join(STRATEGIES)}.")] = STRATEGIES[0],
+    options: Annotated[int, _search("K", "Options in a query: 2 or 4.")] = 2,
+    oracle: Annotated[
+        str, _search("SPEC", "The model that answers. A bare name is calibrated.")
+    ] = "probit",
+    flip_rate: Annotated[str, _search("F", "The share of wrong answers from a bare oracle.")] = str(
+        _DEFAULT_FLIP_RATE
+    ),
+    prior: Annotated[
+        str | None,
+        _search("WEIGHTS", "How likely each item is the target: a column, a file, or zipf:S."),
+    ] = None,
+    budget: Annotated[
+        str | None,
+        _search("M", "The most queries in a search.", show_default="enough to show every item"),
+    ] = None,
+    seed: Annotated[int, _search("S", "Fixes all random numbers.", min=0, max=2**32 - 1)] = 0,
+    dim: Annotated[
+        str | None, _fit("D|auto", "Its dimension.", show_default="the hidden features'")
+    ] = None,
+    model: Annotated[
+        str, _fit("SPEC", "Its model. A bare name leaves the parameter to the learner.")
+    ] = "probit",
+    method: Annotated[str, _fit("NAME", f"{', '.join(METHODS)}.")] = "variational",
+    refits: Annotated[
+        str | None,
+        _fit("B,...", "Refit after so many searches.", show_default="16, 32, … then each 25% more"),
+    ] = None,
+    float64: Annotated[bool, _fit("", "Compute in float64.", "--float64")] = False,
+    as_json: Annotated[bool, _output("", "Print one JSON object.", "--json")] = False,
+    out: Annotated[
+        Path | None, _output("FILE", "Save all as .npz, or the embedding alone as .csv.")
+    ] = None,
+    judgments: Annotated[
+        Path | None, _output("FILE", "Save the answers as a .csv that embed reads.")
+    ] = None,
+    plot: Annotated[Path | None, _output("FILE", "Save a figure, as .png, .pdf or .svg.")] = None,
+) -> None:
+    """Learn2Search: start with no features, and learn them from simulated searches."""
+    import jax
+    import numpy as np
+
+    import compsearch_jax as cs
+    from compsearch_jax.cli import embed_inputs, learn_report, simulate_inputs, specs
+    from compsearch_jax.cli.conditions import Calibrator
+    from compsearch_jax.files import features as tables
+    from compsearch_jax.learning.result import with_ids
+    from compsearch_jax.models.spec import parse_model
+
+    sources = {"the items": path, "the prior": Path(prior) if prior else None}
+    check_outputs(sources, out, plot)
+    check_outputs(sources | {"--out": out}, judgments, None, "--judgments", (".csv",))
+    settings: dict[str, Any] = embed_inputs.fit_options(dim, model, method)
+    settings |= {"strategy": strategy.lower(), "options": options}
+    settings["searches"] = specs.parse_option(searches, "--searches", specs.parse_count)
+    settings["budget"] = budget and specs.parse_option(budget, "--budget", specs.parse_count)
+    settings["refits"] = refits and specs.parse_list(refits, "--refits", specs.parse_count)
+    answering = specs.parse_option(oracle, "--oracle", parse_model)
+    rate = specs.parse_option(flip_rate, "--flip-rate", specs.parse_rate)
+    reading = table.read_options(drop, id_column, variable, separator, decimal, header)
+
+    features = None
+    if path is None and (standardize or reading != tables.ReadOptions()):
+        raise ValueError("--drop, --standardize and the other options for a table need ITEMS")
+    if path is not None and (items or hidden_dim):
+        raise ValueError("--items and --hidden-dim make synthetic items; omit them or ITEMS")
+    if path is not None:
+        features = simulate_inputs.read_items(path, reading)
+    if prior is not None:
+        weights, features = simulate_inputs.take_prior(prior, features)
+    if features is None:
+        shape = items or _DEFAULT_ITEMS, hidden_dim or _DEFAULT_HIDDEN_DIM
+        hidden = np.random.default_rng([seed, 0]).random(shape, np.float32).astype(float)
+    else:
+        hidden = tables.standardize(features.values) if standardize else features.values
+    settings["prior"] = None if prior is None else weights(len(hidden))
+
+    x64 = jax.enable_x64(float64 or jax.config.read("jax_enable_x64"))
+    with x64, progress_bar(hidden=as_json) as progress:
+        bar, began = progress.add_task("Learning", total=settings["searches"]), time.perf_counter()
+        calibrator = Calibrator(features and hidden, hidden.shape[1], 0)
+        settings["oracle"] = calibrator.complete(answering, rate)
+        learned = cs.learn(
+            jax.random.key(seed),
+            hidden,
+            on_chunk=lambda so_far: progress.update(bar, completed=len(so_far.queries)),
+            **settings,
+        )
+    seconds = time.perf_counter() - began
+    line = learn_report.figures(learned, settings, hidden.shape[1], prior, seconds, seed)
+    typer.echo(json.dumps(line, allow_nan=False) if as_json else learn_report.for_people(line))
+    if features is not None and features.labels is not None:
+        learned = with_ids(learned, tables.numbers_if_all(features.labels))
+    _save(dataclasses.replace(learned, settings=line), out, judgments, plot)
+
+
+def _save(learned: Any, out: Path | None, judgments: Path | None, plot: Path | None) -> None:
+    from compsearch_jax.cli.learn_report import title
+    from compsearch_jax.files.saving import save
+
+    for path, what, name in (out, learned, "embedding"), (judgments, learned.judgments, "answers"):
+        if path is not None:
+            save(path, what)
+            typer.echo(f"Saved the {name} to {path}", err=True)
+    if plot is not None:
+        from compsearch_jax.plots.learning import draw
+
+        save_figure(draw(learned, title(learned.settings)), plot)

@@ -1,0 +1,37 @@
+"""Judgments as a CSV file that the reader takes with no option."""
+
+import csv
+import io
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from compsearch_jax.embedding.judgments import Judgments
+from compsearch_jax.files.cells import as_cell
+
+_ROWS_A_BLOCK = 100_000
+
+
+def write_triplets(file: BinaryIO, judgments: Judgments) -> None:
+    """A row for each triplet implied. The column `screen` keeps groups together, or else rows."""
+    if judgments._form != "pick":
+        raise ValueError(f"judgments of kind {judgments.kind} have no anchor, and so no triplets")
+    picks, rows = judgments._decisions()
+    pick, rival = np.nonzero(picks[:, 2:] >= 0)
+    source = pick if rows is None else rows[pick]
+    cells = np.array([*map(as_cell, judgments.ids.tolist())], object)
+    triplets = picks[pick, 0], picks[pick, 1], picks[pick, 2 + rival]
+    columns: dict[str, Any] = dict(zip(("anchor", "near", "far"), cells[[*triplets]], strict=True))
+    if judgments.weights is not None:
+        columns["weight"] = judgments.weights[source]
+    if judgments.groups is not None or len(source) > len(judgments):
+        columns["screen"] = source if judgments.groups is None else judgments.groups[source]
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    for start in range(0, len(source), _ROWS_A_BLOCK):
+        block = {name: x[start : start + _ROWS_A_BLOCK].tolist() for name, x in columns.items()}
+        if "screen" in block:
+            block["screen"] = map(as_cell, block["screen"])
+        writer.writerows(zip(*block.values(), strict=True))
+    text.detach()

@@ -1,0 +1,1 @@
+"""Learn2Search: the loop between simulated searches and the embedding that they teach."""

@@ -1,0 +1,155 @@
+"""Learn2Search: Algorithm 5 of Chumbalov (2023)."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import jax
+import numpy as np
+from jaxtyping import ArrayLike, PRNGKeyArray
+
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.splits import host_generator
+from compsearch_jax.learning import searching
+from compsearch_jax.learning.learner import Learner
+from compsearch_jax.learning.limits import DEFAULT_SEARCHES, MOST_ITEMS, MOST_SEARCHES
+from compsearch_jax.learning.result import Learned, as_judgments, with_history
+from compsearch_jax.models.choice import Model
+from compsearch_jax.models.hyperplane import Probit
+from compsearch_jax.numerics.checks import check_count, check_items, is_traced
+from compsearch_jax.search.strategy import Strategy
+from compsearch_jax.simulation.limits import MOST_QUESTIONS
+from compsearch_jax.simulation.setup import check_key
+from compsearch_jax.simulation.simulate import simulate
+
+_FLIP_RATE = 0.1
+_DOUBLES_UP_TO, _GROWTH = 256, 0.25
+
+
+def learn(
+    key: PRNGKeyArray,
+    items: ArrayLike,
+    searches: int = DEFAULT_SEARCHES,
+    *,
+    oracle: Model | None = None,
+    strategy: str | Callable[[Embedding], Strategy] = "gauss",
+    options: int = 2,
+    dim: int | Literal["auto"] | None = None,
+    model: Model | None = None,
+    method: str = "variational",
+    fit_noise: bool | None = None,
+    prior: ArrayLike | None = None,
+    refits: Sequence[int] | None = None,
+    budget: int | None = None,
+    on_chunk: Callable[[Learned], object] | None = None,
+    resume: Learned | None = None,
+) -> Learned:
+    """Start with no features, and let simulated searches teach the embedding for those that follow.
+
+    Args:
+        key: A JAX random key.
+        items: The hidden features, (items, dim). Only the oracle sees them.
+        searches: How many.
+        oracle: The model that answers; by default the Probit that flips a tenth of the answers.
+        strategy: `gauss`, `gamma-ckl` or `informed`, or a function from an `Embedding` to a search.
+        options: 2 or 4, for a strategy that is named.
+        dim: Of the embedding; by default that of `items`. "auto" estimates it, up to 32.
+        model: The embedding's; by default Probit.
+        method: `variational`, `mle` or `posterior`.
+        fit_noise: Whether the model's parameter is left to the learner. By default it is unless
+            `model` is given.
+        prior: A weight for each item, by which targets are drawn. A named strategy knows it.
+        refits: After how many searches to refit. By default after 16, 32, … 256, and then after
+            each further 256 or quarter, whichever is more. The last search is always followed by
+            a refit.
+        budget: The most queries in a search; by default enough to show every item.
+        on_chunk: Called after each refit, with the result so far.
+        resume: Such a result, from a call with the same arguments, to go on from.
+
+    >>> import compsearch_jax as cs
+    >>> hidden = jax.random.uniform(jax.random.key(0), (100, 2))
+    >>> learned = cs.learn(jax.random.key(1), hidden, searches=600)
+    >>> bool(learned.queries[-200:].mean() < learned.queries[:16].mean() / 2)
+    True
+    """
+    if is_traced(key, items, oracle, model):
+        raise ValueError("learn loops on the host, so it cannot run under jit, vmap or grad")
+    key, hidden = check_key(key), check_items(items)
+    count = check_count("the number of items", len(hidden), MOST_ITEMS, least=3)
+    searches = check_count("searches", searches, MOST_SEARCHES)
+    budget = check_count("budget", -(-count // 2) if budget is None else budget, MOST_QUESTIONS)
+    learner = Learner.of(count, hidden.shape[1] if dim is None else dim, model, method, fit_noise)
+    make, ends = searching.strategy_maker(strategy, options, prior), _schedule(refits, searches)
+    run = jax.random.key_data(key).tolist(), count, learner.dim, method, options, budget
+    if resume is not None:
+        _check_resume(resume, run, searches)
+    if oracle is None:
+        oracle = Probit(1.0).calibrate(jax.random.key(0), hidden, _FLIP_RATE)
+
+    ids, world = np.arange(count), {"oracle": oracle, "budget": budget}
+    knowing = make(Embedding(ids=ids, points=hidden, model=oracle))
+    true = simulate(jax.random.fold_in(key, 0), knowing, searches=searches, prior=prior, **world)
+    so_far, fit = (
+        resume,
+        learner.first_fit(host_generator(key, 0)) if resume is None else resume._fit,
+    )
+    assert fit is not None
+    done = 0 if resume is None else len(resume.queries)
+    for end in ends[ends > done].tolist():
+        search, batch_key = make(learner.for_searches(fit)), jax.random.fold_in(key, end)
+        batch = searching.collect(batch_key, search, true.targets[done:end], items=hidden, **world)
+        queries, status, rows, numbers = _append(so_far, *batch)
+        judgments = as_judgments(rows, numbers, ids)
+        fit = learner.refit(
+            host_generator(key, end), fit, judgments, len(batch[2]), end == searches
+        )
+        so_far = with_history(
+            learner.for_searches(fit),
+            queries=queries,
+            status=status,
+            targets=true.targets[:end],
+            true_queries=true.queries[:end],
+            refits=np.append([] if so_far is None else so_far.refits, end).astype(np.int64),
+            judgments=judgments,
+            _fit=fit,
+            _run=run,
+        )
+        done = end
+        if on_chunk is not None:
+            on_chunk(so_far)
+    assert so_far is not None
+    return so_far
+
+
+def _schedule(refits: Any, searches: int) -> np.ndarray:
+    """After how many searches each batch ends."""
+    if refits is None:
+        refits = [searching.LANES]
+        while (done := refits[-1]) < searches:
+            refits.append(done + max(min(done, _DOUBLES_UP_TO), int(_GROWTH * done)))
+        # A last batch that is smaller than the lanes would compile anew.
+        refits = [done for done in refits if done <= searches - searching.LANES]
+    ends = np.asarray(refits)
+    if ends.ndim != 1 or (ends.size and (ends.dtype.kind not in "iu" or ends.min() < 1)):
+        raise ValueError(f"refits must list positive numbers of searches, got {refits!r}")
+    return np.unique(np.append(ends[ends < searches], searches).astype(np.int64))
+
+
+def _append(so_far: Learned | None, *batch: np.ndarray) -> tuple[np.ndarray, ...]:
+    if so_far is None:
+        return batch
+    old: Any = so_far.queries, so_far.status, so_far.judgments._positions, so_far.judgments.groups
+    new = *batch[:3], batch[3] + len(so_far.queries)
+    return tuple(map(np.concatenate, zip(old, new, strict=True)))
+
+
+def _check_resume(resume: Any, run: tuple[Any, ...], searches: int) -> None:
+    if not isinstance(resume, Learned) or resume._fit is None:
+        raise ValueError(
+            "resume= must be what learn returned or gave to on_chunk, and not a file's"
+        )
+    names = "key", "number of items", "dim", "method", "number of options", "budget"
+    for name, ours, theirs in zip(names, run, resume._run, strict=True):
+        if ours != theirs:
+            raise ValueError(f"resume= comes from a run with another {name}")
+    if len(resume.queries) > searches:
+        raise ValueError(f"resume= holds {len(resume.queries):,} searches, more than this run")

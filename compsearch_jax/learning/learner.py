@@ -1,0 +1,109 @@
+"""The side of Learn2Search that never sees the features: from judgments to an embedding."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from compsearch_jax.embedding.judgments import Judgments
+from compsearch_jax.embedding.limits import METHODS, MOST_DIM
+from compsearch_jax.embedding.plan import Job, make_plan
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.shape import energy_dim
+from compsearch_jax.learning.refit import refit, widest_axes
+from compsearch_jax.models import calibration
+from compsearch_jax.models.choice import is_built_in
+from compsearch_jax.models.distance import TSTE
+from compsearch_jax.models.hyperplane import Probit
+from compsearch_jax.numerics.checks import check_count, float_type
+from compsearch_jax.search.arguments import check_model
+
+_AUTO_DIM, _ENERGY = 32, 0.98
+_ROOMY_DIM, _SPARE_DIM = 8, 4
+# Judgments for each item, after which spare axes are cut: for a given dimension, and for `auto`.
+_UNFOLDED, _SETTLED = 32, 128
+_FIRST_SPREAD, _FIRST_FLIP_RATE, _CALIBRATION_TRIPLETS = 0.3, 0.1, 2**13
+_DRAWS = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    """How to fit. A fit may have more axes than the embedding that searches get."""
+
+    items: int
+    dim: int | None
+    """None is estimated."""
+    model: Any
+    method: str
+    fit_noise: bool
+
+    @classmethod
+    def of(cls, items: int, dim: Any, model: Any, method: str, fit_noise: bool | None) -> "Learner":
+        if method not in METHODS:
+            raise ValueError(f"method must be one of {', '.join(METHODS)}; got {method!r}")
+        dim = None if dim == "auto" else check_count("dim", dim, MOST_DIM)
+        fit_noise = model is None if fit_noise is None else bool(fit_noise)
+        check_model(model := Probit(1.0) if model is None else model)
+        if not is_built_in(model) and (fit_noise or dim is None):
+            raise ValueError("fit_noise and dim='auto' need a built-in model")
+        return cls(items, dim, model, method, fit_noise)
+
+    def first_fit(self, rng: np.random.Generator) -> Embedding:
+        """Random points. In few dimensions items cannot pass each other, so there are spare axes."""
+        width = self.dim or _AUTO_DIM
+        width += _SPARE_DIM * (width < _ROOMY_DIM and is_built_in(self.model))
+        points = rng.normal(0, _FIRST_SPREAD, (self.items, width)).astype(float_type())
+        return Embedding(
+            ids=np.arange(self.items),
+            points=points,
+            std=None if self.method == "mle" else np.ones_like(points),
+            model=self._first_model(rng) if self.fit_noise else self.model,
+            method=self.method,
+        )
+
+    def _first_model(self, rng: np.random.Generator) -> Any:
+        """The noise at which the prior's own items flip a tenth of the answers."""
+        model, dim = self.model, self.dim or _AUTO_DIM
+        if model._noise is None:
+            return model.replace(alpha=max(dim - 1, 1)) if isinstance(model, TSTE) else model
+        return with_flip_rate(model, rng.normal(size=(1000, dim)), _FIRST_FLIP_RATE)
+
+    def refit(
+        self, rng: np.random.Generator, fit: Embedding, judgments: Judgments, new: int, last: bool
+    ) -> Embedding:
+        """Take in `judgments`, whose last `new` rows are new. The `last` fit has no spare axes."""
+        width = fit.points.shape[1]
+        if self.dim is None and width == _AUTO_DIM:
+            if last or len(judgments) >= _SETTLED * self.items:
+                width = energy_dim(fit.points, share=_ENERGY, squared=True)
+        elif self.dim and (last or len(judgments) >= _UNFOLDED * self.items):
+            width = self.dim
+        fit = fit if width == fit.points.shape[1] else widest_axes(fit, width)
+        if not len(judgments):
+            return fit
+        # A batch reaches each item a dozen times or so, and is a power of two.
+        batch = 1 << max(24 * self.items // judgments._positions.shape[1], 1024).bit_length() - 1
+        fit_noise = self.fit_noise and self.method != "variational"
+        plan = make_plan(
+            judgments, width, None, self.method, fit_noise, None, fit, None, _DRAWS, batch
+        )
+        # A step of the posterior reads every column, so there room is not free.
+        room = max(
+            1 << (len(judgments) - 1).bit_length(), batch * (self.method == "posterior" or 64)
+        )
+        plan = dataclasses.replace(plan, tunes=False, room=room)
+        return refit(plan, Job(judgments, width, rng), new)
+
+    def for_searches(self, fit: Embedding) -> Embedding:
+        """The embedding without spare axes."""
+        spare = self.dim is not None and fit.points.shape[1] > self.dim
+        return widest_axes(fit, self.dim or 0) if spare else fit
+
+
+def with_flip_rate(model: Any, points: np.ndarray, rate: Any) -> Any:
+    """`calibrate` on fewer triplets. `rate` may be another model, whose own rate is then met."""
+    triplets = calibration.draw_triplets(jax.random.key(0), points, _CALIBRATION_TRIPLETS)
+    if not isinstance(rate, float):
+        rate = float(np.clip(calibration.flip_rate(rate, triplets), 0.005, 0.45))
+    return calibration.solve(lambda value: model.replace(**{model._noise: value}), triplets, rate)

@@ -1,0 +1,81 @@
+"""A quick refit, from the last embedding, to a set of judgments that has grown."""
+
+import dataclasses
+
+import numpy as np
+
+from compsearch_jax.embedding import langevin
+from compsearch_jax.embedding.descent import run_round
+from compsearch_jax.embedding.objective import Parameters
+from compsearch_jax.embedding.plan import Job, Plan
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.shape import principal_axes
+from compsearch_jax.embedding.starting import warm_start
+from compsearch_jax.embedding.summaries import from_draws, from_parameters
+from compsearch_jax.embedding.workspace import Workspace
+
+_RATE = 0.04
+_VARIATIONAL_STEPS = 1000
+_MOST_HELD_SHARE = 0.2
+_WARM_UP_BLOCKS = 16
+
+
+def refit(plan: Plan, job: Job, new_rows: int) -> Embedding:
+    """Go on from `plan.start` for a fixed number of steps. The last `new_rows` are new to it."""
+    if plan.method == "variational":
+        return _variational(plan, job)
+    # No fit has seen the new rows, so they can tune the knobs as held-out rows do.
+    rows = len(job.judgments)
+    held = min(new_rows, int(_MOST_HELD_SHARE * rows))
+    tunes = held > 0 and bool(plan.family.free.any())
+    work = Workspace(plan, [job], [np.arange(rows) >= rows - held] * tunes, job.dim, _quiet)
+    assert plan.start is not None
+    fitted, rates = warm_start(plan, [job], plan.start.mode or plan.start, False), np.full(1, _RATE)
+    fitted = run_round(work.objective, work.tuning, fitted, 2 * rates, "", _quiet, fitted.knobs)
+    fitted = run_round(work.objective, work.whole, fitted, rates, "", _quiet)
+    modes = from_parameters(work, work.objective, fitted)
+    return modes[0] if plan.method == "mle" else _posterior(work, fitted, modes)
+
+
+def _variational(plan: Plan, job: Job) -> Embedding:
+    """The prior learns a variance for each axis, so spare dimensions cost little.
+
+    q has no correlations either, so both fit best on the principal axes.
+    """
+    assert plan.start is not None
+    start = widest_axes(plan.start, job.dim) if plan.built_in else plan.start
+    work = Workspace(plan, [job], [], job.dim, _quiet)
+    objective = work.objective_for(variational=True).replace(learns_axes=True)
+    first, rates = warm_start(plan, [job], start, spreads=True), np.full(1, _RATE)
+    fitted = run_round(
+        objective, work.whole, first, rates, "", _quiet, fewest_steps=_VARIATIONAL_STEPS
+    )
+    return from_parameters(work, objective, fitted)[0]
+
+
+def _posterior(work: Workspace, mode: Parameters, modes: list[Embedding]) -> Embedding:
+    plan, task = work.plan, work.whole._replace(validation=None)
+    learns = langevin.Learns(np.zeros(2, bool), plan.built_in)
+    chain = langevin.start_chain(mode, learns.axes)
+    chain = langevin.warm_up(work.objective, task, chain, _WARM_UP_BLOCKS, learns, _quiet)
+    chain, draws, _ = langevin.draw(work.objective, task, chain, plan.draws, _quiet)
+    return from_draws(work, chain, draws, modes)[0]
+
+
+def widest_axes(embedding: Embedding, dim: int) -> Embedding:
+    """Turn `embedding` onto its principal axes, and keep the `dim` widest."""
+    points, std, draws = embedding.points, embedding.std, embedding.draws
+    centre, axes = points.mean(0), principal_axes(points)[0][:, :dim].astype(points.dtype)
+    if draws is not None:
+        draws = (draws - centre) @ axes
+        std = draws.std(0, ddof=1)
+    elif std is not None:
+        std = np.sqrt(std**2 @ axes**2)
+    mode = embedding.mode and widest_axes(embedding.mode, dim)
+    return dataclasses.replace(
+        embedding, points=(points - centre) @ axes, std=std, draws=draws, mode=mode
+    )
+
+
+def _quiet(stage: str, steps: int) -> None:
+    pass

@@ -1,0 +1,78 @@
+"""The side of Learn2Search that searches: from an embedding to judgments."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.learning.learner import with_flip_rate
+from compsearch_jax.learning.limits import STRATEGIES
+from compsearch_jax.models.hyperplane import Probit
+from compsearch_jax.search.gamma_ckl import GammaCKLSearch
+from compsearch_jax.search.gauss import GaussSearch
+from compsearch_jax.search.informed import InformedSearch
+from compsearch_jax.search.strategy import Strategy
+from compsearch_jax.simulation.result import Result
+from compsearch_jax.simulation.simulate import simulate
+
+LANES = 16
+"""On a CPU. Few, since most lanes idle while a rarely judged target is paged through."""
+_STEPS_AT_ONCE = 2**24
+
+
+def strategy_maker(strategy: Any, options: int, prior: Any) -> Callable[[Embedding], Strategy]:
+    """Turn a name into a function from an embedding to a search. Such a function passes."""
+    if callable(strategy) and not isinstance(strategy, type):
+        if options != 2:
+            raise ValueError("options= is for a strategy that is named; your function sets its own")
+        return strategy
+    if strategy not in STRATEGIES:
+        raise ValueError(
+            f"strategy must be one of {', '.join(STRATEGIES)}, or a function from an Embedding to "
+            f"a search; got {strategy!r}"
+        )
+
+    def make(embedding: Embedding) -> Strategy:
+        points, model = embedding.points, embedding.model
+        if strategy != "gauss":
+            kind = InformedSearch if strategy == "informed" else GammaCKLSearch
+            return kind(points, model, options=options, prior=prior)
+        if not isinstance(model, Probit):
+            model = with_flip_rate(Probit(1.0), points, model)
+        return GaussSearch(points, model, options=options, item_std=embedding.std, prior=prior)
+
+    return make
+
+
+def collect(
+    key: PRNGKeyArray, search: Strategy, targets: np.ndarray, **world: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Search for `targets`. Return the queries, the statuses, the answers and each one's search.
+
+    An answer is a row of the target, the option chosen and the others. Only a search that finds
+    its target reveals it, and the query that shows it compares nothing.
+    """
+    lanes = getattr(search, "_cpu_lanes", LANES) if jax.default_backend() == "cpu" else None
+    size, parts = max(_STEPS_AT_ONCE // world["budget"], LANES), []
+    for part, numbers in enumerate(
+        np.array_split(np.arange(len(targets)), -(-len(targets) // size))
+    ):
+        own = {"targets": targets[numbers], "lanes": lanes, "record": "answers"}
+        result = simulate(jax.random.fold_in(key, part), search, **own, **world)
+        rows, searches = _answers(result)
+        parts.append((result.queries, result.status, rows, numbers[searches]))
+    queries, status, rows, searches = map(np.concatenate, zip(*parts, strict=True))
+    return queries, status, rows, searches
+
+
+def _answers(result: Result) -> tuple[np.ndarray, np.ndarray]:
+    assert result.traces is not None
+    ids, choices = result.traces.ids, result.traces.choices
+    compares = (ids != result.targets[:, None, None]).all(2) & ((ids >= 0).sum(2) > 1)
+    searches, steps = np.nonzero(result.found[:, None] & (choices >= 0) & compares)
+    order = (choices[searches, steps, None] + np.arange(ids.shape[2])) % ids.shape[2]
+    options = np.take_along_axis(ids[searches, steps], order, 1)
+    return np.column_stack([result.targets[searches], options]), searches
