@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from compsearch_jax.files.judgments.reader import read_judgments
     from compsearch_jax.files.saving import save
     from compsearch_jax.files.stored import load
+    from compsearch_jax.files.tables import read_items
     from compsearch_jax.learning.learn import learn
     from compsearch_jax.learning.result import Learned
     from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
@@ -42,6 +43,8 @@ if TYPE_CHECKING:
     from compsearch_jax.simulation.simulate import simulate
     from compsearch_jax.simulation.single import Trace, rollout
     from compsearch_jax.simulation.statistics import Difference
+    from compsearch_jax.studies.harness.panel import Panel
+    from compsearch_jax.studies.harness.study import Study
 
 __all__ = [
     "CKL",
@@ -66,6 +69,7 @@ __all__ = [
     "Judgments",
     "Learned",
     "Logistic",
+    "Panel",
     "ParticleSearch",
     "Probit",
     "Query",
@@ -73,6 +77,7 @@ __all__ = [
     "Result",
     "Score",
     "Status",
+    "Study",
     "Trace",
     "cross_validate",
     "elbo",
@@ -82,6 +87,7 @@ __all__ = [
     "learn",
     "load",
     "procrustes",
+    "read_items",
     "read_judgments",
     "rollout",
     "save",
@@ -101,6 +107,7 @@ _MODULES = {
     "files.saving": ("save",),
     "files.judgments.reader": ("read_judgments",),
     "files.stored": ("load",),
+    "files.tables": ("read_items",),
     "learning.learn": ("learn",),
     "learning.result": ("Learned",),
     "models.distance": ("CKL", "TSTE", "GammaCKL"),
@@ -123,6 +130,8 @@ _MODULES = {
     "simulation.result": ("Result",),
     "simulation.simulate": ("simulate",),
     "simulation.single": ("Trace", "rollout"),
+    "studies.harness.panel": ("Panel",),
+    "studies.harness.study": ("Study",),
 }
 
 

@@ -1,5 +1,8 @@
 """What the commands share. The library is imported late, so that `--help` need not load JAX."""
 
+import contextlib
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,6 +51,15 @@ def progress_bar(*columns: Any, hidden: bool) -> "Progress":
     return Progress(
         *columns, console=console, transient=True, disable=hidden or not console.is_terminal
     )
+
+
+@contextlib.contextmanager
+def shown_as(word: str) -> Iterator[None]:
+    """Print the library's warnings as plain lines."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = lambda text, *_, **__: typer.echo(f"{word}: {text}", err=True)
+        yield
 
 
 def save_figure(figure: "Figure", path: Path) -> None:

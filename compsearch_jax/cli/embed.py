@@ -4,14 +4,19 @@ import contextlib
 import dataclasses
 import json
 import time
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from compsearch_jax.cli.common import check_outputs, options_under, progress_bar, save_figure
+from compsearch_jax.cli.common import (
+    check_outputs,
+    options_under,
+    progress_bar,
+    save_figure,
+    shown_as,
+)
 from compsearch_jax.embedding.limits import DEFAULT_DIM, DEFAULT_DRAWS, KINDS, METHODS, MOST_FOLDS
 
 _table = options_under("Reading JUDGMENTS")
@@ -100,7 +105,7 @@ def embed(
     reading |= {"weight": weight, "group": group, "strict": strict, "variable": variable}
     reading |= {"separator": separator, "decimal": decimal, "header": header}
 
-    with _shown_as("note"):
+    with shown_as("note"):
         judgments = cs.read_judgments(path, **reading)
         items = judgments.ids
         if features is not None:
@@ -113,7 +118,7 @@ def embed(
 
     key, score = jax.random.key(seed), None
     x64 = jax.enable_x64(float64 or jax.config.read("jax_enable_x64"))
-    with x64, _shown_as("warning"), _showing_progress(as_json) as on_chunk:
+    with x64, shown_as("warning"), _showing_progress(as_json) as on_chunk:
         options |= {"items": items, "on_chunk": on_chunk}
         if folds:
             score = cs.cross_validate(key, judgments, folds=folds, **options)
@@ -131,15 +136,6 @@ def embed(
         plot,
         f"{path.name}: {embed_report.title(line)}",
     )
-
-
-@contextlib.contextmanager
-def _shown_as(word: str) -> Iterator[None]:
-    """Print the library's warnings as plain lines."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = lambda text, *_, **__: typer.echo(f"{word}: {text}", err=True)
-        yield
 
 
 @contextlib.contextmanager
@@ -161,5 +157,5 @@ def _save(fit: Any, out: Path | None, plot: Path | None, title: str) -> None:
     if plot is not None:
         from compsearch_jax.plots.embeddings import draw
 
-        with _shown_as("note"):
+        with shown_as("note"):
             save_figure(draw(fit, title), plot)

@@ -122,7 +122,7 @@ def learn(
     x64 = jax.enable_x64(float64 or jax.config.read("jax_enable_x64"))
     with x64, progress_bar(hidden=as_json) as progress:
         bar, began = progress.add_task("Learning", total=settings["searches"]), time.perf_counter()
-        calibrator = Calibrator(features and hidden, hidden.shape[1], 0)
+        calibrator = Calibrator(None if features is None else hidden, hidden.shape[1], 0)
         settings["oracle"] = calibrator.complete(answering, rate)
         learned = cs.learn(
             jax.random.key(seed),

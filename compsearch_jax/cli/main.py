@@ -10,11 +10,13 @@ import compsearch_jax
 from compsearch_jax.cli.embed import embed
 from compsearch_jax.cli.learn import learn
 from compsearch_jax.cli.simulate import simulate
+from compsearch_jax.cli.study import study
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(simulate)
 app.command()(embed)
 app.command()(learn)
+app.command()(study)
 
 
 def _print_version(wanted: bool) -> None:

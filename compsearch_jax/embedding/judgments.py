@@ -139,6 +139,13 @@ class Judgments:
             moved._positions = np.append(places, np.int32(-1))[self._positions]
         return moved
 
+    @property
+    def positions(self) -> np.ndarray:
+        """The rows as positions among `ids`, padded with −1. An `answer` is held as its triplet."""
+        view = self._positions.view()
+        view.flags.writeable = False
+        return view
+
     def __len__(self) -> int:
         return len(self._positions)
 

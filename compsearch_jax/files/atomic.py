@@ -21,6 +21,15 @@ def check_destination(path: Path, suffixes: Sequence[str]) -> None:
         raise ValueError(f"{path}: no permission to write there")
 
 
+def check_folder(folder: Path) -> None:
+    """Refuse now a folder that could not be made or written to later."""
+    there = next(path for path in (folder, *folder.resolve().parents) if path.exists())
+    if not there.is_dir():
+        raise ValueError(f"{folder}: {there} is no folder")
+    if not os.access(there, os.W_OK):
+        raise ValueError(f"{folder}: no permission to write there")
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Open a new file, which takes the place of `path` once it is complete and on disk."""

@@ -2,12 +2,15 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+import os
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from compsearch_jax.files import embeddings
+from compsearch_jax.files import features as scaling
 from compsearch_jax.files.arrays import ARRAY_SUFFIXES, decoding, read_array_features, read_header
 from compsearch_jax.files.features import Features, ReadOptions
 from compsearch_jax.files.text import read_text
@@ -26,6 +29,43 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
+
+
+def read_items(
+    path: str | os.PathLike[str],
+    *,
+    drop: str | int | Sequence[str | int] = (),
+    standardize: bool = False,
+    fit_cube: bool = False,
+    id_column: str | int | None = None,
+    variable: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+) -> np.ndarray:
+    """Read features as (items, dim), from any file and with the options of `compsearch simulate`.
+
+    Columns go by name, or by number: 1 is the first and −1 the last.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "a.csv").write_text("size;price\\n1,5;3\\n2,5;7\\n")
+    ...     read_items(Path(folder, "a.csv"), drop="price").tolist()
+    [[1.5], [2.5]]
+    """
+    options = ReadOptions(
+        drop=[*map(str, [drop] if isinstance(drop, str | int) else drop)],
+        id_column=None if id_column is None else str(id_column),
+        variable=variable,
+        separator=separator,
+        decimal=decimal,
+        header=header,
+    )
+    table = read_features(Path(path), options)
+    for note in table.notes:
+        warnings.warn(note, stacklevel=2)
+    values = scaling.standardize(table.values) if standardize else table.values
+    return scaling.fit_cube(values) if fit_cube else values
 
 
 def read_features(path: Path, options: ReadOptions) -> Features:

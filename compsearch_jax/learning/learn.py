@@ -38,7 +38,7 @@ def learn(
     method: str = "variational",
     fit_noise: bool | None = None,
     prior: ArrayLike | None = None,
-    refits: Sequence[int] | None = None,
+    refits: Sequence[int] | np.ndarray | None = None,
     budget: int | None = None,
     on_chunk: Callable[[Learned], object] | None = None,
     resume: Learned | None = None,
@@ -85,7 +85,8 @@ def learn(
     if oracle is None:
         oracle = Probit(1.0).calibrate(jax.random.key(0), hidden, _FLIP_RATE)
 
-    ids, world = np.arange(count), {"oracle": oracle, "budget": budget}
+    ids = np.arange(count)
+    world: Any = {"oracle": oracle, "budget": budget}
     knowing = make(Embedding(ids=ids, points=hidden, model=oracle))
     true = simulate(jax.random.fold_in(key, 0), knowing, searches=searches, prior=prior, **world)
     so_far, fit = (

@@ -50,7 +50,7 @@ class Learner:
         return cls(items, dim, model, method, fit_noise)
 
     def first_fit(self, rng: np.random.Generator) -> Embedding:
-        """Random points. In few dimensions items cannot pass each other, so there are spare axes."""
+        """Random points. Few dimensions get spare ones, so that items can pass each other."""
         width = self.dim or _AUTO_DIM
         width += _SPARE_DIM * (width < _ROOMY_DIM and is_built_in(self.model))
         points = rng.normal(0, _FIRST_SPREAD, (self.items, width)).astype(float_type())

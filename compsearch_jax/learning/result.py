@@ -64,15 +64,15 @@ def with_history(embedding: Embedding, **history: Any) -> Learned:
 
 def with_ids(learned: Learned, ids: np.ndarray) -> Learned:
     """The same, with the items called `ids`."""
-    answers: Any = learned.judgments._positions, learned.judgments.groups
+    rows, searches = learned.judgments._positions, np.asarray(learned.judgments.groups)
     mode = learned.mode and dataclasses.replace(learned.mode, ids=ids)
     return dataclasses.replace(
-        learned, ids=ids, mode=mode, judgments=as_judgments(*answers, ids=ids)
+        learned, ids=ids, mode=mode, judgments=as_judgments(rows, searches, ids)
     )
 
 
 def as_judgments(rows: np.ndarray, searches: np.ndarray, ids: np.ndarray) -> Judgments:
-    """From rows of the target, the option chosen and the others, as positions. There may be none."""
+    """From rows of the target, the option chosen and the others, as positions, or from none."""
     judgments = Judgments.__new__(Judgments)
     pairs = rows.shape[1] == 3
     vars(judgments).update(

@@ -60,7 +60,7 @@ def collect(
     for part, numbers in enumerate(
         np.array_split(np.arange(len(targets)), -(-len(targets) // size))
     ):
-        own = {"targets": targets[numbers], "lanes": lanes, "record": "answers"}
+        own: Any = {"targets": targets[numbers], "lanes": lanes, "record": "answers"}
         result = simulate(jax.random.fold_in(key, part), search, **own, **world)
         rows, searches = _answers(result)
         parts.append((result.queries, result.status, rows, numbers[searches]))

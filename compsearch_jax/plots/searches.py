@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from compsearch_jax.plots.colours import colour_of
 from compsearch_jax.simulation.result import Result
 
 _SETTINGS = ("items", "dim", "oracle", "model", "strategy")
@@ -61,7 +62,7 @@ def draw(results: Sequence[Result]) -> Figure:
 
 
 def _draw_curves(measure: str, panel: Axes, results: Sequence[Result], varied: list[str]) -> None:
-    for result, colour in zip(results, _colours(len(results)), strict=True):
+    for result, colour in zip(results, _run_colours(results), strict=True):
         curves: Any = result.curves
         if measure == "log10_distance":
             middle = curves.median_log10_distance
@@ -78,7 +79,7 @@ def _draw_curves(measure: str, panel: Axes, results: Sequence[Result], varied: l
 
 
 def _draw_distributions(panel: Axes, results: Sequence[Result], varied: list[str]) -> None:
-    for result, colour in zip(results, _colours(len(results)), strict=True):
+    for result, colour in zip(results, _run_colours(results), strict=True):
         style: dict[str, Any] = {"color": colour, "label": _label(result.settings, varied)}
         if result.squared_error is None:
             x = np.arange(result.queries.max() + 1)
@@ -114,6 +115,8 @@ def _draw_means(panel: Axes, results: Sequence[Result], varied: list[str]) -> No
     by_error = results[0].squared_error is not None and results[0].stop != "volume"
     measure = "squared_error" if by_error else "queries"
     colours = ["0.15"] if len(series) == 1 else _colours(len(series), "Dark2")
+    if others == ["strategy"]:
+        colours = _run_colours([runs[0] for runs in series.values()])
     counted = along in ("items", "dim", "flip_rate")
     for (label, runs), colour in zip(series.items(), colours, strict=True):
         if counted:
@@ -147,6 +150,12 @@ def _follows(results: Sequence[Result], name: str, leader: str) -> bool:
     """Whether each value of the setting `leader` comes with one value of `name`."""
     pairs = {(result.settings[leader], result.settings[name]) for result in results}
     return len(pairs) == len(dict(pairs))
+
+
+def _run_colours(results: Sequence[Result]) -> list[Any]:
+    """Each strategy's own, where those tell the runs apart."""
+    own = [colour_of(result.settings["strategy"]) for result in results]
+    return own if len(set(own) - {None}) == len(own) else _colours(len(own))
 
 
 def _colours(count: int, palette: str = "tab10") -> list[Any]:

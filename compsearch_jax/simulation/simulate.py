@@ -40,7 +40,7 @@ def simulate(
     budget: int = DEFAULT_BUDGET,
     items: ArrayLike | None = None,
     lanes: int | None = None,
-    record: bool | str | Sequence[int] = False,
+    record: bool | str | Sequence[int] | np.ndarray = False,
     on_chunk: Callable[[Result], object] | None = None,
     resume: Result | None = None,
 ) -> Result:
@@ -142,7 +142,7 @@ def _what_to_record(record: Any, setup: Setup, repeats: int) -> tuple[str, Any]:
     marks = choose_marks(record, setup.budget, repeats)
     if not setup.measures_error:
         raise ValueError(
-            "record must be True, False or 'answers' here; curves need stop='budget' or 'volume', and an "
-            "oracle that sees the strategy's own items"
+            "record must be True, False or 'answers' here; curves need stop='budget' or 'volume', "
+            "and an oracle that sees the strategy's own items"
         )
     return "", marks

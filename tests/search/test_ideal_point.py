@@ -150,13 +150,14 @@ def test_the_polytope_knows_which_planes_cut_it():
     pairs = simulated_answers(cs.Probit(1e-9), np.array([0.4, -0.2, 0.1]), 25)
     planes = bisectors(pairs[:, 0], pairs[:, 1])
     polytope, sides = Polytope(planes), []
-    for plane in bisectors(*rng.normal(size=(2, 60, 3))):
+    for pair in rng.normal(size=(60, 2, 3)):
+        plane = bisectors(*pair)
         inside = {"A_ub": -planes[:, :-1], "b_ub": planes[:, -1], "bounds": (-1, 1)}
         low, high = (
             s * optimize.linprog(s * plane[:-1], **inside).fun + plane[-1] for s in (1, -1)
         )
         sides.append(int(low > 0) - int(high < 0))
-        assert polytope.side(plane) == sides[-1]
+        assert polytope.side(plane) == polytope.side_of_pair(*pair.tolist()) == sides[-1]
     assert set(sides) == {-1, 0, 1}
     corner = Polytope(np.array([[-1, -1, 0]]) / 2**0.5)  # A right triangle, and its incentre.
     np.testing.assert_allclose(corner.centre, [1 - 2**0.5] * 2)

@@ -1,0 +1,29 @@
+"""One colour for each strategy, model and method, in every figure."""
+
+import re
+
+_COLOURS = {
+    "gauss": "#1f77b4",
+    "gamma-ckl": "#2ca02c",
+    "informed": "#d62728",
+    "ig": "#9467bd",
+    "ec2": "#8c564b",
+    "random": "#7f7f7f",
+    "infogain": "#5b2a86",
+    "epmv": "#ff7f0e",
+    "mcmv": "#e377c2",
+    "gauss-cloud": "#17becf",
+    "act-rank": "#a6a71b",
+    "backtrack": "#7a4419",
+    "backtrack-heuristic": "#e6a100",
+    "particle": "#008080",
+    "probit": "#1f77b4",
+    "variational": "#1f77b4",
+    "tste": "#ff7f0e",
+    "ckl": "#9467bd",
+}
+
+
+def colour_of(label: str) -> str | None:
+    """The colour of the name with which `label` starts, if that has one."""
+    return _COLOURS.get(re.split(r"[\s,:]", label)[0])

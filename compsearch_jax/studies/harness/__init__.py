@@ -1,0 +1,1 @@
+"""What runs a study, and writes down its figure, its numbers and its settings."""

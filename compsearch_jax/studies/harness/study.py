@@ -1,0 +1,151 @@
+"""`Study`. `docs/files.md` specifies what it writes."""
+
+import csv
+import hashlib
+import importlib.metadata
+import io
+import json
+import math
+import os
+import platform
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+import jax
+import numpy as np
+
+from compsearch_jax import __version__
+from compsearch_jax.files.atomic import replacing
+from compsearch_jax.files.cells import as_text
+from compsearch_jax.numerics.checks import check_count, count_cores
+from compsearch_jax.studies.harness import data
+from compsearch_jax.studies.harness.panel import Panel
+
+T = TypeVar("T")
+_FORMAT, _VERSION = "compsearch-study", 1
+_COLUMNS = ("panel", "series", "x_name", "x", "y_name", "y", "stderr", "z", "format_version")
+_LIBRARIES = ("jax", "jaxlib", "numpy", "scipy", "optax", "matplotlib")
+
+
+class Study:
+    """Collects a study's settings and panels. `compsearch study` passes one to `run(study)`.
+
+    Args:
+        name: Of the files that `save` writes.
+        title: Of the figure.
+        seed: Fixes `key` and `rng`.
+        quick: Whether `setting` gives the small sizes.
+        data: The folder of the data sets; by default the one that COMPSEARCH_DATA names.
+
+    Attributes:
+        key: A JAX key.
+        rng: A NumPy generator.
+
+    >>> import tempfile, compsearch_jax as cs
+    >>> study = cs.Study("squares", quick=True)
+    >>> x = np.arange(study.setting("count", 1000, quick=10))
+    >>> study.panel("Squares", "x", "x²").line("exact", x, x**2)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     [path.name for path in study.save(folder)]
+    ['squares-quick.csv', 'squares-quick.json', 'squares-quick.png']
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        title: str = "",
+        seed: int = 0,
+        quick: bool = False,
+        data: str | os.PathLike[str] | None = None,
+    ) -> None:
+        from matplotlib.figure import Figure
+
+        if not name or Path(name).name != name:
+            raise ValueError(f"a study's name must be a plain file name, got {name!r}")
+        self._seed = check_count("seed", seed, 2**32 - 1, least=0)
+        self.key, self.rng = jax.random.key(self._seed), np.random.default_rng(self._seed)
+        self._name, self._title, self._quick, self._folder = name, title, bool(quick), data
+        self._figure, self._began = Figure(dpi=110, layout="constrained"), time.perf_counter()
+        self._panels: list[Panel] = []
+        self._settings: dict[str, Any] = {}
+        self._digests: dict[str, str] = {}
+        self._on_series: Callable[[str], object] = lambda series: None
+
+    def setting(self, name: str, value: T, *, quick: T | None = None) -> T:
+        """Record a setting and return it: `value`, or in a quick run `quick` if that is given."""
+        value = quick if self._quick and quick is not None else value
+        self._settings[name] = json.loads(json.dumps(value, default=_plain))
+        return value
+
+    def data(self, name: str) -> Path:
+        """The path of a data file, whose digest is recorded. If it is absent, name its source."""
+        path = data.find(name, self._folder)
+        with path.open("rb") as file:
+            self._digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        return path
+
+    def panel(self, title: str, x: str, y: str, *, log: str = "") -> Panel:
+        """Add a panel with the axes `x` and `y`. `log` names the logarithmic ones, as "xy"."""
+        if set(log) - {"x", "y"}:
+            raise ValueError(f"log must be 'x', 'y' or 'xy', got {log!r}")
+        axes = self._figure.add_subplot()
+        axes.set(xlabel=x, ylabel=y, **{f"{axis}scale": "log" for axis in log})
+        axes.set_title(title, fontsize="medium")
+        self._panels.append(Panel(axes, lambda series: self._on_series(f"{title}: {series}")))
+        return self._panels[-1]
+
+    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write the numbers as .csv, the settings as .json and the figure as .png, in `folder`."""
+        if not self._panels:
+            raise ValueError("the study has no panel to save")
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        stem = self._name + "-quick" * self._quick
+        writers = {"csv": self._write_numbers, "json": self._write_record, "png": self._draw}
+        paths = [Path(folder, f"{stem}.{suffix}") for suffix in writers]
+        for path, write in zip(paths, writers.values(), strict=True):
+            with replacing(path) as file:
+                write(file)
+        return paths
+
+    def _write_numbers(self, file: BinaryIO) -> None:
+        text = io.TextIOWrapper(file, "utf-8", newline="")
+        writer = csv.writer(text)
+        writer.writerow(_COLUMNS)
+        for panel in self._panels:
+            names = panel.axes.get_title(), panel.axes.get_xlabel(), panel.axes.get_ylabel()
+            title, x_name, y_name = map(as_text, names)
+            for series, *numbers in panel._rows:
+                x, *rest = ("" if math.isnan(number) else number for number in numbers)
+                writer.writerow([title, as_text(series), x_name, x, y_name, *rest, _VERSION])
+        text.detach()
+
+    def _write_record(self, file: BinaryIO) -> None:
+        versions = {"compsearch-jax": __version__, "python": platform.python_version()}
+        record = {
+            "format": _FORMAT,
+            "format_version": _VERSION,
+            "study": self._name,
+            "quick": self._quick,
+            "seed": self._seed,
+            "settings": self._settings,
+            "data_sha256": self._digests,
+            "versions": versions | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+            "device": jax.devices()[0].device_kind,
+            "cores": count_cores(),
+            "seconds": round(time.perf_counter() - self._began, 1),
+        }
+        file.write(json.dumps(record, indent=2).encode() + b"\n")
+
+    def _draw(self, file: BinaryIO) -> None:
+        from compsearch_jax.plots.panels import arrange
+
+        title = self._title + " (quick run)" * self._quick
+        arrange(self._figure, title, [(panel.axes, panel._image) for panel in self._panels])
+        self._figure.savefig(file, format="png")
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
