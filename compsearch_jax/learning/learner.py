@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from compsearch_jax.embedding.family import Family
 from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.limits import METHODS, MOST_DIM
 from compsearch_jax.embedding.plan import Job, make_plan
@@ -47,6 +48,7 @@ class Learner:
         check_model(model := Probit(1.0) if model is None else model)
         if not is_built_in(model) and (fit_noise or dim is None):
             raise ValueError("fit_noise and dim='auto' need a built-in model")
+        Family.of(model, dim or _AUTO_DIM, fit_noise, False)  # It refuses what cannot be fitted.
         return cls(items, dim, model, method, fit_noise)
 
     def first_fit(self, rng: np.random.Generator) -> Embedding:
@@ -76,7 +78,7 @@ class Learner:
         width = fit.points.shape[1]
         if self.dim is None and width == _AUTO_DIM:
             if last or len(judgments) >= _SETTLED * self.items:
-                width = energy_dim(fit.points, share=_ENERGY, squared=True)
+                width = _estimate_dim(fit)
         elif self.dim and (last or len(judgments) >= _UNFOLDED * self.items):
             width = self.dim
         fit = fit if width == fit.points.shape[1] else widest_axes(fit, width)
@@ -99,6 +101,14 @@ class Learner:
         """The embedding without spare axes."""
         spare = self.dim is not None and fit.points.shape[1] > self.dim
         return widest_axes(fit, self.dim or 0) if spare else fit
+
+
+def _estimate_dim(fit: Embedding) -> int:
+    """The axes that hold 98% of the variance, among those whose signal exceeds their noise."""
+    fit = widest_axes(fit, fit.points.shape[1])
+    noise = 0 if fit.std is None else np.square(fit.std).mean(0)
+    real = max(int((fit.points.var(0) > noise).sum()), 1)
+    return energy_dim(fit.points[:, :real], share=_ENERGY, squared=True)
 
 
 def with_flip_rate(model: Any, points: np.ndarray, rate: Any) -> Any:

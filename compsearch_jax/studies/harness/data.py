@@ -22,6 +22,10 @@ def find(name: str, folder: str | os.PathLike[str] | None) -> Path:
     folder = folder or os.environ.get("COMPSEARCH_DATA")
     if folder and (path := Path(folder, name)).is_file():
         return path
-    place = f"it is not in {folder}" if folder else "name its folder with --data or COMPSEARCH_DATA"
+    place = (
+        f"the folder {folder} lacks it"
+        if folder
+        else "name its folder with --data or COMPSEARCH_DATA"
+    )
     source = f". It comes from {SOURCES[name]}" if name in SOURCES else ""
     raise FileNotFoundError(f"this study needs {name}; {place}{source}")

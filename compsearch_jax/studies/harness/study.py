@@ -142,7 +142,7 @@ class Study:
     def _draw(self, file: BinaryIO) -> None:
         from compsearch_jax.plots.panels import arrange
 
-        title = self._title + " (quick run)" * self._quick
+        title = self._title + " – quick run" * self._quick
         arrange(self._figure, title, [(panel.axes, panel._image) for panel in self._panels])
         self._figure.savefig(file, format="png")
 
