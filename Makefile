@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark benchmark-embedding
+.PHONY: demo notebook test test-studies lint reference benchmark benchmark-embedding
 
 demo: .venv/installed
 	$(BIN)/compsearch simulate --items 1000 --dim 5 --flip-rate 0,0.05,0.1,0.2 --plot demo.png
 
+notebook: .venv/installed-notebooks
+	$(BIN)/jupyter notebook notebooks/1-first-study.ipynb
+
 test: .venv/installed-test
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+test-studies: .venv/installed-test
+	$(BIN)/pytest -m studies --durations 0 tests/cli/test_study.py
+
+reference: .venv/installed-test
+	$(BIN)/python docs/make_reference.py
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .
@@ -16,6 +25,7 @@ lint: .venv/installed-lint
 
 benchmark: .venv/installed
 	$(BIN)/python benchmarks/search_speed.py
+	$(BIN)/python benchmarks/mcmv_speed.py
 
 benchmark-embedding: .venv/installed .venv/cblearn/installed
 	$(BIN)/python benchmarks/embedding_speed.py --cblearn .venv/cblearn/bin/python

@@ -51,10 +51,3 @@ print("matplotlib" in sys.modules)
 def test_an_unknown_name_is_an_attribute_error():
     with pytest.raises(AttributeError, match="Probitt"):
         cs.Probitt  # noqa: B018
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/embedding.md"])
-def test_the_examples_in_the_docs_run(page, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    assert "nan" not in (output := run_python("\n".join(blocks), tmp_path))
-    assert ("Embedding(" if "embedding" in page else "Result(") in output

@@ -68,9 +68,9 @@ def embed(
 
     A fit that has not converged gives a warning, and one that diverges raises `ValueError`.
 
-    >>> import jax
+    >>> import jax, compsearch_jax as cs
     >>> rows = [["tea", "coffee", "soup"], ["coffee", "tea", "soup"], ["soup", "tea", "coffee"]]
-    >>> fit = embed(jax.random.key(0), rows, dim=1)
+    >>> fit = cs.embed(jax.random.key(0), rows, dim=1)
     >>> fit.ids[fit.points[:, 0].argsort()][1]
     'tea'
     """

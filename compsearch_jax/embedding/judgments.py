@@ -38,7 +38,8 @@ class Judgments:
 
     `judgments[rows]` is a subset with the same items.
 
-    >>> judgments = Judgments([["pear", "apple", "ham"], ["ham", "bacon", "pear"]])
+    >>> import compsearch_jax as cs
+    >>> judgments = cs.Judgments([["pear", "apple", "ham"], ["ham", "bacon", "pear"]])
     >>> len(judgments), judgments.ids.tolist()
     (2, ['apple', 'bacon', 'ham', 'pear'])
     """

@@ -13,7 +13,8 @@ def procrustes(points: Any, reference: Any, *, scale: bool = False) -> np.ndarra
     With `scale`, also resize them. `points` may have leading axes, as draws do. If the dimensions
     differ, the result has the larger, and the other set counts as padded with zeros.
 
-    >>> procrustes([[0, 0], [0, 2]], [[1, 1], [2, 1]], scale=True).round(6).tolist()
+    >>> import compsearch_jax as cs
+    >>> cs.procrustes([[0, 0], [0, 2]], [[1, 1], [2, 1]], scale=True).round(6).tolist()
     [[1.0, 1.0], [2.0, 1.0]]
     """
     points, reference = _as_points(points, "points"), _as_points(reference, "reference")
@@ -41,7 +42,8 @@ def energy_dim(points: Any, *, share: float = 0.99, squared: bool = False) -> in
 
     Chumbalov (2023), section 4.3. With `squared`, the values are variances, as in section 5.1.5.
 
-    >>> energy_dim([[0, 0, 0], [1, 1, 1], [3, 3, 3]])
+    >>> import compsearch_jax as cs
+    >>> cs.energy_dim([[0, 0, 0], [1, 1, 1], [3, 3, 3]])
     1
     """
     share = check_number("share", share, most=1, zero=False)

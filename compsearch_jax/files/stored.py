@@ -12,8 +12,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Read what a command's `--out` wrote.
 
     `embed` gives an `Embedding`, and `learn` one that is `Learned` unless it is a .csv. `simulate`
-    gives a tuple with a `Result` for each run; if there is one run,
-    the tuple also has that result's attributes.
+    gives a tuple with a `Result` for each run; if there is one run, the tuple also has that
+    result's attributes.
     """
     path = Path(path)
     path.stat()  # A missing file raises FileNotFoundError, as it does anywhere else.

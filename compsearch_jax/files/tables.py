@@ -47,10 +47,11 @@ def read_items(
 
     Columns go by name, or by number: 1 is the first and −1 the last.
 
-    >>> import tempfile
+    >>> import pathlib, tempfile, compsearch_jax as cs
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     _ = Path(folder, "a.csv").write_text("size;price\\n1,5;3\\n2,5;7\\n")
-    ...     read_items(Path(folder, "a.csv"), drop="price").tolist()
+    ...     path = pathlib.Path(folder, "items.csv")
+    ...     _ = path.write_text("size;price\\n1,5;3\\n2,5;7\\n")
+    ...     cs.read_items(path, drop="price").tolist()
     [[1.5], [2.5]]
     """
     options = ReadOptions(

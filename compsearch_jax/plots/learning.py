@@ -2,10 +2,10 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
 
 from compsearch_jax.learning.limits import WINDOW
 from compsearch_jax.learning.result import Learned
+from compsearch_jax.plots.panels import label_plainly
 from compsearch_jax.simulation.statistics import mean_and_error
 
 
@@ -17,8 +17,6 @@ def draw(learned: Learned, title: str) -> Figure:
     mean, error, _ = np.array([mean_and_error(batch, None) for batch in batches]).T
     by_batch.errorbar(learned.refits, mean, 1.96 * error, fmt="o-", ms=4, label="learnt embedding")
     by_batch.set(xscale="log", yscale="log", ylabel="mean queries between refits (95% interval)")
-    by_batch.yaxis.set_major_formatter(LogFormatter())
-    by_batch.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
 
     window = int(np.clip(len(learned.queries) // 4, 1, WINDOW))
     searches, mean, error = learned.curve(window)
@@ -31,4 +29,5 @@ def draw(learned: Learned, title: str) -> Figure:
         panel.grid(alpha=0.3)
         panel.spines[["top", "right"]].set_visible(False)
         panel.legend(fontsize="small", frameon=False)
+        label_plainly(panel)
     return figure

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogLocator
 
 _MOST_COLUMNS = 3
 
@@ -28,7 +28,15 @@ def arrange(figure: Figure, title: str, panels: Sequence[tuple[Axes, Any]]) -> N
             figure.colorbar(image[0], ax=axes, label=image[1], shrink=0.8)
         if axes.get_legend_handles_labels()[1] and axes.get_legend() is None:
             axes.legend(fontsize="small", framealpha=0.85, edgecolor="none")
-        low, high = axes.get_ylim()
-        if axes.get_yscale() == "log" and 1 <= low < high < 1e4:  # Plain numbers read better.
-            axes.yaxis.set_major_formatter(LogFormatter())
-            axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
+        label_plainly(axes)
+
+
+def label_plainly(axes: Axes) -> None:
+    """On a logarithmic axis of few decades, write 20 and 0.05, and not powers of ten."""
+    for axis in axes.xaxis, axes.yaxis:
+        low, high = sorted(axis.get_view_interval())
+        if axis.get_scale() == "log" and low > 1e-4 and high < 1e5:
+            within = [2, 3, 4, 5, 7] if high < 10 * low else [2, 5] if high < 300 * low else []
+            axis.set_major_locator(LogLocator(subs=[1, *within]))
+            axis.set_major_formatter("{x:,g}")
+            axis.set_minor_formatter("")

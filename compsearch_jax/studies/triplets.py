@@ -18,8 +18,8 @@ def run(study: cs.Study) -> None:
     hidden, count = people.points / people.points.std(), len(people.points)
     oracle = cs.Probit(people.model.sigma / people.points.std())
 
-    costs = np.zeros((3, len(sizes), seeds))
-    for row, seed in np.ndindex(costs.shape[1:]):
+    costs = np.zeros((2, 3, len(sizes), seeds))
+    for row, seed in np.ndindex(costs.shape[2:]):
         answer_key, fit_key, search_key = jax.random.split(jax.random.fold_in(study.key, seed), 3)
         popularity = np.random.default_rng(seed).permutation(np.linspace(0, np.log(100), count))
         rows = (-popularity - study.rng.gumbel(size=(sizes[row], count))).argsort(1)[:, :3]
@@ -27,17 +27,19 @@ def run(study: cs.Study) -> None:
         rows = np.where(swapped[:, None], rows[:, [0, 2, 1]], rows)
         how: dict = {"model": oracle, "method": "variational", "prior_std": 1, "items": count}
         fit = cs.embed(fit_key, rows, dim, **how)
-        search = cs.GaussSearch(fit.points, oracle, options=4, item_std=fit.std)
-        result = cs.simulate(search_key, search, searches=4000, items=hidden)
+        assert fit.std is not None
         often = np.bincount(rows.ravel(), minlength=count).argsort().argsort() >= count / 2
-        groups = np.ones(len(result.queries), bool), often[result.targets], ~often[result.targets]
-        costs[:, row, seed] = [result.queries[group].mean() for group in groups]
+        for cost, std in zip(costs, (0 * fit.std, fit.std), strict=True):
+            search = cs.GaussSearch(fit.points, oracle, options=4, item_std=std)
+            result = cs.simulate(search_key, search, searches=4000, items=hidden)
+            groups = np.s_[:], often[result.targets], ~often[result.targets]
+            cost[:, row, seed] = [result.queries[group].mean() for group in groups]
 
-    panel = study.panel("Four options, on the Food embedding", "triplets", "mean queries", log="x")
     names = {"all targets": "-", "the half judged most": "--", "the half judged least": ":"}
-    for (name, style), cost in zip(names.items(), costs, strict=True):
-        panel.line(
-            f"gauss, {name}", sizes, cost.mean(1), cost.std(1, ddof=1) / seeds**0.5, ls=style
-        )
-    panel.line("random paging", sizes, (count / 4 + 1) / 2, marker="")
-    panel.axes.set_ylim(0, None)
+    for title, table in zip(("On the means", "With the deviations"), costs, strict=True):
+        panel = study.panel(title, "triplets", "mean queries of four options", log="x")
+        for (name, style), cost in zip(names.items(), table, strict=True):
+            error = cost.std(1, ddof=1) / seeds**0.5
+            panel.line(f"gauss, {name}", sizes, cost.mean(1), error, ls=style)
+        panel.line("random paging", sizes, (count / 4 + 1) / 2, marker="")
+        panel.axes.set_ylim(0, None)

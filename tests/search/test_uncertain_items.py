@@ -27,7 +27,8 @@ def test_the_nearest_item_is_by_its_own_mahalanobis_distance(dim):
             squares = np.where(shown, np.inf, np.square((points - probe) / std).sum(1))
             expected.append(-1 if shown.all() else squares.argmin())
             shown[expected[-1]] = True
-        assert (ids := nearest(probes, seen)).tolist() == expected
+        ids = nearest(probes, seen)
+        assert ids.tolist() == expected
         seen = index.mark(seen, ids)
     assert expected[2:] == [-1, -1]
 
