@@ -14,7 +14,7 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.shape import energy_dim
 from compsearch_jax.learning.refit import refit, widest_axes
 from compsearch_jax.models import calibration
-from compsearch_jax.models.choice import is_built_in
+from compsearch_jax.models.choice import any_log_prob, is_built_in
 from compsearch_jax.models.distance import TSTE
 from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.numerics.checks import check_count, float_type
@@ -25,6 +25,7 @@ _ROOMY_DIM, _SPARE_DIM = 8, 4
 # Judgments for each item, after which spare axes are cut: for a given dimension, and for `auto`.
 _UNFOLDED, _SETTLED = 32, 128
 _FIRST_SPREAD, _FIRST_FLIP_RATE, _CALIBRATION_TRIPLETS = 0.3, 0.1, 2**13
+_FLIP_RATES = 0.005, 0.45
 _DRAWS = 16
 
 
@@ -115,5 +116,7 @@ def with_flip_rate(model: Any, points: np.ndarray, rate: Any) -> Any:
     """`calibrate` on fewer triplets. `rate` may be another model, whose own rate is then met."""
     triplets = calibration.draw_triplets(jax.random.key(0), points, _CALIBRATION_TRIPLETS)
     if not isinstance(rate, float):
-        rate = float(np.clip(calibration.flip_rate(rate, triplets), 0.005, 0.45))
+        anchor, near, far = triplets
+        flips = np.exp(any_log_prob(rate, anchor, far, near))
+        rate = float(np.clip(flips.mean(), *_FLIP_RATES))
     return calibration.solve(lambda value: model.replace(**{model._noise: value}), triplets, rate)

@@ -11,7 +11,7 @@ from scipy import stats
 import compsearch_jax as cs
 from compsearch_jax.embedding.batches import make_batches
 from compsearch_jax.learning.learn import _schedule
-from compsearch_jax.learning.learner import Learner
+from compsearch_jax.learning.learner import Learner, with_flip_rate
 from compsearch_jax.learning.result import as_judgments
 
 KEY, HIDDEN, ORACLE = jax.random.key(0), uniform_items(60, 2), cs.Probit(0.08)
@@ -112,6 +112,16 @@ def test_the_dimension_is_estimated():
         fit = learner.refit(rng, fit, judgments, count, last=False)
         dims.append(fit.points.shape[1])
     assert dims == [32, 32, 32, 32, 3]
+
+
+def test_gauss_assumes_the_probit_with_the_flip_rate_of_any_model():
+    class Coin:
+        def log_prob(self, anchor, near, far):  # For one triplet only.
+            nearer = jnp.linalg.norm(near - anchor) < jnp.linalg.norm(far - anchor)
+            return jnp.log(jnp.where(nearer, 0.8, 0.2))
+
+    probit = with_flip_rate(cs.Probit(1), HIDDEN, Coin())
+    assert probit.flip_rate(KEY, HIDDEN) == pytest.approx(0.2, abs=4 * 0.25 / 7000**0.5)
 
 
 def test_filled_batches_give_each_answer_its_own_weight():
