@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo notebook test test-studies lint reference benchmark benchmark-embedding
+.PHONY: demo notebook test test-slow lint reference benchmark benchmark-embedding
 
 demo: .venv/installed
 	$(BIN)/compsearch simulate --items 1000 --dim 5 --flip-rate 0,0.05,0.1,0.2 --plot demo.png
@@ -10,10 +11,10 @@ notebook: .venv/installed-notebooks
 	$(BIN)/jupyter notebook notebooks/1-first-study.ipynb
 
 test: .venv/installed-test
-	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(PYTEST) -m 'not slow'
 
-test-studies: .venv/installed-test
-	$(BIN)/pytest -m studies --durations 0 tests/cli/test_study.py
+test-slow: .venv/installed-test
+	$(PYTEST) -m slow
 
 reference: .venv/installed-test
 	$(BIN)/python docs/make_reference.py

@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import hypothesis
@@ -7,6 +8,14 @@ import pytest
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    lines = Path(__file__).with_name("slow.txt").read_text("utf-8").splitlines()
+    patterns = [line for line in lines if line and not line.startswith("#")]
+    for item in items:
+        if any(re.search(pattern, item.nodeid) for pattern in patterns):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_runtest_setup(item):

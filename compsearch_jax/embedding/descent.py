@@ -81,11 +81,14 @@ def run_round(
     report: Report,
     origin: np.ndarray | None = None,
     turns: tuple[bool, bool] = (True, True),
-    fewest_steps: int = _FEWEST_STEPS,
+    length: int = 1,
 ) -> Parameters:
-    """One round. The knobs stay within a wide range of `origin`, or without that, stand still."""
+    """One round. The knobs stay within a wide range of `origin`, or without that, stand still.
+
+    `length` multiplies the fewest steps.
+    """
     batches = task.training
-    steps = max(fewest_steps, _PASSES * batches.count)
+    steps = max(length * _FEWEST_STEPS, _PASSES * batches.count)
     chunk = max(_CELLS_A_CHUNK // (batches.size * batches.answers.ids.shape[-2]), 1)
     shapes = jax.eval_shape(jax.vmap(_ADAM.init), parameters)
     state = parameters, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)

@@ -18,7 +18,7 @@ from compsearch_jax.embedding.objective import Objective, Parameters, Task
 
 _PARAMETER_STRIDE, _SHARPNESS_STRIDE = np.log(2), np.log(1.5)
 _MOST_STRIDES = 10
-_LEAST_NORM = 0.6
+_LEAST_NORM, _NO_NORM = 0.6, 0.05
 
 
 def search_knobs(objective: Objective, task: Task, outcome: Outcome, report: Report) -> Outcome:
@@ -66,17 +66,29 @@ def _walk(
 def escape_collapse(
     objective: Objective, task: Task, first: Parameters, outcome: Outcome, report: Report
 ) -> Outcome:
-    """With no rows to validate on, lower the noise until the rows hold out against the prior."""
-    for strides in range(1, _MOST_STRIDES):
+    """With no rows to validate on, lower the noise until the rows hold out against the prior.
+
+    Very few rows never do: past some noise they are met by points that lie ever closer together.
+    They get the noise at which the points lie widest.
+    """
+    if objective.family.scale_free:
+        return outcome
+
+    def norm_of(outcome: Outcome) -> np.ndarray:
         points, _ = jax.vmap(objective.place)(outcome.parameters.placement, task)
-        collapsed = (
-            np.linalg.norm(points, axis=-1).mean(-1, where=np.asarray(task.judged)) < _LEAST_NORM
-        )
-        if objective.family.scale_free or not collapsed.any():
+        return np.linalg.norm(points, axis=-1).mean(-1, where=np.asarray(task.judged))
+
+    widest = norm_of(outcome)
+    walking = widest < _LEAST_NORM
+    for strides in range(1, _MOST_STRIDES):
+        if not walking.any():
             break
-        trial = _turned(first, 2 * strides * _SHARPNESS_STRIDE * objective.family.sharper)
-        trial_outcome = converge(objective, task, trial, FIRST_RATE, "tuning", report)
-        outcome = choose(collapsed, trial_outcome, outcome)
+        start = _turned(first, 2 * strides * _SHARPNESS_STRIDE * objective.family.sharper)
+        trial = converge(objective, task, start, FIRST_RATE, "tuning", report)
+        norm = norm_of(trial)
+        walking &= (norm > widest) | (widest < _NO_NORM)
+        outcome, widest = choose(walking, (trial, norm), (outcome, widest))
+        walking &= widest < _LEAST_NORM
     return outcome
 
 

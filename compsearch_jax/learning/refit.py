@@ -15,7 +15,7 @@ from compsearch_jax.embedding.summaries import from_draws, from_parameters
 from compsearch_jax.embedding.workspace import Workspace
 
 _RATE = 0.04
-_VARIATIONAL_STEPS = 1000
+_VARIATIONAL_LENGTH = 5
 _MOST_HELD_SHARE = 0.2
 _WARM_UP_BLOCKS = 16
 
@@ -47,9 +47,7 @@ def _variational(plan: Plan, job: Job) -> Embedding:
     work = Workspace(plan, [job], [], job.dim, _quiet)
     objective = work.objective_for(variational=True).replace(learns_axes=True)
     first, rates = warm_start(plan, [job], start, spreads=True), np.full(1, _RATE)
-    fitted = run_round(
-        objective, work.whole, first, rates, "", _quiet, fewest_steps=_VARIATIONAL_STEPS
-    )
+    fitted = run_round(objective, work.whole, first, rates, "", _quiet, length=_VARIATIONAL_LENGTH)
     return from_parameters(work, objective, fitted)[0]
 
 

@@ -75,7 +75,6 @@ def test_spheres_fix_the_target_unless_their_centres_are_in_line(command):
         assert set(np.sign(y[z > 0.5])) == sides
 
 
-@pytest.mark.studies
 @pytest.mark.parametrize("name", [name for name in STUDIES if name not in CHECKED])
 def test_a_quick_run_gives_finite_numbers(command, data_file, name):
     for file in data.SOURCES:

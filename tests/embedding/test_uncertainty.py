@@ -128,8 +128,9 @@ def test_the_variational_fit_does_not_fall_back_to_the_prior_on_sparse_data():
     )
 
 
-def test_one_judgment_tilts_the_posterior():
-    fit = cs.embed(KEY, [[0, 1, 2]], dim=2, method="posterior")
+@pytest.mark.parametrize("seed", range(3))
+def test_one_judgment_tilts_the_posterior(seed):
+    fit = cs.embed(jax.random.key(seed), [[0, 1, 2]], dim=2, method="posterior")
     (low, high), chance = fit.interval([0, 1, 2]), np.exp(fit.log_prob([0, 1, 2]))
     assert low < 0.55 < chance < high
 
