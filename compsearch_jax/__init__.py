@@ -43,6 +43,8 @@ if TYPE_CHECKING:
     from compsearch_jax.simulation.simulate import simulate
     from compsearch_jax.simulation.single import Trace, rollout
     from compsearch_jax.simulation.statistics import Difference
+    from compsearch_jax.simulation.stream import stream
+    from compsearch_jax.simulation.summary import Summary
     from compsearch_jax.studies.harness.panel import Panel
     from compsearch_jax.studies.harness.study import Study
 
@@ -78,6 +80,7 @@ __all__ = [
     "Score",
     "Status",
     "Study",
+    "Summary",
     "Trace",
     "cross_validate",
     "elbo",
@@ -92,6 +95,7 @@ __all__ = [
     "rollout",
     "save",
     "simulate",
+    "stream",
 ]
 
 # Names load on first use, so that importing the package costs nothing and starts no device.
@@ -130,6 +134,8 @@ _MODULES = {
     "simulation.result": ("Result",),
     "simulation.simulate": ("simulate",),
     "simulation.single": ("Trace", "rollout"),
+    "simulation.stream": ("stream",),
+    "simulation.summary": ("Summary",),
     "studies.harness.panel": ("Panel",),
     "studies.harness.study": ("Study",),
 }

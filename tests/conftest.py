@@ -6,6 +6,10 @@ import hypothesis
 import jax
 import pytest
 
+# The command must leave nothing in the user's cache, here or in a child process.
+os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
+jax.config.update("jax_enable_compilation_cache", False)
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

@@ -57,7 +57,7 @@ def progress_bar(*columns: Any, hidden: bool) -> "Progress":
 def shown_as(word: str) -> Iterator[None]:
     """Print the library's warnings as plain lines."""
     with warnings.catch_warnings():
-        warnings.simplefilter("always", UserWarning)
+        warnings.filterwarnings("always", category=UserWarning, module=r"(?!jax\.)")
         warnings.showwarning = lambda text, *_, **__: typer.echo(f"{word}: {text}", err=True)
         yield
 

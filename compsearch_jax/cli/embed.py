@@ -2,14 +2,16 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from compsearch_jax.cli import job
 from compsearch_jax.cli.common import (
     check_outputs,
     options_under,
@@ -82,14 +84,23 @@ def embed(
     as_json: Annotated[bool, _output("", "Print one JSON object.", "--json")] = False,
     out: Annotated[Path | None, _output("FILE", "Save the embedding, as .npz or .csv.")] = None,
     plot: Annotated[Path | None, _output("FILE", "Save a figure, as .png, .pdf or .svg.")] = None,
+    checkpoint: job.Checkpoint = None,
+    coordinator: job.Coordinator = None,
+    processes: job.Processes = None,
+    process_id: job.ProcessId = None,
 ) -> None:
     """Learn the items' geometry from people's judgments."""
     import jax
 
     import compsearch_jax as cs
     from compsearch_jax.cli import embed_inputs, embed_report
+    from compsearch_jax.cli.checkpointing import checkpointing
     from compsearch_jax.files.features import ReadOptions
+    from compsearch_jax.numerics.bundle import digest
+    from compsearch_jax.numerics.checks import float_type
 
+    if not job.start(coordinator, processes, process_id):
+        out = plot = None
     check_outputs(
         {"the judgments": path, "the test rows": test, "the features": features}, out, plot
     )
@@ -116,14 +127,29 @@ def embed(
             embed_inputs.test_rows(test, reading, judgments, items) if test else (None, None)
         )
 
+    def identity() -> dict[str, Any]:
+        data = judgments._fingerprint(), options.get("features"), earlier and earlier.points
+        given = {"--dim": options.get("dim"), "--model": model and model.lower(), "--seed": seed}
+        given |= {"--method": options["method"], "--prior-std": prior_std, "--draws": draws}
+        return given | {
+            "--folds": folds,
+            "the type of float": str(float_type()),
+            "data": digest(*data),
+        }
+
     key, score = jax.random.key(seed), None
-    x64 = jax.enable_x64(float64 or jax.config.read("jax_enable_x64"))
-    with x64, shown_as("warning"), _showing_progress(as_json) as on_chunk:
-        options |= {"items": items, "on_chunk": on_chunk}
+    with (
+        jax.enable_x64(float64 or jax.config.read("jax_enable_x64")),
+        shown_as("warning"),
+        checkpointing(checkpoint, "embed", identity) as saver,
+        _following(saver, as_json) as follow,
+    ):
         if folds:
-            score = cs.cross_validate(key, judgments, folds=folds, **options)
+            score = cs.cross_validate(
+                key, judgments, folds=folds, items=items, **options, **follow("folds")
+            )
         began = time.perf_counter()
-        fit = cs.embed(key, judgments, start=earlier, **options)
+        fit = cs.embed(key, judgments, start=earlier, items=items, **options, **follow("fit"))
         seconds = time.perf_counter() - began
         if held is not None:
             score = fit.score(held)
@@ -139,13 +165,25 @@ def embed(
 
 
 @contextlib.contextmanager
-def _showing_progress(hidden: bool) -> Iterator[Any]:
+def _following(saver: Any, hidden: bool) -> Iterator[Callable[[str], dict[str, Any]]]:
+    """Give the arguments by which the call of that name is shown, saved and resumed."""
     from rich.progress import SpinnerColumn, TimeElapsedColumn
+
+    from compsearch_jax.files.states import pack_fits, unpack_fits
 
     columns = SpinnerColumn(), "{task.description}", "{task.completed:,} steps", TimeElapsedColumn()
     with progress_bar(*columns, hidden=hidden) as progress:
-        bar = progress.add_task("compiling", total=None)
-        yield lambda now: progress.update(bar, description=now.stage, completed=now.steps)
+        bar, calls = progress.add_task("compiling", total=None), unpack_fits(saver.earlier)
+
+        def on_chunk(name: str, now: Any) -> None:
+            progress.update(bar, description=now.stage, completed=now.steps)
+            calls[name] = now
+            saver.offer(lambda: pack_fits(calls))
+
+        yield lambda name: {
+            "on_chunk": functools.partial(on_chunk, name),
+            "resume": calls.get(name),
+        }
 
 
 def _save(fit: Any, out: Path | None, plot: Path | None, title: str) -> None:

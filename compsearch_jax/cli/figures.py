@@ -4,39 +4,31 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from compsearch_jax.cli.settings import CONTINUOUS, Setting
-from compsearch_jax.search.strategy import Status
-from compsearch_jax.simulation.curves import CURVE_FIELDS, resolution
-from compsearch_jax.simulation.result import Result
+from compsearch_jax.cli.settings import CONTINUOUS, ITEMS, Setting
+from compsearch_jax.simulation.curves import CURVE_FIELDS
 
 _QUANTILES = (0.5, 0.9, 0.99)
-# Within so many steps between floats of its target, a search is held back by rounding.
-_FLOOR_IN_STEPS = 32
 
 
 def measure(
-    result: Result,
+    result: Any,
     within: Sequence[int],
-    baseline: Result | None,
+    baseline: Any,
     setting: Setting,
     *,
     curves: bool,
 ) -> dict[str, Any]:
-    """The figures of `result`, as plain values with None for NaN and infinity."""
-    counts = np.bincount(result.status, minlength=len(Status)).tolist()
+    """The figures of a `Result` or a `Summary`, as plain values with None for NaN and infinity."""
     figures: dict[str, Any] = {"searches": result.done}
-    figures |= {status.name.lower(): counts[status] for status in Status if status}
+    figures |= {status.name.lower(): count for status, count in result.endings.items()}
     names = ["mean_queries", "stderr_queries"]
-    if result.squared_error is not None:
+    if result._measures:
         names += ["mean_squared_error", "stderr_squared_error", "median_log10_distance"]
-    if result.kendall_tau is not None:
+    if "kendall_tau" in result._measures:
         names += ["mean_kendall_tau", "stderr_kendall_tau"]
     figures |= {name: _plain(getattr(result, name)) for name in names}
-    if result.squared_error is not None and result.targets.ndim == 2:
-        floor = _FLOOR_IN_STEPS * resolution(result.targets, result.squared_error.dtype)
-        figures["at_precision_floor"] = int((result.squared_error < floor**2).sum())
+    if result._measures and setting is not ITEMS:
+        figures["at_precision_floor"] = result._at_floor
     difference = None
     if baseline is not None:
         by_logs = setting is CONTINUOUS and result.stop == "budget"

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from compsearch_jax.cli import item_options as table
+from compsearch_jax.cli import job
 from compsearch_jax.cli.common import check_outputs, options_under, progress_bar, save_figure
 from compsearch_jax.embedding.limits import METHODS
 from compsearch_jax.learning.limits import DEFAULT_SEARCHES, MOST_ITEMS, STRATEGIES
@@ -79,6 +80,10 @@ def learn(
         Path | None, _output("FILE", "Save the answers as a .csv that embed reads.")
     ] = None,
     plot: Annotated[Path | None, _output("FILE", "Save a figure, as .png, .pdf or .svg.")] = None,
+    checkpoint: job.Checkpoint = None,
+    coordinator: job.Coordinator = None,
+    processes: job.Processes = None,
+    process_id: job.ProcessId = None,
 ) -> None:
     """Learn2Search: start with no features, and learn them from simulated searches."""
     import jax
@@ -86,11 +91,17 @@ def learn(
 
     import compsearch_jax as cs
     from compsearch_jax.cli import embed_inputs, learn_report, simulate_inputs, specs
+    from compsearch_jax.cli.checkpointing import checkpointing
     from compsearch_jax.cli.conditions import Calibrator
     from compsearch_jax.files import features as tables
+    from compsearch_jax.files.states import pack_learning, unpack_learning
     from compsearch_jax.learning.result import with_ids
-    from compsearch_jax.models.spec import parse_model
+    from compsearch_jax.models.spec import describe_model, parse_model
+    from compsearch_jax.numerics.bundle import digest
+    from compsearch_jax.numerics.checks import float_type
 
+    if not job.start(coordinator, processes, process_id):
+        out = judgments = plot = None
     sources = {"the items": path, "the prior": Path(prior) if prior else None}
     check_outputs(sources, out, plot)
     check_outputs(sources | {"--out": out}, judgments, None, "--judgments", (".csv",))
@@ -119,17 +130,29 @@ def learn(
         hidden = tables.standardize(features.values) if standardize else features.values
     settings["prior"] = None if prior is None else weights(len(hidden))
 
-    x64 = jax.enable_x64(float64 or jax.config.read("jax_enable_x64"))
-    with x64, progress_bar(hidden=as_json) as progress:
-        bar, began = progress.add_task("Learning", total=settings["searches"]), time.perf_counter()
+    def identity() -> dict[str, Any]:
+        plain = ("searches", "strategy", "options", "budget", "dim", "method", "refits")
+        given = {f"--{name}": settings.get(name) for name in plain}
+        given |= {"--model": model.lower(), "--seed": seed, "the type of float": str(float_type())}
+        given["data"] = digest(hidden, settings["prior"])
+        return given | {"--oracle": describe_model(settings["oracle"])}
+
+    began = time.perf_counter()
+    with jax.enable_x64(float64 or jax.config.read("jax_enable_x64")):
         calibrator = Calibrator(None if features is None else hidden, hidden.shape[1], 0)
         settings["oracle"] = calibrator.complete(answering, rate)
-        learned = cs.learn(
-            jax.random.key(seed),
-            hidden,
-            on_chunk=lambda so_far: progress.update(bar, completed=len(so_far.queries)),
-            **settings,
-        )
+        with (
+            checkpointing(checkpoint, "learn", identity) as saver,
+            progress_bar(hidden=as_json) as progress,
+        ):
+            bar = progress.add_task("Learning", total=settings["searches"])
+
+            def on_chunk(so_far: cs.Learned) -> None:
+                progress.update(bar, completed=len(so_far.queries))
+                saver.offer(lambda: pack_learning(so_far))
+
+            resume, key = unpack_learning(saver.earlier), jax.random.key(seed)
+            learned = cs.learn(key, hidden, on_chunk=on_chunk, resume=resume, **settings)
     seconds = time.perf_counter() - began
     line = learn_report.figures(learned, settings, hidden.shape[1], prior, seconds, seed)
     typer.echo(json.dumps(line, allow_nan=False) if as_json else learn_report.for_people(line))

@@ -2,11 +2,13 @@
 
 import io
 import sys
+import traceback
 from typing import Annotated
 
 import typer
 
 import compsearch_jax
+from compsearch_jax.cli import job
 from compsearch_jax.cli.embed import embed
 from compsearch_jax.cli.learn import learn
 from compsearch_jax.cli.simulate import simulate
@@ -42,4 +44,11 @@ def main(arguments: list[str] | None = None) -> None:
         app(arguments, prog_name="compsearch")
     except (ValueError, OSError, MemoryError) as error:
         typer.echo(f"error: {str(error) or 'out of memory'}", err=True)
+        job.leave(2)
         sys.exit(2)
+    except SystemExit as ending:
+        job.leave(int(ending.code or 0))
+        raise
+    except Exception:
+        job.leave(1, traceback.format_exc())
+        raise

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from compsearch_jax.cli import item_options as table
-from compsearch_jax.cli import settings
+from compsearch_jax.cli import job, settings
 from compsearch_jax.cli.common import check_outputs, options_under, progress_bar, save_figure
 from compsearch_jax.simulation.limits import DEFAULT_EPSILON, MOST_LANES, STOPS
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from compsearch_jax.simulation.result import Result
 
 _DEFAULT_ITEMS, _DEFAULT_DIM, _DEFAULT_FLIP_RATE = "1000", "5", "0.1"
+_MOST_KEPT = 2**20
+"""Of more searches than this, only the statistics are kept, unless they are to be saved."""
 
 
 _synthetic = options_under("Synthetic items, uniform in the unit cube")
@@ -125,6 +127,10 @@ def simulate(
         str | None,
         _search("B", "Searches in each run.", show_default=settings.by_setting("searches")),
     ] = None,
+    precision: Annotated[
+        float | None,
+        _search("E", "In place of --searches, go on until the standard error is below E."),
+    ] = None,
     seed: Annotated[
         int, _search("S", "Fixes items, targets and answers.", min=0, max=2**32 - 1)
     ] = 0,
@@ -141,6 +147,10 @@ def simulate(
     out: Annotated[Path | None, _output("FILE", "Save every search, as .npz or .csv.")] = None,
     trace: Annotated[bool, _output("", "Also save every query, in a .npz.", "--trace")] = False,
     plot: Annotated[Path | None, _output("FILE", "Save a figure, as .png, .pdf or .svg.")] = None,
+    checkpoint: job.Checkpoint = None,
+    coordinator: job.Coordinator = None,
+    processes: job.Processes = None,
+    process_id: job.ProcessId = None,
 ) -> None:
     """Measure how many queries a search takes, against a simulated oracle.
 
@@ -154,6 +164,7 @@ def simulate(
     from compsearch_jax.cli.sweep import Shape, Sweep, check_sizes
     from compsearch_jax.files import features as tables
     from compsearch_jax.models.spec import parse_model
+    from compsearch_jax.numerics.checks import check_number
 
     def listed(text: str | None, option: str, parse: Any) -> list[Any]:
         return [None] if text is None else specs.parse_list(text, option, parse)
@@ -161,7 +172,14 @@ def simulate(
     def count(text: str | None, option: str) -> Any:
         return None if text is None else specs.parse_option(text, option, specs.parse_count)
 
-    check_outputs({"the items": path, "the prior": Path(prior) if prior else None}, out, plot)
+    if leads := job.start(coordinator, processes, process_id):
+        check_outputs({"the items": path, "the prior": Path(prior) if prior else None}, out, plot)
+    if precision is not None:
+        check_number("--precision", precision, zero=False)
+        if searches is not None or item_sets != 1:
+            raise ValueError(
+                "--precision sets the searches on one set of items; omit --searches and --item-sets"
+            )
     if trace and (out is None or out.suffix.lower() != ".npz"):
         raise ValueError("--trace needs --out with a .npz file")
     place, stop = settings.choose_setting(setting, stop)
@@ -203,7 +221,8 @@ def simulate(
         if place is settings.IDEAL_POINT:
             simulate_inputs.note_if_off_the_cube(values)
     each_run, most = count(searches, "--searches") or place.searches, count(budget, "--budget")
-    check_sizes(shapes, each_run, item_sets, most)
+    streams = out is None and item_sets == 1 and (precision is not None or each_run > _MOST_KEPT)
+    check_sizes(shapes, each_run, item_sets, most, streams)
     for one, shape in itertools.product(strategies, shapes):
         one.check(*shape, options)
 
@@ -227,7 +246,9 @@ def simulate(
             prior_spec=prior,
             options=options,
             item_sets=item_sets,
-            searches=each_run,
+            searches=None if precision else each_run,
+            precision=precision,
+            streams=streams,
             stop=stop,
             epsilon=epsilon,
             budget=most,
@@ -237,18 +258,29 @@ def simulate(
             list_curves=curves,
             within=listed(within, "--within", specs.parse_count),
         )
-        results = _run(sweep, as_json)
-    _save(results, out, plot)
+        results = _run(sweep, checkpoint, as_json)
+    if leads:
+        _save(results, out, plot)
 
 
-def _run(sweep: "Sweep", as_json: bool) -> list["Result"]:
+def _run(sweep: "Sweep", folder: Path | None, as_json: bool) -> list["Result"]:
+    from compsearch_jax.cli.checkpointing import checkpointing
     from compsearch_jax.cli.table import print_table
+    from compsearch_jax.files.states import pack_searches, unpack_searches
 
     results = []
     try:
-        with progress_bar(hidden=as_json) as progress:
-            bar = progress.add_task("Searching", total=sweep.total)
-            for result in sweep.run(lambda done: progress.update(bar, completed=done)):
+        with (
+            checkpointing(folder, "simulate", sweep.identity) as saver,
+            progress_bar(hidden=as_json) as progress,
+        ):
+            bar, parts = progress.add_task("Searching", total=None), unpack_searches(saver.earlier)
+
+            def on_progress(done: int, planned: int) -> None:
+                progress.update(bar, completed=done, total=planned)
+                saver.offer(lambda: pack_searches(parts))
+
+            for result in sweep.run(parts, on_progress):
                 results.append(result)
                 if as_json:
                     typer.echo(json.dumps(result.settings, allow_nan=False))

@@ -46,10 +46,12 @@ def study(
 
     from rich.progress import SpinnerColumn, TextColumn, TimeElapsedColumn
 
+    from compsearch_jax.cli.cache import keep_compiled_programs
     from compsearch_jax.files.atomic import check_folder
     from compsearch_jax.studies.harness.study import Study
 
     check_folder(out)
+    keep_compiled_programs()
     if not callable(run := runpy.run_path(str(path)).get("run")):
         raise ValueError(f"{path}: a study needs a function run(study)")
     one = Study(name, title=catalogue.title_of(path), seed=seed, quick=quick, data=data)

@@ -1,8 +1,10 @@
 """Run every combination that the options list."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
-from typing import Any
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,23 +16,50 @@ from compsearch_jax.cli.settings import DEFAULT_STAGES, ITEMS, Setting
 from compsearch_jax.cli.simulate_inputs import Prior
 from compsearch_jax.files.features import Features
 from compsearch_jax.models.spec import describe_model
+from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checks import check_count, check_memory, float_type
+from compsearch_jax.numerics.devices import count_processes, local_devices
 from compsearch_jax.search.arguments import MOST_DIM, cube
 from compsearch_jax.search.catalogue import check_room_for_items
 from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.simulation.ledger import BYTES_A_SEARCH
-from compsearch_jax.simulation.limits import MOST_BUDGET, MOST_SEARCHES
+from compsearch_jax.simulation.limits import MOST_BUDGET, MOST_SEARCHES, MOST_STREAMED
+from compsearch_jax.simulation.precision import FIRST_ROUND, searches_needed
 from compsearch_jax.simulation.result import Result, combine_item_sets
 from compsearch_jax.simulation.simulate import simulate
-from compsearch_jax.simulation.targets import draw_points
+from compsearch_jax.simulation.stream import stream
+from compsearch_jax.simulation.summary import Summary
+from compsearch_jax.simulation.targets import first_points
 
 Shape = tuple[int | None, int]
 """How many items, if the setting has any, and the dimension."""
 
+Parts = dict[str, Any]
+"""The `Result` or `Summary` so far of each run on each set of items."""
+Keep = Callable[[str, Any], None]
 
-def check_sizes(shapes: list[Shape], searches: int, item_sets: int, budget: int | None) -> None:
+
+class _Job(NamedTuple):
+    """One run on one set of items."""
+
+    name: str
+    search: Any
+    condition: Condition
+    prior: np.ndarray | None
+    dim: int
+    item_set: int
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class _Streamed(Summary):
+    settings: dict[str, Any]
+
+
+def check_sizes(
+    shapes: list[Shape], searches: int, item_sets: int, budget: int | None, streams: bool
+) -> None:
     """Refuse at once what would stop a sweep part of the way through."""
-    check_count("--searches", searches, MOST_SEARCHES)
+    check_count("--searches", searches, MOST_STREAMED if streams else MOST_SEARCHES)
     check_count("--budget", budget or 1, MOST_BUDGET)
     check_count("--item-sets", item_sets, searches)
     for count, dim in shapes:
@@ -55,7 +84,11 @@ class Sweep:
     prior_spec: str | None
     options: int
     item_sets: int
-    searches: int
+    searches: int | None
+    precision: float | None
+    """In place of `searches`."""
+    streams: bool
+    """Whether only the statistics are kept."""
     stop: str
     epsilon: float | None
     budget: int | None
@@ -65,36 +98,87 @@ class Sweep:
     within: list[int]
     list_curves: bool
 
-    @property
-    def total(self) -> int:
-        """The number of searches in all runs."""
-        return sum(len(self.conditions[dim]) for _, dim in self.shapes) * self.searches
+    def identity(self) -> dict[str, Any]:
+        """All that the results depend on."""
+        conditions = [one for _, dim in self.shapes for one in self.conditions[dim]]
 
-    def run(self, on_progress: Callable[[int], None]) -> Iterator[Result]:
-        """Yield each run as it ends, with its `settings`."""
-        check_memory(BYTES_A_SEARCH * self.total, f"{self.total:,} searches", "run fewer")
-        done = 0
+        def listed(values: Iterable[Any]) -> str | None:
+            return ",".join(dict.fromkeys(str(v) for v in values if v is not None)) or None
 
-        def report(so_far: Result) -> None:
-            on_progress(done + so_far.done)
+        priors = [self.prior(count) for count, _ in self.shapes if count and self.prior]
+        plain = ("options", "item_sets", "searches", "precision", "stop", "epsilon", "budget")
+        return {
+            "--setting": self.setting.name,
+            "--items": listed(count for count, _ in self.shapes),
+            "--dim": listed(dim for _, dim in self.shapes),
+            "data": digest(self.features and self.features.values, *priors),
+            "--strategy": listed(one.strategy for one in conditions),
+            "--flip-rate": listed(one.flip_rate for one in conditions),
+            "--oracle": listed(describe_model(one.oracle) for one in conditions),
+            "--model": listed(one.model and describe_model(one.model) for one in conditions),
+            **{f"--{name.replace('_', '-')}": getattr(self, name) for name in (*plain, "seed")},
+            "the type of float": str(float_type()),
+            "what is kept": ("statistics" if self.streams else "each search")
+            + {False: "", True: " with its trace", "curves": " with curves"}[self.record],
+        }
 
-        for count, dim in self.shapes:
-            conditions = self.conditions[dim]
-            prior = None if self.prior is None or count is None else self.prior(count)
-            parts: list[list[Result]] = [[] for _ in conditions]
+    def run(self, parts: Parts, on_progress: Callable[[int, int], None]) -> Iterator[Any]:
+        """Yield each run as it ends, with its `settings`. Go on from `parts`, and keep it current.
+
+        `on_progress` gets the searches that have ended, and how many are planned.
+        """
+        count = sum(len(self.conditions[dim]) for _, dim in self.shapes) * self.item_sets
+        each = (self.searches or FIRST_ROUND) // self.item_sets
+        if not self.streams:
+            check_memory(BYTES_A_SEARCH * each * count, f"{each * count:,} searches", "run fewer")
+        resumed, numbers = {name: part.done for name, part in parts.items()}, itertools.count()
+
+        def keep(name: str, so_far: Result | Summary) -> None:
+            parts[name] = so_far
+            planned = sum(part._planned for part in parts.values()) + each * (count - len(parts))
+            on_progress(sum(part.done for part in parts.values()), planned)
+
+        for shape in self.shapes:
+            conditions = self.conditions[shape[1]]
+            prior = self.prior(shape[0]) if self.prior and shape[0] else None
+            names = [
+                [f"{run}.{k}" for k in range(self.item_sets)]
+                for _, run in zip(conditions, numbers, strict=False)
+            ]
             for item_set in range(self.item_sets):
-                searches = self._build(conditions, self._space(count, dim, item_set), prior)
-                for condition, search, results in zip(conditions, searches, parts, strict=True):
-                    results.append(self._simulate(search, condition, prior, dim, item_set, report))
-                    done += results[-1].done
-                    if len(results) < self.item_sets:
+                searches = self._build(conditions, self._space(*shape, item_set), prior)
+                jobs = [
+                    _Job(own[item_set], search, condition, prior, shape[1], item_set)
+                    for own, search, condition in zip(names, searches, conditions, strict=True)
+                ]
+                for place, job in enumerate(jobs):
+                    first = job.condition.strategy is conditions[0].strategy
+                    if self.precision is None:
+                        size = len(range(item_set, self.searches or 0, self.item_sets))
+                        self._advance(job, size, parts, keep)
+                    elif first:
+                        strategies = len({one.strategy for one in conditions})
+                        self._reach_precision(jobs[place : place + strategies], parts, keep)
+                    if item_set + 1 < self.item_sets:
                         continue
-                    result = combine_item_sets(results)
-                    if condition.strategy is conditions[0].strategy:
+                    if first:
                         baseline = None
-                    result = self._label(result, search, condition, (count, dim), baseline)
+                    result = combine_item_sets([parts[name] for name in names[place]])
+                    earlier = sum(resumed.get(name, 0) for name in names[place])
+                    result = self._label(result, job, shape, baseline, earlier)
                     baseline = baseline or result
                     yield result
+
+    def _reach_precision(self, jobs: list[_Job], parts: Parts, keep: Keep) -> None:
+        """Strategies that are compared get the same searches, so that they pair up."""
+        assert self.precision is not None
+        begun = [parts[job.name]._planned for job in jobs if job.name in parts]
+        size: int | None = max(begun, default=FIRST_ROUND)
+        while size is not None:
+            for job in jobs:
+                self._advance(job, size, parts, keep)
+            most = MOST_STREAMED if self.streams else MOST_SEARCHES
+            size = searches_needed([parts[job.name] for job in jobs], self.precision, most)
 
     def _space(self, count: int | None, dim: int, item_set: int) -> np.ndarray | int:
         if count is None:
@@ -119,44 +203,33 @@ class Sweep:
             searches.append(built[strategy])
         return searches
 
-    def _simulate(
-        self,
-        search: Any,
-        condition: Condition,
-        prior: Any,
-        dim: int,
-        item_set: int,
-        on_chunk: Callable[[Result], None],
-    ) -> Result:
+    def _advance(self, job: _Job, searches: int, parts: Parts, keep: Keep) -> None:
+        if (earlier := parts.get(job.name)) is not None and earlier.done == searches:
+            return
         key = jax.random.key(self.seed)
-        key = key if self.item_sets == 1 else jax.random.fold_in(key, item_set)
-        searches, targets = len(range(item_set, self.searches, self.item_sets)), None
+        key = key if self.item_sets == 1 else jax.random.fold_in(key, job.item_set)
+        stage = getattr(job.search, "queries_a_stage", 0)
+        how: dict[str, Any] = {
+            "searches": searches,
+            "oracle": job.condition.oracle,
+            "prior": job.prior,
+            "stop": self.stop,
+            "epsilon": self.epsilon,
+            "budget": self.budget or DEFAULT_STAGES * stage or self.setting.budget,
+            "lanes": self.lanes,
+            "record": self.record,
+            "on_chunk": functools.partial(keep, job.name),
+            "resume": earlier,
+        }
         if self.setting is not ITEMS:
-            targets = draw_points(key, searches, cube(self.setting.low, dim))
-        stage = getattr(search, "queries_a_stage", 0)
-        return simulate(
-            key,
-            search,
-            searches=searches,
-            oracle=condition.oracle,
-            targets=targets,
-            prior=prior,
-            stop=self.stop,
-            epsilon=self.epsilon,
-            budget=self.budget or DEFAULT_STAGES * stage or self.setting.budget,
-            lanes=self.lanes,
-            record=self.record,
-            on_chunk=on_chunk,
-        )
+            box = cube(self.setting.low, job.dim)
+            how |= {"box": box} if self.streams else {"targets": first_points(key, searches, box)}
+        result = (stream if self.streams else simulate)(key, job.search, **how)
+        compile_s = result.compile_s + (earlier.compile_s if earlier else 0)
+        keep(job.name, dataclasses.replace(result, compile_s=compile_s))
 
-    def _label(
-        self,
-        result: Result,
-        search: Any,
-        condition: Condition,
-        shape: Shape,
-        baseline: Result | None,
-    ) -> Result:
+    def _label(self, result: Any, job: _Job, shape: Shape, baseline: Any, resumed: int) -> Any:
+        search, condition = job.search, job.condition
         settings = {
             "setting": self.setting.name,
             "strategy": str(condition.strategy),
@@ -174,11 +247,18 @@ class Sweep:
             "budget": result.budget,
             "queries_a_stage": getattr(search, "queries_a_stage", None),
             **measure(result, self.within, baseline, self.setting, curves=self.list_curves),
+            "resumed_from": resumed,
             "nearest": search._catalogue.index.method if isinstance(search, GaussSearch) else None,
             "dtype": str(float_type()),
             "backend": jax.default_backend(),
+            "devices": len(local_devices()) * count_processes(),
             "seed": self.seed,
             "version": __version__,
         }
+        if self.streams:
+            fields = {
+                field.name: getattr(result, field.name) for field in dataclasses.fields(result)
+            }
+            return _Streamed(**fields, settings=settings)
         labels = None if self.features is None else self.features.labels
         return dataclasses.replace(result, settings=settings, labels=labels)

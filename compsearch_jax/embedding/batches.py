@@ -1,10 +1,13 @@
 """Answers on the device, shuffled once and cut into equal minibatches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jax import lax
+from jax.sharding import Mesh
+from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, Float
 
 from compsearch_jax.embedding.answers import Answers
@@ -23,6 +26,8 @@ class Batches(Pytree):
     size: int = static()
     table: bool = static()
     """Whether distances come from the table of all pairs."""
+    mesh: Mesh | None = static(default=None)
+    """The devices that each hold a part of every minibatch, if there are several."""
 
     @property
     def count(self) -> int:
@@ -30,11 +35,30 @@ class Batches(Pytree):
 
     def take(self, step: Array | int) -> tuple[Answers, Float[Array, "size"]]:
         """The minibatch for `step`. They repeat in a cycle."""
-        if self.count == 1:
+        if self.weights.shape[-1] == self.size:
             return self.answers, self.weights
         start = step % self.count * self.size
         weights = lax.dynamic_slice_in_dim(self.weights, start, self.size)
         return self.answers.window(start, self.size), weights
+
+    def sum(self, step: Array | int, terms: Callable[[Answers], Array]) -> Float[Array, ""]:
+        """The weighted sum of `terms` over the minibatch for `step`."""
+        if (mesh := self.mesh) is None:
+            answers, weights = self.take(step)
+            return (weights * terms(answers)).sum()
+
+        def share(own: Batches) -> Array:
+            own = own.replace(size=self.size // mesh.size, mesh=None)
+            return lax.psum(own.sum(step, terms), "answers")
+
+        specs = jax.tree.map(along_columns, self)
+        return jax.shard_map(share, mesh=mesh, in_specs=(specs,), out_specs=P(), check_vma=False)(
+            self
+        )
+
+
+def along_columns(table: Any) -> P:
+    return P(*[None] * (table.ndim - 1), "answers")
 
 
 def padded(count: int) -> int:

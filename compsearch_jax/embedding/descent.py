@@ -14,7 +14,8 @@ import optax
 from jax import lax
 from jaxtyping import Array
 
-from compsearch_jax.embedding.lanes import Report, choose, over_lanes
+from compsearch_jax.embedding.journal import Journal
+from compsearch_jax.embedding.lanes import choose, over_lanes
 from compsearch_jax.embedding.objective import Objective, Parameters, Task
 
 FIRST_RATE = 0.1
@@ -51,25 +52,31 @@ def converge(
     parameters: Parameters,
     rate: float,
     stage: str,
-    report: Report,
+    journal: Journal,
 ) -> Outcome:
     """Run rounds until one gains under a thousandth of a nat an answer, and keep the best."""
-    lanes = len(parameters.knobs)
-    origin, best = parameters.knobs, np.asarray(judge(objective, task, parameters))
-    rates, converged = np.full(lanes, rate), np.zeros(lanes, bool)
-    for number in range(_MOST_ROUNDS):
-        trial = run_round(objective, task, parameters, np.full(lanes, rate), stage, report, origin)
+    lanes, origin, journal = len(parameters.knobs), parameters.knobs, journal.part()
+    first = Outcome(
+        parameters,
+        np.zeros(lanes, bool),
+        np.full(lanes, rate),
+        np.full(lanes, np.inf, origin.dtype),
+    )
+    done, best = journal.recall(first)
+    for number in range(done, _MOST_ROUNDS):
+        if best.converged.all():
+            break
+        rates = np.full(lanes, rate * RATE_DECAY**number)
+        trial = run_round(objective, task, best.parameters, rates, stage, journal, origin)
         loss = np.asarray(judge(objective, task, trial))
         # A first round may lose to its start for being too hot, so it decides nothing.
-        better = ~converged & ((loss < best) | (number == 0))
-        converged |= (loss > best - TOLERANCE) & (number > 0)
-        parameters, best, rates = choose(
-            better, (trial, loss, np.full(lanes, rate)), (parameters, best, rates)
+        better = ~best.converged & ((loss < best.loss) | (number == 0))
+        converged = best.converged | (loss > best.loss - TOLERANCE)
+        best = choose(
+            better, Outcome(trial, converged, rates, loss), best._replace(converged=converged)
         )
-        if converged.all():
-            break
-        rate *= RATE_DECAY
-    return Outcome(parameters, converged, rates, best)
+        journal.note(number + 1, best)
+    return best
 
 
 def run_round(
@@ -78,7 +85,7 @@ def run_round(
     parameters: Parameters,
     rates: np.ndarray,
     stage: str,
-    report: Report,
+    journal: Journal,
     origin: np.ndarray | None = None,
     turns: tuple[bool, bool] = (True, True),
     length: int = 1,
@@ -91,15 +98,20 @@ def run_round(
     steps = max(length * _FEWEST_STEPS, _PASSES * batches.count)
     chunk = max(_CELLS_A_CHUNK // (batches.size * batches.answers.ids.shape[-2]), 1)
     shapes = jax.eval_shape(jax.vmap(_ADAM.init), parameters)
-    state = parameters, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
     fixed = (parameters.knobs if origin is None else origin), rates.astype(parameters.knobs.dtype)
     free = objective.family.free & turns & (origin is not None)
-    for first in range(0, steps, chunk):
-        schedule = _Schedule(first, min(first + chunk, steps), steps, free)
-        state = jax.device_get(_advance((objective, schedule), task, state, *fixed))
-        check_finite(state[0])
-        report(stage, schedule.last - first)
-    return state[0]
+
+    def descend(chunks: Journal) -> Parameters:
+        done, state = chunks.recall((parameters, moments))
+        for first in range(done, steps, chunk):
+            schedule = _Schedule(first, min(first + chunk, steps), steps, free)
+            state = jax.device_get(_advance((objective, schedule), task, state, *fixed))
+            check_finite(state[0])
+            chunks.note(schedule.last, state, schedule.last - first)
+        return state[0]
+
+    return journal.part(stage=stage).once(lambda whole: descend(whole.part()), parameters)
 
 
 def is_long(task: Task) -> bool:

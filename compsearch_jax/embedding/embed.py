@@ -1,33 +1,27 @@
 """`embed` and `cross_validate`."""
 
-import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
+import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from compsearch_jax.embedding.journal import Journal, Progress
 from compsearch_jax.embedding.judgments import Judgments, as_judgments
 from compsearch_jax.embedding.labels import locate
-from compsearch_jax.embedding.lanes import Report, run_jobs
+from compsearch_jax.embedding.lanes import run_jobs
 from compsearch_jax.embedding.limits import DEFAULT_DRAWS, MOST_FOLDS
 from compsearch_jax.embedding.plan import Job, Plan, make_plan
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.scores import Score, Tally, tally
+from compsearch_jax.embedding.scores import NO_TALLY, Score, Tally, tally
 from compsearch_jax.embedding.selection import fit_jobs
 from compsearch_jax.embedding.splits import assign_folds, host_generator
 from compsearch_jax.models.choice import Model
+from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checks import check_count, is_traced
-
-
-@dataclasses.dataclass(frozen=True)
-class Progress:
-    """What `on_chunk` is told."""
-
-    stage: str
-    steps: int
-    """Gradient steps so far."""
+from compsearch_jax.numerics.devices import check_agreed, count_processes
 
 
 def embed(
@@ -44,7 +38,8 @@ def embed(
     start: Embedding | None = None,
     draws: int = DEFAULT_DRAWS,
     batch: int | None = None,
-    on_chunk: Callable[[Progress], None] | None = None,
+    on_chunk: Callable[[Progress], object] | None = None,
+    resume: Progress | None = None,
 ) -> Embedding:
     """Place items so that `judgments` are likely.
 
@@ -65,6 +60,10 @@ def embed(
         draws: how many the posterior keeps.
         batch: about how many answers a step uses. The default grows with the number of items.
         on_chunk: is called now and then with an object that has `stage` and `steps`.
+        resume: such an object, from a call with the same arguments, to go on from.
+
+    The judgments are shared among the processes under `jax.distributed`, each of which makes the
+    same call, and among the devices of one process if there are 250,000 rows or more for each.
 
     A fit that has not converged gives a warning, and one that diverges raises `ValueError`.
 
@@ -87,7 +86,8 @@ def embed(
             stacklevel=2,
         )
     job = Job(judgments, plan.dim or 0, host_generator(key, 0))
-    (result,) = fit_jobs(plan, [job], _reporter(on_chunk))
+    journal = _open_journal(job.rng, judgments, plan, features, on_chunk, resume)
+    (result,) = fit_jobs(plan, [job], journal)
     if not result.converged:
         warnings.warn(f"the fit has not converged; {_advice(plan)}", stacklevel=2)
     if result.validation is not None:
@@ -109,7 +109,8 @@ def cross_validate(
     features: Any = None,
     draws: int = DEFAULT_DRAWS,
     batch: int | None = None,
-    on_chunk: Callable[[Progress], None] | None = None,
+    on_chunk: Callable[[Progress], object] | None = None,
+    resume: Progress | None = None,
 ) -> Score:
     """Score each of `folds` parts of `judgments` by a fit to the rest. Arguments are `embed`'s.
 
@@ -123,18 +124,19 @@ def cross_validate(
     if check_count("folds", folds, MOST_FOLDS) < 2:
         raise ValueError("a cross-validation needs at least 2 folds")
     rng = host_generator(key, 1)
+    journal = _open_journal(rng, judgments, plan, features, on_chunk, resume, folds)
     fold_of, rngs = assign_folds(rng, judgments, folds), rng.spawn(folds)
 
-    def run(numbers: Sequence[int], report: Report) -> list[tuple[Tally, bool | None]]:
+    def run(numbers: Sequence[int], journal: Journal) -> list[tuple[Tally, Any]]:
         jobs = [Job(judgments[fold_of != i], plan.dim or 0, rngs[i]) for i in numbers]
-        fits = fit_jobs(plan, jobs, report)
+        fits = fit_jobs(plan, jobs, journal)
         return [
             (tally(result._mixture, judgments[fold_of == number]), result.converged)
             for number, result in zip(numbers, fits, strict=True)
         ]
 
     size = plan.bytes_a_job(judgments, plan.dim or 16)
-    outcomes = run_jobs(run, range(folds), size, plan.built_in, _reporter(on_chunk))
+    outcomes = run_jobs(run, range(folds), (NO_TALLY, True), size, plan.built_in, journal)
     if unsettled := sum(not converged for _, converged in outcomes):
         warnings.warn(
             f"the fits of {unsettled} of {folds} folds have not converged; {_advice(plan)}",
@@ -173,16 +175,34 @@ def _warn_of_chance(score: Score, chance: float) -> None:
         )
 
 
-def _reporter(on_chunk: Callable[[Progress], None] | None) -> Report:
-    total = 0
-
-    def report(stage: str, steps: int) -> None:
-        nonlocal total
-        total += steps
-        if on_chunk is not None:
-            on_chunk(Progress(stage, total))
-
-    return report
+def _open_journal(
+    rng: np.random.Generator,
+    judgments: Judgments,
+    plan: Plan,
+    features: Any,
+    on_chunk: Callable[[Progress], object] | None,
+    resume: Progress | None,
+    folds: int = 0,
+) -> Journal:
+    if on_chunk is None and resume is None and count_processes() == 1:
+        return Journal.open()
+    options = [getattr(plan, name) for name in ("dim", "method", "prior_std", "draws", "batch")]
+    options += [plan.tunes, plan.picks_model, plan.dtype.name, plan.family.free.tolist(), folds]
+    model = plan.family.model.join()
+    numbers = [leaf for leaf in jax.tree.leaves(model) if np.asarray(leaf).dtype.kind in "biuf"]
+    ours = digest(
+        [*map(str, options), str(rng.bit_generator.state["state"]), type(model).__name__],
+        judgments._fingerprint(),
+        plan.start and plan.start.points,
+        features,
+        *map(np.float64, numbers),
+    )
+    check_agreed("arguments", digest(ours, resume and getattr(resume, "steps", None)))
+    if resume is not None and not isinstance(resume, Progress):
+        raise ValueError(f"resume= must be what on_chunk was given, got {type(resume).__name__}")
+    if resume is not None and resume._fingerprint != ours:
+        raise ValueError("resume= comes from a call with other arguments")
+    return Journal.open(resume or Progress("", 0, {}, ours), on_chunk)
 
 
 def _advice(plan: Plan) -> str:

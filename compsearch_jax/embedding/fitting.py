@@ -1,6 +1,7 @@
 """The three methods, stage by stage."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from compsearch_jax.embedding import langevin
 from compsearch_jax.embedding.descent import FIRST_RATE, Outcome, converge, run_round
+from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.judgments import Judgments
-from compsearch_jax.embedding.lanes import Report
 from compsearch_jax.embedding.objective import Parameters
 from compsearch_jax.embedding.plan import Job, Plan
 from compsearch_jax.embedding.refits import escape_collapse, search_knobs, search_sharpness
@@ -25,12 +26,12 @@ _MOST_MODE_WEIGHT = 0.75
 _WARM_UP_BLOCKS, _SETTLING_BLOCKS, _STACKING_DRAWS = 80, 24, 48
 
 
-def fit(plan: Plan, jobs: Sequence[Job], report: Report) -> list[Embedding]:
+def fit(plan: Plan, jobs: Sequence[Job], journal: Journal) -> list[Embedding]:
     """Fit each of `jobs`, which share their items, their kind and their dimension."""
     masks = []
     if plan.tunes and (plan.family.free.any() or plan.family.scale_free):
         masks = [mask for job in jobs for mask in validation_rows(job.rng, job.judgments)]
-    work = Workspace(plan, jobs, masks if len(masks) == len(jobs) else [], jobs[0].dim, report)
+    work = Workspace(plan, jobs, masks if len(masks) == len(jobs) else [], jobs[0].dim, journal)
     if plan.method != "variational":
         return (_posterior if plan.method == "posterior" else _mode)(work, tune(work))
     if plan.start is not None and not plan.tunes:
@@ -42,17 +43,19 @@ def tune(work: Workspace) -> Outcome:
     """Maximise the penalised likelihood of the rows that are not held."""
     plan, objective, task = work.plan, work.objective, work.tuning
     if plan.start is None:
-        first = cold_start(plan, work.jobs, task, work.report)
+        first = cold_start(plan, work.jobs, task, work.journal)
     else:
         first = warm_start(plan, work.jobs, plan.start.mode or plan.start, spreads=False)
     if plan.tunes:
         first = with_first_knobs(plan, objective, task, first)
     rate = FIRST_RATE if plan.tunes else _WARM_RATE
-    outcome = converge(objective, task, first, rate, "fitting", work.report)
+    outcome = converge(objective, task, first, rate, "fitting", work.journal)
     if work.held:
-        return search_knobs(objective, task, outcome, work.report)
+        return work.journal.part().once(
+            functools.partial(search_knobs, objective, task, outcome), outcome
+        )
     if plan.tunes and plan.family.free.any():
-        return escape_collapse(objective, task, first, outcome, work.report)
+        return escape_collapse(objective, task, first, outcome, work.journal)
     return outcome
 
 
@@ -61,7 +64,7 @@ def _mode(work: Workspace, tuned: Outcome) -> list[Embedding]:
     results = trials = from_parameters(work, work.objective, tuned.parameters)
     if work.whole is not work.tuning:
         final = run_round(
-            work.objective, work.whole, tuned.parameters, tuned.rate, "refitting", work.report
+            work.objective, work.whole, tuned.parameters, tuned.rate, "refitting", work.journal
         )
         results = from_parameters(work, work.objective, final)
     return _finished(work, results, trials, tuned.converged)
@@ -75,17 +78,17 @@ def _variational(work: Workspace, first: Parameters, rate: float) -> list[Embedd
     objective, task = work.objective_for(variational=True), work.whole._replace(validation=None)
     trials, stage = [], "fitting spreads"
     if work.held and work.plan.family.free.any():
-        first = search_sharpness(objective, work.tuning, first, work.report)
+        first = search_sharpness(objective, work.tuning, first, work.journal)
         trials = from_parameters(work, objective, first)
-    outcome = converge(objective, task, first, rate, stage, work.report)
+    outcome = converge(objective, task, first, rate, stage, work.journal)
     # The draws keep the gradient noisy to the end, and a slow round averages that out.
-    final = run_round(objective, task, outcome.parameters, outcome.rate / 4, stage, work.report)
+    final = run_round(objective, task, outcome.parameters, outcome.rate / 4, stage, work.journal)
     return _finished(work, from_parameters(work, objective, final), trials, outcome.converged)
 
 
 def _posterior(work: Workspace, tuned: Outcome) -> list[Embedding]:
     """Draw from the posterior, and let the held rows weigh the draws against the mode."""
-    plan, report, objective = work.plan, work.report, work.objective
+    plan, journal, objective = work.plan, work.journal, work.objective
     enough = len(work.jobs[0].judgments) >= FEWEST_TO_VALIDATE  # Or EM shrinks the prior away.
     learns = langevin.Learns(
         plan.family.free & enough, enough and plan.prior_std is None and plan.built_in
@@ -94,15 +97,15 @@ def _posterior(work: Workspace, tuned: Outcome) -> list[Embedding]:
         work.tuning._replace(validation=None),
         langevin.start_chain(tuned.parameters, learns.axes),
     )
-    chain = langevin.warm_up(objective, task, chain, _WARM_UP_BLOCKS, learns, report)
+    chain = langevin.warm_up(objective, task, chain, _WARM_UP_BLOCKS, learns, journal)
     trials, weights = [], [plan.start.mode_weight if plan.start else 0.0] * len(work.jobs)
     if work.held:
-        chain, draws, _ = langevin.draw(objective, task, chain, _STACKING_DRAWS, report)
+        chain, draws, _ = langevin.draw(objective, task, chain, _STACKING_DRAWS, journal)
         trials = from_draws(work, chain, draws, from_parameters(work, objective, tuned.parameters))
         weights = list(map(_stacking_weight, trials, work.held))
         task = work.whole._replace(validation=None)
-        chain = langevin.warm_up(objective, task, chain, _SETTLING_BLOCKS, learns, report)
-    chain, draws, cool = langevin.draw(objective, task, chain, plan.draws, report)
+        chain = langevin.warm_up(objective, task, chain, _SETTLING_BLOCKS, learns, journal)
+    chain, draws, cool = langevin.draw(objective, task, chain, plan.draws, journal)
     mixed = list(map(langevin.has_mixed, draws, (job.rng for job in work.jobs)))
     results = from_draws(work, chain, draws, _mode(work, tuned))
     results, trials = (_each(fits, mode_weight=weights) for fits in (results, trials))

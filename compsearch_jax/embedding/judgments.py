@@ -10,6 +10,7 @@ import scipy.sparse
 from compsearch_jax.embedding import screening
 from compsearch_jax.embedding.labels import as_ids, as_labels, ids_in_use, is_blank, locate
 from compsearch_jax.embedding.limits import KINDS, MOST_OPTIONS, MOST_ROWS, WIDTHS
+from compsearch_jax.numerics.bundle import digest
 
 _ROWS_A_BLOCK = 1_000_000
 _LARGEST_WEIGHT = 1e12
@@ -119,6 +120,10 @@ class Judgments:
                 raise ValueError("every weight is 0")
         if not keep.all():
             vars(self).update(vars(self[keep]))
+
+    def _fingerprint(self) -> str:
+        columns = self._positions, self._ranked, self.weights, self.groups
+        return digest(self.kind, self.ids, *columns)
 
     def _judged(self) -> np.ndarray:
         """Which of `ids` are in some row."""

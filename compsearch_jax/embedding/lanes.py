@@ -1,10 +1,12 @@
 """Run many fits together: the folds of a cross-validation, or the points of a grid.
 
 An accelerator takes them as lanes of one program. On a CPU that is no faster than one after
-another, and for some models slower, so there each core takes a fit of its own.
+another, and for some models slower, so there each core takes a fit of its own. Several
+devices of one process each take their own fits, and the processes of a job share every fit.
 """
 
 import concurrent.futures
+import queue
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -12,12 +14,12 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.numerics.checks import count_cores, free_memory
+from compsearch_jax.numerics.devices import count_processes, gather, local_devices
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
-Report = Callable[[str, int], None]
-"""Is told the stage of a fit, and how many more steps it has taken."""
 
 
 def over_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,40 +49,54 @@ def choose(mask: np.ndarray, new: Any, old: Any) -> Any:
 
 
 def run_jobs(
-    run: Callable[[Sequence[Job], Report], list[Outcome]],
+    run: Callable[[Sequence[Job], Journal], list[Outcome]],
     jobs: Sequence[Job],
+    like: Outcome,
     bytes_a_job: int,
     threads: bool,
-    report: Report,
+    journal: Journal,
 ) -> list[Outcome]:
-    """Give `run` the jobs in groups that fit the memory. `threads` says that it is thread-safe."""
-    room = max(free_memory(jax.local_devices()[0]) // (2 * bytes_a_job), 1)
+    """Give `run` the jobs in groups that fit the memory. `threads` says that it is thread-safe.
+
+    An outcome has the structure of `like`, and each job has a random generator of its own.
+    """
+    devices, journal = local_devices(), journal.part()
+    free = min(int(theirs["free"]) for theirs in gather({"free": free_memory(devices[0])}))
+    room, size = max(free // (2 * bytes_a_job), 1), 1
+    nested = threading.current_thread().name.startswith("embed")
+    workers = len(devices) if _batches_lanes() else min(count_cores(), room)
+    workers = min(workers, len(jobs)) if threads and not nested and count_processes() == 1 else 1
     if _batches_lanes():
-        size = -(-len(jobs) // -(-len(jobs) // room))
-        groups = [jobs[start : start + size] for start in range(0, len(jobs), size)]
-        return [outcome for group in groups for outcome in run(group, report)]
-    workers = min(count_cores(), room, len(jobs))
-    if workers == 1 or not threads or threading.current_thread().name.startswith("embed"):
-        return [run([job], report)[0] for job in jobs]
+        size = -(-len(jobs) // max(-(-len(jobs) // room), workers))
+
+    def run_group(start: int) -> list[Outcome]:
+        group = jobs[start : start + size]
+        part = journal.part(f"{start}+{len(group)}")
+        return part.once(lambda within: run(group, within), [like] * len(group))
+
+    starts = range(0, len(jobs), size)
+    if workers == 1:
+        return [outcome for start in starts for outcome in run_group(start)]
 
     x64 = jax.config.read("jax_enable_x64")  # A context sets it for one thread only.
-    abandoned, one_at_a_time = threading.Event(), threading.Lock()
+    idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    for worker in range(workers):  # One CPU device serves all cores, and compiles once.
+        idle.put(devices[worker % len(devices)] if _batches_lanes() else devices[0])
 
-    def report_or_stop(stage: str, steps: int) -> None:
-        if abandoned.is_set():
-            raise concurrent.futures.CancelledError
-        with one_at_a_time:
-            report(stage, steps)
-
-    def work(job: Job) -> Outcome:
-        with jax.enable_x64(x64):
-            return run([job], report_or_stop)[0]
+    def work(start: int) -> list[Outcome]:
+        device = idle.get()
+        try:
+            with jax.enable_x64(x64), jax.default_device(device):
+                return run_group(start)
+        finally:
+            idle.put(device)
 
     with concurrent.futures.ThreadPoolExecutor(workers, "embed") as pool:
         try:
-            return list(pool.map(work, jobs))
-        finally:
-            abandoned.set()
+            return [outcome for group in pool.map(work, starts) for outcome in group]
+        except BaseException:
+            journal.abandon()
+            raise
 
 
 def _batches_lanes() -> bool:

@@ -15,7 +15,8 @@ from jaxtyping import Array, Float
 
 from compsearch_jax.embedding.descent import check_finite
 from compsearch_jax.embedding.family import Knobs
-from compsearch_jax.embedding.lanes import Report, lane, over_lanes, stack
+from compsearch_jax.embedding.journal import Journal
+from compsearch_jax.embedding.lanes import lane, over_lanes, stack
 from compsearch_jax.embedding.objective import Objective, Parameters, Task
 from compsearch_jax.embedding.shape import on_principal_axes
 
@@ -81,30 +82,36 @@ def start_chain(mode: Parameters, turn: bool) -> Chain:
 
 
 def warm_up(
-    objective: Objective, task: Task, chain: Chain, blocks: int, learns: Learns, report: Report
+    objective: Objective, task: Task, chain: Chain, blocks: int, learns: Learns, journal: Journal
 ) -> Chain:
     """Run for as long as `blocks` draws would take, and adapt, ever more gently."""
-    for block in range(blocks):
+    journal = journal.part(stage="warming up")
+    done, chain = journal.recall(chain)
+    for block in range(done, blocks):
         adaptation = min(1.0, 2 * (1 - block / blocks))
-        chain = _advance((objective, adaptation, learns), task, chain)
+        chain = jax.device_get(_advance((objective, adaptation, learns), task, chain))
         check_finite(chain)
-        report("warming up", STEPS_A_DRAW)
+        journal.note(block + 1, chain, STEPS_A_DRAW)
     return chain
 
 
 def draw(
-    objective: Objective, task: Task, chain: Chain, count: int, report: Report
+    objective: Objective, task: Task, chain: Chain, count: int, journal: Journal
 ) -> tuple[Chain, np.ndarray, np.ndarray]:
     """Return the chain, its draws as (lanes, count, items, dim), and which lanes stayed cool."""
     lanes, *shape = chain.points.shape
-    draws, heat = np.empty((lanes, count, *shape), chain.points.dtype), np.zeros(lanes)
-    for index in range(count):
-        chain = _advance((objective, 0.0, Learns(np.zeros(2, bool), False)), task, chain)
-        draws[:, index] = chain.points
-        check_finite(draws[:, index])
-        heat += np.asarray(chain.heat) / count
-        report("drawing", STEPS_A_DRAW)
-    return jax.device_get(chain), draws, heat < _HOTTEST + 5 / np.sqrt(draws[0].size)
+    draws = np.zeros((lanes, count, *shape), chain.points.dtype)
+    journal = journal.part(stage="drawing")
+    done, (chain, earlier, heat) = journal.recall((chain, draws, np.zeros(lanes)))
+    draws[:, :done] = earlier[:, :done]
+    for index in range(done, count):
+        chain = jax.device_get(
+            _advance((objective, 0.0, Learns(np.zeros(2, bool), False)), task, chain)
+        )
+        check_finite(chain.points)
+        draws[:, index], heat = chain.points, heat + chain.heat / count
+        journal.note(index + 1, (chain, draws[:, : index + 1], heat), STEPS_A_DRAW)
+    return chain, draws, heat < _HOTTEST + 5 / np.sqrt(draws[0].size)
 
 
 def has_mixed(draws: np.ndarray, rng: np.random.Generator) -> bool:

@@ -1,5 +1,6 @@
 """What a fit minimises, and what it is judged by."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from compsearch_jax.embedding.answers import Answers
 from compsearch_jax.embedding.batches import Batches
 from compsearch_jax.embedding.elbo import lower_bound
 from compsearch_jax.embedding.family import Family, Knobs
@@ -69,9 +71,8 @@ class Objective(Pytree):
 
     def fit(self, points: Array, knobs: Knobs, batches: Batches, step: Any) -> Float[Array, ""]:
         """The log-likelihood of one minibatch."""
-        (model, scale), (answers, weights) = self.family.at(knobs), batches.take(step)
-        terms = log_likelihood(model, scale * points, answers, table=batches.table, blur=self.blur)
-        return (weights * terms).sum()
+        (model, scale), how = self.family.at(knobs), {"table": batches.table, "blur": self.blur}
+        return batches.sum(step, functools.partial(log_likelihood, model, scale * points, **how))
 
     def total_fit(self, points: Array, knobs: Knobs, batches: Batches) -> Float[Array, ""]:
         """The log-likelihood of all minibatches. Its gradient holds one at a time in memory."""
@@ -102,12 +103,13 @@ class Objective(Pytree):
 
         Answers that are all predicted rightly would otherwise ask for no noise at all.
         """
-        (model, scale), (answers, weights) = self.family.at(knobs), batches.take(step)
-        terms = outcome_log_probs(
-            model, scale * points, answers, table=batches.table, blur=self.blur
-        )
-        spread = terms.mean(0, where=answers.offered)
-        return (weights * ((1 - doubt) * terms[0] + doubt * spread)).sum()
+        (model, scale), how = self.family.at(knobs), {"table": batches.table, "blur": self.blur}
+
+        def doubted(answers: Answers) -> Array:
+            terms = outcome_log_probs(model, scale * points, answers, **how)
+            return (1 - doubt) * terms[0] + doubt * terms.mean(0, where=answers.offered)
+
+        return batches.sum(step, doubted)
 
     def _shrinkage(self, mean: Array, task: Task) -> Array:
         squares = (mean * mean).sum(-1)

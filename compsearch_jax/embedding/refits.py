@@ -13,7 +13,8 @@ from compsearch_jax.embedding.descent import (
     judge,
     run_round,
 )
-from compsearch_jax.embedding.lanes import Report, choose
+from compsearch_jax.embedding.journal import Journal
+from compsearch_jax.embedding.lanes import choose
 from compsearch_jax.embedding.objective import Objective, Parameters, Task
 
 _PARAMETER_STRIDE, _SHARPNESS_STRIDE = np.log(2), np.log(1.5)
@@ -21,7 +22,7 @@ _MOST_STRIDES = 10
 _LEAST_NORM, _NO_NORM = 0.6, 0.05
 
 
-def search_knobs(objective: Objective, task: Task, outcome: Outcome, report: Report) -> Outcome:
+def search_knobs(objective: Objective, task: Task, outcome: Outcome, journal: Journal) -> Outcome:
     """Try knobs near those at which held-out answers get the right confidence.
 
     Where the scale and the parameter are both knobs, a whole line of pairs gives that, and some of
@@ -33,9 +34,9 @@ def search_knobs(objective: Objective, task: Task, outcome: Outcome, report: Rep
         return outcome
     if family.free.all():
         stride = np.array([0, _PARAMETER_STRIDE])
-        outcome = _walk(objective, task, outcome, [-stride, stride], (True, False), report)
+        outcome = _walk(objective, task, outcome, [-stride, stride], (True, False), journal)
     stride = _SHARPNESS_STRIDE * (np.array([0.5, 0]) if family.free.all() else family.sharper)
-    return _walk(objective, task, outcome, [stride, -stride], (False, False), report)
+    return _walk(objective, task, outcome, [stride, -stride], (False, False), journal)
 
 
 def _walk(
@@ -44,7 +45,7 @@ def _walk(
     outcome: Outcome,
     strides: list[np.ndarray],
     turns: tuple[bool, bool],
-    report: Report,
+    journal: Journal,
 ) -> Outcome:
     """Repeat the first of `strides` that gains, for as long as it does. `turns` adapt meanwhile."""
     rates = np.full(len(outcome.loss), FIRST_RATE * RATE_DECAY)
@@ -55,7 +56,7 @@ def _walk(
             if not walking.any():
                 break
             trial = _turned(outcome.parameters, stride)
-            trial = run_round(objective, task, trial, rates, "tuning", report, trial.knobs, turns)
+            trial = run_round(objective, task, trial, rates, "tuning", journal, trial.knobs, turns)
             loss = np.asarray(judge(objective, task, trial))
             walking &= loss < outcome.loss - TOLERANCE / 4
             moved |= walking
@@ -64,7 +65,7 @@ def _walk(
 
 
 def escape_collapse(
-    objective: Objective, task: Task, first: Parameters, outcome: Outcome, report: Report
+    objective: Objective, task: Task, first: Parameters, outcome: Outcome, journal: Journal
 ) -> Outcome:
     """With no rows to validate on, lower the noise until the rows hold out against the prior.
 
@@ -84,7 +85,7 @@ def escape_collapse(
         if not walking.any():
             break
         start = _turned(first, 2 * strides * _SHARPNESS_STRIDE * objective.family.sharper)
-        trial = converge(objective, task, start, FIRST_RATE, "tuning", report)
+        trial = converge(objective, task, start, FIRST_RATE, "tuning", journal)
         norm = norm_of(trial)
         walking &= (norm > widest) | (widest < _NO_NORM)
         outcome, widest = choose(walking, (trial, norm), (outcome, widest))
@@ -93,7 +94,7 @@ def escape_collapse(
 
 
 def search_sharpness(
-    objective: Objective, task: Task, mode: Parameters, report: Report
+    objective: Objective, task: Task, mode: Parameters, journal: Journal
 ) -> Parameters:
     """Fit q at ever less noise than that of the `mode`, until its predictions get worse.
 
@@ -104,7 +105,7 @@ def search_sharpness(
     best, least, walking = mode, np.full(lanes, np.inf), np.ones(lanes, bool)
     for strides in range(_MOST_STRIDES):
         trial = _turned(mode, strides * _SHARPNESS_STRIDE * objective.family.sharper)
-        trial = run_round(objective, task, trial, np.full(lanes, FIRST_RATE), "tuning", report)
+        trial = run_round(objective, task, trial, np.full(lanes, FIRST_RATE), "tuning", journal)
         loss = np.asarray(judge(objective, task, trial))
         best, least = choose(walking & (loss < least - TOLERANCE / 4), (trial, loss), (best, least))
         walking &= loss < least + 3 * TOLERANCE  # A q that has collapsed is flat for a while.

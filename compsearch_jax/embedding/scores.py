@@ -57,6 +57,9 @@ class Tally(NamedTuple):
         )
 
 
+NO_TALLY = Tally(*np.zeros((5, 0)))
+
+
 def tally(mixture: Sequence[tuple[float, Component]], judgments: Judgments) -> Tally:
     """Predict `judgments`, and sum the outcomes within each unit."""
     sums = tally_rows(mixture, judgments)

@@ -8,10 +8,11 @@ import numpy as np
 
 from compsearch_jax.embedding.family import Family
 from compsearch_jax.embedding.fitting import fit, tune
-from compsearch_jax.embedding.lanes import Report, run_jobs
+from compsearch_jax.embedding.journal import Journal
+from compsearch_jax.embedding.lanes import run_jobs
 from compsearch_jax.embedding.plan import Job, Plan
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.scores import Tally, ratio, tally
+from compsearch_jax.embedding.scores import NO_TALLY, Tally, ratio, tally
 from compsearch_jax.embedding.splits import validation_rows
 from compsearch_jax.embedding.summaries import from_parameters
 from compsearch_jax.embedding.workspace import Workspace
@@ -24,20 +25,20 @@ _NEGLIGIBLE_ACCURACY = 0.0025
 _STANDARD_ERRORS, _DECISIVE = 1.5, 3.0
 
 
-def fit_jobs(plan: Plan, jobs: Sequence[Job], report: Report) -> list[Embedding]:
+def fit_jobs(plan: Plan, jobs: Sequence[Job], journal: Journal) -> list[Embedding]:
     """Settle what `plan` leaves open, and fit. Jobs that may come out unlike run one by one."""
     if plan.dim is not None and not plan.picks_model:
-        return fit(plan, jobs, report)
+        return fit(plan, jobs, journal)
     results = []
     for job in jobs:
-        job = job._replace(dim=plan.dim or _choose_dim(plan, job, report))
+        job = job._replace(dim=plan.dim or _choose_dim(plan, job, journal))
         results += fit(
-            _choose_model(plan, job, report) if plan.picks_model else plan, [job], report
+            _choose_model(plan, job, journal) if plan.picks_model else plan, [job], journal
         )
     return results
 
 
-def _choose_model(plan: Plan, job: Job, report: Report) -> Plan:
+def _choose_model(plan: Plan, job: Job, journal: Journal) -> Plan:
     """The better of t-STE and Probit, since an interval is only as true as its model.
 
     The two stand for the kernel models and the hyperplane models, whose probabilities differ most.
@@ -48,7 +49,7 @@ def _choose_model(plan: Plan, job: Job, report: Report) -> Plan:
     lead = 0.0
     for mask in validation_rows(job.rng, job.judgments, _MOST_SPLITS):
         for tallies, candidate in zip(found, plans, strict=True):
-            tallies += _try(candidate, job.dim, "choosing the model", [(job, mask)], report)
+            tallies += _try(candidate, job.dim, "choosing the model", [(job, mask)], journal)
         first, second = map(Tally.join, found)
         lead, error = ratio(first.row_loss - second.row_loss, first.rows)
         if abs(lead) > _DECISIVE * error or len(first.rows) > _ENOUGH_ROWS:
@@ -56,7 +57,7 @@ def _choose_model(plan: Plan, job: Job, report: Report) -> Plan:
     return plans[lead > 0]
 
 
-def _choose_dim(plan: Plan, job: Job, report: Report) -> int:
+def _choose_dim(plan: Plan, job: Job, journal: Journal) -> int:
     """The smallest dimension whose held-out accuracy is not clearly below the best.
 
     Likelihood would mislead: spare dimensions let a model mimic another shape of noise.
@@ -71,9 +72,8 @@ def _choose_dim(plan: Plan, job: Job, report: Report) -> int:
             (Job(job.judgments, dim, job.rng.spawn(1)[0]), mask) for dim in rung for mask in masks
         ]
         run = functools.partial(_try, plan, rung[-1], "choosing the dimension")
-        found = run_jobs(
-            run, trials, plan.bytes_a_job(job.judgments, rung[-1]), plan.built_in, report
-        )
+        size = plan.bytes_a_job(job.judgments, rung[-1])
+        found = run_jobs(run, trials, NO_TALLY, size, plan.built_in, journal)
         for index, dim in enumerate(rung):
             tallies[dim] = Tally.join(found[index * len(masks) : (index + 1) * len(masks)])
         if (chosen := _smallest_good(tallies)) < rung[-2]:
@@ -82,10 +82,10 @@ def _choose_dim(plan: Plan, job: Job, report: Report) -> int:
 
 
 def _try(
-    plan: Plan, width: int, stage: str, trials: Sequence[tuple[Job, np.ndarray]], report: Report
+    plan: Plan, width: int, stage: str, trials: Sequence[tuple[Job, np.ndarray]], journal: Journal
 ) -> list[Tally]:
     jobs, masks = [job for job, _ in trials], [mask for _, mask in trials]
-    work = Workspace(plan, jobs, masks, width, lambda _, steps: report(stage, steps))
+    work = Workspace(plan, jobs, masks, width, journal.part(stage=stage))
     fits = from_parameters(work, work.objective, tune(work).parameters)
     return [
         tally(embedding._mixture, job.judgments[mask])

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from compsearch_jax.embedding.batches import Batches
 from compsearch_jax.embedding.descent import FIRST_RATE, run_round
 from compsearch_jax.embedding.family import Family
+from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.labels import locate
-from compsearch_jax.embedding.lanes import Report, over_lanes, stack
+from compsearch_jax.embedding.lanes import over_lanes, stack
 from compsearch_jax.embedding.objective import Objective, Parameters, Task
 from compsearch_jax.embedding.plan import Job, Plan
 from compsearch_jax.embedding.result import Embedding
@@ -24,7 +24,7 @@ _JITTER = 0.05
 _GRID_ANSWERS, _GRID_DOUBT, _GRID_SLACK = 2048, 0.1, 0.01
 
 
-def cold_start(plan: Plan, jobs: Sequence[Job], task: Task, report: Report) -> Parameters:
+def cold_start(plan: Plan, jobs: Sequence[Job], task: Task, journal: Journal) -> Parameters:
     """Fit STE, whose loss is convex in the Gram matrix, and so has few traps.
 
     In few dimensions items cannot pass each other, so there the fit has room to spare, and is then
@@ -37,7 +37,7 @@ def cold_start(plan: Plan, jobs: Sequence[Job], task: Task, report: Report) -> P
     if plan.inputs is not None:
         objective = Objective(family, plan.inputs.encoding(width, False))
         weights = stack([plan.inputs.first_weights(job.rng, width) for job in jobs])
-        return run_round(objective, task, Parameters(weights, knobs), rates, "starting", report)
+        return run_round(objective, task, Parameters(weights, knobs), rates, "starting", journal)
 
     roomy = width + _EXTRA_DIM * (width < _ROOMY_DIM)
     points = stack([job.rng.normal(0, 0.1, (items, roomy)).astype(plan.dtype) for job in jobs])
@@ -46,7 +46,7 @@ def cold_start(plan: Plan, jobs: Sequence[Job], task: Task, report: Report) -> P
         axes: Any = np.arange(roomy) < np.array(dims)[:, None]
         first = Parameters((points, None), knobs)
         fitted = run_round(
-            Objective(family), task._replace(axes=axes), first, rates, "starting", report
+            Objective(family), task._replace(axes=axes), first, rates, "starting", journal
         )
         return stack(list(map(_widest_axes, fitted.placement[0] * axes[:, None], jobs)))
 
@@ -111,7 +111,7 @@ def with_first_knobs(plan: Plan, objective: Objective, task: Task, start: Parame
 def _grid_fits(shared: tuple[Objective, Array], task: Task, start: Parameters) -> Array:
     (objective, grid), batches = shared, task.training
     size = min(batches.size, 3 * _GRID_ANSWERS // len(batches.answers.ids))
-    sample = Batches(batches.answers.window(0, size), batches.weights[:size], size, False)
+    sample = batches.replace(size=size, table=False)
     points, _ = objective.place(start.placement, task)
     return jax.lax.map(
         lambda knobs: objective.doubtful_fit(points, knobs, sample, 0, _GRID_DOUBT), grid

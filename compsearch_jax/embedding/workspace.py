@@ -6,10 +6,11 @@ import jax
 import numpy as np
 
 from compsearch_jax.embedding.batches import Batches, make_batches
+from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.judgments import Judgments
-from compsearch_jax.embedding.lanes import Report
 from compsearch_jax.embedding.objective import Objective, Task
 from compsearch_jax.embedding.plan import Job, Plan
+from compsearch_jax.embedding.sharding import choose_mesh, place
 
 _NEGLIGIBLE_SHARE = 0.01
 
@@ -25,24 +26,26 @@ class Workspace:
     """
 
     def __init__(
-        self, plan: Plan, jobs: Sequence[Job], masks: list[np.ndarray], width: int, report: Report
+        self, plan: Plan, jobs: Sequence[Job], masks: list[np.ndarray], width: int, journal: Journal
     ) -> None:
-        self.plan, self.jobs, self.report, self._width = plan, jobs, report, width
+        self.plan, self.jobs, self.journal, self._width = plan, jobs, journal, width
         self.objective = self.objective_for(variational=False)
         every = [job.judgments for job in jobs]
         pairs = list(zip(every, masks, strict=False))
         self.held = [judgments[mask] for judgments, mask in pairs]
+        mesh = choose_mesh(max(map(len, every)))
         small = max(plan.batch // 8, 1)
         validation = self._batches(self.held, small, plan.room // 4) if masks else None
         refits = masks and masks[0].mean() > _NEGLIGIBLE_SHARE
         whole = self._batches(every, plan.batch, plan.room) if refits else None
         rest = [judgments[~mask] for judgments, mask in pairs] or every
         training = self._batches(rest, plan.batch, whole.weights.shape[1] if whole else plan.room)
+        training, validation = place(training, mesh), jax.device_put(validation)
         axes = np.array([np.arange(width) < job.dim for job in jobs])
         judged = np.array([judgments._judged() for judgments in every])
         seeds = np.array([job.rng.integers(2**32) for job in jobs], np.uint32)
         self.tuning = Task(training, validation, *jax.device_put((axes, judged, seeds)))
-        self.whole = self.tuning._replace(training=whole) if whole else self.tuning
+        self.whole = self.tuning._replace(training=place(whole, mesh)) if whole else self.tuning
 
     def objective_for(self, variational: bool) -> Objective:
         inputs = self.plan.inputs
@@ -51,4 +54,4 @@ class Workspace:
 
     def _batches(self, lanes: Sequence[Judgments], size: int, slots: int) -> Batches:
         rng, fill = self.jobs[0].rng, self.plan.room > 0
-        return jax.device_put(make_batches(rng, lanes, size, self._width, slots, fill))
+        return make_batches(rng, lanes, size, self._width, slots, fill)

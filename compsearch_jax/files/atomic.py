@@ -1,6 +1,7 @@
 """Write a file whole or not at all."""
 
 import contextlib
+import glob
 import os
 import uuid
 from collections.abc import Iterator, Sequence
@@ -34,7 +35,7 @@ def check_folder(folder: Path) -> None:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Open a new file, which takes the place of `path` once it is complete and on disk."""
     path = path.resolve()
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    draft = path.with_name(f"{_draft_prefix(path)}{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
             yield file
@@ -43,3 +44,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(path: Path) -> None:
+    """Remove what a process left behind if it was killed while `replacing` this file."""
+    path = path.resolve()
+    for draft in path.parent.glob(f"{glob.escape(_draft_prefix(path))}{'?' * 32}.tmp"):
+        draft.unlink(missing_ok=True)
+
+
+def _draft_prefix(path: Path) -> str:
+    return f".{path.name[:40]}."  # A name may be as long as the file system allows.

@@ -16,6 +16,7 @@ from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all
 from compsearch_jax.files.text import read_text
 from compsearch_jax.learning.result import HISTORY_FIELDS, Learned, as_judgments, with_history
 from compsearch_jax.models.spec import describe_model, parse_model
+from compsearch_jax.numerics.bundle import nested
 
 FORMAT, _VERSION = "compsearch-embedding", 1
 _SCALARS = ("method", "prior_std", "converged", "mode_weight", "settings")
@@ -31,12 +32,7 @@ def load_npz(path: Path, header: dict[str, Any]) -> Embedding:
     labels = ids_in(header)
     ids = np.array(labels, np.dtypes.StringDType() if isinstance(labels[0], str) else np.int64)
     with np.load(path, allow_pickle=False) as archive:
-        embedding = _unpack(header, archive, "", ids)
-        if "learning/answers" not in archive:
-            return embedding
-        history = {name: archive[f"learning/{name}"] for name in HISTORY_FIELDS}
-        answers = archive["learning/answers"], archive["learning/answer_searches"]
-        return with_history(embedding, judgments=as_judgments(*answers, ids), **history)
+        return unpack(header, archive, "", ids)
 
 
 def load_csv(path: Path) -> Embedding:
@@ -84,16 +80,17 @@ def write_csv(file: BinaryIO, embedding: Embedding) -> None:
 def write_npz(file: BinaryIO, embedding: Embedding) -> None:
     arrays: dict[str, Any] = {}
     header = {"format": FORMAT, "version": _VERSION, "ids": embedding.ids.tolist()}
-    if isinstance(embedding, Learned):
-        arrays |= {f"learning/{name}": getattr(embedding, name) for name in HISTORY_FIELDS}
-        arrays["learning/answers"] = embedding.judgments._positions
-        arrays["learning/answer_searches"] = embedding.judgments.groups
-    write_archive(file, header | _pack(embedding, arrays, ""), arrays)
+    write_archive(file, header | pack(embedding, arrays, ""), arrays)
 
 
-def _pack(embedding: Embedding, arrays: dict[str, Any], prefix: str) -> dict[str, Any]:
+def pack(embedding: Embedding, arrays: dict[str, Any], prefix: str) -> dict[str, Any]:
     """Add the arrays of `embedding` to `arrays`, and return the rest."""
     arrays |= {prefix + name: getattr(embedding, name) for name in _ARRAYS}
+    if isinstance(embedding, Learned):
+        history = {name: getattr(embedding, name) for name in HISTORY_FIELDS}
+        answers = embedding.judgments
+        history |= {"answers": answers._positions, "answer_searches": answers.groups}
+        arrays |= nested(f"{prefix}learning", history)
     if embedding.encoder is not None:
         parts = embedding.encoder._arguments()
         for layer, weights in parts.pop("weights").items():
@@ -103,23 +100,30 @@ def _pack(embedding: Embedding, arrays: dict[str, Any], prefix: str) -> dict[str
     return {name: getattr(embedding, name) for name in _SCALARS} | {
         "model": describe_model(embedding.model),
         "validation": validation and {k: v for k, v in validation.items() if k != "folds"},
-        "mode": embedding.mode and _pack(embedding.mode, arrays, "mode/"),
+        "mode": embedding.mode and pack(embedding.mode, arrays, f"{prefix}mode/"),
     }
 
 
-def _unpack(fields: dict[str, Any], archive: Any, prefix: str, ids: np.ndarray) -> Embedding:
+def unpack(fields: dict[str, Any], archive: Any, prefix: str, ids: np.ndarray) -> Embedding:
     arrays = {name: archive.get(prefix + name) for name in _ARRAYS}
     if np.ndim(arrays["points"]) != 2 or len(arrays["points"]) != len(ids):
         raise ValueError("its points do not match its ids")
-    return Embedding(
+    embedding = Embedding(
         ids=ids,
         model=parse_model(fields["model"]).model,
         validation=fields["validation"] and Score(**fields["validation"]),
-        mode=fields["mode"] and _unpack(fields["mode"], archive, "mode/", ids),
+        mode=fields["mode"] and unpack(fields["mode"], archive, f"{prefix}mode/", ids),
         encoder=_unpack_encoder(archive, f"{prefix}encoder/"),
         **{name: fields[name] for name in _SCALARS},
         **arrays,
     )
+    if f"{prefix}learning/answers" not in archive:
+        return embedding
+    history = {name: archive[f"{prefix}learning/{name}"] for name in HISTORY_FIELDS}
+    rows, searches = (
+        archive[f"{prefix}learning/{name}"] for name in ("answers", "answer_searches")
+    )
+    return with_history(embedding, judgments=as_judgments(rows, searches, ids), **history)
 
 
 def _unpack_encoder(archive: Any, prefix: str) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 
 from compsearch_jax.embedding import langevin
 from compsearch_jax.embedding.descent import run_round
+from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.objective import Parameters
 from compsearch_jax.embedding.plan import Job, Plan
 from compsearch_jax.embedding.result import Embedding
@@ -28,11 +29,13 @@ def refit(plan: Plan, job: Job, new_rows: int) -> Embedding:
     rows = len(job.judgments)
     held = min(new_rows, int(_MOST_HELD_SHARE * rows))
     tunes = held > 0 and bool(plan.family.free.any())
-    work = Workspace(plan, [job], [np.arange(rows) >= rows - held] * tunes, job.dim, _quiet)
+    work = Workspace(plan, [job], [np.arange(rows) >= rows - held] * tunes, job.dim, Journal.open())
     assert plan.start is not None
     fitted, rates = warm_start(plan, [job], plan.start.mode or plan.start, False), np.full(1, _RATE)
-    fitted = run_round(work.objective, work.tuning, fitted, 2 * rates, "", _quiet, fitted.knobs)
-    fitted = run_round(work.objective, work.whole, fitted, rates, "", _quiet)
+    fitted = run_round(
+        work.objective, work.tuning, fitted, 2 * rates, "", work.journal, fitted.knobs
+    )
+    fitted = run_round(work.objective, work.whole, fitted, rates, "", work.journal)
     modes = from_parameters(work, work.objective, fitted)
     return modes[0] if plan.method == "mle" else _posterior(work, fitted, modes)
 
@@ -44,10 +47,12 @@ def _variational(plan: Plan, job: Job) -> Embedding:
     """
     assert plan.start is not None
     start = widest_axes(plan.start, job.dim) if plan.built_in else plan.start
-    work = Workspace(plan, [job], [], job.dim, _quiet)
+    work = Workspace(plan, [job], [], job.dim, Journal.open())
     objective = work.objective_for(variational=True).replace(learns_axes=True)
     first, rates = warm_start(plan, [job], start, spreads=True), np.full(1, _RATE)
-    fitted = run_round(objective, work.whole, first, rates, "", _quiet, length=_VARIATIONAL_LENGTH)
+    fitted = run_round(
+        objective, work.whole, first, rates, "", work.journal, length=_VARIATIONAL_LENGTH
+    )
     return from_parameters(work, objective, fitted)[0]
 
 
@@ -55,8 +60,8 @@ def _posterior(work: Workspace, mode: Parameters, modes: list[Embedding]) -> Emb
     plan, task = work.plan, work.whole._replace(validation=None)
     learns = langevin.Learns(np.zeros(2, bool), plan.built_in)
     chain = langevin.start_chain(mode, learns.axes)
-    chain = langevin.warm_up(work.objective, task, chain, _WARM_UP_BLOCKS, learns, _quiet)
-    chain, draws, _ = langevin.draw(work.objective, task, chain, plan.draws, _quiet)
+    chain = langevin.warm_up(work.objective, task, chain, _WARM_UP_BLOCKS, learns, work.journal)
+    chain, draws, _ = langevin.draw(work.objective, task, chain, plan.draws, work.journal)
     return from_draws(work, chain, draws, modes)[0]
 
 
@@ -73,7 +78,3 @@ def widest_axes(embedding: Embedding, dim: int) -> Embedding:
     return dataclasses.replace(
         embedding, points=(points - centre) @ axes, std=std, draws=draws, mode=mode
     )
-
-
-def _quiet(stage: str, steps: int) -> None:
-    pass

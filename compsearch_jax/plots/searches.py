@@ -25,7 +25,7 @@ _MOST_IN_LEGEND = 20
 
 
 def draw(results: Sequence[Result]) -> Figure:
-    """Draw runs of `compsearch simulate`, which share their stopping rule."""
+    """Draw runs of `compsearch simulate`, which share their stopping rule. They may be streamed."""
     lines = [result.settings for result in results]
     matched = all(line["model"] == line["oracle"] for line in lines)
     names = [name for name in _SETTINGS if not (matched and name == "model")]
@@ -81,19 +81,19 @@ def _draw_curves(measure: str, panel: Axes, results: Sequence[Result], varied: l
 def _draw_distributions(panel: Axes, results: Sequence[Result], varied: list[str]) -> None:
     for result, colour in zip(results, _run_colours(results), strict=True):
         style: dict[str, Any] = {"color": colour, "label": _label(result.settings, varied)}
-        if result.squared_error is None:
-            x = np.arange(result.queries.max() + 1)
+        if not result._measures:
+            x = np.arange(result._longest + 1)
             share = result.share_within(x)
         else:
             share = np.linspace(0, 1, 201)
-            x = np.quantile(result.squared_error, share)
+            x = np.quantile(np.asarray(result.squared_error), share)
         band = 1.96 * np.sqrt(share * (1 - share) / result.done)
         panel.step(x, share, where="post", **style)
         panel.fill_between(
             x, share - band, share + band, step="post", color=colour, alpha=0.2, lw=0
         )
     panel.set_ylim(0, 1.02)
-    if results[0].squared_error is None:
+    if not results[0]._measures:
         panel.set(xlabel="queries", ylabel="share of targets found", xlim=(0, None))
     else:
         panel.set(xlabel="squared error at the end", ylabel="share of searches below it")
@@ -112,7 +112,7 @@ def _draw_means(panel: Axes, results: Sequence[Result], varied: list[str]) -> No
     series: dict[str, list[Result]] = {}
     for result in results:
         series.setdefault(_label(result.settings, others), []).append(result)
-    by_error = results[0].squared_error is not None and results[0].stop != "volume"
+    by_error = results[0]._measures and results[0].stop != "volume"
     measure = "squared_error" if by_error else "queries"
     colours = ["0.15"] if len(series) == 1 else _colours(len(series), "Dark2")
     if others == ["strategy"]:
@@ -135,7 +135,7 @@ def _draw_means(panel: Axes, results: Sequence[Result], varied: list[str]) -> No
             label=label,
         )
         for place, mean, run in zip(x, means, runs, strict=True):
-            if not by_error and not run.found.all():
+            if not by_error and run.settings["mean_is_lower_bound"]:
                 panel.annotate("≥", (place, mean), xytext=(-14, 2), textcoords="offset points")
     if along == "items":
         panel.set_xscale("log")

@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from compsearch_jax.numerics.bundle import Bundle
+
 MOST_MARKS = 1000
 MEASURES = ("squared_error", "kendall_tau")
+# Within so many steps between floats of its target, a search is held back by rounding.
+_FLOOR_IN_STEPS = 32
 _EDGES = np.linspace(-20, 20, 2001)  # Of the bins for log₁₀ of the distance.
 
 
@@ -49,7 +53,7 @@ class Tally:
 
     @classmethod
     def empty(cls, queries: np.ndarray, measures: int) -> "Tally":
-        counts = np.zeros((len(queries), len(_EDGES) - 1), np.int32)
+        counts = np.zeros((len(queries), len(_EDGES) - 1), np.int64)
         return cls(queries, np.zeros((3, len(queries), measures)), counts)
 
     def add(self, errors: np.ndarray, targets: np.ndarray) -> "Tally":
@@ -62,6 +66,20 @@ class Tally:
         np.add.at(counts, (marks, bins), 1)
         sums = [(errors.astype(float) ** power).sum(0) for power in range(3)]
         return Tally(self.queries, self.sums + sums, counts)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.queries, self.sums + other.sums, self.counts + other.counts)
+
+    def bundle(self) -> Bundle:
+        bins = np.flatnonzero(self.counts)
+        counts = self.counts.ravel()[bins]
+        return {"queries": self.queries, "sums": self.sums, "bins": bins, "counts": counts}
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> "Tally":
+        counts = cls.empty(bundle["queries"], 0).counts
+        counts.ravel()[bundle["bins"]] = bundle["counts"]
+        return cls(bundle["queries"], bundle["sums"], counts)
 
     def curves(self) -> Curves:
         count, total, squares = self.sums
@@ -91,11 +109,19 @@ def log10_distance(squared_error: np.ndarray, targets: np.ndarray) -> np.ndarray
     """An estimate that equals its target counts as half a float's step away, and not as −∞."""
     floor = np.finfo(squared_error.dtype).tiny ** 0.5
     if targets.ndim == 2:
-        floor = np.maximum(floor, resolution(targets, squared_error.dtype) / 2)
+        floor = np.maximum(floor, _resolution(targets, squared_error.dtype) / 2)
     return np.log10(np.where(squared_error == 0, floor, np.sqrt(squared_error, dtype=float)))
 
 
-def resolution(targets: np.ndarray, dtype: Any) -> np.ndarray:
+def count_at_floor(squared_error: np.ndarray, targets: np.ndarray) -> int:
+    """How many estimates came as near to targets that are points as their floats can tell."""
+    if targets.ndim == 1:
+        return 0
+    floor = _FLOOR_IN_STEPS * _resolution(targets, squared_error.dtype)
+    return int((squared_error < floor**2).sum())
+
+
+def _resolution(targets: np.ndarray, dtype: Any) -> np.ndarray:
     """The step between floats at each point's largest coordinate."""
     return np.spacing(np.abs(targets).max(1).astype(dtype)).astype(float)
 

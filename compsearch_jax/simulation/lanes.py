@@ -20,7 +20,7 @@ from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation import step
 from compsearch_jax.simulation.curves import MEASURES
 from compsearch_jax.simulation.setup import Setup
-from compsearch_jax.simulation.targets import draw_item
+from compsearch_jax.simulation.targets import draw_item, search_keys
 
 MOST_STEPS = 128
 """In one chunk."""
@@ -43,7 +43,7 @@ class Lanes(NamedTuple):
 class Tickets(NamedTuple):
     """The work handed to a chunk."""
 
-    numbers: Int[Array, "tickets"]
+    numbers: Int[Array, "2 tickets"]
     targets: Array | None
     """None has them drawn."""
     issued: Int[Array, ""]
@@ -56,8 +56,6 @@ class Tickets(NamedTuple):
 class Report(NamedTuple):
     """What a chunk tells the host."""
 
-    targets: Array
-    """Of the tickets."""
     used: Int[Array, ""]
     steps: Int[Array, ""]
     rows: Int[Array, "lanes"]
@@ -84,8 +82,8 @@ def run_chunk(
     """
     setup = parts.join()
     width = len(lanes.busy)
-    idle = width + len(tickets.numbers)
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, tickets.numbers)
+    keys = search_keys(key, tickets.numbers)
+    idle = width + len(keys)
     targets = tickets.targets
     if targets is None:
         targets = jax.vmap(draw_item, (0, None, None))(keys, len(setup.items), setup.prior)
@@ -120,7 +118,7 @@ def run_chunk(
         outcomes = _write(report.outcomes, jnp.where(ended, rows, idle), outcome)
         log = _write(report.log, report.steps, entry | {"rows": rows}) if record else {}
         rows = jnp.where(ended, idle, rows)
-        return searches, Report(targets, used, report.steps + 1, rows, outcomes, log)
+        return searches, Report(used, report.steps + 1, rows, outcomes, log)
 
     rows = jnp.where(lanes.busy, jnp.arange(width, dtype=jnp.int32), idle)
     _, outcome, entry = jax.eval_shape(lambda: _advance(setup, lanes.searches, lanes.busy, record))
@@ -129,7 +127,7 @@ def run_chunk(
     }
     entry = entry | {"rows": rows} if record else {}
     log = {name: jnp.zeros((MOST_STEPS, *like.shape), like.dtype) for name, like in entry.items()}
-    report = Report(targets, jnp.int32(0), jnp.int32(0), rows, outcomes, log)
+    report = Report(jnp.int32(0), jnp.int32(0), rows, outcomes, log)
     searches, report = lax.while_loop(goes_on, turn, (lanes.searches, report))
     return Lanes(searches, report.rows != idle), report
 
@@ -148,6 +146,8 @@ def _advance(
     """Take a step in every lane. Return each one's outcome if it ended here, and its log entry."""
     searches, answers, status = jax.vmap(functools.partial(step.advance, setup))(lanes.search)
     outcome, curve = {"status": status, "questions": searches.questions}, lanes.curve
+    if searches.target.ndim == 1:
+        outcome["targets"] = searches.target
     if setup.measures_error:
         due = ended = status != Status.RUNNING
         if setup.marks is not None:

@@ -1,15 +1,17 @@
-"""The host's books: which searches are still to run, and how the others ended."""
+"""The books of `simulate`: how each search ended, and on request what it asked."""
 
 import dataclasses
 from typing import Any
 
 import numpy as np
 
+from compsearch_jax.numerics.bundle import Bundle, nested, parts
 from compsearch_jax.numerics.checks import check_memory
-from compsearch_jax.search.strategy import Status
-from compsearch_jax.simulation.curves import MEASURES, Tally
+from compsearch_jax.simulation.curves import Tally
 from compsearch_jax.simulation.lanes import Report
+from compsearch_jax.simulation.ranges import Ranges
 from compsearch_jax.simulation.result import SEARCH_FIELDS, Result, lengthen
+from compsearch_jax.simulation.run import Run
 from compsearch_jax.simulation.single import STEP_FIELDS, Trace
 
 # The result itself, and the passing copies that its statistics make.
@@ -17,91 +19,88 @@ BYTES_A_SEARCH = 48
 
 
 class Ledger:
-    """Hands out the numbers of searches in order, and fills in a `Result` from the reports."""
+    """Fills in a `Result` from the reports."""
 
-    def __init__(
-        self,
-        searches: int,
-        like: Report,
-        resume: Result | None,
-        targets: Any,
-        repeats: int,
-        marks: np.ndarray | None,
-        **fixed: Any,
-    ) -> None:
-        """Open books for reports shaped `like` this one. `fixed` holds fields of the result.
-
-        `targets` are those that the user gave, or None if the chunks draw them.
-        """
+    def __init__(self, run: Run, targets: Any, resume: Result | None) -> None:
+        """`targets` are those that the user gave, or None if the chunks draw them."""
+        self._run, searches, like = run, run.searches, run.engine.report_shapes
         check_memory(
-            BYTES_A_SEARCH * searches, f"the results of {searches:,} searches", "run fewer"
+            BYTES_A_SEARCH * searches, f"the results of {searches:,} searches", "use stream"
         )
-        measures = [name for name in MEASURES if name in like.outcomes]
-        fixed |= {name: np.zeros(searches, like.outcomes[name].dtype) for name in measures}
+        errors: Any = {name: np.zeros(searches, like.outcomes[name].dtype) for name in run.measures}
         self._result = Result(
             queries=np.zeros(searches, np.int64),
             status=np.zeros(searches, np.int8),
             targets=np.zeros(searches, np.int32) if targets is None else np.array(targets),
-            **fixed,
+            **errors,
+            **run.rule,
         )
-        self._repeats = repeats
-        self._curves: Any = None
-        if marks is not None:
-            self._curves = Tally.empty(self._as_queries(marks), len(measures)).curves()
+        self._curves = self._new_curves = run.no_curves
         self._traces: Trace | None = None
         if like.log:
             columns = [like.log[name] for name in STEP_FIELDS]
             steps = [np.full((searches, 1, *x.shape[2:]), -1, x.dtype) for x in columns]
             self._traces = Trace(self._result.queries, self._result.status, *steps)
-        self._draws_targets = targets is None
-        self._next = self._longest = 0
+        self._longest, self._told = 0, self._result.status != 0
         if resume is not None:
             self._copy_from(resume)
-        self.waiting = searches - self._result.done
-        """How many searches have been neither run nor handed out."""
 
-    def hand_out(self, most: int) -> np.ndarray:
-        """Return the numbers of the next searches to run: `most` of them, if so many are left."""
-        status, parts = self._result.status, [np.zeros(0, int)]
-        while most > 0 and self._next < len(status):
-            window = status[self._next : self._next + max(most, 4096)]
-            parts.append(self._next + np.flatnonzero(window == Status.RUNNING)[:most])
-            most -= len(parts[-1])
-            self._next = self._next + len(window) if most else parts[-1][-1] + 1
-        numbers = np.concatenate(parts)
-        self.waiting -= len(numbers)
-        return numbers
+    def ended(self) -> Ranges:
+        return Ranges.of(np.flatnonzero(self._result.status))
 
     def enter(self, numbers: np.ndarray, report: Report) -> None:
-        """Take in a chunk's report, whose rows belong to the searches `numbers`."""
-        if self._draws_targets:
-            started = numbers[len(report.rows) :][: report.used]
-            self._result.targets[started] = report.targets[: report.used]
         if self._traces is not None:
             self._enter_log(numbers, report)
-        (rows,) = np.nonzero(report.outcomes["status"])
-        outcomes: dict[str, Any] = {name: values[rows] for name, values in report.outcomes.items()}
-        outcomes["queries"] = self._as_queries(outcomes.pop("questions"))
+        numbers, outcomes = self._run.ended_in(numbers, report)
         curve = outcomes.pop("curve", None)
-        for name, values in outcomes.items():
-            getattr(self._result, name)[numbers[rows]] = values
-        if self._curves is not None and len(rows):
-            self._curves = self._curves._tally.add(
-                curve, self._result.targets[numbers[rows]]
-            ).curves()
-        if self._traces is not None:
-            self._hold_last_estimates(numbers[rows])
+        self._write(numbers, outcomes)
+        if self._new_curves is not None and len(numbers):
+            self._new_curves = self._new_curves.add(curve, self._result.targets[numbers])
 
-    def result(self, **timing: Any) -> Result:
-        """The result so far. It shares its arrays with these books."""
+    def news(self) -> Bundle:
+        (numbers,) = np.nonzero((self._result.status != 0) & ~self._told)
+        curves, self._told[numbers] = self._new_curves, True
+        self._curves, self._new_curves = self._all_curves(), self._run.no_curves
+        return _rows(self._shared(), numbers) | nested("curves", curves.bundle() if curves else {})
+
+    def take(self, news: Bundle) -> None:
+        numbers = news["numbers"]
+        if self._curves is not None and "curves/sums" in news:
+            self._curves += Tally.of(parts(news)["curves"])
+        if self._traces is not None and len(numbers):
+            self._make_room(steps := news["ids"].shape[1])
+            for name in STEP_FIELDS:
+                getattr(self._traces, name)[numbers, :steps] = news[name]
+        self._write(numbers, news)
+        self._told[numbers] = True
+
+    def so_far(self) -> Result:
+        """It shares its arrays with these books, but for the statuses, which say what holds."""
+        curves, status = self._all_curves(), self._result.status.copy()
+        result = self._shared()
+        traces = result.traces and result.traces.replace(status=status)
+        return dataclasses.replace(
+            result, status=status, traces=traces, curves=curves.curves() if curves else None
+        )
+
+    def _shared(self) -> Result:
         traces = self._traces
         if traces is not None:
             cut = {name: getattr(traces, name)[:, : self._longest] for name in STEP_FIELDS}
             traces = traces.replace(**cut)
-        return dataclasses.replace(self._result, traces=traces, curves=self._curves, **timing)
+        return dataclasses.replace(self._result, traces=traces)
 
-    def _as_queries(self, questions: np.ndarray) -> np.ndarray:
-        return np.minimum(questions.astype(np.int64) * self._repeats, self._result.budget)
+    def _all_curves(self) -> Tally | None:
+        return self._curves + self._new_curves if self._curves and self._new_curves else None
+
+    def _write(self, numbers: np.ndarray, outcomes: Bundle) -> None:
+        for name in outcomes.keys() & SEARCH_FIELDS:
+            getattr(self._result, name)[numbers] = outcomes[name]
+        if self._traces is not None:  # After its end, a search holds its last estimate.
+            estimates = self._traces.estimates
+            last = (self._result.queries[numbers, None] - 1) // self._run.repeats
+            steps = np.minimum(np.arange(estimates.shape[1]), last)
+            estimates[numbers] = estimates[numbers[:, None], steps]
 
     def _enter_log(self, numbers: np.ndarray, report: Report) -> None:
         log = {name: values[: report.steps] for name, values in report.log.items()}
@@ -116,39 +115,27 @@ class Ledger:
         self._longest = max(self._longest, steps)
         held = self._traces.ids.shape[1]
         if steps > held:
-            steps = min(max(steps, held * 3 // 2), -(-self._result.budget // self._repeats))
+            steps = min(max(steps, held * 3 // 2), -(-self._result.budget // self._run.repeats))
             size = sum(getattr(self._traces, name).nbytes for name in STEP_FIELDS) // held
             what = f"traces of {len(self._result.status):,} searches with up to {steps:,} queries"
             check_memory(size * steps, what, "record fewer searches, or lower the budget")
             self._traces = lengthen(self._traces, steps)
 
-    def _hold_last_estimates(self, ended: np.ndarray) -> None:
-        assert self._traces is not None
-        estimates = self._traces.estimates
-        last = (self._result.queries[ended, None] - 1) // self._repeats
-        steps = np.minimum(np.arange(estimates.shape[1]), last)
-        estimates[ended] = estimates[ended[:, None], steps]
-
     def _copy_from(self, earlier: Result) -> None:
-        def describe(result: Result) -> dict[str, Any]:
+        def kinds(result: Result) -> dict[str, Any]:
             curves = result.curves and result.curves._tally and result.curves.queries.tolist()
-            kinds = {"record": (result.traces and result.traces.estimates.shape[2:], curves)}
-            rule = {"stop": result.stop, "epsilon": result.epsilon, "budget": result.budget}
-            return {"key": result._key, "kind of targets": result.targets.shape[1:]} | rule | kinds
+            record = result.traces and result.traces.estimates.shape[2:], curves
+            return {"kind of targets": result.targets.shape[1:], "record": record}
 
-        ours, theirs = describe(self.result()), describe(earlier)
-        for name in ours:
-            if ours[name] != theirs[name]:
-                raise ValueError(f"resume= comes from a run with another {name}")
-        if len(earlier.status) > len(self._result.status):
-            raise ValueError(f"resume= holds {len(earlier.status):,} searches, more than this run")
-        (ended,) = np.nonzero(earlier.status)
-        self._curves = earlier.curves if self._curves is not None else None
-        for name in SEARCH_FIELDS:
-            if getattr(self._result, name) is not None:
-                getattr(self._result, name)[ended] = getattr(earlier, name)[ended]
-        if earlier.traces is not None and len(ended):
-            self._make_room(steps := earlier.traces.ids.shape[1])
-            for name in STEP_FIELDS:
-                getattr(self._traces, name)[ended, :steps] = getattr(earlier.traces, name)[ended]
-            self._hold_last_estimates(ended)
+        if not isinstance(earlier, Result):
+            raise ValueError(f"resume= must be a Result, got {type(earlier).__name__}")
+        self._run.check_resume(earlier, len(earlier.status), kinds(self.so_far()), kinds(earlier))
+        self._curves = earlier.curves._tally if earlier.curves else None
+        self.take(_rows(earlier, np.flatnonzero(earlier.status)))
+
+
+def _rows(result: Result, numbers: np.ndarray) -> Bundle:
+    """All that `result` holds of the searches `numbers`."""
+    columns = {name: getattr(result, name) for name in SEARCH_FIELDS}
+    columns |= {name: getattr(result.traces, name, None) for name in STEP_FIELDS}
+    return {"numbers": numbers} | {k: v[numbers] for k, v in columns.items() if v is not None}

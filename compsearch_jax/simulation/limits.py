@@ -9,3 +9,6 @@ MOST_QUESTIONS = 10**8
 """In one search. A question that is asked many times counts once here, and often in the budget."""
 MOST_LANES = 2**24
 MOST_SEARCHES = 2**31 - 1
+"""Of a run that keeps each search."""
+MOST_STREAMED = 10**14
+"""Of a run that keeps only their statistics."""

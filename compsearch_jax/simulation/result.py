@@ -8,9 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from compsearch_jax.search.strategy import Status
-from compsearch_jax.simulation.curves import MEASURES, Curves, combine_curves, log10_distance
+from compsearch_jax.simulation.curves import (
+    MEASURES,
+    Curves,
+    combine_curves,
+    count_at_floor,
+    log10_distance,
+)
 from compsearch_jax.simulation.single import Trace
-from compsearch_jax.simulation.statistics import Difference, mean_and_error, paired_difference
+from compsearch_jax.simulation.statistics import (
+    Difference,
+    choose_measure,
+    describe,
+    difference,
+    mean_and_error,
+)
 
 SEARCH_FIELDS = ("queries", "status", "targets", *MEASURES)
 """The fields of a `Result` that a run fills in for each search."""
@@ -66,6 +78,11 @@ class Result:
     def done(self) -> int:
         """How many searches have ended. Only `on_chunk` sees fewer than all."""
         return int(np.count_nonzero(self.status))
+
+    @property
+    def endings(self) -> dict[Status, int]:
+        """How many ended with each `Status`."""
+        return {one: int(np.count_nonzero(self.status == one)) for one in Status if one}
 
     @property
     def mean_queries(self) -> float:
@@ -126,10 +143,9 @@ class Result:
         `measure` is `queries`, `squared_error`, `kendall_tau` or `log10_distance`. By default it
         is the squared error under `stop="budget"`, and otherwise the queries.
         """
-        if measure is None:
-            measure = "squared_error" if self.stop == "budget" else "queries"
-        if measure not in (known := ("queries", *MEASURES, "log10_distance")):
-            raise ValueError(f"measure must be one of {', '.join(known)}; got {measure!r}")
+        if not isinstance(baseline, Result):
+            raise ValueError(f"a Result compares with another, not a {type(baseline).__name__}")
+        measure = choose_measure(measure, self.stop)
         ours, theirs = getattr(self, measure), getattr(baseline, measure)
         if ours is None or theirs is None:
             raise ValueError(f"these runs have not both measured {measure}")
@@ -137,16 +153,27 @@ class Result:
             self.targets, baseline.targets
         ):
             raise ValueError("only finished runs on the same targets pair up; give both one key")
-        return paired_difference(measure, ours, theirs, self.item_set)
+        gap = mean_and_error(ours.astype(float) - theirs, self.item_set)
+        return difference(measure, *gap, theirs.mean(dtype=float))
 
     def __repr__(self) -> str:
-        if self.stop == "budget" and self.squared_error is not None:
-            figures = f"mean_squared_error={self.mean_squared_error:.4g} "
-            figures += f"± {self.stderr_squared_error:.2g}"
-        else:
-            figures = f"found={np.count_nonzero(self.found)}, "
-            figures += f"mean_queries={self.mean_queries:.4g} ± {self.stderr_queries:.2g}"
-        return f"Result(searches={self.done}, {figures})"
+        return describe(self)
+
+    @property
+    def _measures(self) -> list[str]:
+        return [name for name in MEASURES if getattr(self, name) is not None]
+
+    @property
+    def _at_floor(self) -> int:
+        return 0 if self.squared_error is None else count_at_floor(self.squared_error, self.targets)
+
+    @property
+    def _longest(self) -> int:
+        return int(self.queries.max())
+
+    @property
+    def _planned(self) -> int:
+        return len(self.status)
 
     def _ended(self, values: np.ndarray) -> np.ndarray:
         return values if self.done == len(values) else values[self.status != Status.RUNNING]

@@ -42,6 +42,11 @@ class Setup(Pytree):
     marks: Array | None = None
     """After how many questions the error is taken, for curves."""
 
+    def framed(self, points: Any) -> Any:
+        """Targets as a search holds them: relative to `origin`, and in the items' precision."""
+        points = points if self.origin is None else relative_to(self.origin, points)
+        return points.astype(float_type(points if self.items is None else self.items))
+
 
 def prepare(
     search: Strategy,
@@ -88,11 +93,9 @@ def prepare(
 
     targets = _check_targets(targets, seen_items)
     at_points = targets is not None and targets.ndim == 2
-    if at_points:
-        if hasattr(search, "box") and targets.shape[1] != (dim := np.shape(search.box)[1]):
-            raise ValueError(f"a target has {targets.shape[1]} coordinates, the search {dim}")
-        targets = targets if origin is None else relative_to(origin, targets)
-        targets = targets.astype(float_type(targets if seen_items is None else seen_items))
+    box = getattr(search, "box", None)
+    if at_points and box is not None and targets.shape[1] != (dim := np.shape(box)[1]):
+        raise ValueError(f"a target has {targets.shape[1]} coordinates, the search {dim}")
     stop = ("budget" if at_points else "shown") if stop is None else stop
     _check_stop(stop, search, at_points)
     if stop != "shown" and isinstance(search, ItemSearch):
@@ -107,7 +110,7 @@ def prepare(
     measures_error = stop in ("volume", "budget") and not hidden
     frame = seen_items, origin
     setup = Setup(search, oracle, *frame, epsilon, stop, budget, shares_frame, measures_error)
-    return setup, targets
+    return setup, setup.framed(targets) if at_points else targets
 
 
 def check_key(key: Any) -> PRNGKeyArray:

@@ -1,30 +1,24 @@
 """Many searches against a simulated oracle."""
 
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
-from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_count, is_traced
 from compsearch_jax.search.strategy import Strategy
-from compsearch_jax.simulation.curves import choose_marks
-from compsearch_jax.simulation.engine import Engine
 from compsearch_jax.simulation.ledger import Ledger
 from compsearch_jax.simulation.limits import (
     DEFAULT_BUDGET,
     DEFAULT_SEARCHES,
-    MOST_LANES,
     MOST_SEARCHES,
 )
 from compsearch_jax.simulation.result import Result
-from compsearch_jax.simulation.setup import Setup, check_key, prepare
-from compsearch_jax.simulation.step import count_repeats
-from compsearch_jax.simulation.targets import draw_points, prior_bounds
+from compsearch_jax.simulation.run import Run
+from compsearch_jax.simulation.setup import check_key, prepare
+from compsearch_jax.simulation.targets import first_points
 
 
 def simulate(
@@ -46,7 +40,10 @@ def simulate(
 ) -> Result:
     """Run many searches, and return how each ended.
 
-    Search i depends on `key` and i alone, so runs with one key face the same targets.
+    Search i depends on `key` and i alone, so runs with one key face the same targets. The
+    searches are shared among all devices, and among all processes under `jax.distributed`, each of
+    which makes the same call and gets the whole result. Within `jax.default_device` they stay on
+    that device.
 
     Args:
         key: A JAX random key.
@@ -70,7 +67,7 @@ def simulate(
             keeps only those, after each query or at 1,000 even steps. A list of numbers of
             queries keeps them only there. "answers" keeps traces whose estimates have no columns.
         on_chunk: Called a few times a second with the result so far, in which a search that has
-            not ended is `Status.RUNNING`. The run goes on to fill the same arrays.
+            not ended is `Status.RUNNING`, and its other entries mean nothing.
         resume: Such a result, or a shorter run's, from a call with the same arguments. The
             searches that it has finished are not run again.
 
@@ -87,7 +84,7 @@ def simulate(
     if searches is not None:
         searches = check_count("searches", searches, MOST_SEARCHES)
     if targets is None and hasattr(search, "box") and stop not in ("shown", "top"):
-        targets = draw_points(key, searches or DEFAULT_SEARCHES, search.box)
+        targets = first_points(key, searches or DEFAULT_SEARCHES, search.box)
     rule: Any = {"stop": stop, "epsilon": epsilon, "budget": budget}
     setup, chosen = prepare(search, targets, oracle=oracle, items=items, **rule)
     if searches is None:
@@ -95,54 +92,6 @@ def simulate(
         searches = check_count("searches", searches, MOST_SEARCHES)
     if chosen is not None and len(chosen) != searches:
         raise ValueError(f"there are {len(chosen):,} targets for {searches:,} searches")
-    if lanes is not None:
-        lanes = check_count("lanes", lanes, MOST_LANES)
-    if chosen is not None and prior is not None:
-        raise ValueError("prior= draws the targets among the items; this run has its targets")
-    prior = getattr(search, "prior", None) if prior is None and chosen is None else prior
-    if prior is not None and not isinstance(prior, Gaussian):
-        assert setup.items is not None
-        setup = setup.replace(prior=prior_bounds(prior, len(setup.items)))
-
-    began = time.perf_counter()
-    repeats = count_repeats(setup)
-    traces, marks = _what_to_record(record, setup, repeats)
-    setup = setup.replace(marks=marks)
-    engine = Engine(setup, key, chosen, searches=searches, lanes=lanes, record=traces)
-    ledger = Ledger(
-        searches,
-        engine.report_shapes,
-        resume,
-        targets,
-        repeats,
-        marks,
-        stop=setup.stop,
-        epsilon=setup.epsilon,
-        budget=setup.budget,
-        compile_s=time.perf_counter() - began,
-        _key=tuple(jax.random.key_data(key).tolist()),
-    )
-
-    def after_chunk() -> None:
-        if on_chunk is not None:
-            on_chunk(ledger.result())
-
-    waiting, began = ledger.waiting, time.perf_counter()
-    engine.run(ledger, after_chunk)
-    return ledger.result(searches_per_s=waiting / (time.perf_counter() - began))
-
-
-def _what_to_record(record: Any, setup: Setup, repeats: int) -> tuple[str, Any]:
-    """What to keep of each step, and after how many questions to take the errors, if at all."""
-    if isinstance(record, bool | np.bool_):
-        marks = choose_marks("curves", setup.budget, repeats)
-        return "traces" * bool(record), marks if record and setup.measures_error else None
-    if isinstance(record, str) and record == "answers":
-        return record, None
-    marks = choose_marks(record, setup.budget, repeats)
-    if not setup.measures_error:
-        raise ValueError(
-            "record must be True, False or 'answers' here; curves need stop='budget' or 'volume', "
-            "and an oracle that sees the strategy's own items"
-        )
-    return "", marks
+    given = None if chosen is None else chosen.__getitem__
+    run = Run(key, setup, given, searches=searches, prior=prior, lanes=lanes, record=record)
+    return run.finish(Ledger(run, targets, resume), resume, on_chunk)

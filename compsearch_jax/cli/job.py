@@ -1,0 +1,100 @@
+"""The options of a long run, and how a command joins the other processes of a job.
+
+JAX is imported late, so that `--help` need not load it.
+"""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from compsearch_jax.cli.cache import keep_compiled_programs
+from compsearch_jax.cli.common import options_under
+
+_option = options_under("Long runs, and many hosts")
+Checkpoint = Annotated[
+    Path | None, _option("DIR", "Save the state here as the run goes, and go on from it.")
+]
+Coordinator = Annotated[
+    str | None,
+    _option("HOST:PORT", "Where process 0 listens.", show_default="from SLURM or Open MPI 4"),
+]
+Processes = Annotated[
+    int | None,
+    _option(
+        "P", "How many share the run; 1 runs alone.", min=1, show_default="from srun or mpirun"
+    ),
+]
+ProcessId = Annotated[
+    int | None,
+    _option("I", "This one's number, from 0.", min=0, show_default="from srun or mpirun"),
+]
+
+# The variables in which each launcher gives the number of processes, and this one's.
+_LAUNCHERS = (
+    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
+    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
+    ("PMI_SIZE", "PMI_RANK"),
+)
+_joined = False
+
+
+def start(coordinator: str | None, processes: int | None, process_id: int | None) -> bool:
+    """Join the job, if there is one. Return whether this process is the one to write files."""
+    keep_compiled_programs()
+    for size, rank in _LAUNCHERS:
+        if int(os.environ.get(size, 1)) > 1 and processes != 1:
+            processes = processes or int(os.environ[size])
+            process_id = int(os.environ[rank]) if process_id is None else process_id
+            break
+    coordinator = coordinator or os.environ.get("JAX_COORDINATOR_ADDRESS")
+    if processes is None and (coordinator or process_id is not None):
+        raise ValueError("a job needs --processes, unless srun or mpirun starts it")
+    if processes in (None, 1) and not process_id:
+        return True
+    assert processes is not None
+    if process_id is None or process_id >= processes:
+        raise ValueError(f"each process needs its own --process-id, from 0 to {processes - 1}")
+    _join(coordinator, processes, process_id)
+    return process_id == 0
+
+
+def leave(status: int, last_words: str = "") -> None:
+    """End a process that has failed at once. At its normal exit JAX would wait for the others."""
+    if _joined and status:
+        sys.stdout.flush()
+        print(last_words, end="", file=sys.stderr, flush=True)
+        os._exit(status)
+
+
+def _join(coordinator: str | None, processes: int, process_id: int) -> None:
+    global _joined
+    import jax
+
+    from compsearch_jax.numerics.devices import gather
+
+    host, _, port = (coordinator or "").rpartition(":")
+    if coordinator and not (host and port.isdecimal() and 0 < int(port) < 2**16):
+        raise ValueError(f"--coordinator must be HOST:PORT, got {coordinator!r}")
+    on_loopback = host in ("localhost", "127.0.0.1", "[::1]")
+    jax.config.update("jax_enable_preemption_service", False)  # It would take over SIGTERM.
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            processes,
+            process_id,
+            coordinator_bind_address=coordinator if on_loopback else None,
+        )
+    except ValueError as error:
+        raise ValueError(
+            f"{processes} processes need --coordinator HOST:PORT, an address of process 0; "
+            "or --processes 1 to run apart"
+        ) from error
+    _joined = True
+    # Only process 0 prints. Gloo, which connects CPUs, writes to the descriptor behind Python.
+    sys.stdout.flush()
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    ours = os.dup(1) if process_id == 0 else nowhere
+    sys.stdout = os.fdopen(ours, "w", 1, sys.stdout.encoding, "replace")
+    os.dup2(nowhere, 1)
+    gather({})  # Gloo connects at the first exchange, and then waits only 30 s for the slowest.

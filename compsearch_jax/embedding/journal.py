@@ -1,0 +1,95 @@
+"""Note what each part of a fit has come to, so that a second call skips to where the first was.
+
+A fit is a deterministic function of its arguments, so a part is known by its position: the third
+round of the second stage is "/1/2". Whatever draws from a fit's random generator on the host runs
+again, and only parts that draw nothing from it may be skipped.
+"""
+
+import concurrent.futures
+import dataclasses
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+State = TypeVar("State")
+Notes = dict[str, list[np.ndarray]]
+"""For each position, how many turns it has taken, and the leaves of its state."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    """What `on_chunk` is told, and `resume` takes."""
+
+    stage: str
+    steps: int
+    """Gradient steps so far."""
+    _notes: Notes = dataclasses.field(default_factory=dict, repr=False, compare=False)
+    _fingerprint: str = dataclasses.field(default="", repr=False)
+    """Of the call's arguments."""
+
+
+@dataclasses.dataclass
+class _Book:
+    """What all positions and threads of a call share."""
+
+    latest: Progress
+    on_chunk: Callable[[Progress], object] | None
+    lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
+    abandoned: bool = False
+
+
+class Journal:
+    """One position. One thread uses it at a time."""
+
+    def __init__(self, book: _Book, path: str, stage: str | None) -> None:
+        self._book, self._path, self._stage, self._parts = book, path, stage, 0
+
+    @classmethod
+    def open(
+        cls, start: Progress | None = None, on_chunk: Callable[[Progress], object] | None = None
+    ) -> "Journal":
+        """Without `on_chunk` nobody could resume, so nothing is kept."""
+        return cls(_Book(start or Progress("", 0), on_chunk), "", None)
+
+    def part(self, name: str | None = None, *, stage: str | None = None) -> "Journal":
+        """The next position within this one, or else `name`. `stage` holds for all of it."""
+        if name is None:
+            name, self._parts = str(self._parts), self._parts + 1
+        return Journal(self._book, f"{self._path}/{name}", self._stage or stage)
+
+    def recall(self, first: State) -> tuple[int, State]:
+        """The turns noted here and the state after them, or else 0 and `first`."""
+        if (noted := self._book.latest._notes.get(self._path)) is None:
+            return 0, first
+        return int(noted[0]), jax.tree.unflatten(jax.tree.structure(first), noted[1:])
+
+    def note(self, turns: int, state: Any, steps: int = 0) -> None:
+        """Keep `state` in place of the parts that led to it. It took `steps` beyond theirs."""
+        book, self._parts = self._book, 0
+        if book.abandoned:
+            raise concurrent.futures.CancelledError
+        if book.on_chunk is None:
+            return
+        leaves = [np.asarray(leaf) for leaf in (turns, *jax.tree.leaves(state))]
+        with book.lock:
+            last, within = book.latest, f"{self._path}/"
+            notes = {path: old for path, old in last._notes.items() if not path.startswith(within)}
+            notes[self._path] = leaves
+            stage = self._stage or last.stage
+            book.latest = Progress(stage, last.steps + steps, notes, last._fingerprint)
+            if steps:
+                book.on_chunk(book.latest)
+
+    def once(self, compute: Callable[["Journal"], State], like: State) -> State:
+        """What `compute` gives here, which has the structure of `like`, unless that is noted."""
+        done, result = self.recall(like)
+        if not done:
+            self.note(1, result := compute(self))
+        return result
+
+    def abandon(self) -> None:
+        """Make the other threads stop at their next note."""
+        self._book.abandoned = True

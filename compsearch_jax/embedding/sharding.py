@@ -1,0 +1,50 @@
+"""Spread the answers of one fit over several devices. Each holds all points."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+
+from compsearch_jax.embedding.answers import Answers
+from compsearch_jax.embedding.batches import Batches, along_columns
+from compsearch_jax.numerics.devices import count_processes, local_devices
+
+_FEWEST_ROWS_A_DEVICE = 2**18
+
+
+def choose_mesh(rows: int) -> Mesh | None:
+    """The devices for a fit to so many rows, or None for one.
+
+    A job's processes always share a fit. Apart, they might round differently and then disagree.
+    """
+    if count_processes() > 1:
+        return Mesh(np.array(jax.devices()), "answers")
+    devices = local_devices()[: rows // _FEWEST_ROWS_A_DEVICE]
+    return Mesh(np.array(devices), "answers") if len(devices) > 1 else None
+
+
+def place(batches: Batches, mesh: Mesh | None) -> Batches:
+    """Of n devices, the kth gets the answers k, k + n, … of each minibatch."""
+    if mesh is None:
+        return jax.device_put(batches)
+    count, each = batches.count, -(-batches.size // mesh.size)
+
+    def deal(table: np.ndarray, padding: Any) -> jax.Array:
+        def share(index: Any) -> np.ndarray:
+            device = index[-1].start // (count * each)
+            own = table.reshape(*table.shape[:-1], count, -1)[..., device :: mesh.size]
+            if (missing := each - own.shape[-1]) > 0:
+                own = np.concatenate([own, padding(table, (*own.shape[:-1], missing))], -1)
+            return own.reshape(*table.shape[:-1], -1)
+
+        shape = (*table.shape[:-1], count * each * mesh.size)
+        return jax.make_array_from_callback(shape, NamedSharding(mesh, along_columns(table)), share)
+
+    ids = deal(
+        np.asarray(batches.answers.ids), lambda t, shape: np.broadcast_to(t[..., :1, None], shape)
+    )
+    weights = deal(np.asarray(batches.weights), lambda t, shape: np.zeros(shape, t.dtype))
+    return Batches(
+        Answers(ids, batches.answers.form), weights, each * mesh.size, batches.table, mesh
+    )

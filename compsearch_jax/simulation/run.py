@@ -1,0 +1,160 @@
+"""What `simulate` and `stream` share: a compiled run, shared out among the processes of a job."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from compsearch_jax.beliefs.gaussian import Gaussian
+from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
+from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.devices import check_agreed, count_processes, gather, process_index
+from compsearch_jax.simulation.curves import MEASURES, Tally, choose_marks
+from compsearch_jax.simulation.engine import Engine, Targets
+from compsearch_jax.simulation.lanes import Report
+from compsearch_jax.simulation.limits import MOST_LANES
+from compsearch_jax.simulation.ranges import Ranges
+from compsearch_jax.simulation.setup import Setup
+from compsearch_jax.simulation.step import count_repeats
+from compsearch_jax.simulation.targets import prior_bounds
+
+_SECONDS_BETWEEN_NEWS = 2.0
+
+
+class Books(Protocol):
+    """Where the outcomes go. Only the calling thread touches them."""
+
+    def ended(self) -> Ranges: ...
+
+    def enter(self, numbers: np.ndarray, report: Report) -> None:
+        """Take in a chunk's report, whose rows belong to the searches `numbers`."""
+
+    def news(self) -> Bundle:
+        """What has been entered since the last call."""
+
+    def take(self, news: Bundle) -> None:
+        """Take in another process's news."""
+
+    def so_far(self) -> Any: ...
+
+
+class Run:
+    """Compiles on construction. `targets` is None for random items, drawn by `prior`."""
+
+    def __init__(
+        self,
+        key: PRNGKeyArray,
+        setup: Setup,
+        targets: Targets | None,
+        *,
+        searches: int,
+        prior: Any,
+        lanes: int | None,
+        record: Any,
+    ) -> None:
+        began, setup = time.perf_counter(), _with_prior(setup, prior, targets is None)
+        lanes = None if lanes is None else check_count("lanes", lanes, MOST_LANES)
+        self.searches, self.repeats = searches, count_repeats(setup)
+        self.rule: Bundle = {"stop": setup.stop, "epsilon": setup.epsilon, "budget": setup.budget}
+        self.rule["_key"] = tuple(jax.random.key_data(key).tolist())
+        traces, marks = _what_to_record(record, setup, self.repeats)
+        self._setup = setup.replace(marks=marks)
+        self.engine = Engine(
+            self._setup, key, targets, searches=searches, lanes=lanes, record=traces
+        )
+        self.measures = [name for name in MEASURES if name in self.engine.report_shapes.outcomes]
+        self.no_curves: Tally | None = None
+        if marks is not None:
+            self.no_curves = Tally.empty(self._as_queries(marks), len(self.measures))
+        self._compile_s = time.perf_counter() - began
+
+    def check_resume(self, earlier: Any, size: int, ours: Bundle, theirs: Bundle) -> None:
+        """`ours` and `theirs` hold what else must be the same."""
+        theirs = {name: getattr(earlier, name) for name in self.rule} | theirs
+        for name, value in (self.rule | ours).items():
+            if value != theirs[name]:
+                raise ValueError(f"resume= comes from a run with another {name.lstrip('_')}")
+        if size > self.searches:
+            raise ValueError(f"resume= holds {size:,} searches, more than this run")
+
+    def ended_in(self, numbers: np.ndarray, report: Report) -> tuple[np.ndarray, Bundle]:
+        """The searches that a chunk has ended, and their outcomes."""
+        (rows,) = np.nonzero(report.outcomes["status"])
+        outcomes: Bundle = {name: values[rows] for name, values in report.outcomes.items()}
+        outcomes["queries"] = self._as_queries(outcomes.pop("questions"))
+        return numbers[rows], outcomes
+
+    def finish(self, books: Books, resume: Any, on_chunk: Callable[[Any], object] | None) -> Any:
+        """Run this process's share of what `books` lack. Every process ends with all of it."""
+        todo, processes = Ranges.below(self.searches) ^ books.ended(), count_processes()
+        if processes > 1:
+            shapes = str([np.shape(leaf) for leaf in jax.tree.leaves(self._setup)])
+            check_agreed("arguments", digest(str(self.rule), todo.edges, shapes))
+        before = resume.done / resume.searches_per_s if resume and resume.done else 0.0
+        began = last_news = time.perf_counter()
+
+        def so_far() -> Any:
+            result, seconds = books.so_far(), time.perf_counter() - began
+            rate = result.done / (seconds + before)
+            if math.isnan(before):  # The earlier searches were not timed.
+                rate = (result.done - resume.done) / seconds
+            return dataclasses.replace(result, compile_s=self._compile_s, searches_per_s=rate)
+
+        def tell_the_others(finished: bool) -> bool:
+            nonlocal last_news
+            everyones = gather(nested("news", books.news()) | {"finished": finished})
+            for index, theirs in enumerate(everyones):
+                if index != process_index():
+                    books.take(parts(theirs)["news"])
+            last_news = time.perf_counter()
+            return all(theirs["finished"] for theirs in everyones)
+
+        def enter(numbers: np.ndarray, report: Report) -> None:
+            books.enter(numbers, report)
+            if processes > 1 and time.perf_counter() - last_news > _SECONDS_BETWEEN_NEWS:
+                tell_the_others(False)
+            if on_chunk is not None:
+                on_chunk(so_far())
+
+        self.engine.run(todo.share(process_index(), processes), enter)
+        finished = processes == 1
+        while not finished:
+            finished = tell_the_others(True)
+            if on_chunk is not None:
+                on_chunk(so_far())
+        return so_far()
+
+    def _as_queries(self, questions: np.ndarray) -> np.ndarray:
+        return np.minimum(questions.astype(np.int64) * self.repeats, self.rule["budget"])
+
+
+def _with_prior(setup: Setup, prior: Any, draws_items: bool) -> Setup:
+    if prior is not None and not draws_items:
+        raise ValueError("prior= draws the targets among the items; this run has its targets")
+    if prior is None and draws_items:
+        prior = getattr(setup.search, "prior", None)
+    if prior is None or isinstance(prior, Gaussian):
+        return setup
+    assert setup.items is not None
+    return setup.replace(prior=prior_bounds(prior, len(setup.items)))
+
+
+def _what_to_record(record: Any, setup: Setup, repeats: int) -> tuple[str, Any]:
+    """What to keep of each step, and after how many questions to take the errors, if at all."""
+    if isinstance(record, bool | np.bool_):
+        marks = choose_marks("curves", setup.budget, repeats)
+        return "traces" * bool(record), marks if record and setup.measures_error else None
+    if isinstance(record, str) and record == "answers":
+        return record, None
+    marks = choose_marks(record, setup.budget, repeats)
+    if not setup.measures_error:
+        raise ValueError(
+            "record must be True, False or 'answers' here; curves need stop='budget' or 'volume', "
+            "and an oracle that sees the strategy's own items"
+        )
+    return "", marks

@@ -1,0 +1,144 @@
+"""Any number of searches, of which only the statistics are kept."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import ArrayLike, PRNGKeyArray
+
+from compsearch_jax.models.choice import Model
+from compsearch_jax.numerics.bundle import Bundle
+from compsearch_jax.numerics.checks import check_count, check_number, is_traced
+from compsearch_jax.search.strategy import Strategy
+from compsearch_jax.simulation.engine import Targets
+from compsearch_jax.simulation.lanes import Report
+from compsearch_jax.simulation.limits import DEFAULT_BUDGET, DEFAULT_SEARCHES, MOST_STREAMED
+from compsearch_jax.simulation.precision import FIRST_ROUND, searches_needed
+from compsearch_jax.simulation.ranges import Ranges
+from compsearch_jax.simulation.run import Run
+from compsearch_jax.simulation.setup import check_key, prepare
+from compsearch_jax.simulation.summary import Summary
+from compsearch_jax.simulation.targets import check_box, draw_points
+from compsearch_jax.simulation.totals import Totals
+
+
+def stream(
+    key: PRNGKeyArray,
+    search: Strategy,
+    *,
+    searches: int | None = None,
+    precision: float | None = None,
+    oracle: Model | None = None,
+    box: ArrayLike | None = None,
+    prior: ArrayLike | None = None,
+    stop: str | None = None,
+    epsilon: float | None = None,
+    budget: int = DEFAULT_BUDGET,
+    items: ArrayLike | None = None,
+    lanes: int | None = None,
+    record: bool | str | Sequence[int] | np.ndarray = False,
+    on_chunk: Callable[[Summary], object] | None = None,
+    resume: Summary | None = None,
+) -> Summary:
+    """Run the searches of `simulate`, in memory that does not grow with their number.
+
+    Args:
+        searches: How many, up to 10¹⁴; by default 10,000.
+        precision: In place of `searches`, go on in rounds, from 1,000, until the standard error is
+            below this: that of the queries, or under `stop="budget"` of the squared error.
+        box: Two corners, (2, dim), between which the targets are uniform; by default `search.box`
+            if there is one. Without a box the targets are random items.
+        record: "curves", or a list of numbers of queries, as in `simulate`.
+        on_chunk: Called a few times a second with the summary so far.
+        resume: Such a summary, or a shorter run's, from a call with the same arguments.
+
+    The other arguments are those of `simulate`.
+
+    >>> import jax, compsearch_jax as cs
+    >>> items = jax.random.uniform(jax.random.key(0), (1000, 5))
+    >>> search = cs.GaussSearch(items, cs.Probit(sigma=0.11))
+    >>> summary = cs.stream(jax.random.key(1), search, precision=0.1)
+    >>> summary.stderr_queries < 0.1, 14 < summary.mean_queries < 15.5
+    (True, True)
+    """
+    if is_traced(key, search, oracle, box, items):
+        raise ValueError("stream loops on the host; under jit, vmap or grad, use rollout")
+    if resume is not None and not isinstance(resume, Summary):
+        raise ValueError(f"resume= must be a Summary, got {type(resume).__name__}")
+    if record is True or (isinstance(record, str) and record == "answers"):
+        raise ValueError("stream keeps no traces; record='curves', or use simulate")
+    if precision is not None:
+        if searches is not None:
+            raise ValueError("pass searches= or precision=, not both")
+        precision = check_number("precision", precision, zero=False)
+        searches = FIRST_ROUND if resume is None else resume._planned
+    searches = DEFAULT_SEARCHES if searches is None else searches
+    key, searches = check_key(key), check_count("searches", searches, MOST_STREAMED)
+    if box is None and stop not in ("shown", "top"):
+        box = getattr(search, "box", None)
+    corners = None if box is None else check_box(box)
+    rule: Any = {"stop": stop, "epsilon": epsilon, "budget": budget}
+    setup, _ = prepare(search, corners, oracle=oracle, items=items, **rule)
+
+    def points(numbers: np.ndarray) -> np.ndarray:
+        return draw_points(key, numbers, corners)
+
+    how: Any = {"prior": prior, "lanes": lanes, "record": record}
+    targets = None if box is None else lambda numbers: setup.framed(points(numbers))
+    compile_s = 0.0
+    while searches is not None:
+        run = Run(key, setup, targets, searches=searches, **how)
+        resume = run.finish(_Books(run, targets and points, resume), resume, on_chunk)
+        compile_s += resume.compile_s
+        searches = (
+            None if precision is None else searches_needed([resume], precision, MOST_STREAMED)
+        )
+    assert resume is not None
+    return dataclasses.replace(resume, compile_s=compile_s)
+
+
+class _Books:
+    """Adds up the reports. `points` are the targets, if those are no items."""
+
+    def __init__(self, run: Run, points: Targets | None, resume: Summary | None) -> None:
+        self._run, self._points = run, points
+        shapes = run.engine.report_shapes
+        nothing: Bundle = {
+            k: np.zeros((0, *like.shape[1:]), like.dtype) for k, like in shapes.outcomes.items()
+        }
+        self._nothing = self._add_up(np.zeros(0, np.int64), shapes._replace(outcomes=nothing))
+        self._told = self._new = self._nothing
+        if resume is not None:
+            size = int(resume._totals.ended.edges.max(initial=0))
+            run.check_resume(resume, size, _kinds(self._told), _kinds(resume._totals))
+            self._told = resume._totals
+
+    def ended(self) -> Ranges:
+        return self._told.ended ^ self._new.ended
+
+    def enter(self, numbers: np.ndarray, report: Report) -> None:
+        self._new += self._add_up(numbers, report)
+
+    def news(self) -> Bundle:
+        news, self._new = self._new, self._nothing
+        self._told += news
+        return news.bundle()
+
+    def take(self, news: Bundle) -> None:
+        self._told += Totals.from_bundle(news)
+
+    def so_far(self) -> Summary:
+        totals = self._told + self._new
+        return Summary(_totals=totals, _planned=self._run.searches, **self._run.rule)
+
+    def _add_up(self, numbers: np.ndarray, report: Report) -> Totals:
+        numbers, outcomes = self._run.ended_in(numbers, report)
+        if self._points is not None:
+            outcomes["targets"] = self._points(numbers)
+        return Totals.of(numbers, outcomes, self._run.no_curves)
+
+
+def _kinds(totals: Totals) -> Bundle:
+    marks = totals.curves and totals.curves.queries.tolist()
+    return {"kind of targets": sorted(totals.groups), "record": marks}
