@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from compsearch_jax.cli.main import main
@@ -16,3 +21,47 @@ def command(capsys, tmp_path, monkeypatch):
         return output
 
     return command
+
+
+@pytest.fixture(scope="session")
+def cache_home(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def launch(tmp_path, cache_home):
+    """Start `compsearch` as a process of its own on the CPU. All such share their compiled code."""
+    started = []
+
+    def launch(arguments, **variables):
+        usual = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_COMPILATION_CACHE": "true"}
+        usual["XDG_CACHE_HOME"] = str(cache_home)
+        process = subprocess.Popen(
+            [Path(sys.executable).with_name("compsearch"), *arguments.split()],
+            cwd=tmp_path,
+            env={k: v for k, v in os.environ.items() if "proxy" not in k.lower()}
+            | usual
+            | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        started.append(process)
+        return process
+
+    yield launch
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def finish():
+    """Wait for a process, check its status, and return its output and its errors."""
+
+    def finish(process, status=0):
+        out, err = process.communicate(timeout=280)
+        assert process.returncode == status, err
+        return out, err
+
+    return finish

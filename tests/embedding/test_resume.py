@@ -1,0 +1,72 @@
+import jax
+import numpy as np
+import pytest
+from judged import planted
+
+import compsearch_jax as cs
+from compsearch_jax.embedding import descent
+
+KEY = jax.random.key(0)
+_, ROWS = planted(0, model=cs.TSTE(8))
+pytestmark = pytest.mark.skipif(
+    jax.default_backend() != "cpu", reason="a GPU adds gradients up in no fixed order"
+)
+
+
+@pytest.fixture(autouse=True)
+def several_chunks_a_round(monkeypatch):
+    monkeypatch.setattr(descent, "_CELLS_A_CHUNK", 500_000)
+
+
+def each_stage(seen):
+    """The first, a middle and the last report of each stage."""
+    stages = {}
+    for progress in seen:
+        stages.setdefault(progress.stage, []).append(progress)
+    return [one[place] for one in stages.values() for place in (0, len(one) // 2, -1)]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dim": 2},
+        {"dim": 2, "method": "variational"},
+        {"dim": 2, "method": "posterior", "draws": 100},
+        {"dim": "auto"},
+        {"dim": 2, "features": planted(0)[0]},
+    ],
+    ids=["mle", "variational", "posterior", "auto", "encoder"],
+)
+def test_a_fit_resumes_from_any_stage_to_the_same_bits(options):
+    seen = []
+    whole = cs.embed(KEY, ROWS, on_chunk=seen.append, **options)
+    for earlier in each_stage(seen):
+        again = []
+        resumed = cs.embed(KEY, ROWS, resume=earlier, on_chunk=again.append, **options)
+        for name in "points", "std", "draws":
+            np.testing.assert_array_equal(getattr(resumed, name), getattr(whole, name))
+        assert (resumed.model, resumed.validation) == (whole.model, whole.validation)
+        # No step is taken twice.
+        assert len(again) == len(seen) - 1 - seen.index(earlier)
+        assert [earlier, *again][-1].steps == seen[-1].steps
+
+
+def test_folds_on_threads_resume_to_the_same_score():
+    seen = []
+    whole = cs.cross_validate(KEY, ROWS, dim=2, folds=3, on_chunk=seen.append)
+    for earlier in seen[0], seen[len(seen) // 2], seen[-1]:
+        assert cs.cross_validate(KEY, ROWS, dim=2, folds=3, resume=earlier) == whole
+
+
+def test_another_calls_progress_is_refused():
+    seen = []
+    cs.embed(KEY, ROWS, dim=2, on_chunk=seen.append)
+    usual = {"key": KEY, "judgments": ROWS, "dim": 2, "resume": seen[3]}
+    changes = {"key": jax.random.key(1), "judgments": ROWS[::-1], "dim": 3, "model": cs.TSTE(3)}
+    for name, value in changes.items():
+        with pytest.raises(ValueError, match="other arguments"):
+            cs.embed(**usual | {name: value})
+    with pytest.raises(ValueError, match="other arguments"):
+        cs.cross_validate(**usual)
+    with pytest.raises(ValueError, match="what on_chunk was given"):
+        cs.embed(**usual | {"resume": "folder"})

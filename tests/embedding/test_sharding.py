@@ -1,0 +1,52 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+# The number of devices is fixed when JAX starts, so this runs in a process of its own.
+CODE = """
+import jax, numpy as np, compsearch_jax as cs
+from judged import planted
+from reference import pair_log_prob
+from compsearch_jax.embedding import lanes, sharding
+from compsearch_jax.embedding.batches import make_batches
+from compsearch_jax.embedding.family import Family
+from compsearch_jax.embedding.objective import Objective
+
+points, rows = planted(0, count=1001)
+model, rng = cs.Probit(0.4), np.random.default_rng(0)
+family = Family.of(model, 2, False, False)
+host = make_batches(rng, [cs.Judgments(rows)], 190, 2)
+assert [sharding.choose_mesh(n) and sharding.choose_mesh(n).size for n in (1001, 6 * 10**5, 10**8)] == [None, 2, 3]
+assert host.count > 1 and host.size % 3
+fit = lambda points, batches: Objective(family, blur=0).total_fit(points, family.knobs(1.0), batches)
+found = []
+for mesh in None, sharding.choose_mesh(10**8):
+    batches = sharding.place(host, mesh)
+    found.append(jax.jit(jax.vmap(jax.value_and_grad(fit), (None, 0)))(points, batches))
+assert {shard.data.size for shard in batches.weights.addressable_shards} == {batches.weights.size // 3}
+np.testing.assert_allclose(found[1][0], pair_log_prob(model, *points[rows.T]).sum(), rtol=1e-5)
+np.testing.assert_allclose(found[1][1], found[0][1], atol=1e-3)
+
+# As on a host with three accelerators: each device takes its own jobs.
+lanes._batches_lanes = lambda: True
+import threading
+from compsearch_jax.embedding.journal import Journal
+together = threading.Barrier(3, timeout=60)
+def where(jobs, journal):
+    together.wait()
+    return [jax.numpy.zeros(()).device.id] * len(jobs)
+assert sorted(lanes.run_jobs(where, range(6), 0, 1, True, Journal.open())) == [0, 0, 1, 1, 2, 2]
+"""
+
+
+def test_sharded_answers_give_the_same_likelihood_and_gradient():
+    variables = {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
+    done = subprocess.run(
+        [sys.executable, "-c", CODE],
+        cwd=Path(__file__).parents[1],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
