@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from compsearch_jax.cli.strategies import StrategySpec
+from compsearch_jax.models import calibration
 from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.models.spec import ModelSpec, describe_model
 
@@ -63,6 +64,10 @@ class Calibrator:
         count = min(_UNIFORM_POINTS, max(_UNIFORM_COORDINATES // self.dim, 16))
         return np.random.default_rng(0).uniform(self.low, 1, (count, self.dim))
 
+    @functools.cached_property
+    def _triplets(self) -> calibration.Triplets:
+        return calibration.draw_triplets(jax.random.key(0), self._points)
+
     def complete(self, spec: ModelSpec, rate: float | None) -> ChoiceModel:
         if spec.needs_calibration:
             assert rate is not None
@@ -75,7 +80,7 @@ class Calibrator:
         fitting = [model for model in given if isinstance(model, kind.assumes)]
         if fitting or not kind.assumes:
             return fitting[0] if fitting else None
-        rate, own = oracle.flip_rate(jax.random.key(0), self._points), kind.own_model(1.0)
+        rate, own = calibration.flip_rate(oracle, self._triplets), kind.own_model(1.0)
         try:
             return self._calibrate(own, rate)
         except ValueError:
@@ -87,5 +92,8 @@ class Calibrator:
 
     def _calibrate(self, model: Any, rate: float) -> Any:
         """Rounded to four digits, so that the printed SPEC is the model that ran."""
-        model = model.calibrate(jax.random.key(0), self._points, rate)
-        return model.replace(**{model._noise: float(f"{getattr(model, model._noise):.4g}")})
+        name = model._noise
+        model = calibration.solve(
+            lambda noise: model.replace(**{name: noise}), self._triplets, rate
+        )
+        return model.replace(**{name: float(f"{getattr(model, name):.4g}")})

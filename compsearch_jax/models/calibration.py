@@ -1,5 +1,6 @@
 """Set a model's noise by its flip rate: how often it names the farther of two random options."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -18,7 +19,8 @@ M = TypeVar("M")
 # A flip probability lies in [0, ½], so this many triplets give a standard error below 0.0005.
 _TRIPLETS = 2**18
 _MOST_COORDINATES = 2**24
-_LOG_RANGE = 80.0
+_FEW_TRIPLETS = 2**13
+_LOG_RANGE, _NEAR = 80.0, 0.1
 
 
 def draw_triplets(key: PRNGKeyArray, items: Any, most: int = _TRIPLETS) -> Triplets:
@@ -33,7 +35,7 @@ def draw_triplets(key: PRNGKeyArray, items: Any, most: int = _TRIPLETS) -> Tripl
     size = min(most, max(_MOST_COORDINATES // dim, 256))
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
     rows = rng.integers(count, size=(3, size))
-    anchor, one, other = points[rows]
+    anchor, one, other = points.take(rows, 0)
     to_one, to_other = (np.square(x - anchor, dtype=float).sum(1) for x in (one, other))
     clear = np.abs(to_one - to_other) > 4 * np.finfo(points.dtype).eps * (to_one + to_other)
     if not clear.any():
@@ -52,20 +54,31 @@ def flip_rate(model: Any, triplets: Triplets) -> float:
 
 def solve(with_noise: Callable[[float], M], triplets: Triplets, rate: float) -> M:
     """Return the model of a family, monotonic in its positive parameter, that flips at `rate`."""
-    from scipy.optimize import brentq  # Slow to import, and most runs need none of it.
-
     rate = check_number("the flip rate", rate, most=0.5)
 
-    def rate_at(log_noise: float) -> float:
-        return flip_rate(with_noise(math.exp(log_noise)), triplets)
+    @functools.cache
+    def excess(log_noise: float, rough: bool) -> float:
+        return flip_rate(with_noise(math.exp(log_noise)), few if rough else triplets) - rate
+
+    def root(low: float, high: float, rough: bool = False) -> float | None:
+        from scipy.optimize import brentq  # Slow to import, and most runs need none of it.
+
+        if excess(low, rough) * excess(high, rough) >= 0:
+            return None
+        return float(brentq(excess, low, high, (rough,), xtol=1e-5))
 
     if rate == 0 and flip_rate(with_noise(0.0), triplets) == 0:
         return with_noise(0.0)
-    least, most = sorted([rate_at(-_LOG_RANGE), rate_at(_LOG_RANGE)])
-    if not least < rate < min(most, 0.5):
+    found = None
+    if 0 < rate < 0.5:  # A few triplets narrow the range at little cost.
+        few: Any = tuple(np.asarray(points)[:_FEW_TRIPLETS] for points in triplets)
+        if (near := root(-_LOG_RANGE, _LOG_RANGE, True)) is not None:
+            found = root(max(near - _NEAR, -_LOG_RANGE), min(near + _NEAR, _LOG_RANGE))
+        found = root(-_LOG_RANGE, _LOG_RANGE) if found is None else found
+    if found is None:
+        least, most = sorted(rate + excess(end, False) for end in (-_LOG_RANGE, _LOG_RANGE))
         raise ValueError(
             f"no noise level gives a flip rate of {rate:g}: on these items the model "
             f"flips more than {least:.3g} and less than {most:.3g} of the answers"
         )
-    root = brentq(lambda log_noise: rate_at(log_noise) - rate, -_LOG_RANGE, _LOG_RANGE, xtol=1e-5)
-    return with_noise(math.exp(root))
+    return with_noise(math.exp(found))

@@ -41,10 +41,11 @@ def test_one_device_four_devices_and_two_processes_agree(launch, pair, finish, t
 
 
 def test_a_job_streams_to_a_precision_and_one_process_finishes_it(launch, pair, finish):
-    run = "simulate --setting continuous --strategy gauss --budget 20 --precision 2e-5 --curves --json"
+    run = "simulate --setting continuous --strategy gauss --budget 20 --precision 2e-5"
+    run += " --curves --json"
     alone = json.loads(finish(launch(run))[0])
     shared, _ = (finish(one)[0] for one in pair(f"{run} --checkpoint state"))
-    again = [finish(one)[0] for one in (*pair(f"{run} --checkpoint state"),)][0]
+    again, _ = (finish(one)[0] for one in pair(f"{run} --checkpoint state"))
     single = finish(launch(f"{run} --checkpoint state"))[0]
     for line in map(json.loads, (shared, again, single)):
         assert line["searches"] == alone["searches"] > 1000
@@ -100,7 +101,9 @@ def test_two_processes_learn(pair, finish):
     shared, _ = (
         finish(one)[0] for one in pair("learn --items 60 --hidden-dim 2 --searches 256 --json")
     )
-    assert json.loads(shared)["batches"][-1]["mean_queries"] < 60 / 4 * 0.6  # Blind paging takes a quarter.
+    assert (
+        json.loads(shared)["batches"][-1]["mean_queries"] < 60 / 4 * 0.6
+    )  # Blind paging takes a quarter.
 
 
 @pytest.mark.parametrize(

@@ -17,14 +17,17 @@ points, rows = planted(0, count=1001)
 model, rng = cs.Probit(0.4), np.random.default_rng(0)
 family = Family.of(model, 2, False, False)
 host = make_batches(rng, [cs.Judgments(rows)], 190, 2)
-assert [sharding.choose_mesh(n) and sharding.choose_mesh(n).size for n in (1001, 6 * 10**5, 10**8)] == [None, 2, 3]
+meshes = [sharding.choose_mesh(n) for n in (1001, 6 * 10**5, 10**8)]
+assert [mesh and mesh.size for mesh in meshes] == [None, 2, 3]
 assert host.count > 1 and host.size % 3
-fit = lambda points, batches: Objective(family, blur=0).total_fit(points, family.knobs(1.0), batches)
+objective = Objective(family, blur=0)
+fit = lambda points, batches: objective.total_fit(points, family.knobs(1.0), batches)
 found = []
 for mesh in None, sharding.choose_mesh(10**8):
     batches = sharding.place(host, mesh)
     found.append(jax.jit(jax.vmap(jax.value_and_grad(fit), (None, 0)))(points, batches))
-assert {shard.data.size for shard in batches.weights.addressable_shards} == {batches.weights.size // 3}
+sizes = {shard.data.size for shard in batches.weights.addressable_shards}
+assert sizes == {batches.weights.size // 3}
 np.testing.assert_allclose(found[1][0], pair_log_prob(model, *points[rows.T]).sum(), rtol=1e-5)
 np.testing.assert_allclose(found[1][1], found[0][1], atol=1e-3)
 
