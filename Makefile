@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo notebook test test-slow lint reference benchmark benchmark-embedding
+.PHONY: demo notebook test test-slow lint reference benchmark benchmark-embedding gpu
 
 demo: .venv/installed
 	$(BIN)/compsearch simulate --items 1000 --dim 5 --flip-rate 0,0.05,0.1,0.2 --plot demo.png
@@ -25,12 +25,16 @@ lint: .venv/installed-lint
 	$(BIN)/mypy
 
 benchmark: .venv/installed
-	$(BIN)/python benchmarks/search_speed.py
-	$(BIN)/python benchmarks/mcmv_speed.py
+	$(BIN)/python benchmarks/run.py
 
 benchmark-embedding: .venv/installed .venv/cblearn/installed
 	$(BIN)/python benchmarks/embedding_speed.py --cblearn .venv/cblearn/bin/python
 	$(BIN)/python benchmarks/embedding_scale.py
+
+gpu: .venv/installed-cuda .venv/installed-test
+	$(BIN)/python -c 'import jax; print(jax.devices("gpu"))'
+	$(BIN)/python -m pip install --quiet cupy-cuda12x torch
+	$(MAKE) --keep-going test test-slow benchmark
 
 .venv/cblearn/installed: | $(BIN)/python
 	$(PYTHON) -m venv .venv/cblearn

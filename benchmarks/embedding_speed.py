@@ -13,6 +13,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from memory import peaks
 from planted import Planted
 from public_sets import read
 
@@ -33,7 +34,8 @@ def beside_cblearn(python: Path) -> dict:
         began = time.perf_counter()
         fit = cs.embed(jax.random.key(0), train, dim=FOOD_DIM)
         times.append(time.perf_counter() - began)
-    line = {"seconds": round(times[0], 1), "compile_s": round(times[0] - times[1], 1)}
+    line = {"benchmark": "embed-food", "seconds": round(times[0], 1)}
+    line |= {"compile_s": round(times[0] - times[1], 1), **peaks()}
     line["accuracy"] = fit.score(test).accuracy
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, "train.npy"), Path(folder, "test.npy")]
@@ -46,9 +48,12 @@ def beside_cblearn(python: Path) -> dict:
     return line
 
 
-def our_rate(rows: np.ndarray) -> float:
+def our_rate(rows: np.ndarray) -> dict:
     """Triplets a second between reports. The median leaves out compiling and judging rounds."""
-    marks = []
+    marks, compiling = [], []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, seconds, **_: compiling.append(seconds * ("backend_compile" in event))
+    )
 
     def mark(progress) -> None:
         if progress.stage == "fitting":
@@ -58,7 +63,8 @@ def our_rate(rows: np.ndarray) -> float:
     cs.embed(jax.random.key(0), rows, dim=DIM, items=ITEMS, **options)
     batches = padded(len(rows)) // BATCH
     rates = [(b[0] - a[0]) / (b[1] - a[1]) for a, b in itertools.pairwise(marks)]
-    return len(rows) / batches * float(np.median(rates))
+    rate = len(rows) / batches * float(np.median(rates))
+    return {"triplets_per_s": round(rate), "compile_s": round(sum(compiling), 1), **peaks()}
 
 
 def torch_rate(rows: np.ndarray) -> float:
@@ -85,7 +91,7 @@ def torch_rate(rows: np.ndarray) -> float:
 
 def beside_torch() -> dict:
     rows = Planted(0, ITEMS, DIM).answers(BATCH * BATCHES)
-    line = {"backend": jax.default_backend(), "triplets_per_s": round(our_rate(rows))}
+    line = {"benchmark": "embed-steps", "backend": jax.default_backend(), **our_rate(rows)}
     if importlib.util.find_spec("torch") is None:
         print("PyTorch is not installed, so it is left out.", file=sys.stderr)
         return line

@@ -7,6 +7,7 @@ import time
 import jax
 import numpy as np
 import numpyro
+from memory import peaks
 from numpyro.infer import MCMC, NUTS
 
 import compsearch_jax as cs
@@ -67,6 +68,7 @@ if __name__ == "__main__":
     parser.add_argument("--searches", type=int, default=10)
     items = np.random.default_rng(0).normal(0, 0.8, (ITEMS, DIM)).astype(np.float32)
     line, history = ours(items, parser.parse_args().searches)
+    line |= peaks()
     line["nuts_ms"] = by_nuts(items, history)
     line["share_of_nuts"] = line["mean_ms"] / line["nuts_ms"]
-    print(json.dumps({name: float(f"{value:.3g}") for name, value in line.items()}))
+    print(json.dumps({"benchmark": "mcmv"} | {k: float(f"{v:.3g}") for k, v in line.items()}))

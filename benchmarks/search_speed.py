@@ -1,6 +1,4 @@
-"""Searches a second, beside the hand-written yardstick and a plain `vmap` over a full scan.
-
-    python benchmarks/search_speed.py --yardstick FOLDER/run.py
+"""One strategy on one size, beside the hand-written yardstick and a plain `vmap` over a full scan.
 
 It runs on JAX's default device, and against the CUDA yardstick if that is a GPU. The contestants
 take turns, so that a busy machine slows all alike; the ratios are medians over the rounds.
@@ -9,7 +7,6 @@ take turns, so that a busy machine slows all alike; the ratios are medians over 
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import time
@@ -17,72 +14,79 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from memory import peaks
 from plain_vmap import plain_searches
 
 import compsearch_jax as cs
 
-DIM, SIGMA, BUDGET = 5, 0.11, 512
+SIGMA, BUDGET = 0.11, 512
+STRATEGIES = {"gauss": cs.GaussSearch, "informed": cs.InformedSearch}
 
 
-def time_yardstick(script: Path, count: int, searches: int) -> dict[str, float]:
+def plan(strategy: str, count: int, dim: int) -> tuple[int, int, int]:
+    """Our searches, the yardstick's, and the budget: a few seconds of work for each."""
+    scale, in_tree = (1 if jax.default_backend() == "cpu" else 100), (1000 / count) ** 0.4
+    if dim <= 5:
+        theirs = round(scale * 200_000 * in_tree)
+        return theirs // (1 if strategy == "gauss" else 200), theirs, BUDGET
+    # Every query reads all items here, so whole searches of a large set would take an hour.
+    budget = BUDGET if count <= 10_000 else max(2_000_000 // count, 2)
+    queries = scale * 10**10 // (count * dim)
+    ours = max(queries // min(budget, 25), 256 * scale)
+    return ours, max(ours // 16, 16), budget
+
+
+def time_yardstick(script: Path, **settings: float) -> dict[str, float]:
     """Run the yardstick in a process of its own, on the same items."""
-    settings = {"items": count, "dim": DIM, "searches": searches, "sigma": SIGMA, "budget": BUDGET}
-    command = [
-        sys.executable,
-        str(script),
-        *(f"--{key}={value}" for key, value in settings.items()),
-    ]
+    command = [sys.executable, str(script), *(f"--{k}={v}" for k, v in settings.items())]
     command += ["--cuda"] * (jax.default_backend() == "gpu")
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-def compare(count: int, rounds: int, yardstick: Path | None) -> dict[str, object]:
-    """Time all contestants on `count` items uniform in the unit cube."""
-    on_cpu = jax.default_backend() == "cpu"
-    items = np.random.default_rng(0).random((count, DIM), np.float32)
-    searches = round((200_000 if on_cpu else 20_000_000) * (1000 / count) ** 0.4)
-    few = max(8, (2_000_000 if on_cpu else 200_000_000) // count)
-
+def plain_rate(items: np.ndarray) -> float:
+    """Searches a second, without compiling."""
+    few = max(8, (2 * 10**6 if jax.default_backend() == "cpu" else 2 * 10**8) // len(items))
+    arguments = jax.random.split(jax.random.key(0), few), jax.device_put(items), SIGMA, BUDGET
+    plain = plain_searches.lower(*arguments).compile()
     began = time.perf_counter()
-    search = jax.block_until_ready(cs.GaussSearch(items, cs.Probit(SIGMA)))
+    plain(*arguments).block_until_ready()
+    return few / (time.perf_counter() - began)
+
+
+def compare(strategy: str, count: int, dim: int, rounds: int, yardstick: Path | None) -> dict:
+    """The items are uniform in the unit cube."""
+    items = np.random.default_rng(0).random((count, dim), np.float32)
+    searches, their_searches, budget = plan(strategy, count, dim)
+    began = time.perf_counter()
+    search = jax.block_until_ready(STRATEGIES[strategy](items, cs.Probit(SIGMA)))
     index_s = time.perf_counter() - began
-    keys, on_device = jax.random.split(jax.random.key(0), few), jax.device_put(items)
-    began = time.perf_counter()
-    plain = plain_searches.lower(keys, on_device, SIGMA, BUDGET).compile()
-    plain_compile_s = time.perf_counter() - began
 
-    results, plain_rates, references = [], [], []
+    results, references = [], []
     for _ in range(rounds):
-        results.append(cs.simulate(jax.random.key(0), search, searches=searches, budget=BUDGET))
+        results.append(cs.simulate(jax.random.key(0), search, searches=searches, budget=budget))
         if yardstick is not None:
-            references.append(time_yardstick(yardstick, count, searches))
-        began = time.perf_counter()
-        plain_queries = plain(keys, on_device, SIGMA, BUDGET).block_until_ready()
-        plain_rates.append(few / (time.perf_counter() - began))
+            sizes = {"items": count, "dim": dim, "searches": their_searches, "budget": budget}
+            references.append(time_yardstick(yardstick, sigma=SIGMA, **sizes))
 
-    rates = [result.searches_per_s for result in results]
-    line: dict[str, object] = {
-        "items": count,
-        "device": jax.devices()[0].device_kind,
-        "jax": jax.__version__,
+    ours = np.array([one.searches_per_s * one.mean_queries for one in results])
+    line = {"benchmark": strategy, "items": count, "dim": dim, "budget": budget}
+    line |= {
         "searches": searches,
         "mean_queries": round(results[0].mean_queries, 2),
-        "searches_per_s": round(statistics.median(rates)),
+        "searches_per_s": round(np.median(ours) / results[0].mean_queries, 1),
+        "queries_per_s": round(np.median(ours)),
         "compile_s": round(results[0].compile_s, 1),
         "index_s": round(index_s, 1),
-        "plain_searches": few,
-        "plain_mean_queries": round(float(plain_queries.mean()), 2),
-        "plain_searches_per_s": round(statistics.median(plain_rates), 1),
-        "plain_compile_s": round(plain_compile_s, 1),
-        "ratio_to_plain": round(float(np.median(np.divide(rates, plain_rates))), 1),
+        **peaks(),
     }
     if references:
-        theirs = [reference["searches_per_s"] for reference in references]
-        ratios = np.divide(rates, theirs).round(2)
+        theirs = [one["searches_per_s"] * one["mean_queries"] for one in references]
+        ratios = [float(f"{ratio:.3g}") for ratio in ours / theirs]
         line["yardstick_mean_queries"] = references[0]["mean_queries"]
-        line["yardstick_searches_per_s"] = statistics.median(theirs)
-        line["ratio_to_yardstick"] = float(np.median(ratios))
-        line["ratio_to_yardstick_range"] = [ratios.min(), ratios.max()]
+        line["yardstick_queries_per_s"] = round(np.median(theirs))
+        line["ratio"], line["ratio_range"] = np.median(ratios), [min(ratios), max(ratios)]
+    if strategy == "gauss" and dim <= 5:
+        line["ratio_to_plain"] = round(line["searches_per_s"] / plain_rate(items))
     return line
 
 
@@ -90,22 +94,23 @@ def main() -> None:
     # The yardstick needs its share of a GPU's memory.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     data = os.environ.get("COMPSEARCH_DATA")
-    beside_data = Path(data).parent / "yardstick" / "run.py" if data else None
-    parser = argparse.ArgumentParser(description="Time GaussSearch beside two baselines.")
-    parser.add_argument("--items", type=int, nargs="+", default=[1000, 100_000, 1_000_000])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--strategy", choices=STRATEGIES, default="gauss")
+    parser.add_argument("--items", type=int, default=1000)
+    parser.add_argument("--dim", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
         "--yardstick",
         type=Path,
-        default=beside_data,
+        default=Path(data).parent / "yardstick" / "run.py" if data else None,
         help="its run.py; by default in the folder yardstick beside $COMPSEARCH_DATA",
     )
-    options = parser.parse_args()
-    if options.yardstick is None or not options.yardstick.is_file():
+    asked = parser.parse_args()
+    if asked.yardstick is None or not asked.yardstick.is_file():
         print("Found no yardstick (see --help), so it is left out.", file=sys.stderr)
-        options.yardstick = None
-    for count in options.items:
-        print(json.dumps(compare(count, options.rounds, options.yardstick)), flush=True)
+        asked.yardstick = None
+    line = compare(asked.strategy, asked.items, asked.dim, asked.rounds, asked.yardstick)
+    print(json.dumps(line))
 
 
 if __name__ == "__main__":

@@ -25,10 +25,11 @@ def run(study: cs.Study) -> None:
             panel.axes.plot(*items.T, ".", color="0.8", ms=3, zorder=0)
             root = np.linalg.cholesky(belief.cov)
             ellipse = belief.mean + 2 * np.c_[np.cos(turn), np.sin(turn)] @ root.T
-            panel.line("gauss: two deviations", *ellipse.T)
+            panel.line("gauss, at 2σ", *ellipse.T)
             panel.points("chosen", *near, color="green", s=60)
             panel.points("rejected", *far, color="orange", s=60)
             panel.points("target", *items[0], color="red", marker="*", s=50, zorder=3)
             panel.axes.set(xlim=(-0.1, 1.1), ylim=(-0.1, 1.1), aspect="equal")
+            panel.axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         normal = (near - far) / np.linalg.norm(near - far)
         belief = cs.ep_update(belief, normal, -normal @ (near + far) / 2, sigma)

@@ -74,7 +74,7 @@ def interrupt_at(monkeypatch, offer):
 def test_ctrl_c_saves_and_the_run_resumes_to_the_same_result(command, monkeypatch, name):
     if jax.default_backend() != "cpu" and name.startswith(("embed", "learn")):
         pytest.skip("a GPU adds gradients up in no fixed order")
-    offers = []
+    offers, handler = [], signal.getsignal(signal.SIGINT)
     with monkeypatch.context() as patch:
         at_offers(patch, offers.append)
         expected = outcome(command(COMMANDS[name]).out)
@@ -92,7 +92,7 @@ def test_ctrl_c_saves_and_the_run_resumes_to_the_same_result(command, monkeypatc
         assert_same(outcome(resumed.out), expected)
     assert len(later) < len(offers)
     assert os.listdir("state/deep") == ["checkpoint.npz"]
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 @pytest.mark.parametrize("name", ["sweep", "precision", "traces", "embed", "learn"])
