@@ -90,11 +90,12 @@ def test_two_processes_share_a_fit(launch, pair, finish, tmp_path, method):
     alone = json.loads(finish(launch(f"{run} --out one.npz"))[0])
     shared, _ = (finish(one)[0] for one in pair(f"{run} --out two.npz", JAX_NUM_CPU_DEVICES="2"))
     one, two = (cs.load(tmp_path / f"{name}.npz") for name in ("one", "two"))
-    # Sums in another order round otherwise, and a chain soon forgets where it was.
+    # Sums in another order round otherwise, and a random fit then ends elsewhere in its noise.
     assert misfit(two.points, one.points) < misfit(one.points, truth) / (
-        2 if method == "posterior" else 10
+        10 if method == "mle" else 2
     )
-    assert json.loads(shared)["nll"] == pytest.approx(alone["nll"], rel=0.02)
+    nll = json.loads(shared)["validation"]["nll"]
+    assert nll == pytest.approx(alone["validation"]["nll"], rel=0.02)
 
 
 def test_two_processes_learn(pair, finish):
