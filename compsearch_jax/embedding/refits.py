@@ -19,7 +19,7 @@ from compsearch_jax.embedding.objective import Objective, Parameters, Task
 
 _PARAMETER_STRIDE, _SHARPNESS_STRIDE = np.log(2), np.log(1.5)
 _MOST_STRIDES = 10
-_LEAST_NORM, _NO_NORM = 0.6, 0.05
+LEAST_NORM, NO_NORM = 0.6, 0.05
 
 
 def search_knobs(objective: Objective, task: Task, outcome: Outcome, journal: Journal) -> Outcome:
@@ -64,6 +64,12 @@ def _walk(
     return outcome
 
 
+def mean_norm(objective: Objective, task: Task, parameters: Parameters) -> np.ndarray:
+    """How far from the origin each lane's judged items lie, in units of the prior."""
+    points, _ = jax.vmap(objective.place)(parameters.placement, task)
+    return np.linalg.norm(points, axis=-1).mean(-1, where=np.asarray(task.judged))
+
+
 def escape_collapse(
     objective: Objective, task: Task, first: Parameters, outcome: Outcome, journal: Journal
 ) -> Outcome:
@@ -76,20 +82,19 @@ def escape_collapse(
         return outcome
 
     def norm_of(outcome: Outcome) -> np.ndarray:
-        points, _ = jax.vmap(objective.place)(outcome.parameters.placement, task)
-        return np.linalg.norm(points, axis=-1).mean(-1, where=np.asarray(task.judged))
+        return mean_norm(objective, task, outcome.parameters)
 
     widest = norm_of(outcome)
-    walking = widest < _LEAST_NORM
+    walking = widest < LEAST_NORM
     for strides in range(1, _MOST_STRIDES):
         if not walking.any():
             break
         start = _turned(first, 2 * strides * _SHARPNESS_STRIDE * objective.family.sharper)
         trial = converge(objective, task, start, FIRST_RATE, "tuning", journal)
         norm = norm_of(trial)
-        walking &= (norm > widest) | (widest < _NO_NORM)
+        walking &= (norm > widest) | (widest < NO_NORM)
         outcome, widest = choose(walking, (trial, norm), (outcome, widest))
-        walking &= widest < _LEAST_NORM
+        walking &= widest < LEAST_NORM
     return outcome
 
 

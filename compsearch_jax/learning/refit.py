@@ -5,10 +5,11 @@ import dataclasses
 import numpy as np
 
 from compsearch_jax.embedding import langevin
-from compsearch_jax.embedding.descent import run_round
+from compsearch_jax.embedding.descent import judge, run_round
 from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.objective import Parameters
 from compsearch_jax.embedding.plan import Job, Plan
+from compsearch_jax.embedding.refits import LEAST_NORM, NO_NORM, mean_norm
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.shape import principal_axes
 from compsearch_jax.embedding.starting import warm_start
@@ -31,13 +32,29 @@ def refit(plan: Plan, job: Job, new_rows: int) -> Embedding:
     tunes = held > 0 and bool(plan.family.free.any())
     work = Workspace(plan, [job], [np.arange(rows) >= rows - held] * tunes, job.dim, Journal.open())
     assert plan.start is not None
-    fitted, rates = warm_start(plan, [job], plan.start.mode or plan.start, False), np.full(1, _RATE)
-    fitted = run_round(
-        work.objective, work.tuning, fitted, 2 * rates, "", work.journal, fitted.knobs
-    )
-    fitted = run_round(work.objective, work.whole, fitted, rates, "", work.journal)
+    fitted = _mode(work, warm_start(plan, [job], plan.start.mode or plan.start, False), tunes)
     modes = from_parameters(work, work.objective, fitted)
     return modes[0] if plan.method == "mle" else _posterior(work, fitted, modes)
+
+
+def _mode(work: Workspace, first: Parameters, tunes: bool) -> Parameters:
+    """Tune and fit, unless that lets the prior draw all items to one point.
+
+    Early fits cannot predict new rows, which then ask for any amount of noise. A collapsed fit
+    predicts nothing at any noise, so no later rows would bring it back.
+    """
+    objective, task, rates = work.objective, work.whole, np.full(1, _RATE)
+
+    def norm(parameters: Parameters) -> float:
+        return float(mean_norm(objective, task, parameters)[0])
+
+    fitted = run_round(objective, work.tuning, first, 2 * rates, "", work.journal, first.knobs)
+    fitted = run_round(objective, task, fitted, rates, "", work.journal)
+    if tunes and norm(fitted) < LEAST_NORM:
+        untuned = run_round(objective, task, first, rates, "", work.journal)
+        closer = judge(objective, task, untuned)[0] < judge(objective, task, fitted)[0]
+        fitted = untuned if closer and norm(untuned) > norm(fitted) else fitted
+    return first if norm(fitted) < NO_NORM * norm(first) else fitted
 
 
 def _variational(plan: Plan, job: Job) -> Embedding:

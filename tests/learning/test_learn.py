@@ -157,3 +157,15 @@ def test_bad_arguments_are_named(how, cause, compilations):
     with pytest.raises(ValueError, match=cause):
         cs.learn(KEY, **{"items": HIDDEN} | how)
     assert len(compilations) < 5  # Before any search.
+
+
+@pytest.mark.parametrize("model", [cs.TSTE(1), cs.Probit(1)], ids=["t-STE", "Probit"])
+def test_new_rows_that_no_fit_predicts_do_not_collapse_it(model):
+    """The answers are coin tosses, so the held-out rows ask for endless noise."""
+    rng, learner = np.random.default_rng(0), Learner.of(100, 20, model, "mle", True)
+    rows, fit = rng.random((1000, 100)).argsort(1)[:, :3], learner.first_fit(rng)
+    for count in range(600, 1001, 100):
+        judgments = as_judgments(rows[:count], np.arange(count), np.arange(100))
+        fit = learner.refit(rng, fit, judgments, 100, False)
+    # A collapsed fit would give its own rows the probability ½.
+    assert np.exp(fit.model.log_prob(*fit.points[rows.T])).mean() > 0.52
