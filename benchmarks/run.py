@@ -15,6 +15,7 @@ GROUPS = {
         for dim in (20, 64)
         for count in SIZES
     ],
+    "profile": ["step_profile.py"],
     "informed": [f"search_speed.py --strategy informed --items {n} --rounds 1" for n in SIZES[:2]],
     "mcmv": ["mcmv_speed.py"],
     "embedding": ["embedding_speed.py"],

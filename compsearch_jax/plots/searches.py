@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from compsearch_jax.plots.colours import colour_of
+from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.result import Result
 
 _SETTINGS = ("items", "dim", "oracle", "model", "strategy")
@@ -135,7 +136,7 @@ def _draw_means(panel: Axes, results: Sequence[Result], varied: list[str]) -> No
             label=label,
         )
         for place, mean, run in zip(x, means, runs, strict=True):
-            if not by_error and run.settings["mean_is_lower_bound"]:
+            if not by_error and run.endings[Status.FOUND] < run.done:
                 panel.annotate("≥", (place, mean), xytext=(-14, 2), textcoords="offset points")
     if along == "items":
         panel.set_xscale("log")

@@ -71,7 +71,7 @@ def simulate(
         resume: Such a result, or a shorter run's, from a call with the same arguments. The
             searches that it has finished are not run again.
 
-    >>> import compsearch_jax as cs
+    >>> import jax, compsearch_jax as cs
     >>> items = jax.random.uniform(jax.random.key(0), (1000, 5))
     >>> search = cs.GaussSearch(items, cs.Probit(sigma=0.11))
     >>> result = cs.simulate(jax.random.key(1), search, searches=2000)
