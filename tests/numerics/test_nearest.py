@@ -162,3 +162,15 @@ def test_the_kernel_lowers_to_triton():
 @pytest.mark.gpu
 def test_a_gpu_uses_the_kernel():
     assert Index.build(uniform_items(20_000, 5)).method == "kernel"
+
+
+@pytest.mark.parametrize("count", [64, 1000, 20_000])
+def test_a_users_jit_may_hold_the_index_as_a_constant(count):
+    items, probes = uniform_items(count, 3), uniform_items(6, 3)[::-1].reshape(3, 2, 3) + 0.01
+    index = Index.build(items)
+    assert index.leaves.boxes
+    expected = [nearest_unseen(items, pair, np.zeros(count, bool)) for pair in probes]
+    found = jax.jit(lambda: jax.lax.map(lambda pair: index.nearest(pair, index.blank), probes))()
+    np.testing.assert_array_equal(found, expected)
+    one = jax.jit(lambda pair: index.nearest(pair, index.blank))(probes[0])
+    np.testing.assert_array_equal(one, expected[0])

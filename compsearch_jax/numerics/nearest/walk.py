@@ -91,9 +91,9 @@ def walk_in_turn(
     # XLA runs the operations of a loop one by one through its runtime, at a cost far above their
     # arithmetic, unless the loop is tiny. These are the marks that it gives a tiny loop to have it
     # compiled whole. Without them the result is the same.
-    return set_xla_metadata(
-        _walk_in_turn(tree, probes, seen), xla_cpu_small_call="true", inlineable="false"
-    )
+    # XLA aborts the process if it can move a constant argument into a call with these marks.
+    found = _walk_in_turn(*lax.optimization_barrier((tree, probes, seen)))
+    return set_xla_metadata(found, xla_cpu_small_call="true", inlineable="false")
 
 
 @jax.jit
