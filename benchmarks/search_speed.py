@@ -84,7 +84,8 @@ def compare(strategy: str, count: int, dim: int, rounds: int, yardstick: Path | 
         ratios = [float(f"{ratio:.3g}") for ratio in ours / theirs]
         line["yardstick_mean_queries"] = references[0]["mean_queries"]
         line["yardstick_queries_per_s"] = round(np.median(theirs))
-        line["ratio"], line["ratio_range"] = np.median(ratios), [min(ratios), max(ratios)]
+        line["ratio"] = round(np.median(ratios), 5)
+        line["ratio_range"] = [min(ratios), max(ratios)]
     if strategy == "gauss" and dim <= 5:
         line["ratio_to_plain"] = round(line["searches_per_s"] / plain_rate(items))
     return line
