@@ -17,7 +17,7 @@ STRATEGIES: dict[str, tuple[Any, str, int]] = {
     "gauss": (cs.GaussSearch, "top", 10**6),
     "ig": (cs.ExhaustiveSearch, "top", 100),
     "gauss, until shown": (cs.GaussSearch, "shown", 10**6),
-    "informed": (cs.InformedSearch, "top", 10**6),
+    "informed": (cs.InformedSearch, "top", 10**5),
     "ec2": (functools.partial(cs.ExhaustiveSearch, utility="ec2"), "top", 100),
     "random": (cs.RandomSearch, "top", 10**4),
 }
@@ -25,7 +25,7 @@ STRATEGIES: dict[str, tuple[Any, str, int]] = {
 
 def run(study: cs.Study) -> None:
     sizes = study.setting("items", [50, 100, 1000, 10**4, 10**5, 10**6], quick=[50, 1000])
-    sets, model = study.setting("item_sets", 5, quick=2), cs.Probit(study.setting("sigma", 0.11))
+    sets, model = study.setting("item_sets", 4, quick=2), cs.Probit(study.setting("sigma", 0.11))
     effort = study.setting("searches_a_set_at_1000_items", 200, quick=50)
     queries = study.panel("Query complexity", "items", "mean queries", log="xy")
     seconds = study.panel("Computational complexity", "items", "seconds a step", log="xy")
@@ -38,7 +38,9 @@ def run(study: cs.Study) -> None:
             items = jax.random.uniform(item_key, (counts[row], 5))
             searches = round(effort * min(1, 1000 / counts[row]) ** 0.45) if stop == "top" else 4000
             search = make(items, model, repeat=stop == "top")
-            result = cs.simulate(key, search, searches=searches, stop=stop, budget=10**4)
+            lanes = 1 if searches < 100 and counts[row] > 1000 else None  # So that none idles.
+            how: Any = {"searches": searches, "stop": stop, "budget": 10**4, "lanes": lanes}
+            result = cs.simulate(key, search, **how)
             means[row, column] = result.mean_queries
             times[row, column] = 1 / (result.searches_per_s * result.mean_queries)
         for panel, values in (queries, means), (seconds, times):
