@@ -24,9 +24,7 @@ def walk_in_warps(
     interpret: bool = False,
 ) -> Int[Array, "lanes picks"]:
     """Walk with a warp for each lane: its threads share a leaf's items, and never diverge."""
-    # JAX has deprecated the Triton back end. Once this import fails, so does `kernel_works`.
     from jax.experimental import pallas
-    from jax.experimental.pallas import triton
 
     lanes, picks, dim = probes.shape
 
@@ -43,10 +41,17 @@ def walk_in_warps(
         kernel,
         out_shape=jax.ShapeDtypeStruct((lanes * picks,), jnp.int32),
         grid=(lanes,),
-        compiler_params=triton.CompilerParams(num_warps=1, num_stages=1),
+        compiler_params=None if interpret else _one_warp(),
         interpret=interpret,
         name="nearest_unseen",
     )(tree, probes.reshape(-1, dim), seen).reshape(lanes, picks)
+
+
+def _one_warp() -> Any:
+    # JAX 0.12.2 has no Triton back end. Where this import fails, so does `kernel_works`.
+    from jax.experimental.pallas import triton
+
+    return triton.CompilerParams(num_warps=1, num_stages=1)
 
 
 def kernel_works(tree: Leaves, blank: np.ndarray) -> bool:
