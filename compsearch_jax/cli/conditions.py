@@ -92,8 +92,5 @@ class Calibrator:
 
     def _calibrate(self, model: Any, rate: float) -> Any:
         """Rounded to four digits, so that the printed SPEC is the model that ran."""
-        name = model._noise
-        model = calibration.solve(
-            lambda noise: model.replace(**{name: noise}), self._triplets, rate
-        )
+        model, name = calibration.solve(model, self._triplets, rate), model._noise
         return model.replace(**{name: float(f"{getattr(model, name):.4g}")})

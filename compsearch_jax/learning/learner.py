@@ -119,4 +119,4 @@ def with_flip_rate(model: Any, points: np.ndarray, rate: Any) -> Any:
         anchor, near, far = triplets
         flips = np.exp(any_log_prob(rate, anchor, far, near))
         rate = float(np.clip(flips.mean(), *_FLIP_RATES))
-    return calibration.solve(lambda value: model.replace(**{model._noise: value}), triplets, rate)
+    return calibration.solve(model, triplets, rate)

@@ -2,8 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +13,6 @@ from compsearch_jax.numerics.centring import centre
 from compsearch_jax.numerics.checks import check_items, check_number, is_traced
 
 Triplets = tuple[Array, Array, Array]
-M = TypeVar("M")
 
 # A flip probability lies in [0, ½], so this many triplets give a standard error below 0.0005.
 _TRIPLETS = 2**18
@@ -52,9 +50,13 @@ def flip_rate(model: Any, triplets: Triplets) -> float:
     return float(np.exp(np.asarray(model.log_prob(anchor, far, near), float)).mean())
 
 
-def solve(with_noise: Callable[[float], M], triplets: Triplets, rate: float) -> M:
-    """Return the model of a family, monotonic in its positive parameter, that flips at `rate`."""
+def solve(model: Any, triplets: Triplets, rate: float) -> Any:
+    """Return `model` with the noise at which it flips at `rate`, which is monotonic in it."""
     rate = check_number("the flip rate", rate, most=0.5)
+    few: Any = tuple(np.asarray(points)[:_FEW_TRIPLETS] for points in triplets)
+
+    def with_noise(value: float) -> Any:
+        return model.replace(**{model._noise: value})
 
     @functools.cache
     def excess(log_noise: float, rough: bool) -> float:
@@ -71,7 +73,6 @@ def solve(with_noise: Callable[[float], M], triplets: Triplets, rate: float) -> 
         return with_noise(0.0)
     found = None
     if 0 < rate < 0.5:  # A few triplets narrow the range at little cost.
-        few: Any = tuple(np.asarray(points)[:_FEW_TRIPLETS] for points in triplets)
         if (near := root(-_LOG_RANGE, _LOG_RANGE, True)) is not None:
             found = root(max(near - _NEAR, -_LOG_RANGE), min(near + _NEAR, _LOG_RANGE))
         found = root(-_LOG_RANGE, _LOG_RANGE) if found is None else found

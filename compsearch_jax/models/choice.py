@@ -97,11 +97,9 @@ class ChoiceModel(Pytree):
 
     def calibrate(self, key: PRNGKeyArray, items: ArrayLike, flip_rate: float) -> Self:
         """Return this model with the noise at which it has `flip_rate` on `items`."""
-        name = self._noise
-        if name is None:
+        if self._noise is None:
             raise ValueError(f"{type(self).__name__} has no noise parameter to calibrate")
-        triplets = calibration.draw_triplets(key, items)
-        return calibration.solve(lambda value: self.replace(**{name: value}), triplets, flip_rate)
+        return calibration.solve(self, calibration.draw_triplets(key, items), flip_rate)
 
 
 def choice_log_probs(
