@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from compsearch_jax.files.tables import read_items
     from compsearch_jax.learning.learn import learn
     from compsearch_jax.learning.result import Learned
+    from compsearch_jax.live.session import Session
     from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
     from compsearch_jax.models.hyperplane import STE, Logistic, Probit
     from compsearch_jax.search.act_rank import ActRankSearch
@@ -78,6 +79,7 @@ __all__ = [
     "RandomSearch",
     "Result",
     "Score",
+    "Session",
     "Status",
     "Study",
     "Summary",
@@ -114,6 +116,7 @@ _MODULES = {
     "files.tables": ("read_items",),
     "learning.learn": ("learn",),
     "learning.result": ("Learned",),
+    "live.session": ("Session",),
     "models.distance": ("CKL", "TSTE", "GammaCKL"),
     "models.hyperplane": ("STE", "Logistic", "Probit"),
     "search.act_rank": ("ActRankSearch",),

@@ -17,6 +17,7 @@ TOPICS = {
     "simulation": "Simulation",
     "embedding": "Embedding",
     "learning": "Learn2Search",
+    "live": "A person's search",
     "files": "Files",
     "studies": "Studies",
 }

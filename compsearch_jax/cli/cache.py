@@ -28,3 +28,13 @@ def keep_compiled_programs() -> None:
         warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def share_with_children() -> None:
+    """Let the processes that this one starts use the same cache."""
+    import jax
+
+    config: Any = jax.config
+    if config.jax_compilation_cache_dir:
+        for name in "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs":
+            os.environ[name.upper()] = str(getattr(config, name))

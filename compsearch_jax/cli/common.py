@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +51,21 @@ def progress_bar(*columns: Any, hidden: bool) -> "Progress":
     return Progress(
         *columns, console=console, transient=True, disable=hidden or not console.is_terminal
     )
+
+
+def print_rows(rows: Sequence[dict[str, str]], left: Sequence[str]) -> None:
+    """A table, and an empty line. The columns not in `left` are aligned to the right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in rows[0]:
+        table.add_column(heading, justify="left" if heading in left else "right")
+    for row in rows:
+        table.add_row(*row.values())
+    # A narrow terminal wraps the lines, which is better than cutting digits off.
+    Console(width=1000, markup=False, highlight=False, emoji=False).print(table, "")
 
 
 @contextlib.contextmanager

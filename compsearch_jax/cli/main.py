@@ -10,7 +10,10 @@ import typer
 import compsearch_jax
 from compsearch_jax.cli import job
 from compsearch_jax.cli.embed import embed
+from compsearch_jax.cli.export import export
 from compsearch_jax.cli.learn import learn
+from compsearch_jax.cli.report import report
+from compsearch_jax.cli.serve import serve
 from compsearch_jax.cli.simulate import simulate
 from compsearch_jax.cli.study import study
 
@@ -19,6 +22,9 @@ app.command()(simulate)
 app.command()(embed)
 app.command()(learn)
 app.command()(study)
+app.command()(serve)
+app.command()(report)
+app.command()(export)
 
 
 def _print_version(wanted: bool) -> None:

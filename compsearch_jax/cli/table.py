@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
+import typer
+
+from compsearch_jax.cli.common import print_rows
 
 _SETTINGS = ("strategy", "model", "oracle", "items", "dim")
 _RULES = ("prior", "searches", "stop", "epsilon", "budget")
@@ -33,19 +33,10 @@ def print_table(lines: Sequence[dict[str, Any]]) -> None:
         {name.replace("_", " "): _cell(line[name]) for name in varied} | _row(line, paired)
         for line in lines
     ]
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in rows[0]:
-        table.add_column(heading, justify="left" if heading in _SETTINGS[:3] else "right")
-    for row in rows:
-        table.add_row(*row.values())
-
-    # A narrow terminal wraps the lines, which is better than cutting digits off.
-    console = Console(width=1000, markup=False, highlight=False, emoji=False)
-    console.print(", ".join(f"{name} {_cell(first[name])}" for name in shared), end="\n\n")
-    console.print(table)
-    console.print()
+    typer.echo(", ".join(f"{name} {_cell(first[name])}" for name in shared) + "\n")
+    print_rows(rows, left=_SETTINGS[:3])
     for note in _notes(lines):
-        console.print(note)
+        typer.echo(note)
 
 
 def _row(line: dict[str, Any], paired: bool) -> dict[str, str]:

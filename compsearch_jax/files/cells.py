@@ -7,7 +7,7 @@ import numpy as np
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_NEEDS_GUARD = re.compile(r"[-=+@\t\r']|#(?!#*[^\s#]\S*$)")  # #ff8800 is no comment.
 _SPELLING = str.maketrans("−dD\u00a0\u202f\u2009’", "-ee   '")
 
 
@@ -57,8 +57,8 @@ def is_text(cell: str) -> bool:
 
 
 def as_text(label: str) -> str:
-    """Keep a spreadsheet from running `label` as a formula."""
-    return f"'{label}" if label.startswith(_FORMULA_STARTS) else label
+    """Keep a spreadsheet from running `label` as a formula, and a reader from skipping its row."""
+    return f"'{label}" if _NEEDS_GUARD.match(label) else label
 
 
 def as_cell(label: object) -> object:
@@ -68,7 +68,7 @@ def as_cell(label: object) -> object:
 
 def from_text(cell: str) -> str:
     """Undo `as_text`."""
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+    return cell[1:] if cell.startswith("'") and _NEEDS_GUARD.match(cell, 1) else cell
 
 
 def quoted(cell: str) -> str:

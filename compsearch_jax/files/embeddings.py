@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import io
+import json
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -29,10 +30,25 @@ def ids_in(header: dict[str, Any]) -> list[Any]:
 
 
 def load_npz(path: Path, header: dict[str, Any]) -> Embedding:
+    with np.load(path, allow_pickle=False) as archive:
+        return _from_archive(archive, header)
+
+
+def from_bytes(npz: bytes) -> Embedding:
+    """Undo `to_bytes`."""
+    with np.load(io.BytesIO(npz), allow_pickle=False) as archive:
+        return _from_archive(archive, json.loads(archive["header"].tobytes()))
+
+
+def to_bytes(embedding: Embedding) -> bytes:
+    write_npz(file := io.BytesIO(), embedding)
+    return file.getvalue()
+
+
+def _from_archive(archive: Any, header: dict[str, Any]) -> Embedding:
     labels = ids_in(header)
     ids = np.array(labels, np.dtypes.StringDType() if isinstance(labels[0], str) else np.int64)
-    with np.load(path, allow_pickle=False) as archive:
-        return unpack(header, archive, "", ids)
+    return unpack(header, archive, "", ids)
 
 
 def load_csv(path: Path) -> Embedding:

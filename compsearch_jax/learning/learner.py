@@ -9,10 +9,10 @@ import numpy as np
 from compsearch_jax.embedding.family import Family
 from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.limits import METHODS, MOST_DIM
-from compsearch_jax.embedding.plan import Job, make_plan
+from compsearch_jax.embedding.plan import Job
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.shape import energy_dim
-from compsearch_jax.learning.refit import refit, widest_axes
+from compsearch_jax.learning.refit import growing_plan, refit, widest_axes
 from compsearch_jax.models import calibration
 from compsearch_jax.models.choice import any_log_prob, is_built_in
 from compsearch_jax.models.distance import TSTE
@@ -26,7 +26,6 @@ _ROOMY_DIM, _SPARE_DIM = 8, 4
 _UNFOLDED, _SETTLED = 32, 128
 _FIRST_SPREAD, _FIRST_FLIP_RATE, _CALIBRATION_TRIPLETS = 0.3, 0.1, 2**13
 _FLIP_RATES = 0.005, 0.45
-_DRAWS = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,17 +84,8 @@ class Learner:
         fit = fit if width == fit.points.shape[1] else widest_axes(fit, width)
         if not len(judgments):
             return fit
-        # A batch reaches each item a dozen times or so, and is a power of two.
-        batch = 1 << max(24 * self.items // judgments._positions.shape[1], 1024).bit_length() - 1
         fit_noise = self.fit_noise and self.method != "variational"
-        plan = make_plan(
-            judgments, width, None, self.method, fit_noise, None, fit, None, _DRAWS, batch
-        )
-        # A step of the posterior reads every column, so there room is not free.
-        room = max(
-            1 << (len(judgments) - 1).bit_length(), batch * (self.method == "posterior" or 64)
-        )
-        plan = dataclasses.replace(plan, tunes=False, room=room)
+        plan = growing_plan(judgments, fit, self.method, fit_noise)
         return refit(plan, Job(judgments, width, rng), new)
 
     def for_searches(self, fit: Embedding) -> Embedding:

@@ -7,8 +7,9 @@ import numpy as np
 from compsearch_jax.embedding import langevin
 from compsearch_jax.embedding.descent import judge, run_round
 from compsearch_jax.embedding.journal import Journal
+from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.objective import Parameters
-from compsearch_jax.embedding.plan import Job, Plan
+from compsearch_jax.embedding.plan import Job, Plan, make_plan
 from compsearch_jax.embedding.refits import LEAST_NORM, NO_NORM, mean_norm
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.shape import principal_axes
@@ -19,7 +20,18 @@ from compsearch_jax.embedding.workspace import Workspace
 _RATE = 0.04
 _VARIATIONAL_LENGTH = 5
 _MOST_HELD_SHARE = 0.2
-_WARM_UP_BLOCKS = 16
+_WARM_UP_BLOCKS, _DRAWS = 16, 16
+
+
+def growing_plan(judgments: Judgments, start: Embedding, method: str, fit_noise: bool) -> Plan:
+    """A plan whose arrays have room to spare, so that more judgments seldom compile anew."""
+    # A batch reaches each item a dozen times or so, and is a power of two.
+    batch = max(24 * len(judgments.ids) // judgments._positions.shape[1], 1024)
+    batch, dim = 1 << batch.bit_length() - 1, start.points.shape[1]
+    plan = make_plan(judgments, dim, None, method, fit_noise, None, start, None, _DRAWS, batch)
+    # A step of the posterior reads every column, so there room is not free.
+    room = max(1 << (len(judgments) - 1).bit_length(), batch * (method == "posterior" or 64))
+    return dataclasses.replace(plan, tunes=False, room=room)
 
 
 def refit(plan: Plan, job: Job, new_rows: int) -> Embedding:

@@ -71,7 +71,7 @@ def with_ids(learned: Learned, ids: np.ndarray) -> Learned:
     )
 
 
-def as_judgments(rows: np.ndarray, searches: np.ndarray, ids: np.ndarray) -> Judgments:
+def as_judgments(rows: np.ndarray, searches: np.ndarray | None, ids: np.ndarray) -> Judgments:
     """From rows of the target, the option chosen and the others, as positions, or from none."""
     judgments = Judgments.__new__(Judgments)
     pairs = rows.shape[1] == 3

@@ -34,12 +34,19 @@ class Answers:
 
     The methods take positions in `options`, and give a row for each pair and a column for each
     anchor.
+
+    `doubts`, for the anchors and for the options, are the variances of their places, in units of
+    the model's noise. Those of a triplet add to that noise. They need a built-in model.
     """
 
     def __init__(
-        self, model: Model, anchors: Float[Array, "dim n"], options: Float[Array, "k dim"]
+        self,
+        model: Model,
+        anchors: Float[Array, "dim n"],
+        options: Float[Array, "k dim"],
+        doubts: tuple[Float[Array, "n"], Float[Array, "k"]] | None = None,
     ) -> None:
-        self._model, self._anchors, self._options = model, anchors, options
+        self._model, self._anchors, self._options, self._doubts = model, anchors, options, doubts
         if is_built_in(model):
             model = self._model = jax.tree.map(lambda x: jnp.asarray(x, anchors.dtype), model)
             if not isinstance(model, PlaneModel):
@@ -87,6 +94,9 @@ class Answers:
             scores = _plane_scores(model, self._anchors, self._options[near], self._options[far])
         else:
             scores = self._kernels[near] - self._kernels[far]
+        if self._doubts is not None:
+            anchors, options = self._doubts
+            scores *= lax.rsqrt(1 + anchors + (options[near] + options[far])[:, None])
         return jnp.clip(scores, -model._SUREST, model._SUREST)
 
 

@@ -1,12 +1,13 @@
 """What the strategies on the exact posterior over the items share: all but the next query."""
 
+import copy
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs import cloud, discrete
 from compsearch_jax.models.anchors import Answers
@@ -28,6 +29,8 @@ class ExactSearch(ItemSearch):
     """Bayes' rule over all items, under any choice model. A subclass supplies `_choose`."""
 
     _columns: Float[Array, "dim items"] = dataclasses.field(repr=False)
+    _doubts: Any = dataclasses.field(repr=False)
+    """None, or how unsure each item's place is: see `Answers`."""
 
     def _check(self) -> None:
         super()._check()
@@ -35,7 +38,12 @@ class ExactSearch(ItemSearch):
 
     def _start(self, centred: Any) -> None:
         super()._start(centred)
-        self._set(_columns=jnp.asarray(centred.T))
+        self._set(_columns=jnp.asarray(centred.T), _doubts=None)
+
+    def _with_doubts(self, doubts: Float[ArrayLike, "items"]) -> Self:
+        search = copy.copy(self)
+        search._set(_doubts=jnp.asarray(doubts, self._columns.dtype))
+        return search
 
     def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> State:
         """Start from the prior. The state holds no history."""
@@ -60,7 +68,10 @@ class ExactSearch(ItemSearch):
     def _answers(self, options: Any, anchors: Any = slice(None)) -> Answers:
         """How the items `anchors`, as targets, answer questions made of the items `options`."""
         if is_built_in(self.model):
-            return Answers(self.model, self._columns[:, anchors], self._catalogue.centred[options])
+            places = self._columns[:, anchors], self._catalogue.centred[options]
+            if self._doubts is None:
+                return Answers(self.model, *places)
+            return Answers(self.model, *places, (self._doubts[anchors], self._doubts[options]))
         # A user's model may depend on the origin.
         return Answers(self.model, self.items[anchors].T, self.items[options])
 

@@ -62,11 +62,7 @@ def prepare(
 
     Points come back relative to the setup's origin.
     """
-    for method in ("init", "ask", "tell", "estimate"):
-        if not callable(getattr(search, method, None)):
-            raise ValueError(
-                f"a strategy needs the method {method}; {type(search).__name__} has none"
-            )
+    check_strategy(search)
     oracle = getattr(search, "model", None) if oracle is None else oracle
     if (
         oracle is None
@@ -111,6 +107,14 @@ def prepare(
     frame = seen_items, origin
     setup = Setup(search, oracle, *frame, epsilon, stop, budget, shares_frame, measures_error)
     return setup, setup.framed(targets) if at_points else targets
+
+
+def check_strategy(search: Any) -> None:
+    for method in ("init", "ask", "tell", "estimate"):
+        if not callable(getattr(search, method, None)):
+            raise ValueError(
+                f"a strategy needs the method {method}; {type(search).__name__} has none"
+            )
 
 
 def check_key(key: Any) -> PRNGKeyArray:

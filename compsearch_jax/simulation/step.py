@@ -53,19 +53,27 @@ def count_repeats(setup: Setup) -> int:
     return repeats
 
 
+def start_key(key: PRNGKeyArray) -> PRNGKeyArray:
+    """The key of a search's `init`."""
+    return jax.random.fold_in(key, 1)
+
+
+def step_keys(key: PRNGKeyArray, question: Any) -> PRNGKeyArray:
+    """The keys of `ask`, the oracle, `tell` and ties, for a question counted from 1."""
+    numbers = _KEYS_A_STEP * question + jnp.arange(_KEYS_A_STEP, dtype=jnp.int32)
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
+
+
 def start(setup: Setup, key: PRNGKeyArray, target: Array) -> Search:
     """Begin a search."""
-    state = setup.search.init(jax.random.fold_in(key, 1), budget=setup.budget)
+    state = setup.search.init(start_key(key), budget=setup.budget)
     return Search(key, target, jax.tree.map(jnp.asarray, state), jnp.int32(0))
 
 
 def advance(setup: Setup, search: Search) -> tuple[Search, Answer, Int[Array, ""]]:
     """Ask one query, have the oracle answer it, and say whether the search has ended."""
     strategy, questions = setup.search, search.questions + 1
-    numbers = _KEYS_A_STEP * questions + jnp.arange(_KEYS_A_STEP, dtype=jnp.int32)
-    ask_key, oracle_key, tell_key, tie_key = jax.vmap(jax.random.fold_in, (None, 0))(
-        search.key, numbers
-    )
+    ask_key, oracle_key, tell_key, tie_key = step_keys(search.key, questions)
     query = strategy.ask(ask_key, search.state)
     ids, repeats = jnp.asarray(query.ids, jnp.int32), getattr(query, "repeats", 1)
     options, offered = _options(setup, ids, query.points)

@@ -57,6 +57,8 @@ class Roles:
 def roles_of(name: str) -> set[str]:
     """What a column called `name` is known to hold."""
     word = re.sub(r"(ids?|index|idx)$", "", re.sub(r"[\W_]", "", name.casefold()))
+    if re.fullmatch(r"rejected\d+", word):
+        return {"rival"}
     return {role for role, names in _NAMES.items() if word in names.split()}
 
 
@@ -129,6 +131,8 @@ def _kind_of(named: dict[str, list[int]], columns: Columns, given: str | None) -
     elif named.keys() >= {"anchor", "near", "far"}:
         lists = (columns.names or [])[named["far"][0]].casefold().startswith("rejected")
         shown = "choice" if lists else "triplet"
+    elif _has_rivals(named):
+        shown = "choice"
     elif named.keys() >= {"left", "right"} and shown is None and given in (None, "triplet"):
         return "answer"
     if given and shown and given != shown and {given, shown} & _ANCHORLESS.keys():
@@ -137,6 +141,11 @@ def _kind_of(named: dict[str, list[int]], columns: Columns, given: str | None) -
             "leave --kind out, or name the columns with --columns"
         )
     return shown or given or "triplet"
+
+
+def _has_rivals(named: dict[str, list[int]]) -> bool:
+    """Whether the header is anchor, chosen, rejected1, rejected2, …"""
+    return named.keys() >= {"anchor", "near"} and len(named.get("rival", [])) > 1
 
 
 def _in_use(columns: Columns, sample: list[list[str]], taken: list[int | None]) -> list[int]:
@@ -156,16 +165,19 @@ def _by_name_or_order(
     kind: str, named: dict[str, list[int]], free: list[int], columns: Columns
 ) -> tuple[list[int], bool]:
     """Named columns take their places, and the others fill the rest in order."""
-    slots = _SLOTS.get(kind, ("anchor",))
+    slots, with_rivals = _SLOTS.get(kind, ("anchor",)), False
     if kind == "choice" and named.keys() >= {"near", "far"}:
         slots = _SLOTS["triplet"]
+    elif with_rivals := kind == "choice" and _has_rivals(named):
+        slots = ("anchor", "near")
     placed = [named[slot][0] if slot in named else None for slot in slots]
     for slot in slots:
         if len(named.get(slot, [])) > 1:
             both = " and ".join(map(columns.describe, named[slot][:2]))
             raise ValueError(f"{both} could each be the {slot}; name the columns with --columns")
     if len(slots) > 1 and None not in placed:
-        return [column for column in placed if column is not None], False
+        rivals = named["rival"] if with_rivals else []
+        return [column for column in placed if column is not None] + rivals, False
     rest = [column for column in free if column not in placed]
     if (
         _ANCHORLESS.get(kind) in named and len(rest) == 3

@@ -1,0 +1,70 @@
+"""`compsearch report`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from compsearch_jax.live.limits import MODES, PAUSE_S
+
+_ENDS = ("mean", "low", "high")
+_MEASURES = {"queries": "queries a search", "seconds": "seconds an answer"}
+
+
+def report(
+    database: Annotated[Path, typer.Argument(metavar="DATABASE", help="What serve wrote.")],
+    mode: Annotated[
+        str | None,
+        typer.Option(metavar="|".join(MODES), help="Only these searches.", show_default="both"),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="A JSON object a strategy.")] = False,
+) -> None:
+    """Compare the strategies that visitors have used: queries, and seconds an answer."""
+    import compsearch_jax
+    from compsearch_jax.live import report as figures
+    from compsearch_jax.live.database import reading
+
+    if mode not in (None, *MODES):
+        raise ValueError(f"--mode must be {' or '.join(MODES)}; got {mode!r}")
+    with reading(database) as db:
+        lines = figures.report(db, mode)
+    if not lines:
+        typer.echo(f"{database} has no such searches yet.", err=True)
+    elif as_json:
+        for line in lines:
+            typer.echo(json.dumps(line | {"version": compsearch_jax.__version__}, allow_nan=False))
+    else:
+        _print(lines)
+
+
+def _print(lines: list[dict[str, Any]]) -> None:
+    from compsearch_jax.cli.common import print_rows
+
+    rows, first = [], lines[0]
+    for line in lines:
+        row = {"strategy": line["strategy"]}
+        row |= {name: f"{line[name]:,}" for name in ("visitors", "searches", "found")}
+        for measure, heading in _MEASURES.items():
+            row[heading] = _cell("", *(line[f"{end}_{measure}"] for end in _ENDS))
+        rows.append(row)
+    for line in lines[1:]:
+        row = dict.fromkeys(rows[0], "") | {"strategy": f"{line['strategy']} − {line['baseline']}"}
+        for measure, heading in _MEASURES.items():
+            difference = line[f"difference_{measure}"]
+            row[heading] = _cell("+", *(difference[end] for end in _ENDS))
+        rows.append(row)
+    print_rows(rows, left=("strategy",))
+    among = "between visitors" if first["unit"] == "visitor" else "for this one visitor"
+    typer.echo(f"Means, with 95% intervals {among}. Answers over {PAUSE_S} s are not timed.")
+    if unfinished := sum(line["searches"] - line["found"] for line in lines):
+        typer.echo(
+            f"The queries leave out the searches that are open or were given up ({unfinished:,}), "
+            "which tend to be the long ones."
+        )
+
+
+def _cell(sign: str, mean: float | None, low: float | None, high: float | None) -> str:
+    if mean is None:
+        return "–"
+    return f"{mean:{sign}.2f}" + ("" if low is None else f" [{low:{sign}.2f}, {high:{sign}.2f}]")

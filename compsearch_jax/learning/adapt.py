@@ -1,0 +1,78 @@
+"""Fit judgments with a given embedding as the prior, so that a few do not undo what it knows."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from compsearch_jax.embedding.descent import run_round
+from compsearch_jax.embedding.elbo import lower_bound
+from compsearch_jax.embedding.journal import Journal
+from compsearch_jax.embedding.judgments import Judgments
+from compsearch_jax.embedding.lanes import lane, stack
+from compsearch_jax.embedding.objective import Objective, Parameters, Task
+from compsearch_jax.embedding.plan import Job
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.workspace import Workspace
+from compsearch_jax.learning.refit import growing_plan
+
+_RATE, _LENGTH = 0.04, 5
+_LOG_GAIN_STD, _LOG_WIDTH_STD = 0.5, 1.0
+
+
+class _Placement(NamedTuple):
+    """An item lies at gains · (its given point + width · its given deviations · z), z ~ N(0, I)."""
+
+    mean: Float[Array, "items dim"]
+    log_std: Float[Array, "items dim"]
+    """This and `mean` are those of q(z)."""
+    log_gains: Float[Array, "dim"]
+    """How much people care about each axis. Together they set the noise."""
+    log_width: Float[Array, ""]
+    """How far people's judgments are from the given embedding. It is 0 for a new item."""
+
+
+class _Around(Objective):
+    """The negative ELBO."""
+
+    points: Any = None
+    std: Any = None
+    known: Any = None
+
+    def moments(self, placement: _Placement) -> tuple[Array, Array]:
+        """The centre and the deviations of the prior that `placement` implies."""
+        gains = jnp.exp(placement.log_gains)
+        return gains * self.points, gains * self.std * jnp.exp(self.known * placement.log_width)
+
+    def loss(self, parameters: Parameters, task: Task, step: Any, key: PRNGKeyArray) -> Array:
+        placement, batches = parameters.placement, task.training
+        centre, std = self.moments(placement)
+
+        def likelihood(z: Array) -> Array:
+            return batches.count * self.fit(centre + std * z, parameters.knobs, batches, step)
+
+        surprise = jnp.square(placement.log_gains / _LOG_GAIN_STD).sum()
+        surprise += jnp.square(placement.log_width / _LOG_WIDTH_STD)
+        return surprise / 2 - lower_bound(key, placement.mean, placement.log_std, likelihood)
+
+
+def adapt(
+    rng: np.random.Generator, given: Embedding, known: np.ndarray, judgments: Judgments
+) -> Embedding:
+    """`given` has deviations, and the items of `judgments`. Those not `known` are mere guesses."""
+    assert given.std is not None
+    dim = given.points.shape[1]
+    plan = growing_plan(judgments, given, "variational", False)
+    work = Workspace(plan, [Job(judgments, dim, rng)], [], dim, Journal.open())
+    points, std, known = (x.astype(plan.dtype) for x in (given.points, given.std, known[:, None]))
+    objective = _Around(plan.family, variational=True, points=points, std=std, known=known)
+    zeros: Any = [np.zeros(shape, plan.dtype) for shape in (std.shape, std.shape, dim, ())]
+    first = stack([Parameters(_Placement(*zeros), plan.family.knobs(1).astype(plan.dtype))])
+    rates = np.full(1, _RATE)
+    fitted = run_round(objective, work.whole, first, rates, "", work.journal, length=_LENGTH)
+    placement = lane(fitted.placement, 0)
+    centre, std = map(np.asarray, objective.moments(placement))
+    moved = {"points": centre + std * placement.mean, "std": std * np.exp(placement.log_std)}
+    return dataclasses.replace(given, **moved, method="variational")

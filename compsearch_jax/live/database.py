@@ -1,0 +1,118 @@
+"""The server's SQLite file: its tables, and how it is opened. `docs/files.md` specifies it."""
+
+import contextlib
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+_APPLICATION, _VERSION = int.from_bytes(b"cmps"), 1
+_WAIT_S = 30
+_SCHEMA = """
+CREATE TABLE secret (value BLOB NOT NULL);
+CREATE TABLE pictures (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    name TEXT NOT NULL,
+    file TEXT NOT NULL
+);
+CREATE TABLE embeddings (
+    number INTEGER PRIMARY KEY,
+    given INTEGER,
+    searches INTEGER NOT NULL,
+    npz BLOB NOT NULL
+);
+CREATE TABLE visitors (number INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE);
+CREATE TABLE searches (
+    number INTEGER PRIMARY KEY,
+    digest BLOB NOT NULL UNIQUE,
+    visitor INTEGER NOT NULL,
+    day TEXT NOT NULL,
+    mode TEXT NOT NULL,
+    strategy TEXT NOT NULL,
+    seed INTEGER NOT NULL,
+    embedding INTEGER NOT NULL,
+    target INTEGER,
+    status TEXT NOT NULL,
+    options TEXT NOT NULL,
+    revision INTEGER NOT NULL,
+    last_request TEXT,
+    touched REAL
+);
+CREATE INDEX searches_by_visitor ON searches (visitor);
+CREATE INDEX searches_by_status ON searches (status, touched);
+CREATE INDEX searches_by_time ON searches (touched) WHERE touched IS NOT NULL;
+CREATE TABLE answers (
+    search INTEGER NOT NULL,
+    revision INTEGER NOT NULL,
+    options TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    seconds REAL NOT NULL,
+    undone INTEGER NOT NULL,
+    PRIMARY KEY (search, revision)
+) WITHOUT ROWID;
+"""
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """One moment of a database, which a server may be writing to."""
+    if not path.is_file():
+        raise ValueError(f"{path}: " + ("this is no file" if path.exists() else "no such file"))
+    with _connected(path, "ro") as db:
+        db.execute("BEGIN")
+        _check_format(db, path)
+        yield db
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open or create a database. Each commit is on the disk before it returns."""
+    with _connected(path, "rwc") as db:
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone stops at the drive's cache.
+        if not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+            db.executescript(
+                f"BEGIN; {_SCHEMA} INSERT INTO secret VALUES (x'{secrets.token_hex(32)}');"
+                f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {_VERSION}; COMMIT"
+            )
+        _check_format(db, path)
+        db.execute("PRAGMA journal_mode = WAL")
+        yield db
+
+
+def fold_journal(db: sqlite3.Connection) -> None:
+    """Leave a single file, which opens in a read-only folder too, unless somebody is reading."""
+    db.execute("PRAGMA busy_timeout = 0")
+    with contextlib.suppress(sqlite3.OperationalError):
+        db.execute("PRAGMA journal_mode = DELETE")
+
+
+@contextlib.contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+@contextlib.contextmanager
+def _connected(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
+    address = f"{path.absolute().as_uri()}?mode={mode}"
+    try:
+        db = sqlite3.connect(
+            address, _WAIT_S, isolation_level=None, check_same_thread=False, uri=True
+        )
+        with contextlib.closing(db):
+            db.row_factory = sqlite3.Row
+            yield db
+    except sqlite3.Error as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def _check_format(db: sqlite3.Connection, path: Path) -> None:
+    if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
+        raise ValueError(f"{path}: this is no database of `compsearch serve`")
+    if (version := db.execute("PRAGMA user_version").fetchone()[0]) != _VERSION:
+        raise ValueError(
+            f"{path}: its format version is {version}, not {_VERSION}; upgrade compsearch-jax"
+        )

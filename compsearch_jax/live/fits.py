@@ -1,0 +1,124 @@
+"""The embeddings in the database. A search keeps the one on which it began."""
+
+import dataclasses
+import sqlite3
+import warnings
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from compsearch_jax.embedding.labels import locate
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.files.arrays import decoding
+from compsearch_jax.files.cells import quoted
+from compsearch_jax.files.embeddings import from_bytes, to_bytes
+from compsearch_jax.learning.result import as_judgments
+from compsearch_jax.live import geometry, history
+from compsearch_jax.live.limits import OPTIONS
+from compsearch_jax.live.pictures import Picture
+
+
+class Fit(NamedTuple):
+    """A row of the table, without its arrays."""
+
+    number: int
+    given: int | None
+    """The number of the embedding that is its prior."""
+    searches: int
+    """How many had found their target when it was fitted."""
+
+
+def newest(db: sqlite3.Connection) -> Fit | None:
+    query = "SELECT number, given, searches FROM embeddings ORDER BY number DESC LIMIT 1"
+    return next((Fit(*row) for row in db.execute(query).fetchall()), None)
+
+
+def load(db: sqlite3.Connection, number: int) -> Embedding:
+    (npz,) = db.execute("SELECT npz FROM embeddings WHERE number = ?", (number,)).fetchone()
+    with decoding("an embedding"):
+        return from_bytes(npz)
+
+
+def add(db: sqlite3.Connection, npz: bytes, given: int | None, searches: int) -> Fit:
+    """Store an embedding as the newest."""
+    row = given, searches, npz
+    number = db.execute("INSERT INTO embeddings VALUES (NULL, ?, ?, ?)", row).lastrowid
+    assert number is not None
+    return Fit(number, given, searches)
+
+
+def drop_unused(db: sqlite3.Connection, current: int) -> None:
+    """Of those before `current`, keep what the refits or some search may still need."""
+    db.execute(
+        "DELETE FROM embeddings WHERE number < ? "
+        "AND number NOT IN (SELECT given FROM embeddings WHERE given IS NOT NULL) "
+        "AND number NOT IN (SELECT embedding FROM searches WHERE touched IS NOT NULL)",
+        (current,),
+    )
+
+
+def prepare(
+    db: sqlite3.Connection, pictures: Mapping[int, Picture], given: Embedding | None, seed: int
+) -> Fit:
+    """The embedding to serve `pictures` with. A `given` one that is new to `db` starts afresh."""
+    rng, numbers = np.random.default_rng([seed, 0]), np.array(sorted(pictures))
+    before = fit = newest(db)
+    if before is not None and not np.isin(load(db, before.number).ids, numbers).all():
+        db.execute("UPDATE searches SET touched = NULL")  # They would show pictures that are gone.
+    if given is not None:
+        given = geometry.from_given(_by_numbers(given, pictures))
+        if fit is None or fit.given is None or not _same(given, load(db, fit.given)):
+            prior = add(db, to_bytes(given), None, 0).number
+            return add(db, to_bytes(geometry.with_items(rng, given, numbers)), prior, 0)
+    if fit is None:
+        return add(db, to_bytes(geometry.from_nothing(rng, numbers)), None, 0)
+    if np.array_equal((last := load(db, fit.number)).ids, numbers):
+        return fit
+    return add(db, to_bytes(geometry.with_items(rng, last, numbers)), fit.given, fit.searches)
+
+
+def refit(db: sqlite3.Connection, seed: int) -> tuple[bytes, int]:
+    """Fit the newest embedding to all answers, and return it with the searches found.
+
+    It ends the transaction of `db` once it has read, since a reader makes the journal grow.
+    """
+    fit, found = newest(db), history.count_found(db)
+    assert fit is not None
+    last, given = load(db, fit.number), None if fit.given is None else load(db, fit.given)
+    picks = [
+        pick.pictures + [-1] * (1 + OPTIONS - len(pick.pictures)) for pick in history.picks(db)
+    ]
+    db.rollback()
+    numbers = np.array(picks, np.int64).reshape(-1, 1 + OPTIONS)
+    rows = locate(numbers, last.ids)
+    rows = rows[((rows >= 0) | (numbers < 0)).all(1)]
+    rng = np.random.default_rng([seed, 1, found])
+    return to_bytes(geometry.refit(rng, last, given, as_judgments(rows, None, last.ids))), found
+
+
+def _by_numbers(given: Embedding, pictures: Mapping[int, Picture]) -> Embedding:
+    """The part of `given` that has pictures, with their numbers for ids."""
+    numbers = np.array(sorted(pictures))
+    labels = np.array([pictures[number].id for number in numbers], np.dtypes.StringDType())
+    rows = locate(labels, given.ids)
+    if (known := rows >= 0).sum() < 3:
+        raise ValueError(
+            f"the embedding has {known.sum()} of the pictures: its ids look like "
+            f"{quoted(str(given.ids[0]))}, and theirs like {quoted(str(labels[0]))}"
+        )
+    if not known.all():
+        warnings.warn(
+            f"the embedding lacks {(~known).sum():,} of the pictures, such as "
+            f"{quoted(str(labels[~known][0]))}; their places will be learnt",
+            stacklevel=1,
+        )
+    std = None if given.std is None else given.std[rows[known]]
+    return dataclasses.replace(given, ids=numbers[known], points=given.points[rows[known]], std=std)
+
+
+def _same(one: Embedding, other: Embedding) -> bool:
+    """Up to rounding, which differs between machines."""
+    if not np.array_equal(one.ids, other.ids) or one.points.shape != other.points.shape:
+        return False
+    return np.allclose(one.points, other.points, atol=1e-4 * np.abs(one.points).max())

@@ -1,0 +1,19 @@
+"""The defaults and limits of the server. `compsearch --help` reads them without loading JAX."""
+
+STRATEGIES = ("informed", "gamma-ckl", "gauss", "random")
+"""The first is the default."""
+MOST_STRATEGIES = 8
+OPTIONS = 4
+MODES = ("any", "shown")
+
+FEWEST_PICTURES, MOST_PICTURES = OPTIONS + 1, 100_000
+MOST_TABLE_BYTES = 2**28
+MOST_DIM = 32
+MOST_REQUEST_BYTES = 1024
+MOST_OPEN, MOST_OPEN_A_VISITOR = 2000, 8
+MOST_ANSWERS = 2000
+"""In one search, with those undone."""
+EXPIRY_S, CROWDED_EXPIRY_S = 24 * 3600, 600
+"""How long a search may lie idle, and how long when the open searches are at their limit."""
+PAUSE_S = 120
+"""An answer that took longer says nothing of its question."""

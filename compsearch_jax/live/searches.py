@@ -1,0 +1,195 @@
+"""The rules of a visitor's search. Every method runs inside a transaction of the one writer."""
+
+import hashlib
+import hmac
+import json
+import secrets
+import sqlite3
+import time
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+import numpy as np
+
+from compsearch_jax.live import limits
+from compsearch_jax.live.balance import Balance
+from compsearch_jax.live.sessions import Sessions
+
+View = dict[str, Any]
+"""What a visitor may know of a search, which leaves out its strategy."""
+
+
+class Refusal(Exception):
+    """A request that changes nothing."""
+
+    def __init__(self, status: HTTPStatus, cause: str, view: View | None = None) -> None:
+        super().__init__(cause)
+        self.status, self.view = status, view
+
+
+class Searches:
+    """`cards` describes each picture to the page, by its number."""
+
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        cards: Mapping[int, Any],
+        sessions: Sessions,
+        balance: Balance,
+        seed: int,
+    ) -> None:
+        self._db, self._cards, self._sessions, self._balance = db, cards, sessions, balance
+        self._seed, self._secret = seed, db.execute("SELECT value FROM secret").fetchone()[0]
+        for row in db.execute("SELECT mode, strategy, target FROM searches"):
+            balance.note(*row)
+        self._expire()
+
+    def start(self, embedding: int, mode: str, visitor: str | None, key: str | None) -> View:
+        """Begin a search. The same `visitor` and `key` give the same one again."""
+        visitor, key = visitor or secrets.token_hex(16), key or secrets.token_hex(16)
+        token = hmac.new(self._secret, f"{visitor} {key}".encode(), "sha256").hexdigest()[:32]
+        if self._first("SELECT 1 FROM searches WHERE digest = ?", _digest(token)):
+            return self.view(token)
+        self._db.execute("INSERT OR IGNORE INTO visitors VALUES (NULL, ?)", (_digest(visitor),))
+        who = self._first("SELECT number FROM visitors WHERE digest = ?", _digest(visitor))[0]
+        self._make_room(who)
+        number = self._first("SELECT ifnull(max(number), 0) + 1 FROM searches")[0]
+        rng = np.random.default_rng([self._seed, 2, number])
+        earlier = self._db.execute(
+            "SELECT mode, strategy, target FROM searches WHERE visitor = ?", (who,)
+        )
+        strategy, target = self._balance.choose(rng, mode, earlier.fetchall())
+        session = self._sessions.new(embedding, strategy, int(rng.integers(2**32)))
+        fixed = number, _digest(token), who, mode, strategy, session.seed, embedding, target
+        self._db.execute(
+            "INSERT INTO searches VALUES (?, ?, ?, date(), ?, ?, ?, ?, ?, 'open', ?, 0, NULL, ?)",
+            (*fixed, json.dumps(session.ask()), time.time()),
+        )
+        self._sessions.keep(_digest(token), 0, session)
+        self._balance.note(mode, strategy, target)
+        return self.view(token)
+
+    def view(self, token: str) -> View:
+        row = self._row(token)
+        query = "SELECT count(*) FROM answers WHERE search = ? AND NOT undone"
+        return {
+            "search": token,
+            **{name: row[name] for name in ("mode", "status", "revision")},
+            "answers": self._first(query, row["number"])[0],
+            "options": [self._cards[number] for number in json.loads(row["options"])],
+            "target": self._cards.get(row["target"]),
+        }
+
+    def act(self, token: str, revision: int, action: str, position: int | None) -> View:
+        """Apply `action` to the search as it stood at `revision`, once."""
+        row, request = self._row(token), f"{revision} {action} {position}"
+        if request == row["last_request"]:
+            return self.view(token)
+        if revision != row["revision"]:
+            raise Refusal(HTTPStatus.CONFLICT, "The search has moved on.", self.view(token))
+        if row["status"] != "open" and (row["status"], action) != ("found", "undo"):
+            raise Refusal(HTTPStatus.CONFLICT, "The search has finished.", self.view(token))
+        if action == "give-up":
+            changes: dict[str, Any] = {"status": "given-up", "options": "[]"}
+        elif action == "undo":
+            changes = self._undo(row)
+        else:
+            changes = self._answer(row, action, position)
+        changes |= {"revision": revision + 1, "last_request": request, "touched": time.time()}
+        columns = ", ".join(f"{name} = ?" for name in changes)
+        values = *changes.values(), row["number"]
+        self._db.execute(f"UPDATE searches SET {columns} WHERE number = ?", values)
+        return self.view(token)
+
+    def _answer(self, row: sqlite3.Row, action: str, position: int | None) -> dict[str, Any]:
+        options = json.loads(row["options"])
+        position, found = _judge(options, row["target"], action, position)
+        given = self._first("SELECT count(*) FROM answers WHERE search = ?", row["number"])[0]
+        if given >= limits.MOST_ANSWERS:
+            raise _wrong(f"A search has at most {limits.MOST_ANSWERS:,} answers. Start a new one.")
+        seconds = max(time.time() - row["touched"], 0)
+        answer = row["number"], row["revision"], row["options"], position, seconds
+        self._db.execute("INSERT INTO answers VALUES (?, ?, ?, ?, ?, 0)", answer)
+        session = self._sessions.take(self._db, row)
+        if found:
+            return {"status": "found", "target": options[position], "options": "[]"}
+        session.tell(position)
+        changes = {"options": json.dumps(session.ask())}
+        self._sessions.keep(row["digest"], row["revision"] + 1, session)
+        return changes
+
+    def _undo(self, row: sqlite3.Row) -> dict[str, Any]:
+        query = "SELECT max(revision) FROM answers WHERE search = ? AND NOT undone"
+        if (last := self._first(query, row["number"])[0]) is None:
+            raise _wrong("There is no answer to undo.")
+        session = self._sessions.take(self._db, row)
+        session.undo()
+        update = "UPDATE answers SET undone = 1 WHERE search = ? AND revision = ?"
+        self._db.execute(update, (row["number"], last))
+        self._sessions.keep(row["digest"], row["revision"] + 1, session)
+        target = row["target"] if row["mode"] == "shown" else None
+        return {"status": "open", "target": target, "options": json.dumps(session.ask())}
+
+    def _make_room(self, visitor: int) -> None:
+        """Let idle searches expire, and a visitor's oldest."""
+        self._expire()
+        self._db.execute(
+            "UPDATE searches SET touched = NULL WHERE number IN (SELECT number FROM searches "
+            "INDEXED BY searches_by_visitor WHERE visitor = ? AND status = 'open' "
+            "AND touched IS NOT NULL ORDER BY touched DESC LIMIT -1 OFFSET ?)",
+            (visitor, limits.MOST_OPEN_A_VISITOR - 1),
+        )
+        count, oldest, touched = self._first(
+            "SELECT count(*), number, min(touched) FROM searches "
+            "WHERE status = 'open' AND touched IS NOT NULL"
+        )
+        if count >= limits.MOST_OPEN:
+            if touched > time.time() - limits.CROWDED_EXPIRY_S:
+                cause = "Too many searches are open. Try again in a few minutes."
+                raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, cause)
+            self._db.execute("UPDATE searches SET touched = NULL WHERE number = ?", (oldest,))
+
+    def _expire(self) -> None:
+        long_ago = time.time() - limits.EXPIRY_S
+        self._db.execute("UPDATE searches SET touched = NULL WHERE touched < ?", (long_ago,))
+
+    def _row(self, token: str) -> sqlite3.Row:
+        query = "SELECT * FROM searches WHERE digest = ? AND touched >= ?"
+        if row := self._first(query, _digest(token), time.time() - limits.EXPIRY_S):
+            return row
+        raise Refusal(HTTPStatus.NOT_FOUND, "This search does not exist, or has expired.")
+
+    def _first(self, query: str, *values: Any) -> Any:
+        return self._db.execute(query, values).fetchone()
+
+
+def _judge(
+    options: list[int], target: int | None, action: str, position: int | None
+) -> tuple[int, bool]:
+    """The position to record, and whether it ends the search.
+
+    A target that was set is never passed over, since no picture is shown twice.
+    """
+    if not options:
+        raise _wrong("Every picture has been shown. Undo, or start a new search.")
+    if action == "cant-tell":
+        position = -1
+    elif position is None or not 0 <= position < len(options):
+        raise _wrong(f"The position must be from 0 to {len(options) - 1}.")
+    if target in options:
+        if position != options.index(target):
+            raise _wrong("Look again: it is one of these.")
+        return position, True
+    if action == "found" and target is not None:
+        raise _wrong("That is not quite it. Pick the closest.")
+    return position, action == "found"
+
+
+def _wrong(cause: str) -> Refusal:
+    return Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, cause)
+
+
+def _digest(token: str) -> bytes:
+    """The database holds no token that would let its reader act for a visitor."""
+    return hashlib.sha256(token.encode(errors="replace")).digest()

@@ -1,0 +1,274 @@
+"""One search, answered by a person."""
+
+import collections
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from compsearch_jax.embedding.judgments import Judgments
+from compsearch_jax.embedding.labels import as_ids, as_labels, locate
+from compsearch_jax.files.arrays import check_version
+from compsearch_jax.learning.result import as_judgments
+from compsearch_jax.live import steps
+from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.search.catalogue import ItemSearch
+from compsearch_jax.search.strategy import Query, Status, Strategy
+from compsearch_jax.simulation.setup import check_strategy
+
+_FORMAT, _VERSION = "compsearch-session", 1
+# A state may be as large as the items, so `undo` keeps a few, and beyond them replays the answers.
+_STATES_KEPT = 4
+_ENDINGS = {
+    Status.OUT_OF_ITEMS: "every item has been shown",
+    Status.HISTORY_FULL: "the strategy has no room for more answers",
+}
+
+
+class _Answer(NamedTuple):
+    rows: tuple[int, ...]
+    """The options, as rows of the items."""
+    position: int
+    found: bool
+
+
+class Session:
+    """A search that a person answers, one question at a time.
+
+    It asks what `rollout(jax.random.key(seed), search, ...)` would ask after the same answers.
+    Sessions may share a search, and then share its compiled code.
+
+    Args:
+        search: Any strategy that shows items, and asks each question once.
+        seed: Fixes the questions; from 0 to 2³² − 1.
+        ids: A label for each item, such as an embedding's `ids`. By default its row.
+        answers: The `answers` of an earlier session, to go on from them.
+
+    >>> import compsearch_jax as cs
+    >>> search = cs.GammaCKLSearch(jnp.arange(101.0)[:, None], cs.GammaCKL(3), radius=1)
+    >>> session = cs.Session(search, seed=0)
+    >>> while 70 not in (options := session.ask()):
+    ...     session.tell(np.abs(np.subtract(options, 70)).argmin())
+    >>> session.finish(options.index(70))
+    >>> session.target, session.best(5)
+    (70, [(70, 1.0)])
+    """
+
+    _answers: list[_Answer]
+    _states: collections.deque[Any]
+    _pending: tuple[Query, Status] | None
+
+    def __init__(
+        self,
+        search: Strategy,
+        seed: int = 0,
+        *,
+        ids: Any = None,
+        answers: Iterable[Mapping[str, Any]] = (),
+    ) -> None:
+        check_strategy(search)
+        items = getattr(search, "items", None)
+        if items is None:
+            raise ValueError(f"a session shows items, and {type(search).__name__} has no `items`")
+        self._search, self._parts, self._items = search, Partition.of(search), np.asarray(items)
+        self._ids = np.arange(len(items)) if ids is None else as_ids(ids)
+        if len(self._ids) != len(items):
+            raise ValueError(f"there are {len(self._ids):,} ids for {len(items):,} items")
+        self._seed = np.uint32(check_count("seed", seed, 2**32 - 1, least=0))
+        self._replay(self._read(answers))
+
+    @property
+    def seed(self) -> int:
+        """The seed that fixes the questions."""
+        return int(self._seed)
+
+    @property
+    def answers(self) -> list[dict[str, Any]]:
+        """Each answer's `options`, the `position` chosen or −1, and `found` for `finish`."""
+        return [
+            {"options": self._ids[list(rows)].tolist(), "position": position, "found": found}
+            for rows, position, found in self._answers
+        ]
+
+    @property
+    def target(self) -> Any:
+        """The id that `finish` named, or None."""
+        last = self._answers[-1] if self._answers else None
+        return self._ids.item(last.rows[last.position]) if last and last.found else None
+
+    def ask(self) -> list[Any]:
+        """The ids of the options. They stay the same until there is an answer.
+
+        There are fewer than usual when the items run short, and none once all have been shown.
+        """
+        return self._ids[list(self._options())].tolist()
+
+    def tell(self, position: int | None) -> None:
+        """Say which option is the closest, by its position from 0; −1 or None is "can't tell"."""
+        self._take(self._checked(-1 if position is None else position, found=False))
+
+    def finish(self, position: int) -> None:
+        """Say that the option at `position` is the target."""
+        self._take(self._checked(position, found=True))
+
+    def undo(self) -> None:
+        """Take back the last `tell` or `finish`. Its question is asked again."""
+        if not self._answers:
+            raise ValueError("there is no answer to undo")
+        last = self._answers.pop()
+        if len(self._states) > 1:
+            self._states.pop()
+        else:
+            self._replay(self._answers)
+        self._show(last.rows)
+
+    def best(self, k: int = 5) -> list[tuple[Any, float]]:
+        """Up to `k` items as (id, probability of being the target), the likeliest first."""
+        k = check_count("k", k, 2**31)
+        if self.target is not None:
+            return [(self.target, 1.0)]
+        if not hasattr(self._search, "log_scores"):
+            name = type(self._search).__name__
+            raise ValueError(f"best needs the method log_scores; {name} has none, so use estimate")
+        scores = np.asarray(steps.log_scores(self._parts, self._states[-1]), float)
+        if np.isnan(scores).any():
+            raise ValueError("the belief has broken down; undo the last answer")
+        rows = np.argsort(-scores, kind="stable")[:k]
+        rows = rows[scores[rows] > -np.inf]
+        probabilities = np.exp(scores[rows] - np.logaddexp.reduce(scores))
+        return list(zip(self._ids[rows].tolist(), probabilities.tolist(), strict=True))
+
+    def estimate(self) -> np.ndarray:
+        """The strategy's estimate of the target's features, (dim,)."""
+        return np.asarray(steps.estimate(self._parts, self._states[-1]))
+
+    def judgments(self, target: Any = None) -> Judgments:
+        """The answers so far, as `embed` takes them, with the target as their anchor.
+
+        Until `finish`, name the `target` by its id. "Can't tell" compares nothing, and neither
+        does a question that shows the target.
+        """
+        target = self.target if target is None else target
+        if target is None:
+            raise ValueError("judgments need their anchor: finish the search, or pass target=")
+        (anchor,) = self._rows([target])
+        picks = [
+            (anchor, *rows[position:], *rows[:position])
+            for rows, position, _ in self._answers
+            if position >= 0 and len(rows) > 1 and anchor not in rows
+        ]
+        width = max(map(len, picks), default=3)
+        table = np.array([pick + (-1,) * (width - len(pick)) for pick in picks], np.int32)
+        return as_judgments(table.reshape(-1, width), None, self._ids)
+
+    def to_json(self) -> str:
+        """The seed and the answers, as text for `from_json`."""
+        saved = {"seed": self.seed, "answers": self.answers}
+        return json.dumps({"format": _FORMAT, "version": _VERSION} | saved)
+
+    @classmethod
+    def from_json(cls, search: Strategy, text: str | bytes, *, ids: Any = None) -> "Session":
+        """Go on from what `to_json` gave."""
+        saved = json.loads(text)
+        if not isinstance(saved, dict) or saved.get("format") != _FORMAT:
+            raise ValueError("this is no saved session")
+        check_version(saved.get("version"), _VERSION)
+        for key in sorted({"seed", "answers"} - saved.keys()):
+            raise ValueError(f"the saved session has no {key}")
+        return cls(search, saved["seed"], ids=ids, answers=saved["answers"])
+
+    def __repr__(self) -> str:
+        found = "" if self.target is None else f", found {self.target!r}"
+        return f"Session(seed={self.seed}, {len(self._answers)} answers{found})"
+
+    def _options(self) -> tuple[int, ...]:
+        if self.target is not None:
+            raise ValueError(f"the search has finished at {self.target!r}; undo() would reopen it")
+        query, status = self._asked()
+        if status == Status.OUT_OF_ITEMS:
+            return ()
+        if status != Status.RUNNING:
+            cause = _ENDINGS.get(status, "the belief has broken down")
+            raise ValueError(f"the search cannot go on: {cause}")
+        return tuple(row for row in query.ids.tolist() if row >= 0)
+
+    def _asked(self) -> tuple[Query, Status]:
+        if self._pending is None:
+            number = len(self._answers) + 1
+            asked = steps.ask(self._parts, self._seed, number, self._states[-1])
+            query, status = jax.tree.map(np.asarray, asked)
+            if getattr(query, "repeats", 1) != 1:
+                raise ValueError("a session asks each question once, and this strategy repeats it")
+            if status == Status.RUNNING and not 0 <= query.ids[0] <= query.ids.max() < len(
+                self._ids
+            ):
+                raise ValueError(f"a session shows items, and the strategy asks for {query.ids}")
+            self._pending = query, Status(int(status))
+        return self._pending
+
+    def _show(self, rows: Sequence[int]) -> None:
+        """Make `rows` the options of the open question, as they once were.
+
+        Another machine or release may round differently, and ask something else. The strategies
+        among items can be told of any options, so their old answers keep their meaning.
+        """
+        search, self._pending = self._search, None
+        if isinstance(search, ItemSearch) and len(rows) <= search.options:
+            ids: Any = np.array([*rows] + [-1] * (search.options - len(rows)), np.int32)
+            points: Any = self._items[np.where(ids < 0, ids[0], ids)]
+            self._pending = Query(ids, points), Status.RUNNING
+        elif (asked := self._options()) != tuple(rows):
+            raise ValueError(
+                f"answer {len(self._answers) + 1} is to the options {self._ids[list(rows)]}, and "
+                f"this search asks for {self._ids[list(asked)]}; use the same search and seed"
+            )
+
+    def _checked(self, position: Any, found: bool) -> _Answer:
+        if not (rows := self._options()):
+            raise ValueError(f"there is no question: {_ENDINGS[Status.OUT_OF_ITEMS]}")
+        return _answer(rows, position, found)
+
+    def _take(self, answer: _Answer) -> None:
+        state, number = self._states[-1], len(self._answers) + 1
+        if not answer.found:
+            query = self._asked()[0]
+            state = steps.tell(self._parts, self._seed, number, state, query, answer.position)
+        self._states.append(state)
+        self._answers.append(answer)
+        self._pending = None
+
+    def _replay(self, answers: list[_Answer]) -> None:
+        self._answers, self._pending = [], None
+        self._states = collections.deque([steps.start(self._parts, self._seed)], _STATES_KEPT)
+        for answer in answers:
+            self._show(answer.rows)
+            self._take(answer)
+
+    def _read(self, answers: Iterable[Mapping[str, Any]]) -> list[_Answer]:
+        try:
+            given = [(list(one["options"]), one["position"], one["found"]) for one in answers]
+        except (KeyError, TypeError, IndexError):
+            raise ValueError("each of answers needs options, position and found") from None
+        if any(found for *_, found in given[:-1]):
+            raise ValueError("there are answers after the one that finished the search")
+        if any(not options or len({*map(str, options)}) < len(options) for options, *_ in given):
+            raise ValueError("the options of an answer must be distinct ids, and at least one")
+        rows = iter(self._rows([label for options, *_ in given for label in options]))
+        return [
+            _answer(tuple(next(rows) for _ in options), position, bool(found))
+            for options, position, found in given
+        ]
+
+    def _rows(self, labels: list[Any]) -> list[int]:
+        rows = locate(as_labels(labels, "ids"), self._ids).tolist() if labels else []
+        if -1 in rows:
+            raise ValueError(f"no item has the id {labels[rows.index(-1)]!r}")
+        return rows
+
+
+def _answer(rows: tuple[int, ...], position: Any, found: bool) -> _Answer:
+    least = 0 if found else -1
+    return _Answer(rows, check_count("position", position, len(rows) - 1, least=least), found)

@@ -1,0 +1,65 @@
+"""The sessions of the searches under way. The database has all that is needed to rebuild one."""
+
+import collections
+import functools
+import json
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.live import database, fits
+from compsearch_jax.live.session import Session
+from compsearch_jax.search.strategy import Strategy
+
+Builder = Callable[[str, Embedding], Strategy]
+"""From a strategy's SPEC and an embedding to the search."""
+
+_SEARCHES_KEPT, _SESSIONS_KEPT = 32, 256
+
+
+class Sessions:
+    def __init__(self, path: Path, build: Builder) -> None:
+        @functools.lru_cache(_SEARCHES_KEPT)
+        def search(embedding: int, strategy: str) -> tuple[Strategy, np.ndarray]:
+            with database.reading(path) as db:
+                fit = fits.load(db, embedding)
+            return build(strategy, fit), fit.ids
+
+        self._search = search
+        self._kept: collections.OrderedDict[tuple[bytes, int], Session] = collections.OrderedDict()
+
+    def warm_up(self, embedding: int, strategy: str) -> None:
+        """Build and compile now what a visitor would wait for. Any thread may call this."""
+        session = self.new(embedding, strategy, 0)
+        for _ in range(2):
+            session.tell(0)
+        session.ask()
+
+    def new(self, embedding: int, strategy: str, seed: int) -> Session:
+        search, ids = self._search(embedding, strategy)
+        return Session(search, seed, ids=ids)
+
+    def keep(self, digest: bytes, revision: int, session: Session) -> None:
+        self._kept[digest, revision] = session
+        if len(self._kept) > _SESSIONS_KEPT:
+            self._kept.popitem(last=False)
+
+    def take(self, db: sqlite3.Connection, row: sqlite3.Row) -> Session:
+        """The session of a row of `searches`. It is forgotten, since the request may yet fail."""
+        if session := self._kept.pop((row["digest"], row["revision"]), None):
+            return session
+        query = "SELECT * FROM answers WHERE search = ? AND NOT undone ORDER BY revision"
+        answers = [
+            {"options": json.loads(one["options"]), "position": one["position"], "found": False}
+            for one in db.execute(query, (row["number"],))
+        ]
+        if row["status"] == "found":
+            answers[-1]["found"] = True
+        search, ids = self._search(row["embedding"], row["strategy"])
+        session = Session(search, row["seed"], ids=ids, answers=answers)
+        if row["status"] == "open" and (options := json.loads(row["options"])):
+            session._show(session._rows(options))
+        return session
