@@ -20,6 +20,8 @@ GROUPS = {
     "mcmv": ["mcmv_speed.py"],
     "embedding": ["embedding_speed.py"],
     "start": ["start_speed.py"],
+    "session": ["session_speed.py"],
+    "serve": ["serve_speed.py"],
 }
 
 

@@ -113,8 +113,7 @@ def _by_numbers(given: Embedding, pictures: Mapping[int, Picture]) -> Embedding:
             f"{quoted(str(labels[~known][0]))}; their places will be learnt",
             stacklevel=1,
         )
-    std = None if given.std is None else given.std[rows[known]]
-    return dataclasses.replace(given, ids=numbers[known], points=given.points[rows[known]], std=std)
+    return dataclasses.replace(geometry.subset(given, rows[known]), ids=numbers[known])
 
 
 def _same(one: Embedding, other: Embedding) -> bool:

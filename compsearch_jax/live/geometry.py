@@ -66,6 +66,11 @@ def with_items(rng: np.random.Generator, fit: Embedding, ids: np.ndarray) -> Emb
     return dataclasses.replace(fit, ids=ids, points=points, std=std)
 
 
+def subset(fit: Embedding, rows: np.ndarray) -> Embedding:
+    std = None if fit.std is None else fit.std[rows]
+    return dataclasses.replace(fit, ids=fit.ids[rows], points=fit.points[rows], std=std)
+
+
 def refit(
     rng: np.random.Generator, last: Embedding, given: Embedding | None, judgments: Judgments
 ) -> Embedding:
@@ -73,7 +78,9 @@ def refit(
     if not len(judgments):
         return last
     if given is None:
-        return _learner(len(last.ids)).refit(rng, last, judgments, 0, False)
+        fit = _learner(len(last.ids)).refit(rng, last, judgments, 0, False)
+        # The fit puts unjudged items on one point, from which they would be shown in their order.
+        return with_items(rng, subset(fit, judgments._judged()), last.ids)
     return adapt(rng, with_items(rng, given, last.ids), np.isin(last.ids, given.ids), judgments)
 
 

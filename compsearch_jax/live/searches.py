@@ -14,7 +14,7 @@ import numpy as np
 
 from compsearch_jax.live import limits
 from compsearch_jax.live.balance import Balance
-from compsearch_jax.live.sessions import Sessions
+from compsearch_jax.live.sessions import Sessions, next_screen
 
 View = dict[str, Any]
 """What a visitor may know of a search, which leaves out its strategy."""
@@ -64,7 +64,7 @@ class Searches:
         fixed = number, _digest(token), who, mode, strategy, session.seed, embedding, target
         self._db.execute(
             "INSERT INTO searches VALUES (?, ?, ?, date(), ?, ?, ?, ?, ?, 'open', ?, 0, NULL, ?)",
-            (*fixed, json.dumps(session.ask()), time.time()),
+            (*fixed, json.dumps(next_screen(session)), time.time()),
         )
         self._sessions.keep(_digest(token), 0, session)
         self._balance.note(mode, strategy, target)
@@ -115,7 +115,7 @@ class Searches:
         if found:
             return {"status": "found", "target": options[position], "options": "[]"}
         session.tell(position)
-        changes = {"options": json.dumps(session.ask())}
+        changes = {"options": json.dumps(next_screen(session))}
         self._sessions.keep(row["digest"], row["revision"] + 1, session)
         return changes
 

@@ -20,6 +20,14 @@ Builder = Callable[[str, Embedding], Strategy]
 _SEARCHES_KEPT, _SESSIONS_KEPT = 32, 256
 
 
+def next_screen(session: Session) -> list[int]:
+    """The options in a random order, so that a liking for one place favours no kind of option."""
+    if rows := session._options():
+        rng = np.random.default_rng([session.seed, len(session._answers)])
+        session._show(rng.permutation(rows).tolist())
+    return session.ask()
+
+
 class Sessions:
     def __init__(self, path: Path, build: Builder) -> None:
         @functools.lru_cache(_SEARCHES_KEPT)
@@ -35,8 +43,8 @@ class Sessions:
         """Build and compile now what a visitor would wait for. Any thread may call this."""
         session = self.new(embedding, strategy, 0)
         for _ in range(2):
+            next_screen(session)
             session.tell(0)
-        session.ask()
 
     def new(self, embedding: int, strategy: str, seed: int) -> Session:
         search, ids = self._search(embedding, strategy)
