@@ -5,6 +5,7 @@ along. The values are those of `log_prob` and `choice_log_probs`, several times 
 a log-probability near 0 or a probability near 0 has a small absolute error, and no relative one.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -75,15 +76,19 @@ class Answers:
         if not is_built_in(model):
             log_probs = choice_log_probs(model, self._anchors.T, self._options[query], offered)
             return jnp.where(offered[:, None], _floored(log_probs.T, self._anchors), -jnp.inf)
-        rivals = (np.arange(count) + np.arange(1, count)[:, None]) % count
-        scores = [self._scores(model, query, query[rival]) for rival in rivals]
-        counted = offered[rivals][..., None]
-        if model._has_kernel:
-            against = jnp.where(counted, -jnp.stack(scores), -jnp.inf)
-            weights = -jax.nn.logsumexp(jnp.pad(against, [(1, 0), (0, 0), (0, 0)]), 0)
-        else:
-            weights = jnp.where(counted, model._quick_log_link(jnp.stack(scores)), 0).sum(0)
-        log_probs = jax.nn.log_softmax(weights, 0, where=offered[:, None])
+        # Written out over the few options, this takes a quarter of the time of XLA's reductions.
+        near, far = np.triu_indices(count, 1)
+        leads: list[list[tuple[Array, Array]]] = [[] for _ in range(count)]
+        scores = self._scores(model, query[near], query[far])
+        for one, other, score in zip(near, far, scores, strict=True):
+            leads[one].append((offered[other], score))
+            leads[other].append((offered[one], -score))
+        weights = [
+            jnp.where(is_offered, _log_weight(model, own), -jnp.inf)
+            for is_offered, own in zip(offered, leads, strict=True)
+        ]
+        top, rest = _log_sum(weights)
+        log_probs = jnp.stack([weight - top - rest for weight in weights])
         if model.lapse is None:
             return log_probs
         mixed = with_lapse(jnp.where(offered[:, None], log_probs, 0), model.lapse, offered.sum())
@@ -123,6 +128,21 @@ def squared_distances(
 ) -> Float[Array, "k n"]:
     """From differences, which do not cancel, each multiplied by `zoom`."""
     return saturate(_over_axes(lambda row, x: jnp.square((row - x) * zoom), anchors, points))
+
+
+def _log_weight(model: ChoiceModel, leads: list[tuple[Array, Array]]) -> Array:
+    """An option's, from whether each rival is offered and the score against it."""
+    if not model._has_kernel:
+        terms = [jnp.where(counts, model._quick_log_link(lead), 0) for counts, lead in leads]
+        return functools.reduce(jnp.add, terms)
+    against = [jnp.where(counts, -lead, -jnp.inf) for counts, lead in leads]
+    return -jnp.add(*_log_sum([jnp.zeros_like(against[0]), *against]))
+
+
+def _log_sum(terms: list[Array]) -> tuple[Array, Array]:
+    """log Σ exp(terms), as the largest term and the rest, which would round away beside it."""
+    top = lax.stop_gradient(functools.reduce(jnp.maximum, terms))
+    return top, jnp.log(functools.reduce(jnp.add, [jnp.exp(term - top) for term in terms]))
 
 
 def _plane_scores(model: PlaneModel, anchors: Array, near: Array, far: Array) -> Array:
