@@ -33,7 +33,7 @@ def show(searches: str, screens: np.ndarray) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", default="0")
-    parser.add_argument("--strategy", default="informed")
+    parser.add_argument("--strategy", default="gamma-ckl")
     parser.add_argument("--hurry", action="store_true", help="do not wait for refits")
     asked = parser.parse_args()
     rng = np.random.default_rng(int(asked.seed))

@@ -65,9 +65,13 @@ def serve(
         raise ValueError(
             f'serve needs {error.name}, from the web extra: in a clone, run pip install ".[web]"'
         ) from error
+    import jax
+
     from compsearch_jax.cli import serve_inputs as inputs
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Refits share the GPU.
+    # A step is so short that handing it to another thread would take a third of its time.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     keep_compiled_programs()
     share_with_children()
     strategies = inputs.strategies(strategy)

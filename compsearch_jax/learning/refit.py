@@ -21,16 +21,18 @@ _RATE = 0.04
 _VARIATIONAL_LENGTH = 5
 _MOST_HELD_SHARE = 0.2
 _WARM_UP_BLOCKS, _DRAWS = 16, 16
+_CHEAP_BATCH = 2**13
 
 
 def growing_plan(judgments: Judgments, start: Embedding, method: str, fit_noise: bool) -> Plan:
     """A plan whose arrays have room to spare, so that more judgments seldom compile anew."""
     # A batch reaches each item a dozen times or so, and is a power of two.
     batch = max(24 * len(judgments.ids) // judgments._positions.shape[1], 1024)
-    batch, dim = 1 << batch.bit_length() - 1, start.points.shape[1]
+    rows, dim = 1 << (len(judgments) - 1).bit_length(), start.points.shape[1]
+    batch = min(1 << batch.bit_length() - 1, max(rows, _CHEAP_BATCH))
     plan = make_plan(judgments, dim, None, method, fit_noise, None, start, None, _DRAWS, batch)
     # A step of the posterior reads every column, so there room is not free.
-    room = max(1 << (len(judgments) - 1).bit_length(), batch * (method == "posterior" or 64))
+    room = max(rows, batch * (method == "posterior" or 64))
     return dataclasses.replace(plan, tunes=False, room=room)
 
 

@@ -1,6 +1,6 @@
 """The defaults and limits of the server. `compsearch --help` reads them without loading JAX."""
 
-STRATEGIES = ("informed", "gamma-ckl", "gauss", "random")
+STRATEGIES = ("gamma-ckl", "informed", "gauss", "random")
 """The first is the default."""
 MOST_STRATEGIES = 8
 OPTIONS = 4
