@@ -1,6 +1,7 @@
 """`compsearch serve`. The library is imported late, so that `--help` need not load JAX."""
 
 import contextlib
+import gc
 import ipaddress
 import os
 import signal
@@ -92,9 +93,12 @@ def serve(
             make_app(site, hosts),
             access_log=False,
             log_level="warning",
+            http="h11",  # It limits the size of the headers, and httptools does not.
             ws="none",
+            proxy_headers=False,
             timeout_graceful_shutdown=_LAST_REQUESTS_S,
         )
+        gc.freeze()  # Otherwise a full collection walks all of JAX while visitors wait.
         # uvicorn raises the signal again when it has stopped, and the database must still close.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with contextlib.suppress(KeyboardInterrupt):

@@ -11,13 +11,16 @@ import numpy as np
 
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.live import database, fits
+from compsearch_jax.live.limits import MOST_OPEN
 from compsearch_jax.live.session import Session
 from compsearch_jax.search.strategy import Strategy
 
 Builder = Callable[[str, Embedding], Strategy]
 """From a strategy's SPEC and an embedding to the search."""
 
-_SEARCHES_KEPT, _SESSIONS_KEPT = 32, 256
+_SEARCHES_KEPT = 32
+# A session takes up to 20 bytes an item, so those kept stay within 400 MB.
+_ITEMS_IN_SESSIONS = 2 * 10**7
 
 
 def next_screen(session: Session) -> list[int]:
@@ -52,7 +55,7 @@ class Sessions:
 
     def keep(self, digest: bytes, revision: int, session: Session) -> None:
         self._kept[digest, revision] = session
-        if len(self._kept) > _SESSIONS_KEPT:
+        if len(self._kept) > min(_ITEMS_IN_SESSIONS // len(session._ids), MOST_OPEN):
             self._kept.popitem(last=False)
 
     def take(self, db: sqlite3.Connection, row: sqlite3.Row) -> Session:
