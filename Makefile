@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: demo notebook test test-slow lint reference benchmark benchmark-embedding gpu
+.PHONY: demo serve notebook test test-slow lint reference benchmark benchmark-embedding gpu
 
 demo: .venv/installed
 	$(BIN)/compsearch simulate --items 1000 --dim 5 --flip-rate 0,0.05,0.1,0.2 --plot demo.png
+
+serve: .venv/installed-web
+	$(BIN)/compsearch serve
 
 notebook: .venv/installed-notebooks
 	$(BIN)/jupyter notebook notebooks/1-first-study.ipynb

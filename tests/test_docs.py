@@ -16,6 +16,7 @@ PRINTS = {
     "docs/strategies.md": "Difference(",
     "docs/embedding.md": "Embedding(",
     "docs/learning.md": "Learned(",
+    "docs/serving.md": "Session(",
     "docs/studies.md": "noise.png",
 }
 
