@@ -1,0 +1,87 @@
+import contextlib
+import socket
+import threading
+
+import httpx
+import numpy as np
+import pytest
+import uvicorn
+from reference import uniform_items
+
+import compsearch_jax as cs
+from compsearch_jax.cli.serve_inputs import build
+from compsearch_jax.live.app import make_app
+from compsearch_jax.live.pictures import Picture
+from compsearch_jax.live.site import open_site
+
+COUNT = 30
+
+
+class Client(httpx.Client):
+    """A visitor's requests, each of which checks its status."""
+
+    def call(self, route, body=None, status=200):
+        reply = self.post(route, json=body) if body else self.get(route)
+        assert reply.status_code == status, reply.text
+        return reply.json()
+
+    def start(self, mode="any", status=200, **more):
+        return self.call("/api/searches", {"mode": mode} | more, status)
+
+    def view(self, search, status=200):
+        return self.call(f"/api/searches/{search['search']}", None, status)
+
+    def act(self, search, action="closest", position=0, status=200):
+        body = {"revision": search["revision"], "action": action, "position": position}
+        return self.call(f"/api/searches/{search['search']}", body, status)
+
+
+@pytest.fixture
+def database(tmp_path):
+    return tmp_path / "site.sqlite"
+
+
+@pytest.fixture
+def pictures(tmp_path):
+    paths = [tmp_path / f"{number}.svg" for number in range(COUNT + 2)]
+    for path in paths:
+        path.write_text(f"<svg><!-- {path.stem} --></svg>")
+    return [Picture(f"p{path.stem}", f"picture {path.stem}", path) for path in paths]
+
+
+@pytest.fixture
+def features():
+    ids = np.array([f"p{number}" for number in range(COUNT)], np.dtypes.StringDType())
+    return cs.Embedding(ids=ids, points=uniform_items(COUNT, 3), model=cs.Probit(0.1))
+
+
+@pytest.fixture
+def serving(database, pictures, features):
+    """Run a site under uvicorn in a thread. All have the same shapes, and so compile once."""
+
+    @contextlib.contextmanager
+    def serving(shown=pictures[:COUNT], given=features, strategies=("gamma-ckl",), learns=False):
+        with (
+            open_site(database, shown, given, strategies, build, 0, learns) as site,
+            socket.create_server(("127.0.0.1", 0)) as listener,
+        ):
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            server = uvicorn.Server(uvicorn.Config(make_app(site, ["127.0.0.1"]), log_config=None))
+            thread = threading.Thread(target=server.run, args=([listener],))
+            thread.start()
+            address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            try:
+                with Client(base_url=address, trust_env=False, timeout=60) as client:
+                    client.site = site
+                    yield client
+            finally:
+                server.should_exit = True
+                thread.join()
+
+    return serving
+
+
+@pytest.fixture
+def client(serving):
+    with serving() as client:
+        yield client

@@ -1,0 +1,120 @@
+"""Restarts, pictures that come and go, and refits."""
+
+import dataclasses
+import sqlite3
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+from compsearch_jax.live import fits, refits
+from compsearch_jax.live.database import reading
+
+
+def newest(database):
+    with reading(database) as db:
+        return (fit := fits.newest(db)), fits.load(db, fit.number)
+
+
+def pick(client, search):
+    """Choose by id, since the order of the options is random."""
+    labels = [option["id"] for option in search["options"]]
+    search = client.act(search, position=labels.index(min(labels)))
+    return search, {option["id"] for option in search["options"]}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_searches_go_on_after_a_restart_with_other_options(serving, features, database):
+    with serving() as client:
+        search, twin = (pick(client, client.start())[0] for _ in range(2))
+        expected = pick(client, twin)[1]
+        found = client.act(twin := client.view(twin), "found")
+    other = dataclasses.replace(features, points=features.points[::-1])
+    with serving(given=other, strategies=["gamma-ckl:radius=1.0"]) as client:
+        assert client.view(search) == search
+        assert pick(client, search)[1] == expected
+        assert client.act(found, "undo")["options"] == twin["options"]
+    fit, embedding = newest(database)
+    np.testing.assert_allclose(embedding.points, other.points - other.points.mean(0), atol=1e-6)
+    for given in other, None:
+        with serving(given=given):
+            assert newest(database)[0] == fit
+
+
+def test_a_picture_that_is_added_is_unsure_and_one_that_is_removed_is_gone(
+    serving, pictures, database
+):
+    with serving() as client:
+        search = client.start()
+        for _ in range(30):
+            client.start("shown")
+    before = newest(database)[1]
+    with serving(pictures[2:], given=None) as client:
+        client.view(search, status=404)
+        assert {client.start("shown")["target"]["id"] for _ in range(2)} == {"p30", "p31"}
+    after = newest(database)[1]
+    np.testing.assert_array_equal(after.points[:-2], before.points[2:])
+    assert (after.std[-2:] >= before.points.std(0)).all()
+    assert (after.std[:-2] < after.std[-1] / 4).all()
+
+
+def test_what_does_not_fit_the_database_is_refused(serving, pictures, features, database):
+    def refused(cause, *arguments, **settings):
+        with pytest.raises(ValueError, match=cause), serving(*arguments, **settings):
+            pass
+
+    with serving():
+        refused("another server is using it")
+    others = [one._replace(name="x", path=one.path.with_name("0.svg")) for one in pictures]
+    refused("holds searches among other pictures", others)
+    refused("holds searches among other pictures", [x._replace(id=x.name) for x in pictures])
+    refused(
+        "its ids look like '0', and theirs like 'p0'",
+        given=dataclasses.replace(features, ids=np.arange(30)),
+    )
+    with reading(database) as db:
+        assert db.execute("SELECT count(*) FROM pictures").fetchone()[0] == 30
+    for change, cause in (
+        ("user_version = 2", "version is 2"),
+        ("application_id = 0", "no database of"),
+    ):
+        (db := sqlite3.connect(database)).execute(f"PRAGMA {change}")
+        db.close()
+        stored = database.read_bytes()
+        refused(cause)
+        assert database.read_bytes() == stored
+    database.write_text("id,name\n" * 100)
+    refused("file is not a database")
+
+
+def test_a_refit_is_swapped_in_and_leaves_searches_under_way_alone(
+    serving, database, monkeypatch, caplog
+):
+    monkeypatch.setattr(refits, "_IDLE_S", 0.2)
+    with serving(learns=True) as client:
+        search, twin = client.start(), client.start()
+        expected = pick(client, twin := pick(client, twin)[0])[1]
+        first, before = newest(database)
+        client.act(client.view(twin), "found")
+        assert client.call("/api/status")["refitting"]
+        wait_for(lambda: client.site._refits._process)
+        client.site._refits._process.kill()
+        wait_for(lambda: client.call("/api/status")["learned_from"] == 1)
+        assert "A refit failed, and will be tried again" in caplog.text
+        assert not np.allclose(newest(database)[1].points, before.points, atol=1e-3)
+        client.site._sessions._kept.clear()
+        client.site._sessions._search.cache_clear()
+        assert pick(client, pick(client, search)[0])[1] == expected
+        client.start()
+        child = psutil.Process(client.site._refits._process.pid)
+    assert not child.is_running()
+    with reading(database) as db:
+        used = [row[0] for row in db.execute("SELECT embedding FROM searches")]
+    assert used == [first.number, first.number, first.number + 1]
