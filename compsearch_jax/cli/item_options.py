@@ -1,4 +1,4 @@
-"""The options for reading ITEMS, which `simulate` and `learn` share."""
+"""The options for reading features, which `simulate`, `learn` and `serve` share."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,7 +7,7 @@ from compsearch_jax.cli.common import options_under
 if TYPE_CHECKING:
     from compsearch_jax.files.features import ReadOptions
 
-option = options_under("Reading ITEMS")
+option = options_under("Reading a table of features")
 
 Drop = Annotated[list[str] | None, option("COLUMN", "Leave out a column, by name or number.")]
 Standardize = Annotated[

@@ -1,11 +1,13 @@
 """`compsearch report`."""
 
+import itertools
 import json
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from compsearch_jax.cli.common import print_rows
 from compsearch_jax.live.limits import MODES, PAUSE_S
 
 _ENDS = ("mean", "low", "high")
@@ -39,9 +41,23 @@ def report(
 
 
 def _print(lines: list[dict[str, Any]]) -> None:
-    from compsearch_jax.cli.common import print_rows
+    trials = [[*trial] for _, trial in itertools.groupby(lines, lambda line: line["trial"])]
+    for trial in trials:
+        among = "between visitors" if trial[0]["unit"] == "visitor" else "for its one visitor"
+        typer.echo(f"Trial {trial[0]['trial']}: means, with 95% intervals {among}\n")
+        print_rows(_rows(trial), left=("strategy",))
+    typer.echo(f"Answers over {PAUSE_S} s are not timed.")
+    if unfinished := sum(line["searches"] - line["found"] for line in lines):
+        typer.echo(
+            f"The queries leave out the searches that are open or were given up ({unfinished:,}), "
+            "which tend to be the long ones."
+        )
+    if len(trials) > 1:
+        typer.echo("Trials do not compare, since the server learns from one to the next.")
 
-    rows, first = [], lines[0]
+
+def _rows(lines: list[dict[str, Any]]) -> list[dict[str, str]]:
+    rows = []
     for line in lines:
         row = {"strategy": line["strategy"]}
         row |= {name: f"{line[name]:,}" for name in ("visitors", "searches", "found")}
@@ -54,14 +70,7 @@ def _print(lines: list[dict[str, Any]]) -> None:
             difference = line[f"difference_{measure}"]
             row[heading] = _cell("+", *(difference[end] for end in _ENDS))
         rows.append(row)
-    print_rows(rows, left=("strategy",))
-    among = "between visitors" if first["unit"] == "visitor" else "for this one visitor"
-    typer.echo(f"Means, with 95% intervals {among}. Answers over {PAUSE_S} s are not timed.")
-    if unfinished := sum(line["searches"] - line["found"] for line in lines):
-        typer.echo(
-            f"The queries leave out the searches that are open or were given up ({unfinished:,}), "
-            "which tend to be the long ones."
-        )
+    return rows
 
 
 def _cell(sign: str, mean: float | None, low: float | None, high: float | None) -> str:

@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from compsearch_jax.cli import item_options as table
 from compsearch_jax.cli.cache import keep_compiled_programs, share_with_children
 from compsearch_jax.cli.common import options_under, shown_as
 from compsearch_jax.live.limits import STRATEGIES
@@ -55,13 +56,23 @@ def serve(
     allow_host: Annotated[
         list[str] | None, _server("NAME", "On loopback, a proxy's host name to accept too.")
     ] = None,
+    retouched: Annotated[
+        bool, _server("", "Accept that files changed, but show the same things.", "--retouched")
+    ] = False,
+    drop: table.Drop = None,
+    standardize: table.Standardize = False,
+    id_column: table.IdColumn = None,
+    variable: table.Variable = None,
+    separator: table.Separator = None,
+    decimal: table.Decimal = None,
+    header: table.Header = None,
 ) -> None:
     """Let people search among pictures in a browser, and learn from their answers."""
     try:
         import uvicorn
 
         from compsearch_jax.live.app import make_app
-        from compsearch_jax.live.site import open_site
+        from compsearch_jax.live.site import Settings, open_site
     except ModuleNotFoundError as error:
         raise ValueError(
             f'serve needs {error.name}, from the web extra: in a clone, run pip install ".[web]"'
@@ -79,11 +90,20 @@ def serve(
     database = inputs.database(database, path)
     with contextlib.ExitStack() as exits:
         with shown_as("note"):
-            pictures, given = inputs.pictures_and_embedding(path, embedding)
-            listener = exits.enter_context(_listen(host, port))
-            site = exits.enter_context(
-                open_site(database, pictures, given, strategies, inputs.build, seed, learn)
+            pictures, features = inputs.pictures(path)
+            reading = table.read_options(drop, id_column, variable, separator, decimal, header)
+            settings = Settings(
+                pictures=pictures,
+                strategies=strategies,
+                build=inputs.build,
+                given=inputs.embedding(embedding, reading, standardize),
+                usual=features,
+                seed=seed,
+                learns=learn,
+                retouched=retouched,
             )
+            listener = exits.enter_context(_listen(host, port))
+            site = exits.enter_context(open_site(database, settings))
         address, port = listener.getsockname()[:2]
         name = f"[{address}]" if ":" in address else address
         private = ipaddress.ip_address(address).is_loopback

@@ -7,12 +7,10 @@ from compsearch_jax.cli.settings import ITEMS
 from compsearch_jax.cli.specs import parse_list
 from compsearch_jax.cli.strategies import parse_strategy
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.files import embeddings
-from compsearch_jax.files.arrays import decoding, read_header
+from compsearch_jax.files import embeddings, features
 from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.files.stored import load
-from compsearch_jax.files.tables import read_features, reading
-from compsearch_jax.files.text import read_text
+from compsearch_jax.files.tables import read_features
 from compsearch_jax.live import geometry
 from compsearch_jax.live.faces import faces
 from compsearch_jax.live.limits import MOST_STRATEGIES, OPTIONS, STRATEGIES
@@ -44,32 +42,31 @@ def build(text: str, fit: Embedding) -> Strategy:
 
 
 def database(given: Path | None, pictures: Path | None) -> Path:
-    path = given or Path(f"{pictures.resolve().stem if pictures else 'faces'}.sqlite")
+    source = pictures.resolve() if pictures else Path("faces")
+    path = given or Path(f"{source.name if source.is_dir() else source.stem}.sqlite")
     if not path.resolve().parent.is_dir() or path.is_dir():
         raise ValueError(f"--database {path} must name a file in a folder that exists")
     return path
 
 
-def pictures_and_embedding(
-    path: Path | None, embedding: Path | None
-) -> tuple[list[Picture], Embedding | None]:
-    pictures, features = (read_pictures(path), None) if path else faces()
-    return pictures, _read_embedding(embedding) if embedding else features
+def pictures(path: Path | None) -> tuple[list[Picture], Embedding | None]:
+    """With their features, if those are known."""
+    return (read_pictures(path), None) if path else faces()
 
 
-def _read_embedding(path: Path) -> Embedding:
+def embedding(path: Path | None, options: ReadOptions, standardize: bool) -> Embedding | None:
     """What a command saved, or any table of features with ids."""
-    table, std = read_features(path, ReadOptions()), None
-    with reading(path):
-        if path.suffix.lower() == ".npz":
-            with decoding(".npz"):
-                is_ours = read_header(path).get("format") == embeddings.FORMAT
-            if is_ours:
-                return load(path)
-        elif table.names:
-            std = embeddings.split_spreads(read_text(path, ReadOptions()))[1]
-        if table.labels is None:
-            raise ValueError("nothing says which row is which picture; give it a column called id")
+    as_it_is = options == ReadOptions() and not standardize
+    if path is None:
+        if not as_it_is:
+            raise ValueError("--drop, --standardize and the like are for the table of --embedding")
+        return None
+    table = read_features(path, options)
+    if as_it_is and embeddings.is_embedding(path, table):
+        return load(path)
+    if table.labels is None:
+        raise ValueError(f"{path}: nothing says which row is which picture; add a column id")
     for note in table.notes:
         warnings.warn(note, stacklevel=1)
-    return Embedding(ids=table.labels, points=table.values, std=std)
+    points = features.standardize(table.values) if standardize else table.values
+    return Embedding(ids=table.labels, points=points)

@@ -11,7 +11,7 @@ import numpy as np
 
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
-from compsearch_jax.files.arrays import check_version, write_archive
+from compsearch_jax.files.arrays import check_version, read_header, write_archive
 from compsearch_jax.files.cells import as_cell, from_text
 from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all
 from compsearch_jax.files.text import read_text
@@ -56,6 +56,13 @@ def load_csv(path: Path) -> Embedding:
     if features.labels is None or _dim(features.names) is None:
         raise ValueError("compsearch did not write it: an embedding's header is id,x1,x2,…")
     return Embedding(ids=numbers_if_all(features.labels), points=features.values, std=std)
+
+
+def is_embedding(path: Path, table: Features) -> bool:
+    """Whether the file from which `table` was read is in one of these formats."""
+    if path.suffix.lower() == ".npz":
+        return read_header(path).get("format") == FORMAT
+    return path.suffix.lower() == ".csv" and table.labels is not None and bool(_dim(table.names))
 
 
 def split_spreads(table: Features) -> tuple[Features, np.ndarray | None]:

@@ -1,41 +1,62 @@
 """Which strategy and which target a new search gets (Chumbalov 2023, section 6.2)."""
 
 import collections
+import json
 import sqlite3
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 
-class Balance:
-    """Gives each visitor all strategies equally often, and each target too."""
+def open_trial(db: sqlite3.Connection, strategies: Sequence[str]) -> int:
+    """The number of the trial, which goes on for as long as the strategies stay the same.
 
-    def __init__(self, strategies: Sequence[str], pictures: Sequence[int]) -> None:
-        self._strategies, self._pictures = list(strategies), np.array(pictures)
+    Searches get cheaper as the server learns, so only those of one trial can be compared.
+    """
+    wanted = json.dumps(sorted(strategies))
+    number, last = db.execute("SELECT max(number), strategies FROM trials").fetchone()
+    if last != wanted:
+        number = db.execute("INSERT INTO trials VALUES (NULL, ?)", (wanted,)).lastrowid
+    return number
+
+
+class Balance:
+    """Gives each visitor all strategies of a trial equally often, and each target too.
+
+    A search is a mapping with its `trial`, `mode`, `strategy` and `target`.
+    """
+
+    def __init__(self, trial: int, strategies: Sequence[str], pictures: Sequence[int]) -> None:
+        self.trial, self._strategies, self._pictures = trial, list(strategies), np.array(pictures)
         self._rows = {picture: row for row, picture in enumerate(pictures)}
         self._uses: collections.Counter[tuple[str, str]] = collections.Counter()
-        self._targets = np.zeros((len(strategies), len(pictures)), np.int64)
+        self._in_trial = np.zeros((len(strategies), len(pictures)), np.int64)
+        self._ever = np.zeros(len(pictures), np.int64)
 
-    def note(self, mode: str, strategy: str, target: int | None) -> None:
+    def note(self, search: Any) -> None:
         """Count a search that has begun."""
-        if strategy in self._strategies:
-            self._uses[mode, strategy] += 1
-            if mode == "shown" and target in self._rows:
-                self._targets[self._strategies.index(strategy), self._rows[target]] += 1
+        row = self._rows.get(search["target"]) if search["mode"] == "shown" else None
+        if row is not None:
+            self._ever[row] += 1
+        if search["trial"] == self.trial:
+            self._uses[search["mode"], search["strategy"]] += 1
+            if row is not None:
+                self._in_trial[self._strategies.index(search["strategy"]), row] += 1
 
-    def choose(
-        self, rng: np.random.Generator, mode: str, earlier: Sequence[sqlite3.Row]
-    ) -> tuple[str, int | None]:
-        """The strategy and the target for a visitor who has begun the searches `earlier`."""
-        own = collections.Counter(one["strategy"] for one in earlier if one["mode"] == mode)
+    def choose(self, rng: np.random.Generator, mode: str, earlier: Sequence[Any]) -> dict[str, Any]:
+        """The next search of a visitor who has begun those `earlier`."""
+        alike = (one for one in earlier if (one["trial"], one["mode"]) == (self.trial, mode))
+        own = collections.Counter(one["strategy"] for one in alike)
         uses = [self._uses[mode, name] for name in self._strategies]
-        which = _least(rng, [own[name] for name in self._strategies], uses)
-        if mode != "shown":
-            return self._strategies[which], None
-        met = [self._rows[one["target"]] for one in earlier if one["target"] in self._rows]
-        ahead = self._targets[which] - self._targets.max(0)
-        row = _least(rng, np.bincount(met, minlength=len(ahead)), ahead, self._targets.sum(0))
-        return self._strategies[which], int(self._pictures[row])
+        which, target = _least(rng, [own[name] for name in self._strategies], uses), None
+        if mode == "shown":
+            met = [self._rows[one["target"]] for one in earlier if one["target"] in self._rows]
+            ahead = self._in_trial[which] - self._in_trial.max(0)
+            row = _least(rng, np.bincount(met, minlength=len(ahead)), ahead, self._ever)
+            target = int(self._pictures[row])
+        strategy = self._strategies[which]
+        return {"trial": self.trial, "mode": mode, "strategy": strategy, "target": target}
 
 
 def _least(rng: np.random.Generator, *keys: Sequence[int] | np.ndarray) -> int:

@@ -14,7 +14,7 @@ CREATE TABLE pictures (
     number INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
     name TEXT NOT NULL,
-    file TEXT NOT NULL
+    digest BLOB NOT NULL
 );
 CREATE TABLE embeddings (
     number INTEGER PRIMARY KEY,
@@ -23,11 +23,13 @@ CREATE TABLE embeddings (
     npz BLOB NOT NULL
 );
 CREATE TABLE visitors (number INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE);
+CREATE TABLE trials (number INTEGER PRIMARY KEY, strategies TEXT NOT NULL);
 CREATE TABLE searches (
     number INTEGER PRIMARY KEY,
     digest BLOB NOT NULL UNIQUE,
     visitor INTEGER NOT NULL,
-    day TEXT NOT NULL,
+    day TEXT NOT NULL DEFAULT CURRENT_DATE,
+    trial INTEGER NOT NULL,
     mode TEXT NOT NULL,
     strategy TEXT NOT NULL,
     seed INTEGER NOT NULL,

@@ -17,6 +17,8 @@ from compsearch_jax.learning.result import as_judgments
 from compsearch_jax.live import geometry, history
 from compsearch_jax.live.limits import OPTIONS
 from compsearch_jax.live.pictures import Picture
+from compsearch_jax.models.spec import describe_model
+from compsearch_jax.numerics.bundle import digest
 
 
 class Fit(NamedTuple):
@@ -61,15 +63,19 @@ def drop_unused(db: sqlite3.Connection, current: int) -> None:
 def prepare(
     db: sqlite3.Connection, pictures: Mapping[int, Picture], given: Embedding | None, seed: int
 ) -> Fit:
-    """The embedding to serve `pictures` with. A `given` one that is new to `db` starts afresh."""
+    """The embedding to serve `pictures` with. A `given` one with news starts afresh."""
     rng, numbers = np.random.default_rng([seed, 0]), np.array(sorted(pictures))
-    before = fit = newest(db)
-    if before is not None and not np.isin(load(db, before.number).ids, numbers).all():
+    fit = newest(db)
+    if fit is not None and not np.isin(load(db, fit.number).ids, numbers).all():
         db.execute("UPDATE searches SET touched = NULL")  # They would show pictures that are gone.
     if given is not None:
-        given = geometry.from_given(_by_numbers(given, pictures))
-        if fit is None or fit.given is None or not _same(given, load(db, fit.given)):
-            prior = add(db, to_bytes(given), None, 0).number
+        source = {"source": _fingerprint(given)}
+        given, old = _by_numbers(given, pictures), fit and fit.given and load(db, fit.given)
+        if not (old and old.settings == source and np.isin(given.ids, old.ids).all()):
+            if fit is not None and fit.searches:
+                warnings.warn("the embedding given takes the place of the one learnt", stacklevel=1)
+            given = geometry.from_given(given)
+            prior = add(db, to_bytes(dataclasses.replace(given, settings=source)), None, 0).number
             return add(db, to_bytes(geometry.with_items(rng, given, numbers)), prior, 0)
     if fit is None:
         return add(db, to_bytes(geometry.from_nothing(rng, numbers)), None, 0)
@@ -116,8 +122,5 @@ def _by_numbers(given: Embedding, pictures: Mapping[int, Picture]) -> Embedding:
     return dataclasses.replace(geometry.subset(given, rows[known]), ids=numbers[known])
 
 
-def _same(one: Embedding, other: Embedding) -> bool:
-    """Up to rounding, which differs between machines."""
-    if not np.array_equal(one.ids, other.ids) or one.points.shape != other.points.shape:
-        return False
-    return np.allclose(one.points, other.points, atol=1e-4 * np.abs(one.points).max())
+def _fingerprint(given: Embedding) -> str:
+    return digest(given.ids, given.points, given.std, given.model and describe_model(given.model))

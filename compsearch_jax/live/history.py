@@ -23,8 +23,8 @@ def count_found(db: sqlite3.Connection) -> int:
 def picks(db: sqlite3.Connection) -> Iterator[Pick]:
     """The answers that compare options with a target that the visitor went on to find."""
     for row in db.execute(
-        "SELECT number, visitor, day, mode, strategy, target, answers.options, position, seconds "
-        "FROM searches JOIN answers ON search = number "
+        "SELECT number, visitor, day, trial, mode, strategy, target, answers.options, position, "
+        "seconds FROM searches JOIN answers ON search = number "
         "WHERE status = 'found' AND NOT undone AND position >= 0 ORDER BY search, answers.revision"
     ):
         options = json.loads(row["options"])
@@ -38,7 +38,7 @@ def export(db: sqlite3.Connection, file: TextIO) -> int:
     rows = db.execute("SELECT number, id FROM pictures")
     labels = {number: as_text(label) for number, label in rows}
     rejected = [f"rejected{place}" for place in range(1, OPTIONS)]
-    about = ["visitor", "day", "mode", "strategy"]
+    about = ["visitor", "day", "trial", "mode", "strategy"]
     writer, count = csv.writer(file, lineterminator="\n"), 0
     writer.writerow(["search", "anchor", "chosen", *rejected, "seconds", *about])
     for search, pictures in picks(db):

@@ -28,7 +28,7 @@ _UNSHOWN = (".heic", ".heif", ".tif", ".tiff", ".pdf", ".eps", ".psd")
 _TABLES = (".csv", ".tsv", ".txt")
 # For each column, the first of its names that the header has.
 _COLUMNS = {
-    "picture": ("picture", "image", "path", "file", "filename"),
+    "picture": ("picture", "path", "file", "filename", "image"),
     "id": ("id",),
     "name": ("name", "title", "label"),
 }
@@ -89,7 +89,12 @@ def _visible_files(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise error
 
-    for parent, folders, files in os.walk(folder, onerror=refuse):
+    walked = set()
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in walked:
+            folders.clear()
+            continue
+        walked.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
 

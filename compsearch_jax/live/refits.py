@@ -27,7 +27,7 @@ def is_due(found: int, learnt: int) -> bool:
 
 class Refits:
     """`counts` gives the searches found and those learnt from. `adopt` gets each embedding, as
-    a .npz, and the searches found at its start.
+    a .npz, and the searches found at its start. A `stale` embedding is refitted at once.
     """
 
     def __init__(
@@ -36,9 +36,10 @@ class Refits:
         seed: int,
         counts: Callable[[], tuple[int, int]],
         adopt: Callable[[bytes, int], None],
+        stale: bool,
     ) -> None:
         self._command = [sys.executable, "-P", "-m", __name__, str(database.absolute()), str(seed)]
-        self._counts, self._adopt = counts, adopt
+        self._counts, self._adopt, self._stale = counts, adopt, stale
         self._process: subprocess.Popen[bytes] | None = None
         self._news, self._closed, self._lock = (
             threading.Event(),
@@ -68,8 +69,9 @@ class Refits:
             self._news.clear()
             try:
                 found, learnt = self._counts()
-                if is_due(found, learnt) or (idle and found != learnt):
+                if is_due(found, learnt) or (idle and found != learnt) or (self._stale and found):
                     self._refit()
+                self._stale = False
             except Exception as error:
                 if not self._closed.is_set():
                     _log.warning("A refit failed, and will be tried again: %s", error)

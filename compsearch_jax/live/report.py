@@ -4,6 +4,7 @@ A visitor's searches are alike, so the visitors are the independent units. Error
 out one at a time, which stays sound when some search much more than others.
 """
 
+import itertools
 import sqlite3
 from typing import Any, NamedTuple
 
@@ -21,17 +22,24 @@ class Totals(NamedTuple):
 
 
 def report(db: sqlite3.Connection, mode: str | None) -> list[dict[str, Any]]:
-    """A line for each strategy, in the order of their names. The first is the baseline."""
+    """A line for each strategy of each trial."""
     rows = db.execute(
-        "SELECT strategy, visitor, number, status = 'found' AS found, count(position) AS answers, "
-        "count(position) FILTER (WHERE seconds <= :pause) AS timed, "
+        "SELECT trial, strategy, visitor, number, status = 'found' AS found, "
+        "count(position) AS answers, count(position) FILTER (WHERE seconds <= :pause) AS timed, "
         "total(seconds) FILTER (WHERE seconds <= :pause) AS seconds "
         "FROM searches LEFT JOIN answers ON search = number AND NOT undone "
-        "WHERE :mode IS NULL OR mode = :mode GROUP BY number",
+        "WHERE :mode IS NULL OR mode = :mode GROUP BY number ORDER BY trial",
         {"pause": PAUSE_S, "mode": mode},
     ).fetchall()
-    if not rows:
-        return []
+    return [
+        {"trial": trial, "mode": mode} | line
+        for trial, searches in itertools.groupby(rows, lambda row: row["trial"])
+        for line in _compare([*searches])
+    ]
+
+
+def _compare(rows: list[sqlite3.Row]) -> list[dict[str, Any]]:
+    """The strategies in the order of their names. The first is the baseline."""
     table = {name: np.array([row[name] for row in rows]) for name in rows[0].keys()}  # noqa: SIM118
     found, answered = table["found"] > 0, table["answers"] > 0
     alone = len(np.unique(table["visitor"][answered])) < 2
@@ -50,7 +58,6 @@ def report(db: sqlite3.Connection, mode: str | None) -> list[dict[str, Any]]:
         own = table["strategy"] == strategy
         line = {
             "strategy": strategy,
-            "mode": mode,
             "visitors": len(np.unique(table["visitor"][own])),
             "searches": int(own.sum()),
             "found": int(found[own].sum()),

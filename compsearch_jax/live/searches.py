@@ -19,6 +19,8 @@ from compsearch_jax.live.sessions import Sessions, next_screen
 View = dict[str, Any]
 """What a visitor may know of a search, which leaves out its strategy."""
 
+_ASSIGNED = "SELECT trial, mode, strategy, target FROM searches"
+
 
 class Refusal(Exception):
     """A request that changes nothing."""
@@ -41,8 +43,8 @@ class Searches:
     ) -> None:
         self._db, self._cards, self._sessions, self._balance = db, cards, sessions, balance
         self._seed, self._secret = seed, db.execute("SELECT value FROM secret").fetchone()[0]
-        for row in db.execute("SELECT mode, strategy, target FROM searches"):
-            balance.note(*row)
+        for row in db.execute(_ASSIGNED):
+            balance.note(row)
         self._expire()
 
     def start(self, embedding: int, mode: str, visitor: str | None, key: str | None) -> View:
@@ -56,18 +58,17 @@ class Searches:
         self._make_room(who)
         number = self._first("SELECT ifnull(max(number), 0) + 1 FROM searches")[0]
         rng = np.random.default_rng([self._seed, 2, number])
-        earlier = self._db.execute(
-            "SELECT mode, strategy, target FROM searches WHERE visitor = ?", (who,)
-        )
-        strategy, target = self._balance.choose(rng, mode, earlier.fetchall())
-        session = self._sessions.new(embedding, strategy, int(rng.integers(2**32)))
-        fixed = number, _digest(token), who, mode, strategy, session.seed, embedding, target
+        earlier = self._db.execute(f"{_ASSIGNED} WHERE visitor = ?", (who,)).fetchall()
+        row = self._balance.choose(rng, mode, earlier)
+        session = self._sessions.new(embedding, row["strategy"], int(rng.integers(2**32)))
+        row |= {"number": number, "digest": _digest(token), "visitor": who, "seed": session.seed}
+        row |= {"embedding": embedding, "status": "open", "revision": 0, "touched": time.time()}
+        row["options"] = json.dumps(next_screen(session))
         self._db.execute(
-            "INSERT INTO searches VALUES (?, ?, ?, date(), ?, ?, ?, ?, ?, 'open', ?, 0, NULL, ?)",
-            (*fixed, json.dumps(next_screen(session)), time.time()),
+            f"INSERT INTO searches ({', '.join(row)}) VALUES (:{', :'.join(row)})", row
         )
-        self._sessions.keep(_digest(token), 0, session)
-        self._balance.note(mode, strategy, target)
+        self._sessions.keep(row["digest"], 0, session)
+        self._balance.note(row)
         return self.view(token)
 
     def view(self, token: str) -> View:

@@ -166,7 +166,8 @@ class Session:
 
     def to_json(self) -> str:
         """The seed and the answers, as text for `from_json`."""
-        saved = {"seed": self.seed, "answers": self.answers}
+        labelled = not np.array_equal(self._ids, np.arange(len(self._ids)))
+        saved = {"seed": self.seed, "labelled": labelled, "answers": self.answers}
         return json.dumps({"format": _FORMAT, "version": _VERSION} | saved)
 
     @classmethod
@@ -178,6 +179,8 @@ class Session:
         check_version(saved.get("version"), _VERSION)
         for key in sorted({"seed", "answers"} - saved.keys()):
             raise ValueError(f"the saved session has no {key}")
+        if saved.get("labelled") and ids is None:
+            raise ValueError("the saved session names its items by their labels; pass ids=")
         return cls(search, saved["seed"], ids=ids, answers=saved["answers"])
 
     def __repr__(self) -> str:
@@ -201,7 +204,7 @@ class Session:
             asked = steps.ask(self._parts, self._seed, number, self._states[-1])
             query, status = jax.tree.map(np.asarray, asked)
             if getattr(query, "repeats", 1) != 1:
-                raise ValueError("a session asks each question once, and this strategy repeats it")
+                raise ValueError("a session asks each question once; ActRankSearch needs votes=1")
             if status == Status.RUNNING and not 0 <= query.ids[0] <= query.ids.max() < len(
                 self._ids
             ):

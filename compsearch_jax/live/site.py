@@ -1,8 +1,7 @@
 """A running site without its HTTP: pictures, the database, searches and refits, put together."""
 
 import contextlib
-import hashlib
-import sqlite3
+import dataclasses
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
@@ -11,14 +10,27 @@ from typing import Any
 import filelock
 
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.files.cells import quoted
 from compsearch_jax.live import database, fits, history
-from compsearch_jax.live.balance import Balance
+from compsearch_jax.live.balance import Balance, open_trial
 from compsearch_jax.live.pictures import Picture
 from compsearch_jax.live.refits import Refits, is_due
+from compsearch_jax.live.register import register
 from compsearch_jax.live.searches import Searches
 from compsearch_jax.live.sessions import Builder, Sessions
 from compsearch_jax.live.writer import Writer
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    pictures: Sequence[Picture]
+    strategies: Sequence[str]
+    build: Builder
+    given: Embedding | None = None
+    usual: Embedding | None = None
+    """What a new database starts from if nothing is `given`."""
+    seed: int = 0
+    learns: bool = True
+    retouched: bool = False
 
 
 class Site:
@@ -29,37 +41,34 @@ class Site:
         cards: what the page is told of each, by its number.
     """
 
-    def __init__(
-        self,
-        exits: contextlib.ExitStack,
-        path: Path,
-        pictures: Sequence[Picture],
-        given: Embedding | None,
-        strategies: Sequence[str],
-        build: Builder,
-        seed: int,
-        learns: bool,
-    ) -> None:
+    def __init__(self, exits: contextlib.ExitStack, path: Path, settings: Settings) -> None:
         self._db = db = exits.enter_context(database.writing(path))
         exits.callback(database.fold_journal, db)
-        self._strategies, self._sessions = strategies, Sessions(path, build)
+        self._strategies, self._sessions = settings.strategies, Sessions(path, settings.build)
         with database.transaction(db):
-            numbered = _register(db, path, pictures)
-            self._fit = fits.prepare(db, numbered, given, seed)
-            self.files, self.cards = _addresses(numbered)
-            balance = Balance(strategies, sorted(numbered))
-            self._searches = Searches(db, self.cards, self._sessions, balance, seed)
-            under_way = db.execute(
+            pictures, addresses = register(db, settings.pictures, settings.retouched)
+            self.files = {addresses[number]: one for number, one in pictures.items()}
+            self.cards = {
+                number: {"id": one.id, "name": one.name, "url": f"pictures/{addresses[number]}"}
+                for number, one in pictures.items()
+            }
+            before = fits.newest(db)
+            given = settings.given or (None if before else settings.usual)
+            self._fit = fits.prepare(db, pictures, given, settings.seed)
+            balance = Balance(open_trial(db, self._strategies), self._strategies, sorted(pictures))
+            self._searches = Searches(db, self.cards, self._sessions, balance, settings.seed)
+            needed = db.execute(
                 "SELECT DISTINCT embedding, strategy FROM searches "
                 "WHERE status = 'open' AND touched IS NOT NULL"
             ).fetchall()
-        for embedding, strategy in under_way + [(self._fit.number, one) for one in strategies]:
+        for embedding, strategy in needed + [(self._fit.number, one) for one in self._strategies]:
             self._sessions.warm_up(embedding, strategy)
         self._writer = Writer(db)
         exits.callback(self._writer.close)
         self._refits = None
-        if learns:
-            self._refits = Refits(path, seed, self._counts, self._adopt)
+        if settings.learns:
+            stale = self._fit != before  # A picture that is back has answers already.
+            self._refits = Refits(path, settings.seed, self._counts, self._adopt, stale)
             exits.callback(self._refits.close)
 
     def start(self, mode: str, visitor: str | None, key: str | None) -> Future[Any]:
@@ -82,7 +91,7 @@ class Site:
     def status(self) -> Future[Any]:
         def run() -> dict[str, Any]:
             found, learnt = history.count_found(self._db), self._fit.searches
-            counts = {"pictures": len(self.cards), "found": found, "learned_from": learnt}
+            counts = {"items": len(self.cards), "found": found, "learned_from": learnt}
             return counts | {"refitting": self._refits is not None and is_due(found, learnt)}
 
         return self._writer.submit(run)
@@ -101,44 +110,11 @@ class Site:
 
 
 @contextlib.contextmanager
-def open_site(path: Path, *arguments: Any, **settings: Any) -> Iterator[Site]:
+def open_site(path: Path, settings: Settings) -> Iterator[Site]:
     """A `Site` on the database at `path`, which no other server may have open."""
     with contextlib.ExitStack() as exits:
         try:
             exits.enter_context(filelock.FileLock(f"{path.resolve()}.lock", blocking=False))
         except filelock.Timeout:
             raise ValueError(f"{path}: another server is using it; see --database") from None
-        yield Site(exits, path, *arguments, **settings)
-
-
-def _register(
-    db: sqlite3.Connection, path: Path, pictures: Sequence[Picture]
-) -> dict[int, Picture]:
-    """Number the pictures. One keeps its number as long as it keeps its id."""
-    known = {row["id"]: row for row in db.execute("SELECT * FROM pictures")}
-    shared = [(one, known[one.id]) for one in pictures if one.id in known]
-    changed = sum(one.name != row["name"] and one.path.name != row["file"] for one, row in shared)
-    if known and 2 * changed >= len(shared):
-        raise ValueError(
-            f"{path} holds searches among other pictures, such as "
-            f"{quoted(next(iter(known.values()))['name'])}; name another file with --database"
-        )
-    db.executemany(
-        "INSERT INTO pictures VALUES (NULL, ?, ?, ?) "
-        "ON CONFLICT (id) DO UPDATE SET name = excluded.name, file = excluded.file",
-        [(one.id, one.name, one.path.name) for one in pictures],
-    )
-    numbers = dict(map(tuple, db.execute("SELECT id, number FROM pictures")))
-    return {numbers[one.id]: one for one in pictures}
-
-
-def _addresses(pictures: dict[int, Picture]) -> tuple[dict[str, Picture], dict[int, Any]]:
-    """An address changes with its file, so that browsers may keep a picture for long."""
-    files, cards = {}, {}
-    for number, picture in pictures.items():
-        stat = None if picture.content else picture.path.stat()
-        version = (stat.st_size, stat.st_mtime_ns) if stat else picture.content
-        name = hashlib.sha256(ascii((picture.id, version)).encode()).hexdigest()[:24]
-        files[name] = picture
-        cards[number] = {"id": picture.id, "name": picture.name, "url": f"pictures/{name}"}
-    return files, cards
+        yield Site(exits, path, settings)

@@ -110,6 +110,8 @@ def prepare(
 
 
 def check_strategy(search: Any) -> None:
+    if isinstance(search, type):
+        raise ValueError(f"pass a strategy such as {search.__name__}(items, model), not its class")
     for method in ("init", "ask", "tell", "estimate"):
         if not callable(getattr(search, method, None)):
             raise ValueError(

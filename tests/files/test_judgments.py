@@ -241,3 +241,12 @@ def test_the_public_sets_read_as_documented(data_file, name, options, rows, item
         items,
         left_out,
     )
+
+
+@pytest.mark.parametrize("label", ["#1 fan", "# note", "#", "#ff8800", "'# note"])
+def test_an_anchor_that_looks_like_a_comment_is_written_and_read_back(tmp_path, label):
+    rows = [["a", "b", label], [label, "a", "b"], ["b", label, "a"]]
+    cs.save(path := tmp_path / "answers.csv", cs.Judgments(rows))
+    found = cs.read_judgments(path)
+    assert found.ids[found.positions].tolist() == rows
+    assert (f"'{label}" in path.read_text()) == (label != "#ff8800")

@@ -12,7 +12,7 @@ import compsearch_jax as cs
 from compsearch_jax.cli.serve_inputs import build
 from compsearch_jax.live.app import make_app
 from compsearch_jax.live.pictures import Picture
-from compsearch_jax.live.site import open_site
+from compsearch_jax.live.site import Settings, open_site
 
 COUNT = 30
 
@@ -60,9 +60,10 @@ def serving(database, pictures, features):
     """Run a site under uvicorn in a thread. All have the same shapes, and so compile once."""
 
     @contextlib.contextmanager
-    def serving(shown=pictures[:COUNT], given=features, strategies=("gamma-ckl",), learns=False):
+    def serving(shown=pictures[:COUNT], **changes):
+        settings = {"given": features, "strategies": ["gamma-ckl"], "learns": False} | changes
         with (
-            open_site(database, shown, given, strategies, build, 0, learns) as site,
+            open_site(database, Settings(pictures=shown, build=build, **settings)) as site,
             socket.create_server(("127.0.0.1", 0)) as listener,
         ):
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

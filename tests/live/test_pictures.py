@@ -80,9 +80,15 @@ def test_a_folder_gives_its_visible_images(table, tmp_path):
     (tmp_path / ".thumbs").mkdir()
     for name in "Top.JPG", "._Top.JPG", ".thumbs/a.png", "notes.txt", "scan.tiff":
         (tmp_path / name).touch()
+    (tmp_path / ".thumbs/loop").symlink_to(tmp_path)
+    (tmp_path / "linked").symlink_to(tmp_path / ".thumbs")
     with pytest.warns(UserWarning, match="left out 1 of the files, since browsers cannot show"):
         found = read_pictures(tmp_path)
-    assert [picture.id for picture in found] == ["Top.JPG", *(row[2] for row in ROWS)]
+    assert [picture.id for picture in found] == [
+        "Top.JPG",
+        *(row[2] for row in ROWS),
+        "linked/a.png",
+    ]
 
 
 def test_the_faces_are_distinct_and_never_change():

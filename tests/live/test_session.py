@@ -103,7 +103,8 @@ def test_it_is_restored_from_its_seed_and_answers(search, own):
 
 
 def test_old_answers_keep_their_meaning_where_other_questions_would_be_asked(search):
-    saved = """{"format": "compsearch-session", "version": 1, "seed": 4, "answers": [
+    saved = """{"format": "compsearch-session", "version": 1, "seed": 4, "labelled": true,
+      "answers": [
         {"options": ["item 0", "item 1", "item 2", "item 3"], "position": 2, "found": false},
         {"options": ["item 9", "item 8"], "position": 1, "found": true}]}"""
     session, key = cs.Session.from_json(search, saved, ids=NAMES), jax.random.key(0)
@@ -181,6 +182,7 @@ def answer(options, position=0, found=False):
     [
         ({"format": "other"}, "no saved session"),
         ({"version": 2}, "format version is 2"),
+        ({"labelled": True}, "pass ids="),
         ({"seed": -1}, "seed must be from 0"),
         ({"answers": [0, 1]}, "needs options, position and found"),
         ({"answers": [answer([1, 1])]}, "must be distinct"),
@@ -197,6 +199,8 @@ def test_a_damaged_save_is_refused(search, saved, cause):
 def test_what_a_session_cannot_do_is_named(search):
     with pytest.raises(ValueError, match="FreeGaussSearch has no `items`"):
         cs.Session(cs.FreeGaussSearch(2, cs.Probit(0.1)))
+    with pytest.raises(ValueError, match="not its class"):
+        cs.Session(cs.GaussSearch)
     with pytest.raises(ValueError, match="2 ids for 30 items"):
         cs.Session(search, ids=["a", "b"])
     with pytest.raises(ValueError, match="best needs the method log_scores"):

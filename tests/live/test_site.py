@@ -8,6 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
+import compsearch_jax as cs
 from compsearch_jax.live import fits, refits
 from compsearch_jax.live.database import reading
 
@@ -43,9 +44,21 @@ def test_searches_go_on_after_a_restart_with_other_options(serving, features, da
         assert client.act(found, "undo")["options"] == twin["options"]
     fit, embedding = newest(database)
     np.testing.assert_allclose(embedding.points, other.points - other.points.mean(0), atol=1e-6)
-    for given in other, None:
-        with serving(given=given):
+    for settings in {"given": other}, {"given": None}, {"given": None, "usual": features}:
+        with serving(**settings) as client:
             assert newest(database)[0] == fit
+            client.start()
+    with reading(database) as db:
+        assert [row[0] for row in db.execute("SELECT trial FROM searches")] == [1, 1, 3, 3, 3]
+
+
+def test_only_another_embedding_starts_afresh(serving, features, pictures, database):
+    priors, noisier = [], dataclasses.replace(features, model=cs.Probit(0.5))
+    for shown, given in (29, features), (30, features), (29, features), (29, noisier):
+        with serving(pictures[:shown], given=given):
+            priors.append(newest(database)[0].given)
+    assert priors[0] != priors[1] == priors[2] != priors[3]
+    assert newest(database)[1].model.sigma == 0.5
 
 
 def test_a_picture_that_is_added_is_unsure_and_one_that_is_removed_is_gone(
@@ -72,15 +85,16 @@ def test_what_does_not_fit_the_database_is_refused(serving, pictures, features, 
 
     with serving():
         refused("another server is using it")
-    others = [one._replace(name="x", path=one.path.with_name("0.svg")) for one in pictures]
-    refused("holds searches among other pictures", others)
-    refused("holds searches among other pictures", [x._replace(id=x.name) for x in pictures])
+    refused("is about other pictures, such as 'p0'", [x._replace(id=x.name) for x in pictures])
+    renumbered = [*pictures[:29], pictures[30]._replace(id="p29")]
+    refused("another picture for 1 of the ids, such as 'p29'", renumbered)
     refused(
         "its ids look like '0', and theirs like 'p0'",
         given=dataclasses.replace(features, ids=np.arange(30)),
     )
-    with reading(database) as db:
-        assert db.execute("SELECT count(*) FROM pictures").fetchone()[0] == 30
+    for retouched in True, False:
+        with serving(renumbered, retouched=retouched) as client:
+            assert client.call("/api/status")["items"] == 30
     for change, cause in (
         ("user_version = 2", "version is 2"),
         ("application_id = 0", "no database of"),

@@ -88,7 +88,7 @@ function home() {
 }
 
 async function gallery() {
-  const [{ pictures }, { pictures: count }] = await Promise.all([call("pictures"), call("status")]);
+  const [{ pictures }, { items: count }] = await Promise.all([call("pictures"), call("status")]);
   byId("gallery-note").textContent =
     pictures.length < count ? `These are ${pictures.length} of the ${count.toLocaleString("en")}.` : "";
   byId("others").hidden = pictures.length === count;

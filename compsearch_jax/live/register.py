@@ -1,0 +1,55 @@
+"""The pictures in the database. Answers refer to their numbers, so an id must keep its picture."""
+
+import hashlib
+import sqlite3
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from compsearch_jax.files.cells import quoted
+from compsearch_jax.live.pictures import Picture
+
+_HEAD_BYTES = 2**16
+
+
+class Registered(NamedTuple):
+    pictures: dict[int, Picture]
+    """By their numbers."""
+    addresses: dict[int, str]
+    """An address changes with the picture, so that browsers may keep it for long."""
+
+
+def register(db: sqlite3.Connection, pictures: Sequence[Picture], retouched: bool) -> Registered:
+    """Number new pictures. Unless they were merely `retouched`, refuse old ones that changed."""
+    known = dict(map(tuple, db.execute("SELECT id, digest FROM pictures")))
+    digests = {picture.id: _digest(picture) for picture in pictures}
+    if known and known.keys().isdisjoint(digests):
+        raise ValueError(
+            f"the database is about other pictures, such as {quoted(min(known))}; "
+            "name another file with --database"
+        )
+    changed = [label for label, digest in digests.items() if known.get(label, digest) != digest]
+    if changed and not retouched:
+        raise ValueError(
+            f"the database has another picture for {len(changed):,} of the ids, such as "
+            f"{quoted(changed[0])}. If each still shows the same thing, pass --retouched; "
+            "otherwise give them new ids, or name another file with --database"
+        )
+    db.executemany(
+        "INSERT INTO pictures VALUES (NULL, ?, ?, ?) "
+        "ON CONFLICT (id) DO UPDATE SET name = excluded.name, digest = excluded.digest",
+        [(one.id, one.name, digests[one.id]) for one in pictures],
+    )
+    numbers = dict(map(tuple, db.execute("SELECT id, number FROM pictures")))
+    return Registered(
+        {numbers[one.id]: one for one in pictures},
+        {numbers[label]: f"{numbers[label]}-{one.hex()[:16]}" for label, one in digests.items()},
+    )
+
+
+def _digest(picture: Picture) -> bytes:
+    """Of a file's size and start, which tell pictures apart without reading gigabytes."""
+    if picture.content:
+        return hashlib.sha256(picture.id.encode()).digest()
+    with picture.path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    return hashlib.sha256(b"%d %b" % (picture.path.stat().st_size, head)).digest()
