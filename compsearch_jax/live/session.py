@@ -5,7 +5,6 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from compsearch_jax.embedding.judgments import Judgments
@@ -16,13 +15,13 @@ from compsearch_jax.live import steps
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.search.catalogue import ItemSearch
-from compsearch_jax.search.strategy import Query, Status, Strategy
+from compsearch_jax.search.strategy import Status, Strategy
 from compsearch_jax.simulation.setup import check_strategy
 
 _FORMAT, _VERSION = "compsearch-session", 1
 # A state may be as large as the items, so `undo` keeps a few, and beyond them replays the answers.
 _STATES_KEPT = 4
-_ENDINGS = {
+_ENDINGS: dict[int, str] = {
     Status.OUT_OF_ITEMS: "every item has been shown",
     Status.HISTORY_FULL: "the strategy has no room for more answers",
 }
@@ -48,7 +47,7 @@ class Session:
         answers: The `answers` of an earlier session, to go on from them.
 
     >>> import compsearch_jax as cs
-    >>> search = cs.GammaCKLSearch(jnp.arange(101.0)[:, None], cs.GammaCKL(3), radius=1)
+    >>> search = cs.GammaCKLSearch(np.arange(101.0)[:, None], cs.GammaCKL(3), radius=1)
     >>> session = cs.Session(search, seed=0)
     >>> while 70 not in (options := session.ask()):
     ...     session.tell(np.abs(np.subtract(options, 70)).argmin())
@@ -59,7 +58,8 @@ class Session:
 
     _answers: list[_Answer]
     _states: collections.deque[Any]
-    _pending: tuple[Query, Status] | None
+    _pending: tuple[int, list[int], Any] | None
+    """What `steps.ask` gives for the open question."""
 
     def __init__(
         self,
@@ -73,17 +73,17 @@ class Session:
         items = getattr(search, "items", None)
         if items is None:
             raise ValueError(f"a session shows items, and {type(search).__name__} has no `items`")
-        self._search, self._parts, self._items = search, Partition.of(search), np.asarray(items)
+        self._search, self._parts = search, Partition.of(search)
         self._ids = np.arange(len(items)) if ids is None else as_ids(ids)
         if len(self._ids) != len(items):
             raise ValueError(f"there are {len(self._ids):,} ids for {len(items):,} items")
-        self._seed = np.uint32(check_count("seed", seed, 2**32 - 1, least=0))
+        self._seed = check_count("seed", seed, 2**32 - 1, least=0)
         self._replay(self._read(answers))
 
     @property
     def seed(self) -> int:
         """The seed that fixes the questions."""
-        return int(self._seed)
+        return self._seed
 
     @property
     def answers(self) -> list[dict[str, Any]]:
@@ -190,26 +190,20 @@ class Session:
     def _options(self) -> tuple[int, ...]:
         if self.target is not None:
             raise ValueError(f"the search has finished at {self.target!r}; undo() would reopen it")
-        query, status = self._asked()
+        status, rows, _ = self._asked()
         if status == Status.OUT_OF_ITEMS:
             return ()
         if status != Status.RUNNING:
             cause = _ENDINGS.get(status, "the belief has broken down")
             raise ValueError(f"the search cannot go on: {cause}")
-        return tuple(row for row in query.ids.tolist() if row >= 0)
+        if not 0 <= rows[0] <= max(rows) < len(self._ids):
+            raise ValueError(f"a session shows items, and the strategy asks for the rows {rows}")
+        return tuple(row for row in rows if row >= 0)
 
-    def _asked(self) -> tuple[Query, Status]:
+    def _asked(self) -> tuple[int, list[int], Any]:
         if self._pending is None:
             number = len(self._answers) + 1
-            asked = steps.ask(self._parts, self._seed, number, self._states[-1])
-            query, status = jax.tree.map(np.asarray, asked)
-            if getattr(query, "repeats", 1) != 1:
-                raise ValueError("a session asks each question once; ActRankSearch needs votes=1")
-            if status == Status.RUNNING and not 0 <= query.ids[0] <= query.ids.max() < len(
-                self._ids
-            ):
-                raise ValueError(f"a session shows items, and the strategy asks for {query.ids}")
-            self._pending = query, Status(int(status))
+            self._pending = steps.ask(self._parts, self._seed, number, self._states[-1])
         return self._pending
 
     def _show(self, rows: Sequence[int]) -> None:
@@ -220,9 +214,7 @@ class Session:
         """
         search, self._pending = self._search, None
         if isinstance(search, ItemSearch) and len(rows) <= search.options:
-            ids: Any = np.array([*rows] + [-1] * (search.options - len(rows)), np.int32)
-            points: Any = self._items[np.where(ids < 0, ids[0], ids)]
-            self._pending = Query(ids, points), Status.RUNNING
+            self._pending = Status.RUNNING, [*rows] + [-1] * (search.options - len(rows)), None
         elif (asked := self._options()) != tuple(rows):
             raise ValueError(
                 f"answer {len(self._answers) + 1} is to the options {self._ids[list(rows)]}, and "
@@ -237,8 +229,8 @@ class Session:
     def _take(self, answer: _Answer) -> None:
         state, number = self._states[-1], len(self._answers) + 1
         if not answer.found:
-            query = self._asked()[0]
-            state = steps.tell(self._parts, self._seed, number, state, query, answer.position)
+            _, rows, query = self._asked()
+            state = steps.tell(self._parts, self._seed, number, state, rows, query, answer.position)
         self._states.append(state)
         self._answers.append(answer)
         self._pending = None

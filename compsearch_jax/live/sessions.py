@@ -3,6 +3,7 @@
 import collections
 import functools
 import json
+import random
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
@@ -26,8 +27,8 @@ _ITEMS_IN_SESSIONS = 2 * 10**7
 def next_screen(session: Session) -> list[int]:
     """The options in a random order, so that a liking for one place favours no kind of option."""
     if rows := session._options():
-        rng = np.random.default_rng([session.seed, len(session._answers)])
-        session._show(rng.permutation(rows).tolist())
+        rng = random.Random(len(session._answers) << 32 | session.seed)
+        session._show(rng.sample(rows, len(rows)))
     return session.ask()
 
 

@@ -1,34 +1,70 @@
-"""A strategy's methods, compiled for one search at a time, under the simulator's keys."""
+"""A strategy's methods, compiled for one search at a time, under the simulator's keys.
+
+Among few items, moving an array to or from the device costs more than a step. So the numbers of a
+step travel as one array, and a strategy among items is told no points.
+"""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Query, Status
 from compsearch_jax.simulation.step import start_key, step_keys
 
 
+def start(parts: Partition, seed: int) -> Any:
+    return _start(parts, _packed(seed))
+
+
+def ask(parts: Partition, seed: int, question: int, state: Any) -> tuple[int, list[int], Any]:
+    """The `Status`, the options' rows, and the query unless those rows give it."""
+    numbers, query = _ask(parts, _packed(seed, question), state)
+    status, *rows = np.asarray(numbers).tolist()
+    return status, rows, query
+
+
+def tell(
+    parts: Partition, seed: int, question: int, state: Any, rows: list[int], query: Any, choice: int
+) -> Any:
+    return _tell(parts, _packed(seed, question, choice, *rows), state, query)
+
+
+def _packed(*numbers: int) -> np.ndarray:
+    return np.array(numbers, np.int64).astype(np.int32)  # A seed wraps, and `_key` undoes that.
+
+
+def _key(numbers: Array) -> Array:
+    return jax.random.key(numbers[0].astype(jnp.uint32))
+
+
 @jax.jit
-def start(parts: Partition, seed: Any) -> Any:
-    """The first state. Its types are made firm, as `tell` would make them, to compile once."""
-    state = parts.join().init(start_key(jax.random.key(seed)), budget=None)
+def _start(parts: Partition, numbers: Array) -> Any:
+    """The types are made firm, as `tell` would make them, so that each step compiles once."""
+    state = parts.join().init(start_key(_key(numbers)), budget=None)
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
 
 
 @jax.jit
-def ask(parts: Partition, seed: Any, question: Any, state: Any) -> tuple[Query, Array]:
-    """The query, and whether the search can go on."""
+def _ask(parts: Partition, numbers: Array, state: Any) -> tuple[Array, Query | None]:
     search = parts.join()
+    query = search.ask(step_keys(_key(numbers), numbers[1])[0], state)
+    if getattr(query, "repeats", 1) != 1:
+        raise ValueError("a session asks each question once; ActRankSearch needs votes=1")
     status = search.status(state) if hasattr(search, "status") else Status.RUNNING
-    return search.ask(step_keys(jax.random.key(seed), question)[0], state), jnp.int32(status)
+    numbers = jnp.append(jnp.int32(status), jnp.asarray(query.ids, jnp.int32))
+    return numbers, None if isinstance(search, ItemSearch) else query
 
 
 @jax.jit
-def tell(parts: Partition, seed: Any, question: Any, state: Any, query: Query, choice: Any) -> Any:
-    return parts.join().tell(step_keys(jax.random.key(seed), question)[2], state, query, choice)
+def _tell(parts: Partition, numbers: Array, state: Any, query: Query | None) -> Any:
+    search = parts.join()
+    query = search._catalogue.query(numbers[3:]) if query is None else query
+    return search.tell(step_keys(_key(numbers), numbers[1])[2], state, query, numbers[2])
 
 
 @jax.jit
