@@ -102,7 +102,7 @@ def _connected(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
     address = f"{path.absolute().as_uri()}?mode={mode}"
     try:
         db = sqlite3.connect(
-            address, _WAIT_S, isolation_level=None, check_same_thread=False, uri=True
+            address, timeout=_WAIT_S, isolation_level=None, check_same_thread=False, uri=True
         )
         with contextlib.closing(db):
             db.row_factory = sqlite3.Row

@@ -26,8 +26,12 @@ def is_due(found: int, learnt: int) -> bool:
 
 
 class Refits:
-    """`counts` gives the searches found and those learnt from. `adopt` gets each embedding, as
-    a .npz, and the searches found at its start. A `stale` embedding is refitted at once.
+    """The server's side of that process.
+
+    Args:
+        counts: Gives the searches found, and those learnt from.
+        adopt: Gets each new embedding as a .npz, and the searches that it has learnt from.
+        stale: Whether to refit at once.
     """
 
     def __init__(
@@ -41,11 +45,8 @@ class Refits:
         self._command = [sys.executable, "-P", "-m", __name__, str(database.absolute()), str(seed)]
         self._counts, self._adopt, self._stale = counts, adopt, stale
         self._process: subprocess.Popen[bytes] | None = None
-        self._news, self._closed, self._lock = (
-            threading.Event(),
-            threading.Event(),
-            threading.Lock(),
-        )
+        self._news, self._closed = threading.Event(), threading.Event()
+        self._lock = threading.Lock()
         self._news.set()
         self._thread = threading.Thread(target=self._work, name="refits", daemon=True)
         self._thread.start()
