@@ -7,7 +7,8 @@ import numpy as np
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
-_NEEDS_GUARD = re.compile(r"[-=+@\t\r']|#(?!#*[^\s#]\S*$)")  # #ff8800 is no comment.
+HASH_ID = re.compile(r"#+[^\s#]\S*")  # Such as #ff8800, which starts no comment.
+_NEEDS_GUARD = re.compile(rf"[-=+@\t\r']|(?!{HASH_ID.pattern}$)#")
 _SPELLING = str.maketrans("−dD\u00a0\u202f\u2009’", "-ee   '")
 
 

@@ -102,6 +102,13 @@ def _estimate_dim(fit: Embedding) -> int:
     return energy_dim(fit.points[:, :real], share=_ENERGY, squared=True)
 
 
+def as_probit(fit: Embedding) -> Probit:
+    """The model of `fit`, or else the Probit that flips as many answers on its points."""
+    if isinstance(fit.model, Probit):
+        return fit.model
+    return with_flip_rate(Probit(1.0), fit.points, fit.model)
+
+
 def with_flip_rate(model: Any, points: np.ndarray, rate: Any) -> Any:
     """`calibrate` on fewer triplets. `rate` may be another model, whose own rate is then met."""
     triplets = calibration.draw_triplets(jax.random.key(0), points, _CALIBRATION_TRIPLETS)

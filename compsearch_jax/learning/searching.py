@@ -8,9 +8,8 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.learning.learner import with_flip_rate
+from compsearch_jax.learning.learner import as_probit
 from compsearch_jax.learning.limits import STRATEGIES
-from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.search.gamma_ckl import GammaCKLSearch
 from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.search.informed import InformedSearch
@@ -40,8 +39,7 @@ def strategy_maker(strategy: Any, options: int, prior: Any) -> Callable[[Embeddi
         if strategy != "gauss":
             kind = InformedSearch if strategy == "informed" else GammaCKLSearch
             return kind(points, model, options=options, prior=prior)
-        if not isinstance(model, Probit):
-            model = with_flip_rate(Probit(1.0), points, model)
+        model = as_probit(embedding)
         return GaussSearch(points, model, options=options, item_std=embedding.std, prior=prior)
 
     return make

@@ -66,7 +66,8 @@ def prepare(
     """The embedding to serve `pictures` with. A `given` one with news starts afresh."""
     rng, numbers = np.random.default_rng([seed, 0]), np.array(sorted(pictures))
     fit = newest(db)
-    if fit is not None and not np.isin(load(db, fit.number).ids, numbers).all():
+    last = None if fit is None else load(db, fit.number)
+    if last is not None and not np.isin(last.ids, numbers).all():
         db.execute("UPDATE searches SET touched = NULL")  # They would show pictures that are gone.
     if given is not None:
         source = {"source": _fingerprint(given)}
@@ -77,9 +78,9 @@ def prepare(
             given = geometry.from_given(given)
             prior = add(db, to_bytes(dataclasses.replace(given, settings=source)), None, 0).number
             return add(db, to_bytes(geometry.with_items(rng, given, numbers)), prior, 0)
-    if fit is None:
+    if fit is None or last is None:
         return add(db, to_bytes(geometry.from_nothing(rng, numbers)), None, 0)
-    if np.array_equal((last := load(db, fit.number)).ids, numbers):
+    if np.array_equal(last.ids, numbers):
         return fit
     return add(db, to_bytes(geometry.with_items(rng, last, numbers)), fit.given, fit.searches)
 
@@ -92,9 +93,7 @@ def refit(db: sqlite3.Connection, seed: int) -> tuple[bytes, int]:
     fit, found = newest(db), history.count_found(db)
     assert fit is not None
     last, given = load(db, fit.number), None if fit.given is None else load(db, fit.given)
-    picks = [
-        pick.pictures + [-1] * (1 + OPTIONS - len(pick.pictures)) for pick in history.picks(db)
-    ]
+    picks = [pick.pictures for pick in history.picks(db)]
     db.rollback()
     numbers = np.array(picks, np.int64).reshape(-1, 1 + OPTIONS)
     rows = locate(numbers, last.ids)

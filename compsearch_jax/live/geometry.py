@@ -14,7 +14,7 @@ from compsearch_jax.embedding.labels import locate
 from compsearch_jax.embedding.limits import DEFAULT_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.learning.adapt import adapt
-from compsearch_jax.learning.learner import Learner, with_flip_rate
+from compsearch_jax.learning.learner import Learner, as_probit, with_flip_rate
 from compsearch_jax.learning.refit import widest_axes
 from compsearch_jax.live.limits import MOST_DIM
 from compsearch_jax.models.hyperplane import Probit
@@ -87,9 +87,7 @@ def refit(
 def search_on(fit: Embedding, kind: Callable[..., Strategy], **arguments: Any) -> Strategy:
     """A strategy of the class `kind` that allows for the deviations of `fit`."""
     assert fit.std is not None
-    probit = fit.model
-    if not isinstance(probit, Probit):
-        probit = with_flip_rate(Probit(1.0), fit.points, fit.model)
+    probit = as_probit(fit)
     if kind is GaussSearch:
         return GaussSearch(fit.points, probit, item_std=fit.std, **arguments)
     search = kind(fit.points, fit.model, **arguments)

@@ -112,9 +112,10 @@ class Searches:
         seconds = max(time.time() - row["touched"], 0)
         answer = row["number"], row["revision"], row["options"], position, seconds
         self._db.execute("INSERT INTO answers VALUES (?, ?, ?, ?, ?, 0)", answer)
-        session = self._sessions.take(self._db, row)
         if found:
+            self._sessions.forget(row)
             return {"status": "found", "target": options[position], "options": "[]"}
+        session = self._sessions.take(self._db, row)
         session.tell(position)
         changes = {"options": json.dumps(next_screen(session))}
         self._sessions.keep(row["digest"], row["revision"] + 1, session)

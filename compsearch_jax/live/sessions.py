@@ -59,9 +59,12 @@ class Sessions:
         if len(self._kept) > min(_ITEMS_IN_SESSIONS // len(session._ids), MOST_OPEN):
             self._kept.popitem(last=False)
 
+    def forget(self, row: sqlite3.Row) -> Session | None:
+        return self._kept.pop((row["digest"], row["revision"]), None)
+
     def take(self, db: sqlite3.Connection, row: sqlite3.Row) -> Session:
         """The session of a row of `searches`. It is forgotten, since the request may yet fail."""
-        if session := self._kept.pop((row["digest"], row["revision"]), None):
+        if session := self.forget(row):
             return session
         query = "SELECT * FROM answers WHERE search = ? AND NOT undone ORDER BY revision"
         answers = [

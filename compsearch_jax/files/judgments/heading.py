@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import re
 
-from compsearch_jax.files.cells import is_number, is_text, quoted
+from compsearch_jax.files.cells import HASH_ID, is_number, is_text, quoted
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.dialect import Row, check_separator, sample_rows, try_sample
 from compsearch_jax.files.judgments.roles import Request, roles_of
@@ -30,7 +30,7 @@ def is_comment(cells: list[str]) -> bool:
     """A row that starts with # is a comment, unless that can be an id, as #ff8800 can."""
     if not cells or not cells[0].startswith("#"):
         return False
-    return len(cells) < 3 or not re.fullmatch(r"#+[^\s#]\S*", cells[0].strip())
+    return len(cells) < 3 or not HASH_ID.fullmatch(cells[0].strip())
 
 
 def bare(cells: list[str]) -> list[str]:
