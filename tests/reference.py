@@ -33,14 +33,20 @@ def pair_log_prob(model, anchor, near, far):
 
 
 def choice_probs(model, anchor, options):
+    return np.exp(choice_log_probs(model, anchor, options))
+
+
+def choice_log_probs(model, anchor, options):
     """For one anchor, with lapses."""
     weights = log_kernel(model, np.linalg.norm(options - anchor, axis=-1))
     if weights is None:
         rivals = [np.delete(options, i, 0) for i in range(len(options))]
         pairs = zip(options, rivals, strict=True)
         weights = [pair_log_prob(model, anchor, one, rest).sum() for one, rest in pairs]
-    lapse = model.lapse or 0
-    return (1 - lapse) * special.softmax(weights) + lapse / len(options)
+    log_probs = special.log_softmax(weights)
+    if not model.lapse:
+        return log_probs
+    return np.log((1 - model.lapse) * np.exp(log_probs) + model.lapse / len(options))
 
 
 def nearest_unseen(points, probes, seen):

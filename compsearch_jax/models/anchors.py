@@ -6,6 +6,7 @@ a log-probability near 0 or a probability near 0 has a small absolute error, and
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,9 @@ from compsearch_jax.models.lapse import with_lapse
 from compsearch_jax.numerics.safe import matmul, polar, rescale, saturate
 
 _MOST_UNROLLED = 16
+
+_Leads = list[tuple[Array, Array]]
+"""For one option: whether each rival is offered, and the score against it."""
 
 
 class Answers:
@@ -72,20 +76,13 @@ class Answers:
 
     def choice_log_probs(self, query: Any, offered: Bool[Array, "k"]) -> Float[Array, "k n"]:
         """The log-probability of each option of one query. One that is not `offered` gets −∞."""
-        model, count = self._model, len(query)
+        model = self._model
         if not is_built_in(model):
             log_probs = choice_log_probs(model, self._anchors.T, self._options[query], offered)
             return jnp.where(offered[:, None], _floored(log_probs.T, self._anchors), -jnp.inf)
-        # Written out over the few options, this takes a quarter of the time of XLA's reductions.
-        near, far = np.triu_indices(count, 1)
-        leads: list[list[tuple[Array, Array]]] = [[] for _ in range(count)]
-        scores = self._scores(model, query[near], query[far])
-        for one, other, score in zip(near, far, scores, strict=True):
-            leads[one].append((offered[other], score))
-            leads[other].append((offered[one], -score))
         weights = [
             jnp.where(is_offered, _log_weight(model, own), -jnp.inf)
-            for is_offered, own in zip(offered, leads, strict=True)
+            for is_offered, own in zip(offered, self._leads(model, query, offered), strict=True)
         ]
         top, rest = _log_sum(weights)
         log_probs = jnp.stack([weight - top - rest for weight in weights])
@@ -93,6 +90,30 @@ class Answers:
             return log_probs
         mixed = with_lapse(jnp.where(offered[:, None], log_probs, 0), model.lapse, offered.sum())
         return jnp.where(offered[:, None], mixed, -jnp.inf)
+
+    def first_log_prob(self, query: Any, offered: Bool[Array, "k"]) -> Float[Array, "n"]:
+        """The first row of `choice_log_probs`, for less. The first option counts as offered."""
+        model, offered = self._model, offered.at[0].set(True)
+        if not is_built_in(model) or model._has_kernel:
+            return self.choice_log_probs(query, offered)[0]
+        leads = self._leads(model, query, offered)
+        # The nearest option wins every pair, so the total is large enough to need no logarithms.
+        total = sum(
+            is_offered * math.prod(jnp.where(counts, model._link(lead), 1) for counts, lead in own)
+            for is_offered, own in zip(offered, leads, strict=True)
+        )
+        log_prob = _log_weight(model, leads[0]) - jnp.log(jnp.maximum(total, 0.5 ** len(query)))
+        return log_prob if model.lapse is None else with_lapse(log_prob, model.lapse, offered.sum())
+
+    def _leads(self, model: ChoiceModel, query: Any, offered: Array) -> list[_Leads]:
+        # Written out over the few options, this takes a quarter of the time of XLA's reductions.
+        near, far = np.triu_indices(len(query), 1)
+        leads: list[_Leads] = [[] for _ in range(len(query))]
+        scores = self._scores(model, query[near], query[far])
+        for one, other, score in zip(near, far, scores, strict=True):
+            leads[one].append((offered[other], score))
+            leads[other].append((offered[one], -score))
+        return leads
 
     def _scores(self, model: ChoiceModel, near: Any, far: Any) -> Array:
         if isinstance(model, PlaneModel):
@@ -130,8 +151,7 @@ def squared_distances(
     return saturate(_over_axes(lambda row, x: jnp.square((row - x) * zoom), anchors, points))
 
 
-def _log_weight(model: ChoiceModel, leads: list[tuple[Array, Array]]) -> Array:
-    """An option's, from whether each rival is offered and the score against it."""
+def _log_weight(model: ChoiceModel, leads: _Leads) -> Array:
     if not model._has_kernel:
         terms = [jnp.where(counts, model._quick_log_link(lead), 0) for counts, lead in leads]
         return functools.reduce(jnp.add, terms)

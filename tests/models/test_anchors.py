@@ -44,6 +44,19 @@ def test_the_tables_hold_the_models_probabilities(model, dim):
     assert not choices[~OFFERED].any()
 
 
+@pytest.mark.parametrize("model", [cs.Probit(0.01), MODELS[1], MODELS[-1]])
+def test_the_first_option_alone_has_its_probability_however_small(model):
+    anchors, options = np.split(reference.uniform_items(204, 3), [200])
+    compute = jax.jit(
+        lambda offered: Answers(model, anchors.T, jnp.asarray(options)).first_log_prob(
+            jnp.arange(4), offered
+        )
+    )
+    for offered in OFFERED, np.ones(4, bool):
+        expected = [reference.choice_log_probs(model, a, options[offered])[0] for a in anchors]
+        np.testing.assert_allclose(compute(offered), expected, rtol=1e-4, atol=1e-4)
+
+
 @pytest.mark.parametrize("scale", [2.0**-90, 2.0**90])
 def test_gamma_ckl_stays_free_of_scale_with_anchors_on_the_options(scale):
     points, compute = reference.uniform_items(10, 3), jax.jit(tables)
