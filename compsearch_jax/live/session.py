@@ -1,6 +1,7 @@
 """One search, answered by a person."""
 
 import collections
+import copy
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -186,6 +187,13 @@ class Session:
     def __repr__(self) -> str:
         found = "" if self.target is None else f", found {self.target!r}"
         return f"Session(seed={self.seed}, {len(self._answers)} answers{found})"
+
+    def _another(self, seed: int, answers: Iterable[Mapping[str, Any]] = ()) -> "Session":
+        """One on the same search and ids, without the time that checking them takes."""
+        session = copy.copy(self)
+        session._seed = seed
+        session._replay(session._read(answers))
+        return session
 
     def _options(self) -> tuple[int, ...]:
         if self.target is not None:

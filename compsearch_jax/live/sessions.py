@@ -8,8 +8,6 @@ import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.live import database, fits
 from compsearch_jax.live.limits import MOST_OPEN
@@ -35,12 +33,12 @@ def next_screen(session: Session) -> list[int]:
 class Sessions:
     def __init__(self, path: Path, build: Builder) -> None:
         @functools.lru_cache(_SEARCHES_KEPT)
-        def search(embedding: int, strategy: str) -> tuple[Strategy, np.ndarray]:
+        def blank(embedding: int, strategy: str) -> Session:
             with database.reading(path) as db:
                 fit = fits.load(db, embedding)
-            return build(strategy, fit), fit.ids
+            return Session(build(strategy, fit), ids=fit.ids)
 
-        self._search = search
+        self._blank = blank
         self._kept: collections.OrderedDict[tuple[bytes, int], Session] = collections.OrderedDict()
 
     def warm_up(self, embedding: int, strategy: str) -> None:
@@ -51,8 +49,7 @@ class Sessions:
             session.tell(0)
 
     def new(self, embedding: int, strategy: str, seed: int) -> Session:
-        search, ids = self._search(embedding, strategy)
-        return Session(search, seed, ids=ids)
+        return self._blank(embedding, strategy)._another(seed)
 
     def keep(self, digest: bytes, revision: int, session: Session) -> None:
         self._kept[digest, revision] = session
@@ -73,8 +70,7 @@ class Sessions:
         ]
         if row["status"] == "found":
             answers[-1]["found"] = True
-        search, ids = self._search(row["embedding"], row["strategy"])
-        session = Session(search, row["seed"], ids=ids, answers=answers)
+        session = self._blank(row["embedding"], row["strategy"])._another(row["seed"], answers)
         if row["status"] == "open" and (options := json.loads(row["options"])):
             session._show(session._rows(options))
         return session

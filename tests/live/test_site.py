@@ -124,7 +124,7 @@ def test_a_refit_is_swapped_in_and_leaves_searches_under_way_alone(
         assert "A refit failed, and will be tried again" in caplog.text
         assert not np.allclose(newest(database)[1].points, before.points, atol=1e-3)
         client.site._sessions._kept.clear()
-        client.site._sessions._search.cache_clear()
+        client.site._sessions._blank.cache_clear()
         assert pick(client, pick(client, search)[0])[1] == expected
         client.start()
         child = psutil.Process(client.site._refits._process.pid)
