@@ -77,13 +77,9 @@ def serve(
         raise ValueError(
             f'serve needs {error.name}, from the web extra: in a clone, run pip install ".[web]"'
         ) from error
-    import jax
-
     from compsearch_jax.cli import serve_inputs as inputs
 
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Refits share the GPU.
-    # A step is so short that handing it to another thread would take a third of its time.
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    _start_jax()
     keep_compiled_programs()
     share_with_children()
     strategies = inputs.strategies(strategy)
@@ -125,6 +121,18 @@ def serve(
             typer.echo(f"Serving {len(pictures):,} pictures at http://{name}:{port}/")
             typer.echo(f"The answers go to {database}. Ctrl-C stops the server.")
             uvicorn.Server(config).run([listener])
+
+
+def _start_jax() -> None:
+    """A step is so short that it is quickest on the thread that asks for it."""
+    import jax
+
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Refits share the GPU.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if "PJRT_NPROC" not in os.environ:
+        os.environ["PJRT_NPROC"] = "1"  # XLA's count of threads, which it reads as it starts.
+        jax.devices()
+        del os.environ["PJRT_NPROC"]  # Refits use every core.
 
 
 def _listen(host: str, port: int) -> socket.socket:
