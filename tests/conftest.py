@@ -27,6 +27,14 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA device")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def room_for_compiled_code():
+    """Linux allows 65,530 memory maps. A program takes hundreds, and XLA crashes at the limit."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
+
+
 @pytest.fixture
 def float64():
     with jax.enable_x64(True):
