@@ -1,11 +1,19 @@
 """The moments of weighted points, be they items or particles. The points are columns."""
 
+import functools
+
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
 from compsearch_jax.numerics.directions import widest_directions
 from compsearch_jax.numerics.safe import matmul, rescale
+from compsearch_jax.numerics.sums import weighted_sums
+from compsearch_jax.numerics.tuning import tuning
+
+# Each entry of the covariance is a sum of its own.
+_MOST_FUSED_DIM = 10
 
 
 def mean(points: Float[Array, "dim n"], weights: Float[Array, "n"]) -> Float[Array, "dim"]:
@@ -29,11 +37,41 @@ def widest_axes(
     scaled, unit = rescale(root.ravel())
     scaled = scaled.reshape(root.shape)
     if len(root) < root.shape[1]:
-        # As a root, the covariance has the same axes, and is the smaller matrix.
         cov = matmul(scaled, scaled.T)
-        directions = widest_directions(cov, count)
-        variances, trace = (matmul(directions, cov) * directions).sum(1), jnp.trace(cov)
+        (directions, variances), trace = _axes_of(cov, count), jnp.trace(cov)
     else:
         directions = widest_directions(scaled, count)
         variances, trace = jnp.square(matmul(directions, scaled)).sum(1), jnp.square(scaled).sum()
     return directions, unit * jnp.sqrt(jnp.maximum(variances, 0)), unit * jnp.sqrt(trace)
+
+
+def mean_and_axes(
+    points: Float[Array, "dim n"], weights: Float[Array, "n"], count: int
+) -> tuple[Float[Array, "dim"], Float[Array, "count dim"], Float[Array, "count"]]:
+    """The mean, the `count` widest directions, and the deviation along each.
+
+    In few dimensions an accelerator sums the covariance directly, and never writes a root.
+    """
+    dim = len(points)
+    if not tuning().fuses_sums or dim > _MOST_FUSED_DIM:
+        centre, root = moments(points, weights)
+        return centre, *widest_axes(root, count)[:2]
+
+    centre = jnp.stack(weighted_sums(list(points), weights))
+    centre += jnp.stack(weighted_sums([points[i] - centre[i] for i in range(dim)], weights))
+    offsets = [points[i] - centre[i] for i in range(dim)]
+    _, unit = rescale(functools.reduce(jnp.maximum, map(jnp.abs, offsets)) * jnp.sqrt(weights))
+    scaled = [offset * jnp.sqrt(weights) * (1 / unit) for offset in offsets]
+    rows, columns = np.triu_indices(dim)
+    products = [scaled[i] * scaled[j] for i, j in zip(rows, columns, strict=True)]
+    places = np.zeros((dim, dim), np.int32)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    cov = jnp.stack(weighted_sums(products, jnp.ones_like(weights)))[places]
+    directions, variances = _axes_of(cov, count)
+    return centre, directions, unit * jnp.sqrt(jnp.maximum(variances, 0))
+
+
+def _axes_of(cov: Float[Array, "dim dim"], count: int) -> tuple[Array, Array]:
+    """The widest directions, and their variances. As a root, a covariance has the same axes."""
+    directions = widest_directions(cov, count)
+    return directions, (matmul(directions, cov) * directions).sum(1)

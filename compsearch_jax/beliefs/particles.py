@@ -5,6 +5,7 @@ Metropolis steps against all answers so far. An answer that would leave very few
 stages, each with a share of its log-likelihood.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,16 +18,17 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from compsearch_jax.beliefs import cloud
 from compsearch_jax.models.anchors import Answers
 from compsearch_jax.models.choice import Model
+from compsearch_jax.numerics.batching import while_needed
 from compsearch_jax.numerics.orthogonal import orthonormalise
 from compsearch_jax.numerics.safe import matmul
 from compsearch_jax.numerics.sampling import draw_evenly
+from compsearch_jax.numerics.tuning import tuning
 
 # Effective shares of the particles: below the first they are renewed, and no stage goes below the
 # second.
 _TIRED, _FEWEST = 0.5, 0.2
 _MOST_STAGES = 12
 _STAGE_SHARES = 4.0 ** -np.arange(16)
-_ANSWERS_A_BLOCK = 8
 
 
 class Particles(NamedTuple):
@@ -63,6 +65,16 @@ class _Stage(NamedTuple):
     number: Int[Array, ""]
 
 
+class _News(NamedTuple):
+    """The newest answer, and those before it."""
+
+    key: PRNGKeyArray
+    pair: Float[Array, "2 dim"]
+    answered: Bool[Array, ""]
+    history: Float[Array, "room 2 dim"]
+    length: Int[Array, ""]
+
+
 def scatter(key: PRNGKeyArray, box: Float[Array, "2 dim"], count: int, room: int) -> Particles:
     """The uniform prior, with room for so many answers."""
     low, high = box[:, :, None]
@@ -82,33 +94,10 @@ def observe(
 ) -> Particles:
     """Take in that the first of `pair` was chosen, if it was `answered` and there is room."""
     answered &= belief.length < len(belief.history)
-
-    def newest(points: Array) -> Array:
-        return jnp.where(
-            answered, Answers(model, points, pair).log_prob(np.s_[:1], np.s_[1:])[0], 0
-        )
-
-    def tired(stage: _Stage) -> Array:
-        share = _effective_share(stage.log_weights + stage.rest * stage.newest)
-        return answered & (share < _TIRED) & (stage.number < _MOST_STAGES)
-
-    def renew(stage: _Stage) -> _Stage:
-        draw_key, move_key = jax.random.split(jax.random.fold_in(key, stage.number))
-        steps = stage.rest * jnp.asarray(_STAGE_SHARES, box.dtype)
-        enough = _effective_share(stage.log_weights + steps[:, None] * stage.newest) >= _FEWEST
-        step = steps[(enough.at[-1].set(True) | (stage.number == _MOST_STAGES - 1)).argmax()]
-        weights = jax.nn.softmax(stage.log_weights + step * stage.newest)
-        kept, rest = draw_evenly(draw_key, weights, len(weights)), stage.rest - step
-        start = stage.points[:, kept], jnp.stack([stage.earlier, stage.newest])[:, kept]
-
-        def terms(points: Array) -> Array:
-            return jnp.stack([_log_likelihood(model, points, belief), newest(points)])
-
-        points, (earlier, latest) = _move(move_key, *start, terms, 1 - rest, box, moves)
-        return _Stage(points, jnp.zeros_like(weights), earlier, latest, rest, stage.number + 1)
-
-    first = _Stage(*belief[:3], newest(belief.points), jnp.ones((), box.dtype), jnp.int32(0))
-    last = lax.while_loop(tired, renew, first)
+    news = _News(key, pair, answered, belief.history, belief.length)
+    newest = _newest(model, belief.points, news)
+    first = _Stage(*belief[:3], newest, jnp.ones((), box.dtype), jnp.int32(0))
+    last = while_needed(_tired, functools.partial(_renew, moves), (model, box), news, first)
     log_weights = last.log_weights + last.rest * last.newest
     place = jnp.where(answered, belief.length, len(belief.history))
     return Particles(
@@ -120,23 +109,51 @@ def observe(
     )
 
 
+def _newest(model: Model, points: Float[Array, "dim n"], news: _News) -> Float[Array, "n"]:
+    log_probs = Answers(model, points, news.pair).log_prob(np.s_[:1], np.s_[1:])[0]
+    return jnp.where(news.answered, log_probs, 0)
+
+
+def _tired(news: _News, stage: _Stage) -> Bool[Array, ""]:
+    share = _effective_share(stage.log_weights + stage.rest * stage.newest)
+    return news.answered & (share < _TIRED) & (stage.number < _MOST_STAGES)
+
+
+def _renew(moves: int, world: tuple[Model, Array], news: _News, stage: _Stage) -> _Stage:
+    """Take in as much of the newest answer as the particles bear, then resample and move them."""
+    model, box = world
+    draw_key, move_key = jax.random.split(jax.random.fold_in(news.key, stage.number))
+    steps = stage.rest * jnp.asarray(_STAGE_SHARES, box.dtype)
+    enough = _effective_share(stage.log_weights + steps[:, None] * stage.newest) >= _FEWEST
+    step = steps[(enough.at[-1].set(True) | (stage.number == _MOST_STAGES - 1)).argmax()]
+    weights = jax.nn.softmax(stage.log_weights + step * stage.newest)
+    kept, rest = draw_evenly(draw_key, weights, len(weights)), stage.rest - step
+    start = stage.points[:, kept], jnp.stack([stage.earlier, stage.newest])[:, kept]
+
+    def terms(points: Array) -> Array:
+        return jnp.stack([_log_likelihood(model, points, news), _newest(model, points, news)])
+
+    points, (earlier, latest) = _move(move_key, *start, terms, 1 - rest, box, moves)
+    return _Stage(points, jnp.zeros_like(weights), earlier, latest, rest, stage.number + 1)
+
+
 def _effective_share(log_weights: Float[Array, "... n"]) -> Float[Array, "..."]:
     weights = jnp.exp(log_weights - log_weights.max(-1, keepdims=True))
     return jnp.square(weights.mean(-1)) / jnp.square(weights).mean(-1)
 
 
-def _log_likelihood(model: Model, points: Float[Array, "dim n"], belief: Particles) -> Array:
+def _log_likelihood(model: Model, points: Float[Array, "dim n"], news: _News) -> Array:
     """Of the history, in blocks, so that the cost follows the answers and not the room."""
-    size = min(_ANSWERS_A_BLOCK, len(belief.history))
+    size = min(tuning().answers_a_block, len(news.history))
 
     def add_block(block: Array, total: Array) -> Array:
         rows = block * size + jnp.arange(size)
-        pairs = belief.history[jnp.minimum(rows, belief.length - 1)]
+        pairs = news.history[jnp.minimum(rows, news.length - 1)]
         answers = Answers(model, points, jnp.concatenate([pairs[:, 0], pairs[:, 1]]))
         log_probs = answers.log_prob(np.s_[:size], np.s_[size:])
-        return total + matmul((rows < belief.length).astype(total.dtype), log_probs)
+        return total + matmul((rows < news.length).astype(total.dtype), log_probs)
 
-    return lax.fori_loop(0, -(-belief.length // size), add_block, jnp.zeros_like(points[0]))
+    return lax.fori_loop(0, -(-news.length // size), add_block, jnp.zeros_like(points[0]))
 
 
 def _move(

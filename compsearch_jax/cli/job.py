@@ -10,6 +10,7 @@ from typing import Annotated
 
 from compsearch_jax.cli.cache import keep_compiled_programs
 from compsearch_jax.cli.common import options_under
+from compsearch_jax.cli.launchers import find_launcher, own_gpus
 
 _option = options_under("Long runs, and many hosts")
 Checkpoint = Annotated[
@@ -30,23 +31,16 @@ ProcessId = Annotated[
     _option("I", "This one's number, from 0.", min=0, show_default="from srun or mpirun"),
 ]
 
-# The variables in which each launcher gives the number of processes, and this one's.
-_LAUNCHERS = (
-    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
-    ("PMI_SIZE", "PMI_RANK"),
-)
 _joined = False
 
 
 def start(coordinator: str | None, processes: int | None, process_id: int | None) -> bool:
     """Join the job, if there is one. Return whether this process is the one to write files."""
     keep_compiled_programs()
-    for size, rank in _LAUNCHERS:
-        if int(os.environ.get(size, 1)) > 1 and processes != 1:
-            processes = processes or int(os.environ[size])
-            process_id = int(os.environ[rank]) if process_id is None else process_id
-            break
+    gpus = None
+    if (launcher := find_launcher()) and processes != 1:
+        processes, gpus = processes or int(os.environ[launcher.processes]), own_gpus(launcher)
+        process_id = int(os.environ[launcher.process_id]) if process_id is None else process_id
     coordinator = coordinator or os.environ.get("JAX_COORDINATOR_ADDRESS")
     if processes is None and (coordinator or process_id is not None):
         raise ValueError("a job needs --processes, unless srun or mpirun starts it")
@@ -55,7 +49,7 @@ def start(coordinator: str | None, processes: int | None, process_id: int | None
     assert processes is not None
     if process_id is None or process_id >= processes:
         raise ValueError(f"each process needs its own --process-id, from 0 to {processes - 1}")
-    _join(coordinator, processes, process_id)
+    _join(coordinator, processes, process_id, gpus)
     return process_id == 0
 
 
@@ -67,7 +61,7 @@ def leave(status: int, last_words: str = "") -> None:
         os._exit(status)
 
 
-def _join(coordinator: str | None, processes: int, process_id: int) -> None:
+def _join(coordinator: str | None, processes: int, process_id: int, gpus: list[int] | None) -> None:
     global _joined
     import jax
 
@@ -83,6 +77,7 @@ def _join(coordinator: str | None, processes: int, process_id: int) -> None:
             coordinator,
             processes,
             process_id,
+            local_device_ids=gpus,
             coordinator_bind_address=coordinator if on_loopback else None,
         )
     except ValueError as error:

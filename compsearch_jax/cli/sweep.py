@@ -17,8 +17,9 @@ from compsearch_jax.cli.simulate_inputs import Prior
 from compsearch_jax.files.features import Features
 from compsearch_jax.models.spec import describe_model
 from compsearch_jax.numerics.bundle import digest
-from compsearch_jax.numerics.checks import check_count, check_memory, float_type
+from compsearch_jax.numerics.checks import check_count, float_type
 from compsearch_jax.numerics.devices import count_processes, local_devices
+from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.search.arguments import MOST_DIM, cube
 from compsearch_jax.search.catalogue import check_room_for_items
 from compsearch_jax.search.gauss import GaussSearch

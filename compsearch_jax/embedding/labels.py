@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from compsearch_jax.numerics.checks import check_count, check_memory
+from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.memory import check_memory
 
 _MOST_ITEMS = 2**31 - 1
 

@@ -15,8 +15,10 @@ import jax
 import numpy as np
 
 from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.numerics.checks import count_cores, free_memory
+from compsearch_jax.numerics.checks import count_cores
 from compsearch_jax.numerics.devices import count_processes, gather, local_devices
+from compsearch_jax.numerics.memory import free_memory
+from compsearch_jax.numerics.tuning import tuned_for, tuning
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -60,13 +62,13 @@ def run_jobs(
 
     An outcome has the structure of `like`, and each job has a random generator of its own.
     """
-    devices, journal = local_devices(), journal.part()
+    devices, journal, tuned = local_devices(), journal.part(), tuning()
     free = min(int(theirs["free"]) for theirs in gather({"free": free_memory(devices[0])}))
     room, size = max(free // (2 * bytes_a_job), 1), 1
     nested = threading.current_thread().name.startswith("embed")
-    workers = len(devices) if _batches_lanes() else min(count_cores(), room)
+    workers = min(count_cores(), room) if tuned.lanes_in_turn else len(devices)
     workers = min(workers, len(jobs)) if threads and not nested and count_processes() == 1 else 1
-    if _batches_lanes():
+    if not tuned.lanes_in_turn:
         size = -(-len(jobs) // max(-(-len(jobs) // room), workers))
 
     def run_group(start: int) -> list[Outcome]:
@@ -81,12 +83,12 @@ def run_jobs(
     x64 = jax.config.read("jax_enable_x64")  # A context sets it for one thread only.
     idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for worker in range(workers):  # One CPU device serves all cores, and compiles once.
-        idle.put(devices[worker % len(devices)] if _batches_lanes() else devices[0])
+        idle.put(devices[0] if tuned.lanes_in_turn else devices[worker % len(devices)])
 
     def work(start: int) -> list[Outcome]:
         device = idle.get()
         try:
-            with jax.enable_x64(x64), jax.default_device(device):
+            with jax.enable_x64(x64), jax.default_device(device), tuned_for(tuned):
                 return run_group(start)
         finally:
             idle.put(device)
@@ -97,7 +99,3 @@ def run_jobs(
         except BaseException:
             journal.abandon()
             raise
-
-
-def _batches_lanes() -> bool:
-    return jax.default_backend() != "cpu"

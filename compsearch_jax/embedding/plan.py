@@ -12,7 +12,8 @@ from compsearch_jax.embedding.limits import DEFAULT_DIM, METHODS, MOST_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.models.choice import Model, is_built_in
 from compsearch_jax.models.distance import TSTE
-from compsearch_jax.numerics.checks import check_count, check_items, check_memory, check_number
+from compsearch_jax.numerics.checks import check_count, check_items, check_number
+from compsearch_jax.numerics.memory import check_memory
 
 if TYPE_CHECKING:
     from compsearch_jax.embedding.encoder import Inputs

@@ -15,7 +15,7 @@ import scipy.sparse
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.features import Features, ReadOptions, check_labels
-from compsearch_jax.numerics.checks import check_memory
+from compsearch_jax.numerics.memory import check_memory
 
 _MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
 

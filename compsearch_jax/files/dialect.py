@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import ftfy
 
 from compsearch_jax.files.cells import is_number, number, quoted
-from compsearch_jax.numerics.checks import check_memory
+from compsearch_jax.numerics.memory import check_memory
 
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 1000, 200_000
 _PIECE_CHARACTERS = 1_000_000

@@ -124,11 +124,11 @@ def learn(
 def _schedule(refits: Any, searches: int) -> np.ndarray:
     """After how many searches each batch ends."""
     if refits is None:
-        refits = [searching.LANES]
+        refits = [searching.FEWEST_SEARCHES]
         while (done := refits[-1]) < searches:
             refits.append(done + max(min(done, _DOUBLES_UP_TO), int(_GROWTH * done)))
         # A last batch that is smaller than the lanes would compile anew.
-        refits = [done for done in refits if done <= searches - searching.LANES]
+        refits = [done for done in refits if done <= searches - searching.FEWEST_SEARCHES]
     ends = np.asarray(refits)
     if ends.ndim != 1 or (ends.size and (ends.dtype.kind not in "iu" or ends.min() < 1)):
         raise ValueError(f"refits must list positive numbers of searches, got {refits!r}")

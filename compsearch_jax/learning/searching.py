@@ -10,6 +10,7 @@ from jaxtyping import PRNGKeyArray
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.learning.learner import as_probit
 from compsearch_jax.learning.limits import STRATEGIES
+from compsearch_jax.numerics.tuning import tuning
 from compsearch_jax.search.gamma_ckl import GammaCKLSearch
 from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.search.informed import InformedSearch
@@ -17,8 +18,8 @@ from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.simulate import simulate
 
-LANES = 16
-"""On a CPU. Few, since most lanes idle while a rarely judged target is paged through."""
+FEWEST_SEARCHES = 16
+"""In one batch."""
 _STEPS_AT_ONCE = 2**24
 
 
@@ -53,8 +54,10 @@ def collect(
     An answer is a row of the target, the option chosen and the others. Only a search that finds
     its target reveals it, and the query that shows it compares nothing.
     """
-    lanes = getattr(search, "_cpu_lanes", LANES) if jax.default_backend() == "cpu" else None
-    size, parts = max(_STEPS_AT_ONCE // world["budget"], LANES), []
+    lanes = tuning().learning_lanes
+    if lanes is not None:
+        lanes = tuning().lanes_for.get(getattr(search, "_work", ""), lanes)
+    size, parts = max(_STEPS_AT_ONCE // world["budget"], FEWEST_SEARCHES), []
     for part, numbers in enumerate(
         np.array_split(np.arange(len(targets)), -(-len(targets) // size))
     ):

@@ -126,12 +126,17 @@ class Answers:
         return jnp.clip(scores, -model._SUREST, model._SUREST)
 
 
-def slope(model: Model, near: Float[Array, "pairs dim"], far: Float[Array, "pairs dim"]) -> Array:
+def slope(
+    model: Model,
+    near: Float[Array, "pairs dim"],
+    far: Float[Array, "pairs dim"],
+    half_gap: Float[Array, "pairs"],
+) -> Array:
     """How fast the logit of the answer grows across the bisector, midway between the options.
 
-    For the logistic model this is k_pq ‖a_pq‖ of Canal et al. (2019).
+    `half_gap` is half their distance. For the logistic model this is k_pq ‖a_pq‖ of Canal et al.
+    (2019).
     """
-    normal, half_gap = polar(near / 2 - far / 2)
     if is_built_in(model) and isinstance(model, PlaneModel):
         link = jax.grad(model._log_link)(jnp.zeros((), near.dtype))
         return saturate(
@@ -140,7 +145,7 @@ def slope(model: Model, near: Float[Array, "pairs dim"], far: Float[Array, "pair
             * (1 - (0 if model.lapse is None else model.lapse))
             * model._steepness(half_gap)
         )
-    middle = near / 2 + far / 2
+    middle, normal = near / 2 + far / 2, polar(near / 2 - far / 2)[0]
     return 2 * jax.jvp(lambda at: any_log_prob(model, at, near, far), (middle,), (normal,))[1]
 
 

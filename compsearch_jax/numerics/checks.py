@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import psutil
 from jaxtyping import Array
 
 _LARGEST_PARAMETER = np.float64(1e36)
@@ -78,21 +77,3 @@ def check_items(items: Any) -> Any:
 def count_cores() -> int:
     """The CPU cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def free_memory(device: jax.Device | None = None) -> int:
-    """Bytes still to be had on `device`, or on the host."""
-    stats = device.memory_stats() if device is not None else None
-    if stats and "bytes_limit" in stats:
-        return stats["bytes_limit"] - stats["bytes_in_use"]
-    return psutil.virtual_memory().available
-
-
-def check_memory(needed: int, what: str, advice: str, device: jax.Device | None = None) -> None:
-    """Refuse a job of `needed` bytes before it is allocated."""
-    free = free_memory(device)
-    if needed > free:
-        raise ValueError(
-            f"{what} would need about {needed / 1e9:,.1f} GB of memory, "
-            f"and {free / 1e9:,.1f} GB is free; {advice}"
-        )

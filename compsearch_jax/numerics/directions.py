@@ -8,11 +8,10 @@ from jaxtyping import Array, Float
 
 from compsearch_jax.numerics.batching import for_one_lane
 from compsearch_jax.numerics.safe import matmul, polar, rescale
+from compsearch_jax.numerics.tuning import tuning
 
 _ROUNDS = 8
 _KRYLOV_STEPS = 24
-# The ranks up to which each method was the fastest on a CPU.
-_MOST_UNROLLED, _MOST_SQUARED = 15, 40
 
 
 def widest_directions(root: Float[Array, "dim rank"], count: int) -> Float[Array, "count dim"]:
@@ -35,7 +34,7 @@ def widest_directions(root: Float[Array, "dim rank"], count: int) -> Float[Array
 
 
 def _widest_of_many(_: None, roots: Float[Array, "lanes dim rank"]) -> Float[Array, "lanes dim"]:
-    if roots.shape[2] > _MOST_SQUARED:
+    if roots.shape[2] > tuning().most_squared_rank:
         roots = jax.vmap(_krylov_root)(roots)
     power = _gram_power(roots)
     # Every row of the power lies along the leading eigenvector; the longest does so most exactly.
@@ -46,24 +45,30 @@ def _widest_of_many(_: None, roots: Float[Array, "lanes dim rank"]) -> Float[Arr
 
 def _gram_power(matrices: Float[Array, "lanes dim rank"]) -> Float[Array, "lanes rank rank"]:
     """Apply M ← MᵀM / trace(MᵀM): once to form the Gram matrix, then to square it."""
-    tiny = jnp.finfo(matrices.dtype).tiny
+    tiny, tuned = jnp.finfo(matrices.dtype).tiny, tuning()
 
     def by_matmul(m: Array) -> Array:
         return matmul(m.mT, m) / ((m * m).sum((1, 2), keepdims=True) + tiny)
 
-    def lanes_last(m: Array) -> Array:
+    def lanes_last(m: Array, squarings: int = 1) -> Array:
         """With the lane last, each scalar product of a small matrix is one vector instruction."""
-        gram = lax.optimization_barrier(sum(row[:, None] * row for row in m))  # Computed once.
-        return gram * (1 / (sum(gram[i, i] for i in range(len(gram))) + tiny))
+        for _ in range(squarings):
+            m = lax.optimization_barrier(sum(row[:, None] * row for row in m))  # Computed once.
+        return m * (1 / (sum(m[i, i] for i in range(len(m))) + tiny))
 
     _, dim, rank = matrices.shape
-    if rank > _MOST_UNROLLED:
+    if rank > tuned.most_unrolled_rank:
         return lax.fori_loop(0, _ROUNDS, lambda _, m: by_matmul(m), by_matmul(matrices))
-    if dim > _MOST_UNROLLED:
+    if dim > tuned.most_unrolled_rank:
         gram = by_matmul(matrices).transpose(1, 2, 0)
     else:
-        gram = lanes_last(matrices.transpose(1, 2, 0))
-    return lax.fori_loop(0, _ROUNDS, lambda _, m: lanes_last(m), gram).transpose(2, 0, 1)
+        # Or each row is transposed by a launch of its own.
+        gram = lanes_last(lax.optimization_barrier(matrices.transpose(1, 2, 0)))
+    each = tuned.squarings_at_once
+    power = lax.fori_loop(
+        0, _ROUNDS // each, lambda _, m: lanes_last(m, each), gram, unroll=each > 1
+    )
+    return power.transpose(2, 0, 1)
 
 
 def _krylov_root(root: Float[Array, "dim rank"]) -> Float[Array, "dim steps"]:

@@ -6,6 +6,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from compsearch_jax.numerics.safe import matmul
+from compsearch_jax.numerics.tuning import tuning
 
 _ROW = 32
 
@@ -23,7 +24,9 @@ def _locate(weights: Float[Array, "n"], places: Array, count: int) -> tuple[Arra
     """
     if len(weights) <= max(4 * count, 2 * _ROW):
         ends = weights.cumsum()
-        found = jnp.minimum(jnp.searchsorted(ends, places, side="right"), len(weights) - 1)
+        method = "scan_unrolled" if tuning().fuses_sums else "scan"  # For fewer launches.
+        found = jnp.searchsorted(ends, places, side="right", method=method)
+        found = jnp.minimum(found, len(weights) - 1)
         return found.astype(jnp.int32), places - (ends - weights)[found]
     table = jnp.pad(weights, (0, -len(weights) % _ROW)).reshape(-1, _ROW)
     rows, places = _locate(table.sum(1), places, count)

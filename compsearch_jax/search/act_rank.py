@@ -45,7 +45,7 @@ class ActRankSearch(Pytree):
     _: dataclasses.KW_ONLY
     votes: int = static(default=3)
 
-    _cpu_lanes: ClassVar[int] = 1
+    _work: ClassVar[str] = "host"
 
     def __post_init__(self) -> None:
         self._set(items=plain_items(self.items))

@@ -55,7 +55,7 @@ class HeuristicBacktrackSearch(Pytree):
     points: int = static(default=2000)
     shells: bool = static(default=True)
 
-    _cpu_lanes: ClassVar[int] = 1
+    _work: ClassVar[str] = "points"
 
     def __post_init__(self) -> None:
         check_model(self.model)

@@ -10,7 +10,8 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs.discrete import check_prior
 from compsearch_jax.numerics.centring import centre
-from compsearch_jax.numerics.checks import check_items, check_memory, is_traced
+from compsearch_jax.numerics.checks import check_items, is_traced
+from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.numerics.nearest.index import Index
 from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.search.arguments import check_choice, check_ids, check_model, check_std
@@ -118,6 +119,10 @@ class ItemSearch(Pytree):
         """Prepare the belief before any answer."""
         if self.prior is not None:
             self._set(prior=jnp.asarray(check_prior(self.prior, len(centred)), centred.dtype))
+
+    def _within(self, budget: int) -> Self:
+        """The same strategy for searches that are sure to end within `budget` answers."""
+        return self
 
     def tell(self, key: PRNGKeyArray, state: Any, query: Query, choice: ArrayLike) -> Any:
         """Take in that the option at position `choice` is the closest, or −1 for "can't tell"."""

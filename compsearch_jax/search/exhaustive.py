@@ -41,6 +41,7 @@ class ExhaustiveSearch(ExactSearch):
     utility: str = static()
 
     _OPTIONS: ClassVar = (2,)
+    _work: ClassVar[str] = "all pairs"
 
     def __init__(
         self,
@@ -75,11 +76,13 @@ class ExhaustiveSearch(ExactSearch):
             probs, hits = answers.prob(first, second), (weights[first], weights[second])
             hidden = (items != first[:, None]) & (items != second[:, None])
             if not self.rule_out_shown and self.utility == "ig":
-                value = utilities.information_gain([probs], weights)
+                value = utilities.information_gain([probs], weights, shared=True)
             elif not self.rule_out_shown:
                 value = utilities.concentration([probs, 1 - probs], weights)
             elif self.utility == "ig":
-                value = utilities.information_gain_or_hit([probs], weights, hidden, hits)
+                value = utilities.information_gain_or_hit(
+                    [probs], weights, hidden, hits, shared=True
+                )
             else:
                 value = utilities.concentration([hidden * probs, hidden * (1 - probs)], weights)
                 value += sum(hits)

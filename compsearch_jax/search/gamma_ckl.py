@@ -64,8 +64,7 @@ def likely_near_probes(
     columns: Float[Array, "dim items"], state: State, pairs: int, radius: Any
 ) -> Int[Array, "k"]:
     """Lines 5 to 9. The printed line 9 multiplies by the mass, which picks the least likely."""
-    mean, root = cloud.moments(columns, masses(state.log_mass))
-    directions, deviations, _ = cloud.widest_axes(root, pairs)
+    mean, directions, deviations = cloud.mean_and_axes(columns, masses(state.log_mass), pairs)
     offsets = jnp.asarray(radius, mean.dtype) * deviations[:, None] * directions
     probes = jnp.stack([mean + offsets, mean - offsets], 1).reshape(2 * pairs, -1)
     tiny = jnp.finfo(mean.dtype).tiny

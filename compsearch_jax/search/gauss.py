@@ -1,7 +1,8 @@
 """GaussSearch: Algorithms 2 to 4 of Chumbalov (2023)."""
 
+import copy
 import dataclasses
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +15,9 @@ from compsearch_jax.beliefs.gaussian import Gaussian, fit_gaussian, observe
 from compsearch_jax.models.hyperplane import Probit, bisect
 from compsearch_jax.numerics.centring import relative_to
 from compsearch_jax.numerics.directions import widest_directions
-from compsearch_jax.numerics.nearest.index import Seen
+from compsearch_jax.numerics.nearest.seen import Seen
 from compsearch_jax.numerics.orthogonal import mean_variance
+from compsearch_jax.numerics.pytree import static
 from compsearch_jax.numerics.safe import polar
 from compsearch_jax.search.arguments import check_model
 from compsearch_jax.search.catalogue import ItemSearch
@@ -55,6 +57,8 @@ class GaussSearch(ItemSearch):
     item_std: Any = dataclasses.field(repr=False)
     _first: Gaussian = dataclasses.field(repr=False)
     _density: Density = dataclasses.field(repr=False)
+    _most_marks: int | None = static(default=None, repr=False)
+    """How many items a search shows at most, if a simulation has promised that."""
 
     _INDEXED: ClassVar = True
 
@@ -90,9 +94,18 @@ class GaussSearch(ItemSearch):
             )
         self._set(_first=first, _density=Density.around(first))
 
+    def _within(self, budget: int) -> Self:
+        # A subclass may mark more, and an item that repeats would be marked twice.
+        if type(self) is not GaussSearch or (self.repeat and self.rule_out_shown):
+            return self
+        search = copy.copy(self)
+        search._set(_most_marks=0 if self.repeat else budget * self.options)
+        return search
+
     def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> _State:
         """Start from the mean and covariance of the items. The state holds no history."""
-        return _State(self._first, self._catalogue.index.blank, jnp.int32(len(self.items)))
+        seen = self._catalogue.index.blank(self._most_marks)
+        return _State(self._first, seen, jnp.int32(len(self.items)))
 
     @jax.jit
     def ask(self, key: PRNGKeyArray, state: _State) -> Query:
@@ -102,7 +115,7 @@ class GaussSearch(ItemSearch):
         ids = index.nearest(probes, state.seen)
         if self.repeat and self.rule_out_shown:
             # A shown item yields only to an unseen copy, which would otherwise lose every tie.
-            unseen, ids = ids, index.nearest(probes, index.blank)
+            unseen, ids = ids, index.nearest(probes, index.blank(0))
             is_copy = (unseen >= 0) & (points[unseen] == points[ids]).all(1)
             ids = jnp.where(is_copy & ~jnp.isin(unseen, ids), unseen, ids)
         return self._catalogue.query(ids)
@@ -127,7 +140,7 @@ class GaussSearch(ItemSearch):
             scores += log_prior(self.prior)
         if not self.rule_out_shown:
             return scores
-        return jnp.where(catalogue.index.has(state.seen, jnp.arange(len(scores))), -jnp.inf, scores)
+        return jnp.where(catalogue.index.marked(state.seen), -jnp.inf, scores)
 
     @jax.jit
     def spread(self, state: _State) -> Float[Array, ""]:

@@ -13,10 +13,12 @@ from compsearch_jax.models.anchors import Answers, slope
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count, check_number
 from compsearch_jax.numerics.pytree import static
-from compsearch_jax.numerics.safe import matmul, polar
+from compsearch_jax.numerics.safe import matmul
 from compsearch_jax.numerics.sampling import draw_pairs
+from compsearch_jax.numerics.sums import weighted_sums
 from compsearch_jax.search import utilities
 from compsearch_jax.search.arguments import cube, plain_items
+from compsearch_jax.search.bisectors import measure_bisectors
 from compsearch_jax.search.on_particles import OnParticles
 from compsearch_jax.search.strategy import Query
 
@@ -97,18 +99,18 @@ class IdealPointSearch(OnParticles):
             balance = jnp.sqrt(self.items.var(0, ddof=1).sum()) if self.utility == "epmv" else 1
 
         def utility(numbers: Array) -> Array:
-            near, far = options = self.items[pairs[:, numbers]]
-            normal, half_gap = polar(near / 2 - far / 2)
-            if self.utility == "mcmv":
-                imbalance = (normal * (mean - (near + far) / 2)).sum(1)
-            else:
+            ids = pairs if len(numbers) == pairs.shape[1] else pairs[:, numbers]
+            near, far = options = self.items[ids]
+            half_gap, imbalance, deviation = measure_bisectors(self.items, ids, mean, cov)
+            if self.utility != "mcmv":
                 answers = Answers(self.model, state.points, lax.collapse(options, 0, 2))
                 probs = answers.prob(np.s_[: len(near)], np.s_[len(near) :])
                 if self.utility == "infogain":
                     return utilities.information_gain([probs], weights)
-                imbalance = matmul(probs, weights) - 0.5
-            deviation = jnp.sqrt(jnp.maximum((matmul(normal, cov) * normal).sum(1), 0))
-            value = slope(self.model, near, far) * deviation - balance * jnp.abs(imbalance)
+                imbalance = weighted_sums([probs], weights)[0] - 0.5
+            value = slope(self.model, near, far, half_gap) * deviation - balance * jnp.abs(
+                imbalance
+            )
             return jnp.where(half_gap > 0, value, -jnp.inf)  # Duplicates have no bisector.
 
         cost = 4 * len(mean) if self.utility == "mcmv" else self.particles

@@ -1,5 +1,6 @@
 """Information gain over a shortlist, on the exact posterior."""
 
+import functools
 from typing import ClassVar
 
 import jax
@@ -51,7 +52,7 @@ class InformedSearch(ExactSearch):
     shortlist: int = static()
     draws: int = static()
 
-    _cpu_lanes: ClassVar[int] = 4
+    _work: ClassVar[str] = "shortlist"
 
     def __init__(
         self,
@@ -91,7 +92,7 @@ class InformedSearch(ExactSearch):
             valid &= jnp.stack([one != options[-1] for one in options[:-1]]).all(0)
             if not self.rule_out_shown:
                 return jnp.where(valid, utilities.information_gain(probs, weights), -jnp.inf)
-            hidden = jnp.stack([targets != one[:, None] for one in options]).all(0)
+            hidden = functools.reduce(jnp.logical_and, (targets != one[:, None] for one in options))
             hits = [mass[one] for one in options]
             gain = utilities.information_gain_or_hit(probs, weights, hidden, hits)
             return jnp.where(valid, gain + _HIT_WORTH * sum(hits), -jnp.inf)

@@ -21,8 +21,7 @@ _MOST_PARTICLES, _MOST_MOVES = 2**22, 1000
 class OnParticles(Pytree):
     """A subclass has the fields `model`, `particles` and `moves`, and supplies `box` and `ask`."""
 
-    _cpu_lanes: ClassVar[int] = 1
-    """One search fills a core, so more lanes would only idle at the end."""
+    _work: ClassVar[str] = "points"
 
     def __post_init__(self: Any) -> None:
         check_model(self.model)

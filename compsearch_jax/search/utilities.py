@@ -3,16 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from compsearch_jax.numerics.highest import highest
 from compsearch_jax.numerics.safe import matmul
-
-# Probabilities in one block: what a core's cache holds, and enough to occupy a GPU.
-_BLOCK_ON_CPU, _BLOCK_ELSEWHERE = 2**16, 2**22
+from compsearch_jax.numerics.sums import weighted_sums
+from compsearch_jax.numerics.tuning import tuning
 
 Table = Float[Array, "questions n"]
 
@@ -22,13 +20,17 @@ def entropy(probs: Sequence[Any]) -> Any:
     return -sum(p * jnp.log(jnp.maximum(p, jnp.finfo(p.dtype).tiny)) for p in probs)
 
 
-def information_gain(probs: Sequence[Table], weights: Float[Array, "n"]) -> Array:
+def information_gain(
+    probs: Sequence[Table], weights: Float[Array, "n"], *, shared: bool = False
+) -> Array:
     """The mutual information of the target and the answer: H(mean p) − mean H(p).
 
-    `probs` has a table for each answer but the last, with its probability at each point.
+    `probs` has a table for each answer but the last, with its probability at each point. `shared`
+    says that all lanes have the same tables.
     """
-    means = [matmul(p, weights) for p in probs]
-    return entropy([*means, 1 - sum(means)]) - matmul(entropy([*probs, 1 - sum(probs)]), weights)
+    tables = [*probs, entropy([*probs, 1 - sum(probs)])]
+    *means, doubt = weighted_sums(tables, weights, shared=shared)
+    return entropy([*means, 1 - sum(means)]) - doubt
 
 
 def information_gain_or_hit(
@@ -36,21 +38,18 @@ def information_gain_or_hit(
     weights: Float[Array, "n"],
     hidden: Bool[Array, "questions n"],
     hits: Sequence[Float[Array, "questions"]],
+    *,
+    shared: bool = False,
 ) -> Array:
     """The same where "this option is the target" is an answer too.
 
     `hits` has each option's mass, and `hidden` marks the points that are no option.
     """
-    total = jnp.maximum(
-        matmul(hidden.astype(weights.dtype), weights), jnp.finfo(weights.dtype).tiny
-    )
-
-    def mean(table: Table) -> Array:
-        return matmul(jnp.where(hidden, table, 0), weights) / total
-
-    means, miss = [mean(p) for p in probs], jnp.maximum(1 - sum(hits), 0)
-    gain = entropy([*means, 1 - sum(means)]) - mean(entropy([*probs, 1 - sum(probs)]))
-    return entropy([*hits, miss]) + miss * gain
+    tables = [jnp.where(hidden, table, 0) for table in (*probs, entropy([*probs, 1 - sum(probs)]))]
+    *sums, total = weighted_sums([*tables, hidden.astype(weights.dtype)], weights, shared=shared)
+    *means, doubt = (part / jnp.maximum(total, jnp.finfo(weights.dtype).tiny) for part in sums)
+    miss = jnp.maximum(1 - sum(hits), 0)
+    return entropy([*hits, miss]) + miss * (entropy([*means, 1 - sum(means)]) - doubt)
 
 
 def concentration(probs: Sequence[Table], weights: Float[Array, "n"]) -> Array:
@@ -70,8 +69,7 @@ def best_in_blocks(utility: Callable[[Array], Array], count: int, points: int) -
 
     Each question is weighed at so many `points`, and a block holds only a few of them.
     """
-    block = _BLOCK_ON_CPU if jax.default_backend() == "cpu" else _BLOCK_ELSEWHERE
-    blocks = -(-count // max(block // points, 8))
+    blocks = -(-count // max(tuning().question_block // points, 8))
     size = -(-count // blocks)
 
     def best_of(start: Array) -> tuple[Array, Array]:

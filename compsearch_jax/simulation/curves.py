@@ -2,9 +2,11 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from compsearch_jax.numerics.bundle import Bundle
 
@@ -12,7 +14,10 @@ MOST_MARKS = 1000
 MEASURES = ("squared_error", "kendall_tau")
 # Within so many steps between floats of its target, a search is held back by rounding.
 _FLOOR_IN_STEPS = 32
-_EDGES = np.linspace(-20, 20, 2001)  # Of the bins for log₁₀ of the distance.
+BINS = 2000
+_EDGES = np.linspace(-20, 20, BINS + 1)  # Of the bins for log₁₀ of the distance.
+
+Numbers = TypeVar("Numbers", np.ndarray, Array)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,19 +58,12 @@ class Tally:
 
     @classmethod
     def empty(cls, queries: np.ndarray, measures: int) -> "Tally":
-        counts = np.zeros((len(queries), len(_EDGES) - 1), np.int64)
+        counts = np.zeros((len(queries), BINS), np.int64)
         return cls(queries, np.zeros((3, len(queries), measures)), counts)
 
-    def add(self, errors: np.ndarray, targets: np.ndarray) -> "Tally":
-        """Count in searches' errors, (searches, marks, measures), which are −1 after the end."""
-        marks = np.arange(errors.shape[1])
-        held = np.maximum.accumulate(np.where(errors[..., 0] == -1, 0, marks), 1)
-        errors = np.take_along_axis(errors, held[..., None], 1)
-        bins = np.searchsorted(_EDGES[1:-1], log10_distance(errors[..., 0].T, targets).T)
-        counts = self.counts.copy()
-        np.add.at(counts, (marks, bins), 1)
-        sums = [(errors.astype(float) ** power).sum(0) for power in range(3)]
-        return Tally(self.queries, self.sums + sums, counts)
+    def add(self, sums: np.ndarray, counts: np.ndarray) -> "Tally":
+        """Count in what further searches add up to."""
+        return self + Tally(self.queries, sums, counts) if sums[0].any() else self
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.queries, self.sums + other.sums, self.counts + other.counts)
@@ -105,25 +103,32 @@ def combine_curves(parts: Sequence[Curves]) -> Curves:
     return dataclasses.replace(whole.curves(), **_by_measure("stderr", error))
 
 
-def log10_distance(squared_error: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def log10_distance(squared_error: Numbers, targets: Numbers) -> Numbers:
     """An estimate that equals its target counts as half a float's step away, and not as −∞."""
-    floor = np.finfo(squared_error.dtype).tiny ** 0.5
+    xp = squared_error.__array_namespace__()
+    floor = float(np.finfo(squared_error.dtype).tiny ** 0.5)
     if targets.ndim == 2:
-        floor = np.maximum(floor, _resolution(targets, squared_error.dtype) / 2)
-    return np.log10(np.where(squared_error == 0, floor, np.sqrt(squared_error, dtype=float)))
+        floor = xp.maximum(floor, _resolution(targets, squared_error.dtype) / 2)
+    return xp.log10(xp.where(squared_error == 0, floor, xp.sqrt(squared_error.astype(float))))
 
 
-def count_at_floor(squared_error: np.ndarray, targets: np.ndarray) -> int:
-    """How many estimates came as near to targets that are points as their floats can tell."""
+def bin_of(log10_distance: Array) -> Array:
+    """The histogram's outer bins take all beyond them, and the last takes NaN."""
+    place = (log10_distance - _EDGES[0]) * (BINS / np.ptp(_EDGES))
+    return jnp.where(jnp.isnan(place), BINS - 1, place.clip(0, BINS - 1)).astype(jnp.int32)
+
+
+def at_floor(squared_error: Numbers, targets: Numbers) -> Numbers:
+    """Which estimates came as near to targets that are points as their floats can tell."""
     if targets.ndim == 1:
-        return 0
-    floor = _FLOOR_IN_STEPS * _resolution(targets, squared_error.dtype)
-    return int((squared_error < floor**2).sum())
+        return squared_error.__array_namespace__().zeros(squared_error.shape, bool)
+    return squared_error < (_FLOOR_IN_STEPS * _resolution(targets, squared_error.dtype)) ** 2
 
 
-def _resolution(targets: np.ndarray, dtype: Any) -> np.ndarray:
+def _resolution(targets: Numbers, dtype: Any) -> Numbers:
     """The step between floats at each point's largest coordinate."""
-    return np.spacing(np.abs(targets).max(1).astype(dtype)).astype(float)
+    xp = targets.__array_namespace__()
+    return xp.spacing(xp.abs(targets).max(1).astype(dtype)).astype(float)
 
 
 def choose_marks(record: Any, budget: int, repeats: int) -> np.ndarray:

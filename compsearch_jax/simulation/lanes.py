@@ -8,7 +8,7 @@ it carries over, then one for each ticket.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,13 +18,13 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation import step
-from compsearch_jax.simulation.curves import MEASURES
+from compsearch_jax.simulation.refill import Pool, refill
 from compsearch_jax.simulation.setup import Setup
+from compsearch_jax.simulation.sizes import Sizes
 from compsearch_jax.simulation.targets import draw_item, search_keys
+from compsearch_jax.simulation.tickets import Tickets
 
-MOST_STEPS = 128
-"""In one chunk."""
-_REFILL_SHARE = 8
+T = TypeVar("T")
 
 
 class _Lane(NamedTuple):
@@ -37,99 +37,109 @@ class Lanes(NamedTuple):
     """What lasts from chunk to chunk. An idle lane goes on searching, and nobody looks."""
 
     searches: _Lane
+    numbers: Int[Array, "2 lanes"]
     busy: Bool[Array, "lanes"]
+    taken: Int[Array, ""]
+    """How many tickets these lanes have taken, modulo 2³²."""
 
 
-class Tickets(NamedTuple):
-    """The work handed to a chunk."""
-
-    numbers: Int[Array, "2 tickets"]
-    targets: Array | None
-    """None has them drawn."""
-    issued: Int[Array, ""]
-    """How many of `numbers` are real."""
-    more: Bool[Array, ""]
-    """Whether the host has further tickets, so that the chunk should end when these do."""
-    steps: Int[Array, ""]
-
-
-class Report(NamedTuple):
-    """What a chunk tells the host."""
+class Progress(NamedTuple):
+    """What the engine needs to know of a chunk."""
 
     used: Int[Array, ""]
     steps: Int[Array, ""]
-    rows: Int[Array, "lanes"]
-    """The row of each lane's search, or one past the last row if it is idle."""
-    outcomes: dict[str, Array]
+    numbers: Int[Array, "2 lanes"]
+    busy: Bool[Array, "lanes"]
+
+
+class _Ending(NamedTuple):
+    """How a search stands after a step."""
+
+    counts: Int[Array, "2"]
+    """Its status and its questions, side by side so that one launch writes both."""
+    errors: Float[Array, "measures"] | None
+    curve: Float[Array, "marks measures"] | None
+
+
+class Outcomes(NamedTuple):
+    """A row for each search that a chunk could have run. One that has not ended is `RUNNING`."""
+
+    numbers: Int[Array, "2 rows"]
+    targets: Int[Array, "rows"] | Float[Array, "rows dim"]
+    status: Int[Array, "rows"]
+    questions: Int[Array, "rows"]
+    errors: Float[Array, "rows measures"] | None
+    curve: Float[Array, "rows marks measures"] | None
     log: dict[str, Array]
-    """If traces are recorded, what each lane did at each step."""
+    """If traces are recorded, what each lane did at each step, and the row of its search."""
 
 
-@jax.jit
+class _Carry(NamedTuple):
+    pool: Pool[_Lane]
+    steps: Int[Array, ""]
+    endings: _Ending
+    log: dict[str, Array]
+
+
 def idle_lanes(parts: Partition, key: PRNGKeyArray, targets: Array) -> Lanes:
     """One idle lane for each of `targets`."""
     searches = jax.vmap(functools.partial(_start, parts.join(), key))(targets)
-    return Lanes(searches, jnp.zeros(len(targets), bool))
+    width = len(targets)
+    return Lanes(searches, jnp.zeros((2, width), jnp.int32), jnp.zeros(width, bool), jnp.int32(0))
 
 
-@functools.partial(jax.jit, static_argnames="record", donate_argnames="lanes")
 def run_chunk(
-    parts: Partition, key: PRNGKeyArray, lanes: Lanes, tickets: Tickets, *, record: str
-) -> tuple[Lanes, Report]:
-    """Advance all lanes until the steps, the tickets or the searches run out.
-
-    `record` is `traces`, `answers` for those without their estimates, or empty.
-    """
-    setup = parts.join()
-    width = len(lanes.busy)
-    keys = search_keys(key, tickets.numbers)
-    idle = width + len(keys)
-    targets = tickets.targets
-    if targets is None:
+    parts: Partition, key: PRNGKeyArray, lanes: Lanes, tickets: Tickets, *, sizes: Sizes
+) -> tuple[Lanes, Progress, Outcomes]:
+    """Advance all lanes until the steps, the tickets or the searches run out."""
+    setup, idle = parts.join(), sizes.lanes + sizes.tickets
+    skipped = lanes.taken - tickets.before
+    left = tickets.table.ends[-1] - skipped
+    issued, more = jnp.minimum(left, sizes.tickets), tickets.more | (left > sizes.tickets)
+    numbers = tickets.table.numbers(skipped + jnp.arange(sizes.tickets, dtype=jnp.int32))
+    keys = search_keys(key, numbers)
+    if tickets.targets is None:
         targets = jax.vmap(draw_item, (0, None, None))(keys, len(setup.items), setup.prior)
+    else:
+        targets = lax.dynamic_slice_in_dim(tickets.targets, skipped, sizes.tickets)
 
-    def may_refill(carry: tuple[_Lane, Array, Array]) -> Array:
-        _, rows, used = carry
-        return (rows == idle).any() & (used < tickets.issued)
+    def start(ticket: Array) -> _Lane:
+        return _start(setup, keys[ticket], targets[ticket])
 
-    def refill(carry: tuple[_Lane, Array, Array]) -> tuple[_Lane, Array, Array]:
-        # Only the lanes that start anew are written: a state can hold a bit for every item.
-        searches, rows, used = carry
-        (free,) = jnp.nonzero(rows == idle, size=-(-width // _REFILL_SHARE), fill_value=width)
-        ticket = used + jnp.arange(len(free), dtype=jnp.int32)
-        free = jnp.where(ticket < tickets.issued, free, width)
-        ticket = jnp.minimum(ticket, len(keys) - 1)
-        fresh = jax.vmap(functools.partial(_start, setup))(keys[ticket], targets[ticket])
-        searches, rows = _write((searches, rows), free, (fresh, width + ticket))
-        return searches, rows, used + (free < width).sum(dtype=jnp.int32)
+    def goes_on(carry: _Carry) -> Array:
+        free = carry.pool.rows == idle
+        drains = ~free.all() & ~(more & free.any())
+        return (carry.steps < tickets.steps) & ((carry.pool.used < issued) | drains)
 
-    def goes_on(carry: tuple[_Lane, Report]) -> Array:
-        report = carry[1]
-        drains = (report.rows != idle).any() & ~(tickets.more & (report.rows == idle).any())
-        return (report.steps < tickets.steps) & ((report.used < tickets.issued) | drains)
+    def turn(_: Any, carry: _Carry) -> _Carry:
+        searches, rows, used = refill(carry.pool, start, issued, sizes)
+        searches, ending, entry = _advance(setup, searches, rows, idle, sizes.record)
+        ended = ending.counts[:, 0] != Status.RUNNING
+        endings = _write(carry.endings, jnp.where(ended, rows, idle), ending)
+        pool = Pool(searches, jnp.where(ended, idle, rows), used)
+        return _Carry(pool, carry.steps + 1, endings, _write(carry.log, carry.steps, entry))
 
-    def turn(carry: tuple[_Lane, Report]) -> tuple[_Lane, Report]:
-        searches, report = carry
-        searches, rows, used = lax.while_loop(
-            may_refill, refill, (searches, report.rows, report.used)
-        )
-        searches, outcome, entry = _advance(setup, searches, rows != idle, record)
-        ended = outcome["status"] != Status.RUNNING
-        outcomes = _write(report.outcomes, jnp.where(ended, rows, idle), outcome)
-        log = _write(report.log, report.steps, entry | {"rows": rows}) if record else {}
-        rows = jnp.where(ended, idle, rows)
-        return searches, Report(used, report.steps + 1, rows, outcomes, log)
+    def turns(carry: _Carry) -> _Carry:
+        return lax.fori_loop(0, sizes.stride, turn, carry, unroll=sizes.stride == 1)
 
-    rows = jnp.where(lanes.busy, jnp.arange(width, dtype=jnp.int32), idle)
-    _, outcome, entry = jax.eval_shape(lambda: _advance(setup, lanes.searches, lanes.busy, record))
-    outcomes = {
-        name: jnp.zeros((idle, *like.shape[1:]), like.dtype) for name, like in outcome.items()
-    }
-    entry = entry | {"rows": rows} if record else {}
-    log = {name: jnp.zeros((MOST_STEPS, *like.shape), like.dtype) for name, like in entry.items()}
-    report = Report(jnp.int32(0), jnp.int32(0), rows, outcomes, log)
-    searches, report = lax.while_loop(goes_on, turn, (lanes.searches, report))
-    return Lanes(searches, report.rows != idle), report
+    rows = jnp.where(lanes.busy, jnp.arange(sizes.lanes, dtype=jnp.int32), idle)
+    _, ending, entry = jax.eval_shape(
+        lambda: _advance(setup, lanes.searches, rows, idle, sizes.record)
+    )
+    endings = jax.tree.map(lambda like: jnp.zeros((idle, *like.shape[1:]), like.dtype), ending)
+    log = {name: jnp.full((sizes.steps, *x.shape), -1, x.dtype) for name, x in entry.items()}
+    first = _Carry(Pool(lanes.searches, rows, jnp.int32(0)), jnp.int32(0), endings, log)
+    (searches, rows, used), steps, endings, log = lax.while_loop(goes_on, turns, first)
+
+    numbers = jnp.concatenate([lanes.numbers, numbers], 1)
+    targets = jnp.concatenate([lanes.searches.search.target, targets])
+    carried, busy = numbers[:, jnp.minimum(rows, idle - 1)], rows != idle
+    status, questions = endings.counts.T
+    return (
+        Lanes(searches, carried, busy, lanes.taken + used),
+        Progress(used, steps, carried, busy),
+        Outcomes(numbers, targets, status, questions, endings.errors, endings.curve, log),
+    )
 
 
 def _start(setup: Setup, key: PRNGKeyArray, target: Array) -> _Lane:
@@ -141,13 +151,11 @@ def _start(setup: Setup, key: PRNGKeyArray, target: Array) -> _Lane:
 
 
 def _advance(
-    setup: Setup, lanes: _Lane, busy: Array, record: str
-) -> tuple[_Lane, dict[str, Array], dict[str, Array]]:
-    """Take a step in every lane. Return each one's outcome if it ended here, and its log entry."""
+    setup: Setup, lanes: _Lane, rows: Array, idle: int, record: str
+) -> tuple[_Lane, _Ending, dict[str, Array]]:
+    """Take a step in every lane. Return how each would end here, and its entry in the log."""
     searches, answers, status = jax.vmap(functools.partial(step.advance, setup))(lanes.search)
-    outcome, curve = {"status": status, "questions": searches.questions}, lanes.curve
-    if searches.target.ndim == 1:
-        outcome["targets"] = searches.target
+    errors, curve, busy = None, lanes.curve, rows != idle
     if setup.measures_error:
         due = ended = status != Status.RUNNING
         if setup.marks is not None:
@@ -157,21 +165,21 @@ def _advance(
         measure = functools.partial(jax.vmap(functools.partial(step.errors, setup)), searches)
         like = jax.eval_shape(measure)
         errors = lax.cond((busy & due).any(), measure, lambda: jnp.zeros_like(like))
-        outcome |= dict(zip(MEASURES, errors.T, strict=False))
-        lost = jnp.isnan(errors[:, 0]) & ended
-        outcome["status"] = jnp.where(lost, jnp.int32(Status.BROKEN_DOWN), status)
+        status = jnp.where(jnp.isnan(errors[:, 0]) & ended, jnp.int32(Status.BROKEN_DOWN), status)
         if curve is not None:
             places = jnp.arange(len(busy)), jnp.where(due, mark, curve.shape[1])
-            outcome["curve"] = curve = _write(curve, places, errors)
+            curve = _write(curve, places, errors)
     entry = {}
     if record:
-        entry = {"questions": searches.questions, "ids": answers.ids, "choices": answers.choice}
+        entry = {"rows": jnp.where(busy, rows, -1), "questions": searches.questions}
+        entry |= {"ids": answers.ids, "choices": answers.choice}
         entry["estimates"] = jnp.zeros((len(busy), 0))
         if record == "traces":
             entry["estimates"] = jax.vmap(setup.search.estimate)(searches.state)
-    return _Lane(searches, curve), outcome, entry
+    ending = _Ending(jnp.stack([status, searches.questions], 1), errors, curve)
+    return _Lane(searches, curve), ending, entry
 
 
-def _write(tables: Any, rows: Any, values: Any) -> Any:
+def _write(tables: T, rows: Any, values: T) -> T:
     """Set `rows` of each table, skipping those past its end."""
     return jax.tree.map(lambda table, value: table.at[rows].set(value, mode="drop"), tables, values)

@@ -1,33 +1,43 @@
 """The books of `simulate`: how each search ended, and on request what it asked."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from compsearch_jax.numerics.bundle import Bundle, nested, parts
-from compsearch_jax.numerics.checks import check_memory
-from compsearch_jax.simulation.curves import Tally
-from compsearch_jax.simulation.lanes import Report
+from compsearch_jax.numerics.memory import check_memory
+from compsearch_jax.simulation.adding import ErrorSums, add_up_curves
+from compsearch_jax.simulation.curves import MEASURES, Tally
+from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.ranges import Ranges
 from compsearch_jax.simulation.result import SEARCH_FIELDS, Result, lengthen
 from compsearch_jax.simulation.run import Run
 from compsearch_jax.simulation.single import STEP_FIELDS, Trace
+from compsearch_jax.simulation.tickets import from_halves
 
 # The result itself, and the passing copies that its statistics make.
 BYTES_A_SEARCH = 48
 
 
+class _Rows(NamedTuple):
+    outcomes: Outcomes
+    curves: ErrorSums | None
+    """In place of each row's own."""
+
+
 class Ledger:
-    """Fills in a `Result` from the reports."""
+    """Fills in a `Result` from the outcomes."""
 
     def __init__(self, run: Run, targets: Any, resume: Result | None) -> None:
         """`targets` are those that the user gave, or None if the chunks draw them."""
-        self._run, searches, like = run, run.searches, run.engine.report_shapes
+        self._run, searches = run, run.searches
         check_memory(
             BYTES_A_SEARCH * searches, f"the results of {searches:,} searches", "use stream"
         )
-        errors: Any = {name: np.zeros(searches, like.outcomes[name].dtype) for name in run.measures}
+        self._origin = None if run.setup.origin is None else np.asarray(run.setup.origin)
+        like, curves = run.rehearse(self.condense)
+        errors: Any = {name: np.zeros(searches, x.dtype) for name, x in _errors(like).items()}
         self._result = Result(
             queries=np.zeros(searches, np.int64),
             status=np.zeros(searches, np.int8),
@@ -35,7 +45,7 @@ class Ledger:
             **errors,
             **run.rule,
         )
-        self._curves = self._new_curves = run.no_curves
+        self._curves = self._new_curves = self._no_curves = run.no_curves(curves)
         self._traces: Trace | None = None
         if like.log:
             columns = [like.log[name] for name in STEP_FIELDS]
@@ -48,19 +58,28 @@ class Ledger:
     def ended(self) -> Ranges:
         return Ranges.of(np.flatnonzero(self._result.status))
 
-    def enter(self, numbers: np.ndarray, report: Report) -> None:
+    def condense(self, outcomes: Outcomes) -> _Rows:
+        curves = None if outcomes.curve is None else add_up_curves(outcomes, self._origin)
+        return _Rows(outcomes._replace(curve=None), curves)
+
+    def enter(self, ended: Ranges, condensed: _Rows) -> None:
+        outcomes, curves = condensed
         if self._traces is not None:
-            self._enter_log(numbers, report)
-        numbers, outcomes = self._run.ended_in(numbers, report)
-        curve = outcomes.pop("curve", None)
-        self._write(numbers, outcomes)
-        if self._new_curves is not None and len(numbers):
-            self._new_curves = self._new_curves.add(curve, self._result.targets[numbers])
+            self._enter_log(outcomes)
+        (rows,) = np.nonzero(outcomes.status)
+        columns = {"status": outcomes.status, "questions": outcomes.questions} | _errors(outcomes)
+        if outcomes.targets.ndim == 1:
+            columns["targets"] = outcomes.targets
+        fields: Bundle = {name: column[rows] for name, column in columns.items()}
+        fields["queries"] = self._run.as_queries(fields.pop("questions"))
+        self._write(from_halves(outcomes.numbers[:, rows]), fields)
+        if self._new_curves is not None and curves is not None:
+            self._new_curves = self._new_curves.add(*map(np.asarray, curves))
 
     def news(self) -> Bundle:
         (numbers,) = np.nonzero((self._result.status != 0) & ~self._told)
         curves, self._told[numbers] = self._new_curves, True
-        self._curves, self._new_curves = self._all_curves(), self._run.no_curves
+        self._curves, self._new_curves = self._all_curves(), self._no_curves
         return _rows(self._shared(), numbers) | nested("curves", curves.bundle() if curves else {})
 
     def take(self, news: Bundle) -> None:
@@ -102,10 +121,11 @@ class Ledger:
             steps = np.minimum(np.arange(estimates.shape[1]), last)
             estimates[numbers] = estimates[numbers[:, None], steps]
 
-    def _enter_log(self, numbers: np.ndarray, report: Report) -> None:
-        log = {name: values[: report.steps] for name, values in report.log.items()}
-        busy = log["rows"] < len(report.outcomes["status"])
-        searches, steps = numbers[log["rows"][busy]], log["questions"][busy] - 1
+    def _enter_log(self, outcomes: Outcomes) -> None:
+        log = outcomes.log
+        busy = np.nonzero(log["rows"] >= 0)
+        searches = from_halves(outcomes.numbers[:, log["rows"][busy]])
+        steps = np.asarray(log["questions"][busy]) - 1
         self._make_room(int(steps.max(initial=0)) + 1)
         for name in STEP_FIELDS:
             getattr(self._traces, name)[searches, steps] = log[name][busy]
@@ -132,6 +152,11 @@ class Ledger:
         self._run.check_resume(earlier, len(earlier.status), kinds(self.so_far()), kinds(earlier))
         self._curves = earlier.curves._tally if earlier.curves else None
         self.take(_rows(earlier, np.flatnonzero(earlier.status)))
+
+
+def _errors(outcomes: Outcomes) -> Bundle:
+    columns = () if outcomes.errors is None else outcomes.errors.T
+    return dict(zip(MEASURES, columns, strict=False))
 
 
 def _rows(result: Result, numbers: np.ndarray) -> Bundle:

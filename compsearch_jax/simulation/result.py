@@ -11,8 +11,8 @@ from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.curves import (
     MEASURES,
     Curves,
+    at_floor,
     combine_curves,
-    count_at_floor,
     log10_distance,
 )
 from compsearch_jax.simulation.single import Trace
@@ -165,7 +165,8 @@ class Result:
 
     @property
     def _at_floor(self) -> int:
-        return 0 if self.squared_error is None else count_at_floor(self.squared_error, self.targets)
+        errors = self.squared_error
+        return 0 if errors is None else int(at_floor(errors, self.targets).sum())
 
     @property
     def _longest(self) -> int:

@@ -14,25 +14,30 @@ from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.devices import check_agreed, count_processes, gather, process_index
-from compsearch_jax.simulation.curves import MEASURES, Tally, choose_marks
-from compsearch_jax.simulation.engine import Engine, Targets
-from compsearch_jax.simulation.lanes import Report
+from compsearch_jax.simulation.adding import ErrorSums
+from compsearch_jax.simulation.curves import Tally, choose_marks
+from compsearch_jax.simulation.engine import Engine
+from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.limits import MOST_LANES
 from compsearch_jax.simulation.ranges import Ranges
 from compsearch_jax.simulation.setup import Setup
 from compsearch_jax.simulation.step import count_repeats
-from compsearch_jax.simulation.targets import prior_bounds
+from compsearch_jax.simulation.targets import Targets, prior_bounds
+from compsearch_jax.simulation.worker import Condense
 
 _SECONDS_BETWEEN_NEWS = 2.0
 
 
 class Books(Protocol):
-    """Where the outcomes go. Only the calling thread touches them."""
+    """Where the outcomes go. Only the calling thread touches them, but for `condense`."""
 
     def ended(self) -> Ranges: ...
 
-    def enter(self, numbers: np.ndarray, report: Report) -> None:
-        """Take in a chunk's report, whose rows belong to the searches `numbers`."""
+    def condense(self, outcomes: Outcomes) -> Any:
+        """What `enter` needs of a chunk's outcomes. It stays on their device."""
+
+    def enter(self, ended: Ranges, condensed: Any) -> None:
+        """Take in the searches that a chunk has ended."""
 
     def news(self) -> Bundle:
         """What has been entered since the last call."""
@@ -57,21 +62,33 @@ class Run:
         lanes: int | None,
         record: Any,
     ) -> None:
-        began, setup = time.perf_counter(), _with_prior(setup, prior, targets is None)
+        self._began, setup = time.perf_counter(), _with_prior(setup, prior, targets is None)
         lanes = None if lanes is None else check_count("lanes", lanes, MOST_LANES)
         self.searches, self.repeats = searches, count_repeats(setup)
         self.rule: Bundle = {"stop": setup.stop, "epsilon": setup.epsilon, "budget": setup.budget}
         self.rule["_key"] = tuple(jax.random.key_data(key).tolist())
         traces, marks = _what_to_record(record, setup, self.repeats)
-        self._setup = setup.replace(marks=marks)
+        self.key, self.setup = key, setup.replace(marks=marks)
         self.engine = Engine(
-            self._setup, key, targets, searches=searches, lanes=lanes, record=traces
+            self.setup,
+            key,
+            targets,
+            searches=searches,
+            questions=-(-setup.budget // self.repeats),
+            lanes=lanes,
+            record=traces,
         )
-        self.measures = [name for name in MEASURES if name in self.engine.report_shapes.outcomes]
-        self.no_curves: Tally | None = None
-        if marks is not None:
-            self.no_curves = Tally.empty(self._as_queries(marks), len(self.measures))
-        self._compile_s = time.perf_counter() - began
+        self._marks = marks
+
+    def no_curves(self, sums: ErrorSums | None) -> Tally | None:
+        """An empty tally, if the chunks give such `sums` of curves."""
+        return sums and Tally.empty(self.as_queries(self._marks), sums.sums.shape[2])
+
+    def rehearse(self, condense: Condense) -> Any:
+        """Finish compiling, and return what `condense` makes of no searches."""
+        nothing = self.engine.rehearse(condense)
+        self._compile_s = time.perf_counter() - self._began
+        return nothing
 
     def check_resume(self, earlier: Any, size: int, ours: Bundle, theirs: Bundle) -> None:
         """`ours` and `theirs` hold what else must be the same."""
@@ -82,18 +99,11 @@ class Run:
         if size > self.searches:
             raise ValueError(f"resume= holds {size:,} searches, more than this run")
 
-    def ended_in(self, numbers: np.ndarray, report: Report) -> tuple[np.ndarray, Bundle]:
-        """The searches that a chunk has ended, and their outcomes."""
-        (rows,) = np.nonzero(report.outcomes["status"])
-        outcomes: Bundle = {name: values[rows] for name, values in report.outcomes.items()}
-        outcomes["queries"] = self._as_queries(outcomes.pop("questions"))
-        return numbers[rows], outcomes
-
     def finish(self, books: Books, resume: Any, on_chunk: Callable[[Any], object] | None) -> Any:
         """Run this process's share of what `books` lack. Every process ends with all of it."""
         todo, processes = Ranges.below(self.searches) ^ books.ended(), count_processes()
         if processes > 1:
-            shapes = str([np.shape(leaf) for leaf in jax.tree.leaves(self._setup)])
+            shapes = str([np.shape(leaf) for leaf in jax.tree.leaves(self.setup)])
             check_agreed("arguments", digest(str(self.rule), todo.edges, shapes))
         before = resume.done / resume.searches_per_s if resume and resume.done else 0.0
         began = last_news = time.perf_counter()
@@ -114,14 +124,14 @@ class Run:
             last_news = time.perf_counter()
             return all(theirs["finished"] for theirs in everyones)
 
-        def enter(numbers: np.ndarray, report: Report) -> None:
-            books.enter(numbers, report)
+        def enter(ended: Ranges, condensed: Any) -> None:
+            books.enter(ended, condensed)
             if processes > 1 and time.perf_counter() - last_news > _SECONDS_BETWEEN_NEWS:
                 tell_the_others(False)
             if on_chunk is not None:
                 on_chunk(so_far())
 
-        self.engine.run(todo.share(process_index(), processes), enter)
+        self.engine.run(todo.share(process_index(), processes), books.condense, enter)
         finished = processes == 1
         while not finished:
             finished = tell_the_others(True)
@@ -129,7 +139,7 @@ class Run:
                 on_chunk(so_far())
         return so_far()
 
-    def _as_queries(self, questions: np.ndarray) -> np.ndarray:
+    def as_queries(self, questions: np.ndarray) -> np.ndarray:
         return np.minimum(questions.astype(np.int64) * self.repeats, self.rule["budget"])
 
 
@@ -148,7 +158,9 @@ def _what_to_record(record: Any, setup: Setup, repeats: int) -> tuple[str, Any]:
     """What to keep of each step, and after how many questions to take the errors, if at all."""
     if isinstance(record, bool | np.bool_):
         marks = choose_marks("curves", setup.budget, repeats)
-        return "traces" * bool(record), marks if record and setup.measures_error else None
+        if not record:
+            return "", None
+        return "traces", marks if setup.measures_error else None
     if isinstance(record, str) and record == "answers":
         return record, None
     marks = choose_marks(record, setup.budget, repeats)

@@ -103,6 +103,8 @@ def prepare(
     elif epsilon is not None:
         raise ValueError(f"epsilon is for stop='volume', and this run has stop={stop!r}")
     budget = check_count("budget", budget, MOST_BUDGET)
+    if isinstance(search, ItemSearch):
+        search = search._within(budget)
     measures_error = stop in ("volume", "budget") and not hidden
     frame = seen_items, origin
     setup = Setup(search, oracle, *frame, epsilon, stop, budget, shares_frame, measures_error)

@@ -18,7 +18,7 @@ from compsearch_jax.simulation.limits import (
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.run import Run
 from compsearch_jax.simulation.setup import check_key, prepare
-from compsearch_jax.simulation.targets import first_points
+from compsearch_jax.simulation.targets import first_points, given_targets
 
 
 def simulate(
@@ -92,6 +92,6 @@ def simulate(
         searches = check_count("searches", searches, MOST_SEARCHES)
     if chosen is not None and len(chosen) != searches:
         raise ValueError(f"there are {len(chosen):,} targets for {searches:,} searches")
-    given = None if chosen is None else chosen.__getitem__
+    given = None if chosen is None else given_targets(chosen)
     run = Run(key, setup, given, searches=searches, prior=prior, lanes=lanes, record=record)
     return run.finish(Ledger(run, targets, resume), resume, on_chunk)

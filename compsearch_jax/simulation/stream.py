@@ -11,15 +11,15 @@ from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.bundle import Bundle
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.search.strategy import Strategy
-from compsearch_jax.simulation.engine import Targets
-from compsearch_jax.simulation.lanes import Report
+from compsearch_jax.simulation.adding import Sums, add_up
+from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.limits import DEFAULT_BUDGET, DEFAULT_SEARCHES, MOST_STREAMED
 from compsearch_jax.simulation.precision import FIRST_ROUND, searches_needed
 from compsearch_jax.simulation.ranges import Ranges
 from compsearch_jax.simulation.run import Run
 from compsearch_jax.simulation.setup import check_key, prepare
 from compsearch_jax.simulation.summary import Summary
-from compsearch_jax.simulation.targets import check_box, draw_points
+from compsearch_jax.simulation.targets import check_box, drawn_targets
 from compsearch_jax.simulation.totals import Totals
 
 
@@ -79,17 +79,13 @@ def stream(
         box = getattr(search, "box", None)
     corners = None if box is None else check_box(box)
     rule: Any = {"stop": stop, "epsilon": epsilon, "budget": budget}
-    setup, _ = prepare(search, corners, oracle=oracle, items=items, **rule)
-
-    def points(numbers: np.ndarray) -> np.ndarray:
-        return draw_points(key, numbers, corners)
-
+    setup, framed = prepare(search, corners, oracle=oracle, items=items, **rule)
+    targets = None if corners is None else drawn_targets(key, corners, setup.origin, framed.dtype)
     how: Any = {"prior": prior, "lanes": lanes, "record": record}
-    targets = None if box is None else lambda numbers: setup.framed(points(numbers))
     compile_s = 0.0
     while searches is not None:
         run = Run(key, setup, targets, searches=searches, **how)
-        resume = run.finish(_Books(run, targets and points, resume), resume, on_chunk)
+        resume = run.finish(_Books(run, corners, resume), resume, on_chunk)
         compile_s += resume.compile_s
         searches = (
             None if precision is None else searches_needed([resume], precision, MOST_STREAMED)
@@ -99,15 +95,13 @@ def stream(
 
 
 class _Books:
-    """Adds up the reports. `points` are the targets, if those are no items."""
+    """Adds up the chunks' sums. The targets are uniform in `box`, if they are no items."""
 
-    def __init__(self, run: Run, points: Targets | None, resume: Summary | None) -> None:
-        self._run, self._points = run, points
-        shapes = run.engine.report_shapes
-        nothing: Bundle = {
-            k: np.zeros((0, *like.shape[1:]), like.dtype) for k, like in shapes.outcomes.items()
-        }
-        self._nothing = self._add_up(np.zeros(0, np.int64), shapes._replace(outcomes=nothing))
+    def __init__(self, run: Run, box: np.ndarray | None, resume: Summary | None) -> None:
+        self._run, self._box = run, box
+        sums = run.rehearse(self.condense)
+        self._no_curves = run.no_curves(sums.curves)
+        self._nothing = Totals.of(Ranges.below(0), sums, run.as_queries, self._no_curves)
         self._told = self._new = self._nothing
         if resume is not None:
             size = int(resume._totals.ended.edges.max(initial=0))
@@ -117,8 +111,14 @@ class _Books:
     def ended(self) -> Ranges:
         return self._told.ended ^ self._new.ended
 
-    def enter(self, numbers: np.ndarray, report: Report) -> None:
-        self._new += self._add_up(numbers, report)
+    def condense(self, outcomes: Outcomes) -> Sums:
+        run = self._run
+        counts = {"repeats": run.repeats, "budget": run.setup.budget}
+        return add_up(outcomes, run.key, self._box, run.engine.sizes, **counts)
+
+    def enter(self, ended: Ranges, condensed: Sums) -> None:
+        if len(ended):
+            self._new += Totals.of(ended, condensed, self._run.as_queries, self._no_curves)
 
     def news(self) -> Bundle:
         news, self._new = self._new, self._nothing
@@ -131,12 +131,6 @@ class _Books:
     def so_far(self) -> Summary:
         totals = self._told + self._new
         return Summary(_totals=totals, _planned=self._run.searches, **self._run.rule)
-
-    def _add_up(self, numbers: np.ndarray, report: Report) -> Totals:
-        numbers, outcomes = self._run.ended_in(numbers, report)
-        if self._points is not None:
-            outcomes["targets"] = self._points(numbers)
-        return Totals.of(numbers, outcomes, self._run.no_curves)
 
 
 def _kinds(totals: Totals) -> Bundle:

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from compsearch_jax.search.strategy import Status
+from compsearch_jax.simulation.adding import GROUPS, STATUS_BITS
 from compsearch_jax.simulation.curves import MEASURES, Curves
 from compsearch_jax.simulation.statistics import Difference, choose_measure, describe, difference
-from compsearch_jax.simulation.totals import GROUPS, STATUS_BITS, Totals
+from compsearch_jax.simulation.totals import Totals
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -1,22 +1,24 @@
 """The key of each search, and the random target that depends on it alone."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from compsearch_jax.beliefs.discrete import check_prior
-from compsearch_jax.numerics.checks import check_memory
+from compsearch_jax.numerics.centring import relative_to
+from compsearch_jax.numerics.memory import check_memory
+from compsearch_jax.simulation.ranges import Ranges
+from compsearch_jax.simulation.tickets import RangeTable
 
+_MOST_DRAWN_BITS = 16
 
-def in_halves(numbers: np.ndarray, room: int) -> np.ndarray:
-    """Search numbers as two rows of 31 bits, since JAX has no wider integers by default."""
-    halves = np.zeros((2, room), np.int32)
-    halves[:, : len(numbers)] = numbers >> 31, numbers & (2**31 - 1)
-    return halves
+Targets = Callable[[Ranges, int], np.ndarray | Array]
+"""The targets of the searches with these numbers, padded to so many rows."""
 
 
 def search_keys(key: PRNGKeyArray, numbers: Int[Array, "2 searches"]) -> PRNGKeyArray:
@@ -51,24 +53,57 @@ def check_box(box: Any) -> np.ndarray:
     return corners
 
 
+def given_targets(targets: np.ndarray) -> Targets:
+    """From a row for each search."""
+
+    def rows(numbers: Ranges, room: int) -> np.ndarray:
+        table = np.zeros((room, *targets.shape[1:]), targets.dtype)
+        table[: len(numbers)] = targets[numbers.numbers()]
+        return table
+
+    return rows
+
+
+def drawn_targets(key: PRNGKeyArray, box: np.ndarray, origin: Array | None, dtype: Any) -> Targets:
+    """Uniform in `box`, drawn on the device, and as a search holds them."""
+
+    def rows(numbers: Ranges, room: int) -> Array:
+        with jax.enable_x64(True):
+            return _points_of(key, RangeTable.of(numbers), box, origin, room, dtype)
+
+    return rows
+
+
 def first_points(key: PRNGKeyArray, searches: int, box: Any) -> np.ndarray:
     """The points of a run that keeps them all."""
-    size = 64 * searches * np.shape(box)[1]
+    corners = np.asarray(box, float)
+    size = 64 * searches * corners.shape[1]
     check_memory(size, f"the targets of {searches:,} searches", "run fewer")
-    return draw_points(key, np.arange(searches), box)
+    draw = drawn_targets(key, corners, None, corners.dtype)
+    points = np.empty((searches, corners.shape[1]))
+    room = 1 << min(max(searches - 1, 255).bit_length(), _MOST_DRAWN_BITS)
+    for start in range(0, searches, room):
+        block = np.asarray(draw(Ranges(np.array([start, start + room])), room))
+        points[start : start + room] = block[: searches - start]
+    return points
 
 
-def draw_points(key: PRNGKeyArray, numbers: np.ndarray, box: Any) -> np.ndarray:
-    """Points uniform between two corners, in float64, so that both precisions face the same."""
-    (low, high), count = np.asarray(box, float), len(numbers)
-    room = 1 << max(count - 1, 255).bit_length()
-    bits = np.asarray(_bits(key, in_halves(numbers, room), len(low)))[:count]
-    return low + (high - low) * ((bits[:, 0] + bits[:, 1] / 2**32) / 2**32)
+def uniform_points(
+    key: PRNGKeyArray, numbers: Int[Array, "2 searches"], box: Float[Array, "2 dim"]
+) -> Float[Array, "searches dim"]:
+    """In float64, which must be switched on, so that both precisions face the same targets."""
+    low, high = box
+
+    def point(own: PRNGKeyArray) -> Array:
+        first, second = jax.random.bits(jax.random.fold_in(own, 0), box.shape, jnp.uint32)
+        return low + (high - low) * ((first.astype(float) + second.astype(float) / 2**32) / 2**32)
+
+    return jax.vmap(point)(search_keys(key, numbers))
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _bits(key: PRNGKeyArray, numbers: Array, dim: int) -> UInt32[Array, "searches 2 dim"]:
-    def of(own: PRNGKeyArray) -> Array:
-        return jax.random.bits(jax.random.fold_in(own, 0), (2, dim), jnp.uint32)
-
-    return jax.vmap(of)(search_keys(key, numbers))
+@functools.partial(jax.jit, static_argnames=("room", "dtype"))
+def _points_of(
+    key: PRNGKeyArray, table: RangeTable, box: Array, origin: Array | None, room: int, dtype: Any
+) -> Float[Array, "room dim"]:
+    points = uniform_points(key, table.numbers(jnp.arange(room, dtype=jnp.int32)), box)
+    return (points if origin is None else relative_to(origin, points)).astype(dtype)

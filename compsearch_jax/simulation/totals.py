@@ -1,16 +1,16 @@
 """What any number of searches add up to, in memory that does not grow with them."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from compsearch_jax.numerics.bundle import Bundle, nested, parts
-from compsearch_jax.simulation.curves import MEASURES, Tally, count_at_floor, log10_distance
+from compsearch_jax.simulation.adding import STATUS_BITS, Sums
+from compsearch_jax.simulation.curves import Tally
 from compsearch_jax.simulation.ranges import Ranges
 
-GROUPS = 4096
-STATUS_BITS = 3
 _TALLIES = ("errors", "curves")
 
 
@@ -24,7 +24,7 @@ class Totals:
     counts: np.ndarray
     """Of the `endings`."""
     groups: dict[str, np.ndarray]
-    """Each measure, summed by the search's number modulo `GROUPS`. Two runs pair up by these."""
+    """Each measure, summed by the search's number modulo 4,096. Two runs pair up by these."""
     checksum: np.ndarray
     """Of the targets: one number, which wraps around."""
     at_floor: int
@@ -33,33 +33,31 @@ class Totals:
     curves: Tally | None
 
     @classmethod
-    def of(cls, numbers: np.ndarray, outcomes: Bundle, no_curves: Tally | None) -> "Totals":
-        """Add up `outcomes`, which has the `targets` too."""
-        queries, targets = outcomes["queries"], outcomes["targets"]
-        endings, counts = np.unique(queries << STATUS_BITS | outcomes["status"], return_counts=True)
-        measures = {name: outcomes[name] for name in MEASURES if name in outcomes}
-        errors, at_floor = None, 0
-        if measures:
-            table = np.stack([*measures.values()], 1)[:, None]
-            errors = Tally.empty(np.zeros(1, int), len(measures)).add(table, targets)
-            measures["log10_distance"] = log10_distance(measures["squared_error"], targets)
-            at_floor = count_at_floor(measures["squared_error"], targets)
-        groups = {
-            name: np.bincount(numbers % GROUPS, values, GROUPS).astype(float)
-            for name, values in (measures | {"queries": queries}).items()
-        }
-        checksum = targets.astype(float).view(np.uint64).sum().reshape(1)
-        curves = no_curves and no_curves.add(outcomes["curve"], targets)
-        return cls(Ranges.of(numbers), endings, counts, groups, checksum, at_floor, errors, curves)
+    def of(
+        cls,
+        ended: Ranges,
+        sums: Sums,
+        as_queries: Callable[[np.ndarray], np.ndarray],
+        no_curves: Tally | None,
+    ) -> "Totals":
+        """From the `sums` of the searches that a chunk has `ended`."""
+        short, long = np.flatnonzero(sums.started), np.asarray(sums.carried[sums.carried != 0])
+        endings, counts = _merge(np.r_[short, long], np.r_[sums.started[short], np.ones_like(long)])
+        endings = as_queries(endings >> STATUS_BITS) << STATUS_BITS | endings % (1 << STATUS_BITS)
+        errors = curves = None
+        if sums.errors is not None:
+            no_errors = Tally.empty(np.zeros(1, int), sums.errors.sums.shape[2])
+            errors = no_errors.add(*map(np.asarray, sums.errors))
+        if sums.curves is not None and no_curves is not None:
+            curves = no_curves.add(*map(np.asarray, sums.curves))
+        groups = {name: np.asarray(values) for name, values in sums.groups.items()}
+        checksum = np.reshape(sums.checksum, 1)
+        return cls(ended, endings, counts, groups, checksum, int(sums.at_floor), errors, curves)
 
     def __add__(self, other: "Totals") -> "Totals":
-        endings, places = np.unique(np.r_[self.endings, other.endings], return_inverse=True)
-        counts = np.zeros(len(endings), np.int64)
-        np.add.at(counts, places, np.r_[self.counts, other.counts])
         return Totals(
             self.ended ^ other.ended,
-            endings,
-            counts,
+            *_merge(np.r_[self.endings, other.endings], np.r_[self.counts, other.counts]),
             {name: sums + other.groups[name] for name, sums in self.groups.items()},
             self.checksum + other.checksum,
             self.at_floor + other.at_floor,
@@ -82,3 +80,11 @@ class Totals:
         fields |= {name: bundle[name] for name in ("endings", "counts", "checksum")}
         ended, at_floor = Ranges(bundle["ended"]), int(bundle["at_floor"])
         return cls(ended=ended, groups=inner["groups"], at_floor=at_floor, **fields)
+
+
+def _merge(endings: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each distinct one of `endings`, and the sum of its `counts`."""
+    distinct, places = np.unique(endings, return_inverse=True)
+    totals = np.zeros(len(distinct), np.int64)
+    np.add.at(totals, places, counts.astype(np.int64))
+    return distinct, totals

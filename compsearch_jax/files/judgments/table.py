@@ -17,7 +17,7 @@ from compsearch_jax.files.dialect import Row, find_decimal, pieces, read_rows
 from compsearch_jax.files.judgments.heading import Heading, bare, is_comment
 from compsearch_jax.files.judgments.plain import PlainNumbers
 from compsearch_jax.files.judgments.roles import Roles
-from compsearch_jax.numerics.checks import check_memory
+from compsearch_jax.numerics.memory import check_memory
 
 _ROWS_A_BLOCK = 500  # Few enough to die young, which spares the garbage collector's long passes.
 _BLOCKS_TO_JOIN = 200

@@ -1,12 +1,13 @@
-"""The layout that the walk, the kernel and the scan share.
+"""The layout that all methods share: items lie in leaves of 32 slots.
 
-Items lie in leaves of 32 slots. A search records what it has shown in one 32-bit word for each
-leaf, so a whole leaf is masked by one load.
+A set of a leaf's slots is one 32-bit word, so a whole leaf is masked by one load.
 """
 
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 LEAF = 32
@@ -19,8 +20,17 @@ class Leaves(NamedTuple):
 
     points: Float[Array, "leaves dim 32"]
     ids: Int[Array, "leaves 32"]
+    empty: Int[Array, "leaves"]
+    """The slots that hold no item."""
     boxes: tuple[Float[Array, "nodes 2 dim children"], ...]
     """For each level from the root down, the low and high corners of each node's children."""
+
+
+class Nearest(NamedTuple):
+    """An item, and its squared distance as the integer with the same bits and the same order."""
+
+    distance: Int[Array, "..."]
+    item: Int[Array, "..."]
 
 
 def fill_leaves(points: Any, ids: Any) -> Any:
@@ -32,3 +42,33 @@ def fill_leaves(points: Any, ids: Any) -> Any:
 def unpack(words: Int[Array, "..."]) -> Bool[Array, "... 32"]:
     """Return the bits of each word."""
     return (words[..., None] >> jnp.arange(LEAF, dtype=jnp.int32)) & 1 == 1
+
+
+def take(array: Array, *indices: Array) -> Array:
+    """`array[indices]`, for indices that are known to be in range."""
+    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def as_bits(squares: Float[Array, "..."]) -> Int[Array, "..."]:
+    """Integers in the order of these squares. Hardware takes their minimum more quickly."""
+    return lax.bitcast_convert_type(squares, np.dtype(f"int{8 * squares.dtype.itemsize}"))
+
+
+def nearest_in_rows(
+    squares: Float[Array, "rows n"], ids: Int[Array, "#rows n"], closed: Bool[Array, "rows n"]
+) -> Nearest:
+    """The nearest item of each row that is not `closed`; else the largest float and `NO_ITEM`."""
+
+    def nearer(one: Nearest, other: Nearest) -> Nearest:
+        tied = (one.distance == other.distance) & (one.item < other.item)
+        item = jnp.where((one.distance < other.distance) | tied, one.item, other.item)
+        return Nearest(jnp.minimum(one.distance, other.distance), item)
+
+    largest = np.finfo(squares.dtype).max
+    nobody = Nearest._make([largest.view(f"int{8 * largest.itemsize}"), np.int32(NO_ITEM)])
+    # Where only one operand reads `closed`, XLA does not write it out.
+    rows = Nearest(
+        as_bits(jnp.where(closed, largest, squares)), jnp.broadcast_to(ids, closed.shape)
+    )
+    best = lax.reduce(rows, nobody, nearer, (1,))
+    return best._replace(item=jnp.where(best.distance == nobody.distance, NO_ITEM, best.item))

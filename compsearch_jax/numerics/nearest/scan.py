@@ -5,35 +5,33 @@ product only bounds each leaf from below, with room for its rounding, and the fe
 win are measured again from differences.
 """
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
 from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves, unpack
+from compsearch_jax.numerics.nearest.seen import Seen
 from compsearch_jax.numerics.safe import matmul
-
-# Distances in one block: what a core's cache holds, and enough to occupy a GPU.
-_BLOCK_ON_CPU, _BLOCK_ELSEWHERE = 2**17, 2**26
+from compsearch_jax.numerics.tuning import tuning
 
 
 def scan(
-    leaves: Leaves, probes: Float[Array, "lanes picks dim"], seen: Int[Array, "lanes leaves"]
+    leaves: Leaves, probes: Float[Array, "lanes picks dim"], seen: Seen
 ) -> Int[Array, "lanes picks"]:
     """For each probe in turn, the nearest item that its lane has neither seen nor just picked."""
-    bounds = _leaf_bounds(leaves.points, probes, seen)
+    words = seen.all_words(len(leaves.ids)) | leaves.empty
+    bounds = _leaf_bounds(leaves.points, probes, words)
 
     def pick(turn: Array, found: Array) -> Array:
-        return found.at[:, turn].set(_settle(leaves, probes[:, turn], seen, bounds[turn], found))
+        return found.at[:, turn].set(_settle(leaves, probes[:, turn], words, bounds[turn], found))
 
     return lax.fori_loop(0, probes.shape[1], pick, jnp.full(probes.shape[:2], NO_ITEM, jnp.int32))
 
 
-def _leaf_bounds(points: Array, probes: Array, seen: Array) -> Float[Array, "picks leaves lanes"]:
+def _leaf_bounds(points: Array, probes: Array, words: Array) -> Float[Array, "picks leaves lanes"]:
     """A lower bound on the squared distance from each probe to each leaf's unseen items."""
     (count, dim, _), (lanes, picks, _) = points.shape, probes.shape
-    block = _BLOCK_ON_CPU if jax.default_backend() == "cpu" else _BLOCK_ELSEWHERE
-    width = min(count, max(1, block // (lanes * picks * LEAF)))
+    width = min(count, max(1, tuning().scan_block // (lanes * picks * LEAF)))
     columns = probes.transpose(2, 1, 0).reshape(dim, -1)
     # The three sums of d terms, and the one from differences, each round by d·eps/2 at most.
     shrink = 1 - 2 * (dim + 4) * jnp.finfo(points.dtype).eps
@@ -44,7 +42,7 @@ def _leaf_bounds(points: Array, probes: Array, seen: Array) -> Float[Array, "pic
         rows = lax.dynamic_slice_in_dim(points, start, width).mT.reshape(-1, dim)
         product = matmul(rows, columns)
         partial = shrink * (rows * rows).sum(1, keepdims=True) - 2 * product
-        closed = unpack(lax.dynamic_slice_in_dim(seen, start, width, 1).T).mT[:, :, None]
+        closed = unpack(lax.dynamic_slice_in_dim(words, start, width, 1).T).mT[:, :, None]
         partial = jnp.where(closed, jnp.inf, partial.reshape(width, LEAF, picks, lanes))
         least = (partial.min(1) + probe_term).swapaxes(0, 1)
         return lax.dynamic_update_slice_in_dim(bounds, least, start, 1)
@@ -53,7 +51,7 @@ def _leaf_bounds(points: Array, probes: Array, seen: Array) -> Float[Array, "pic
     return lax.fori_loop(0, -(-count // width), bound_block, empty)
 
 
-def _settle(leaves: Leaves, probes: Array, seen: Array, bounds: Array, taken: Array) -> Array:
+def _settle(leaves: Leaves, probes: Array, words: Array, bounds: Array, taken: Array) -> Array:
     """Open each lane's leaves in the order of their bounds, until none can hold a nearer item."""
     lane = jnp.arange(len(probes))
 
@@ -65,7 +63,7 @@ def _settle(leaves: Leaves, probes: Array, seen: Array, bounds: Array, taken: Ar
         bounds, best_distance, best = state
         leaf = bounds.argmin(0)
         ids = leaves.ids[leaf]
-        closed = unpack(seen[lane, leaf]) | (ids[:, None] == taken[:, :, None]).any(1)
+        closed = unpack(words[lane, leaf]) | (ids[:, None] == taken[:, :, None]).any(1)
         distance = jnp.square(leaves.points[leaf] - probes[:, :, None]).sum(1)
         distance = jnp.where(closed, jnp.inf, distance)
         least = jnp.minimum(distance.min(1), best_distance)

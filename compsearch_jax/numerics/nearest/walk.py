@@ -5,7 +5,7 @@ A CPU runs it on one lane after another, and the GPU kernel runs it on one warp 
 
 import functools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -15,16 +15,14 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float, Int
 
-from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves
+from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves, as_bits
+from compsearch_jax.numerics.nearest.seen import Load, Seen
 from compsearch_jax.numerics.nearest.tree import FAN_OUT
-
-Load = Callable[..., Array]
-"""`load(array, *indices)` is `array[indices]`, in the form that the back end wants."""
 
 _Best = tuple[Array, Array]
 
 
-def walk(load: Load, tree: Leaves, probes: Any, seen: Any, row: Array, taken: tuple) -> Array:
+def walk(load: Load, tree: Leaves, probes: Any, seen: Seen, row: Array, taken: tuple) -> Array:
     """Return the item nearest to `probes[row]` that is neither in its lane's `seen` nor `taken`.
 
     Squared distances are compared as the integers with the same bits, which have the same order.
@@ -38,15 +36,13 @@ def walk(load: Load, tree: Leaves, probes: Any, seen: Any, row: Array, taken: tu
     lane = lax.div(row, np.int32(len(taken) + 1))
     probe = [load(probes, row, axis) for axis in range(dim)]
 
-    def bits(x: Array) -> Array:
-        return lax.bitcast_convert_type(x, whole)
-
     def squared_length(offsets: Iterable[Array]) -> Array:
-        return bits(functools.reduce(operator.add, (offset * offset for offset in offsets)))
+        return as_bits(functools.reduce(operator.add, (offset * offset for offset in offsets)))
 
     def open_leaf(leaf: Array, best: _Best) -> _Best:
         ids = load(tree.ids, leaf)
-        closed = (load(seen, lane, leaf) >> lax.iota(np.int32, LEAF)) & 1 == 1
+        word = seen.word(load, lane, leaf) | load(tree.empty, leaf)
+        closed = (word >> lax.iota(np.int32, LEAF)) & 1 == 1
         for item in taken:
             closed |= ids == item
         distance = squared_length(load(tree.points, leaf, i) - probe[i] for i in range(dim))
@@ -63,7 +59,7 @@ def walk(load: Load, tree: Leaves, probes: Any, seen: Any, row: Array, taken: tu
         def outside(axis: int) -> Array:
             below = load(tree.boxes[level], node, 0, axis) - probe[axis]
             above = probe[axis] - load(tree.boxes[level], node, 1, axis)
-            gap = jnp.maximum(jnp.maximum(bits(below), bits(above)), whole(0))
+            gap = jnp.maximum(jnp.maximum(as_bits(below), as_bits(above)), whole(0))
             return lax.bitcast_convert_type(gap, real)
 
         # A child's number replaces the last bits of its distance, so that one minimum names the
@@ -85,7 +81,7 @@ def walk(load: Load, tree: Leaves, probes: Any, seen: Any, row: Array, taken: tu
 
 
 def walk_in_turn(
-    tree: Leaves, probes: Float[Array, "lanes picks dim"], seen: Int[Array, "lanes leaves"]
+    tree: Leaves, probes: Float[Array, "lanes picks dim"], seen: Seen
 ) -> Int[Array, "lanes picks"]:
     """Walk for each lane in turn, on a CPU."""
     # XLA runs the operations of a loop one by one through its runtime, at a cost far above their
@@ -97,7 +93,7 @@ def walk_in_turn(
 
 
 @jax.jit
-def _walk_in_turn(tree: Leaves, probes: Array, seen: Array) -> Array:
+def _walk_in_turn(tree: Leaves, probes: Array, seen: Seen) -> Array:
     lanes, picks, dim = probes.shape
     rows = probes.reshape(-1, dim)
 

@@ -13,12 +13,15 @@ _MOST_UNROLLED = 16
 def weighted_scan(
     table: Float[Array, "2 dim items"],
     probes: Float[Array, "picks dim"],
-    seen: Int[Array, "leaves"],
+    words: Int[Array, "leaves"],
 ) -> Int[Array, "picks"]:
-    """For each probe in turn. `table` has the points, then the reciprocals of their deviations."""
+    """For each probe in turn. `table` has the points, then the reciprocals of their deviations.
+
+    `words` has a bit for each item that has been seen.
+    """
     points, weights = table
     ids = jnp.arange(points.shape[1])
-    closed, found = unpack(seen).ravel()[: len(ids)], []
+    closed, found = unpack(words).ravel()[: len(ids)], []
     for probe in probes:
         if len(probe) > _MOST_UNROLLED:
             squares = jnp.square((points - probe[:, None]) * weights).sum(0)

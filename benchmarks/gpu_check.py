@@ -1,0 +1,202 @@
+"""Compile each strategy's chunk and each embedding step for an H100, with no GPU present.
+
+Each gets a JSON line with what one step costs. Nothing runs on a GPU, so there is no time here. The
+status is 1 if a program does not compile, or if it passes one of its limits.
+"""
+
+import argparse
+import contextlib
+import functools
+import json
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from unittest import mock
+
+import jax
+import numpy as np
+from dry_compile import compile_for_h100
+from hlo_cost import main_loop
+from planted import Planted
+
+import compsearch_jax as cs
+from compsearch_jax.embedding import descent, langevin
+from compsearch_jax.numerics.nearest.kernel import has_triton
+from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.tuning import ACCELERATOR, tuned_for
+from compsearch_jax.simulation.programs import Program, count_bytes
+from compsearch_jax.simulation.setup import prepare
+from compsearch_jax.simulation.sizes import Sizes, count_lanes
+from compsearch_jax.simulation.step import count_repeats
+from compsearch_jax.simulation.targets import given_targets
+
+KEY, PROBIT, CKL = jax.random.key(0), cs.Probit(0.11), cs.GammaCKL(5)
+LOGISTIC = cs.Logistic(1.5637, scheme="normalized")
+
+
+def uniform(count: int, dim: int = 5) -> np.ndarray:
+    return np.random.default_rng(0).random((count, dim), np.float32)
+
+
+def gauss(count: int, method: str, dim: int = 5) -> cs.GaussSearch:
+    search = cs.GaussSearch(uniform(count, dim), PROBIT)
+    index = search._catalogue.index.replace(on_accelerator=method)
+    search._set(_catalogue=search._catalogue.replace(index=index))
+    return search
+
+
+def ideal_point(utility: str) -> cs.IdealPointSearch:
+    return cs.IdealPointSearch(2 * uniform(12_624, 4) - 1, LOGISTIC, utility=utility)
+
+
+def describe(compiled: Any, steps: int = 1) -> dict[str, Any]:
+    """One turn of the main loop takes so many `steps`."""
+    cost = main_loop(compiled.as_text())
+    return {
+        "launches": round(cost.launches / steps, 2),
+        "unknown_loops": round(cost.loops / steps, 2),
+        "branches": round(cost.branches / steps, 2),
+        "accessed_gb": round(cost.bytes / steps / 1e9, 3),
+        "working_gb": round(compiled.memory_analysis().temp_size_in_bytes / 1e9, 3),
+    }
+
+
+def stay_on_device(function: Any, shapes: Any, *arguments: Any, **_: Any) -> Any:
+    """Stands in for a call to the host, which JAX lowers only beside a real GPU."""
+    results = jax.tree.map(lambda like: jax.numpy.zeros(like.shape, like.dtype), shapes)
+    return jax.lax.optimization_barrier((results, arguments))[0]
+
+
+def chunk(build: Callable[[], Any], lanes: int | None = None, budget: int = 1000) -> dict[str, Any]:
+    """At the width of a long run, unless `lanes` is given."""
+    search = build()  # Under the CPU's tuning, which holds no trial.
+    points = np.asarray(search.box) if hasattr(search, "box") else None
+    oracle = getattr(search, "model", LOGISTIC)
+    with tuned_for(ACCELERATOR), mock.patch.object(jax, "pure_callback", stay_on_device):
+        setup, points = prepare(search, points, oracle=oracle, items=None, stop=None, budget=budget)
+        questions = -(-budget // count_repeats(setup))
+        sizes = Sizes.of(setup, count_lanes(setup, 10**9, lanes), "", questions)
+        targets = None if points is None else given_targets(np.asarray(points))
+        program = Program(Partition.of(setup), KEY, targets, sizes)
+        compiled = compile_for_h100(program.chunk, *program.arguments())
+    shared = sum(leaf.nbytes for leaf in Partition.of(setup).arrays if hasattr(leaf, "nbytes"))
+    total = round((count_bytes(compiled) + shared) / 1e9, 3)
+    return {"lanes": sizes.lanes, **describe(compiled, sizes.stride), "total_gb": total}
+
+
+class _Caught(Exception):
+    """Carries the arguments of a step out of a fit."""
+
+
+def step(
+    module: Any, wanted: Callable[[Any], bool], items: int, fit: Callable[..., Any], **options: Any
+) -> dict[str, Any]:
+    """Begin a fit, skip its descent, and compile the first step whose objective is `wanted`."""
+    real, rows = module._advance, Planted(0, items, 10).answers(200_000)
+
+    def catch(shared: Any, task: Any, state: Any, *rest: Any) -> Any:
+        if wanted(shared[0]):
+            raise _Caught(shared, task, state, *rest)
+        return state
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(tuned_for(ACCELERATOR))
+        stack.enter_context(mock.patch.object(descent, "_advance", lambda *given: given[2]))
+        stack.enter_context(mock.patch.object(module, "_advance", catch))
+        try:
+            fit(KEY, rows, dim=10, items=items, model=PROBIT, prior_std=1.0, **options)
+        except _Caught as caught:
+            lanes = len(jax.tree.leaves(caught.args[2])[0])
+            return {"lanes": lanes, **describe(compile_for_h100(real, *caught.args))}
+    raise RuntimeError("the fit never took such a step")
+
+
+def is_probit(objective: Any) -> bool:
+    return isinstance(objective.family.at(np.zeros(2, np.float32))[0], cs.Probit)
+
+
+class Case(NamedTuple):
+    measure: Callable[[], dict[str, Any]]
+    limits: dict[str, float]
+
+
+def searching(build: Callable[[], Any], limits: dict[str, float] | None = None, **how: int) -> Case:
+    return Case(functools.partial(chunk, build, **how), limits or {})
+
+
+def fitting(module: Any, wanted: Any, items: int, fit: Any = cs.embed, **options: Any) -> Case:
+    return Case(functools.partial(step, module, wanted, items, fit, **options), {})
+
+
+FEW, MANY = {"launches": 60, "total_gb": 2}, {"launches": 250, "total_gb": 2}
+CASES = {
+    "gauss, 1,000, fused": searching(lambda: gauss(1000, "fused"), FEW),
+    "gauss, 100,000, worklist": searching(lambda: gauss(100_000, "worklist"), MANY),
+    "gauss, 1,000,000, worklist": searching(lambda: gauss(1_000_000, "worklist"), MANY),
+    "gauss, 100,000, kernel": searching(lambda: gauss(100_000, "kernel")),
+    "gauss, 1,000,000, kernel": searching(lambda: gauss(1_000_000, "kernel")),
+    "gauss, 10,000 at d = 64, scan": searching(lambda: gauss(10_000, "scan", 64)),
+    "informed, 1,000": searching(
+        lambda: cs.InformedSearch(uniform(1000), PROBIT), {"working_gb": 0.25}
+    ),
+    "gamma-ckl, 100,000": searching(
+        lambda: cs.GammaCKLSearch(uniform(100_000), CKL), {"working_gb": 1}, lanes=1024
+    ),
+    "ig, 100": searching(lambda: cs.ExhaustiveSearch(uniform(100), PROBIT)),
+    "ec2, 100": searching(lambda: cs.ExhaustiveSearch(uniform(100), PROBIT, utility="ec2")),
+    "random, 1,000": searching(lambda: cs.RandomSearch(uniform(1000), PROBIT)),
+    **{
+        f"{name}, 12,624": searching(
+            functools.partial(ideal_point, name), {"working_gb": 4}, budget=100
+        )
+        for name in ("mcmv", "epmv", "infogain", "random")
+    },
+    "gauss-cloud, 1,000, without its solver": searching(
+        lambda: cs.GaussCloudSearch(uniform(1000, 4)), budget=100
+    ),
+    "act-rank, 1,000, without its solver": searching(
+        lambda: cs.ActRankSearch(uniform(1000, 4)), budget=100
+    ),
+    "gauss, continuous": searching(lambda: cs.FreeGaussSearch(5, PROBIT), budget=300),
+    "particle": searching(lambda: cs.ParticleSearch(5, CKL), budget=300),
+    "backtrack": searching(lambda: cs.BacktrackSearch(2, CKL), budget=10**8),
+    "backtrack-heuristic": searching(lambda: cs.HeuristicBacktrackSearch(2, CKL), budget=300),
+    "embed, mle, 100,000": fitting(descent, is_probit, 100_000),
+    "embed, mle, 100 in a table": fitting(descent, is_probit, 100),
+    "embed, five folds, 1,000": fitting(descent, is_probit, 1000, cs.cross_validate, folds=5),
+    "embed, encoder, 1,000": fitting(descent, is_probit, 1000, features=uniform(1000, 32)),
+    "embed, variational, 1,000": fitting(
+        descent, lambda objective: objective.variational, 1000, method="variational"
+    ),
+    "embed, posterior, 1,000": fitting(langevin, is_probit, 1000, method="posterior"),
+}
+
+
+def check(name: str) -> bool:
+    line: dict[str, Any] = {"case": name, "jax": jax.__version__}
+    began = time.perf_counter()
+    if name.endswith("kernel") and not has_triton():
+        line["skipped"] = "this JAX has no Triton"
+    else:
+        try:
+            line |= CASES[name].measure() | {"seconds": round(time.perf_counter() - began, 1)}
+            for figure, limit in CASES[name].limits.items():
+                if line[figure] >= limit:
+                    line["failed"] = f"{figure} must be under {limit}"
+        except Exception as error:  # The other cases are still worth seeing.
+            traceback.print_exc()
+            line["failed"] = f"{type(error).__name__}: {error}"[:300]
+    print(json.dumps(line), flush=True)
+    return "failed" not in line
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="the cases whose names start so; by default all")
+    starts = tuple(parser.parse_args().only) or ""
+    if not (names := [name for name in CASES if name.startswith(starts)]):
+        parser.error(f"the cases are: {'; '.join(CASES)}")
+    failures = sum(not check(name) for name in names)
+    sys.exit(1 if failures else 0)
