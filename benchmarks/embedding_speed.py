@@ -89,8 +89,8 @@ def torch_rate(rows: np.ndarray) -> float:
     return len(rows) / (time.perf_counter() - began)
 
 
-def beside_torch() -> dict:
-    rows = Planted(0, ITEMS, DIM).answers(BATCH * BATCHES)
+def beside_torch(batches: int = BATCHES) -> dict:
+    rows = Planted(0, ITEMS, DIM).answers(BATCH * batches)
     line = {"benchmark": "embed-steps", "backend": jax.default_backend(), **our_rate(rows)}
     if importlib.util.find_spec("torch") is None:
         print("PyTorch is not installed, so it is left out.", file=sys.stderr)

@@ -20,6 +20,7 @@ import numpy as np
 from dry_compile import compile_for_h100
 from hlo_cost import main_loop
 from planted import Planted
+from searches import CKL, LOGISTIC, PROBIT, ideal_point, uniform, with_method
 
 import compsearch_jax as cs
 from compsearch_jax.embedding import descent, langevin
@@ -32,23 +33,11 @@ from compsearch_jax.simulation.sizes import Sizes, count_lanes
 from compsearch_jax.simulation.step import count_repeats
 from compsearch_jax.simulation.targets import given_targets
 
-KEY, PROBIT, CKL = jax.random.key(0), cs.Probit(0.11), cs.GammaCKL(5)
-LOGISTIC = cs.Logistic(1.5637, scheme="normalized")
-
-
-def uniform(count: int, dim: int = 5) -> np.ndarray:
-    return np.random.default_rng(0).random((count, dim), np.float32)
+KEY = jax.random.key(0)
 
 
 def gauss(count: int, method: str, dim: int = 5) -> cs.GaussSearch:
-    search = cs.GaussSearch(uniform(count, dim), PROBIT)
-    index = search._catalogue.index.replace(on_accelerator=method)
-    search._set(_catalogue=search._catalogue.replace(index=index))
-    return search
-
-
-def ideal_point(utility: str) -> cs.IdealPointSearch:
-    return cs.IdealPointSearch(2 * uniform(12_624, 4) - 1, LOGISTIC, utility=utility)
+    return with_method(cs.GaussSearch(uniform(count, dim), PROBIT), method)
 
 
 def describe(compiled: Any, steps: int = 1) -> dict[str, Any]:

@@ -16,6 +16,7 @@ GROUPS = {
         for count in SIZES
     ],
     "profile": ["step_profile.py"],
+    "worklist": ["worklist_effort.py"],
     "informed": [f"search_speed.py --strategy informed --items {n} --rounds 1" for n in SIZES[:2]],
     "mcmv": ["mcmv_speed.py"],
     "embedding": ["embedding_speed.py"],
@@ -36,16 +37,14 @@ def growth(lines: list[dict]) -> dict:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=[*GROUPS])
-    parser.add_argument("--yardstick", help="its run.py; by default beside $COMPSEARCH_DATA")
     parser.add_argument("--cblearn", help="a Python that has it; else it is left out")
     asked = parser.parse_args()
-    peers = {"search_speed.py": "yardstick", "embedding_speed.py": "cblearn"}
     os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)  # It would hide the time to compile.
     for group in asked.only:
         lines = []
         for script, *options in map(str.split, GROUPS[group]):
-            if path := vars(asked).get(peers.get(script)):
-                options += [f"--{peers[script]}", path]
+            if asked.cblearn and script == "embedding_speed.py":
+                options += ["--cblearn", asked.cblearn]
             command = [sys.executable, Path(__file__).with_name(script), *options]
             output = subprocess.check_output(command, text=True)
             print(output, end="", flush=True)

@@ -36,10 +36,12 @@ def plan(strategy: str, count: int, dim: int) -> tuple[int, int, int]:
     return ours, max(ours // 16, 16), budget
 
 
-def time_yardstick(script: Path, **settings: float) -> dict[str, float]:
+def time_yardstick(**settings: float) -> dict[str, float]:
     """Run the yardstick in a process of its own, on the same items."""
+    script = Path(__file__).with_name("yardstick") / "run.py"
     command = [sys.executable, str(script), *(f"--{k}={v}" for k, v in settings.items())]
-    command += ["--cuda"] * (jax.default_backend() == "gpu")
+    if jax.default_backend() == "gpu":
+        command.append("--cuda")
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
@@ -53,7 +55,7 @@ def plain_rate(items: np.ndarray) -> float:
     return few / (time.perf_counter() - began)
 
 
-def compare(strategy: str, count: int, dim: int, rounds: int, yardstick: Path | None) -> dict:
+def compare(strategy: str, count: int, dim: int, rounds: int) -> dict:
     """The items are uniform in the unit cube."""
     items = np.random.default_rng(0).random((count, dim), np.float32)
     searches, their_searches, budget = plan(strategy, count, dim)
@@ -64,9 +66,8 @@ def compare(strategy: str, count: int, dim: int, rounds: int, yardstick: Path | 
     results, references = [], []
     for _ in range(rounds):
         results.append(cs.simulate(jax.random.key(0), search, searches=searches, budget=budget))
-        if yardstick is not None:
-            sizes = {"items": count, "dim": dim, "searches": their_searches, "budget": budget}
-            references.append(time_yardstick(yardstick, sigma=SIGMA, **sizes))
+        sizes = {"items": count, "dim": dim, "searches": their_searches, "budget": budget}
+        references.append(time_yardstick(sigma=SIGMA, **sizes))
 
     ours = np.array([one.searches_per_s * one.mean_queries for one in results])
     line = {"benchmark": strategy, "items": count, "dim": dim, "budget": budget}
@@ -79,13 +80,12 @@ def compare(strategy: str, count: int, dim: int, rounds: int, yardstick: Path | 
         "index_s": round(index_s, 1),
         **peaks(),
     }
-    if references:
-        theirs = [one["searches_per_s"] * one["mean_queries"] for one in references]
-        ratios = [float(f"{ratio:.3g}") for ratio in ours / theirs]
-        line["yardstick_mean_queries"] = references[0]["mean_queries"]
-        line["yardstick_queries_per_s"] = round(np.median(theirs))
-        line["ratio"] = round(np.median(ratios), 5)
-        line["ratio_range"] = [min(ratios), max(ratios)]
+    theirs = [one["searches_per_s"] * one["mean_queries"] for one in references]
+    ratios = [float(f"{ratio:.3g}") for ratio in ours / theirs]
+    line["yardstick_mean_queries"] = references[0]["mean_queries"]
+    line["yardstick_queries_per_s"] = round(np.median(theirs))
+    line["ratio"] = round(np.median(ratios), 5)
+    line["ratio_range"] = [min(ratios), max(ratios)]
     if strategy == "gauss" and dim <= 5:
         line["ratio_to_plain"] = round(line["searches_per_s"] / plain_rate(items))
     return line
@@ -94,23 +94,13 @@ def compare(strategy: str, count: int, dim: int, rounds: int, yardstick: Path | 
 def main() -> None:
     # The yardstick needs its share of a GPU's memory.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    data = os.environ.get("COMPSEARCH_DATA")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--strategy", choices=STRATEGIES, default="gauss")
     parser.add_argument("--items", type=int, default=1000)
     parser.add_argument("--dim", type=int, default=5)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument(
-        "--yardstick",
-        type=Path,
-        default=Path(data).parent / "yardstick" / "run.py" if data else None,
-        help="its run.py; by default in the folder yardstick beside $COMPSEARCH_DATA",
-    )
     asked = parser.parse_args()
-    if asked.yardstick is None or not asked.yardstick.is_file():
-        print("Found no yardstick (see --help), so it is left out.", file=sys.stderr)
-        asked.yardstick = None
-    line = compare(asked.strategy, asked.items, asked.dim, asked.rounds, asked.yardstick)
+    line = compare(asked.strategy, asked.items, asked.dim, asked.rounds)
     print(json.dumps(line))
 
 

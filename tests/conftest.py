@@ -1,10 +1,15 @@
+import gc
 import os
-import re
+import signal
 from pathlib import Path
 
 import hypothesis
 import jax
 import pytest
+
+from compsearch_jax.numerics.memory import make_room_for_code
+from compsearch_jax.numerics.nearest import seen
+from compsearch_jax.numerics.tuning import ACCELERATOR, CPU, tuned_for
 
 # The command must leave nothing in the user's cache, here or in a child process.
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
@@ -14,25 +19,49 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
-def pytest_collection_modifyitems(items):
-    lines = Path(__file__).with_name("slow.txt").read_text("utf-8").splitlines()
-    patterns = [line for line in lines if line and not line.startswith("#")]
-    for item in items:
-        if any(re.search(pattern, item.nodeid) for pattern in patterns):
-            item.add_marker(pytest.mark.slow)
-
-
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
         pytest.skip("needs a CUDA device")
 
 
-@pytest.fixture(autouse=True, scope="module")
-def room_for_compiled_code():
-    """Linux allows 65,530 memory maps. A program takes hundreds, and XLA crashes at the limit."""
-    maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
-        jax.clear_caches()
+def shared_state():
+    variables = {name: value for name, value in os.environ.items() if "PYTEST" not in name}
+    return {
+        "folder": Path.cwd(),
+        "handlers": [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)],
+        "frozen objects": gc.get_freeze_count() > 0,
+        **variables,
+        **jax.config.values,
+    }
+
+
+@pytest.fixture(autouse=True)
+def nothing_leaks():
+    """A test leaves the process as it found it. Variables and settings may be added by imports."""
+    make_room_for_code()
+    before = shared_state()
+    yield
+    after = shared_state()
+    assert {name: after.get(name) for name in before} == before
+
+
+@pytest.fixture
+def accelerator():
+    """Take the code that an accelerator takes, on whatever device."""
+    with tuned_for(ACCELERATOR):
+        yield
+
+
+@pytest.fixture(params=[CPU, ACCELERATOR], ids=lambda tuned: tuned.name)
+def either_tuning(request):
+    with tuned_for(request.param):
+        yield request.param
+
+
+@pytest.fixture
+def always_listed(monkeypatch):
+    """Keep a list of the items seen wherever their number is bounded, as among a million."""
+    monkeypatch.setattr(seen, "_is_smaller_as_a_list", lambda leaves, most: True)
 
 
 @pytest.fixture

@@ -1,10 +1,12 @@
 import re
 import runpy
+import signal
 from pathlib import Path
 
 import nbclient
 import nbformat
 import pytest
+from marks import slow_except
 
 import compsearch_jax as cs
 
@@ -21,7 +23,10 @@ PRINTS = {
 }
 
 
-@pytest.mark.parametrize("page", PRINTS)
+@pytest.mark.parametrize(
+    "page",
+    slow_except(PRINTS, "README.md", "docs/strategies.md", "docs/serving.md", "docs/studies.md"),
+)
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
@@ -33,7 +38,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs_and_draws(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
+    handler = signal.getsignal(signal.SIGINT)
     nbclient.execute(notebook, cwd=tmp_path)
+    signal.signal(signal.SIGINT, handler)  # It leaves the default, whatever was there.
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
     assert not [output for output in outputs if re.search(r"\bnan\b", output.get("text", ""))]

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
+from marks import slow
 
 import compsearch_jax as cs
 from compsearch_jax.beliefs.gaussian import fit_gaussian
@@ -20,7 +21,14 @@ def moments(belief):
 
 @pytest.mark.parametrize(
     ("sigma", "lapse", "scale"),
-    [(0, None, 1), (0.5, None, 1), (20, None, 1), (2, None, 1e-12), (2, None, 1e12), (2, 0.1, 1)],
+    [
+        (0.5, None, 1),
+        slow(0, None, 1),
+        slow(20, None, 1),
+        slow(2, None, 1e-12),
+        slow(2, None, 1e12),
+        slow(2, 0.1, 1),
+    ],
 )
 def test_float32_agrees_with_quadrature_on_a_dense_grid(sigma, lapse, scale):
     mean, cov, sigma = MEAN * scale, COV * scale**2, sigma * scale

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 from compsearch_jax.cli.main import main
@@ -12,6 +13,9 @@ from compsearch_jax.cli.main import main
 def command(capsys, tmp_path, monkeypatch):
     """Run `compsearch` in an empty folder, check its status, and return what it printed."""
     monkeypatch.chdir(tmp_path)
+    # `serve` sets these for its process. Left in place, they would reach later tests.
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    dispatch = jax.config.values["jax_cpu_enable_async_dispatch"]
 
     def command(arguments, *more, status=0):
         with pytest.raises(SystemExit) as ending:
@@ -20,7 +24,8 @@ def command(capsys, tmp_path, monkeypatch):
         assert ending.value.code == status, output.err
         return output
 
-    return command
+    yield command
+    jax.config.update("jax_cpu_enable_async_dispatch", dispatch)
 
 
 @pytest.fixture(scope="session")

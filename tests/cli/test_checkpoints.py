@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import pytest
 from judged import planted
+from marks import slow, slow_except
 
 import compsearch_jax as cs
 from compsearch_jax.cli import checkpointing
@@ -70,7 +71,7 @@ def interrupt_at(monkeypatch, offer):
     at_offers(monkeypatch, lambda number: number == offer and os.kill(os.getpid(), signal.SIGINT))
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", slow_except(COMMANDS, "sweep"))
 def test_ctrl_c_saves_and_the_run_resumes_to_the_same_result(command, monkeypatch, name):
     if jax.default_backend() != "cpu" and name.startswith(("embed", "learn")):
         pytest.skip("a GPU adds gradients up in no fixed order")
@@ -95,7 +96,9 @@ def test_ctrl_c_saves_and_the_run_resumes_to_the_same_result(command, monkeypatc
     assert signal.getsignal(signal.SIGINT) is handler
 
 
-@pytest.mark.parametrize("name", ["sweep", "precision", "traces", "embed", "learn"])
+@pytest.mark.parametrize(
+    "name", ["sweep", "embed", slow("precision"), slow("traces"), slow("learn")]
+)
 def test_a_checkpoint_of_version_1_is_finished(command, name):
     Path("state").mkdir()
     shutil.copy(STORED / f"checkpoint-{name}-v1.npz", "state/checkpoint.npz")
@@ -181,6 +184,7 @@ def wait_for_a_new(path, process):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 def test_sigterm_saves_too(launch, finish, tmp_path):
     process = launch(f"{SIMULATE} --searches 1e12 --checkpoint state")
     for _ in range(2):
@@ -197,6 +201,7 @@ LONG = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(3000)
 @pytest.mark.parametrize("name", LONG)
 def test_twenty_kills_at_random_moments_change_nothing(launch, finish, tmp_path, name):
@@ -225,6 +230,7 @@ def test_twenty_kills_at_random_moments_change_nothing(launch, finish, tmp_path,
     assert ends > 0
 
 
+@pytest.mark.slow
 def test_precision_gives_compared_strategies_the_same_searches(command):
     first, second = map(json.loads, command(COMMANDS["precision"]).out.splitlines())
     assert first["searches"] == second["searches"] > 1000

@@ -37,6 +37,7 @@ def test_the_command_gives_what_the_library_gives(run, command):
     assert (search["items"], search["dim"], search["found"]) == (30, 2, 200)
 
 
+@pytest.mark.slow
 def test_people_get_a_table_and_a_csv_with_spreads(run):
     write("p.csv", np.c_[ROWS[:2000], np.arange(2000) % 20], "anchor,near,far,person")
     out = run("p.csv --dim 2 --folds 2 --group person --method variational --out e.csv").out

@@ -28,6 +28,7 @@ def pair(launch):
     return pair
 
 
+@pytest.mark.slow
 def test_one_device_four_devices_and_two_processes_agree(launch, pair, finish, tmp_path):
     finish(launch(f"{SIMULATE} --out one.npz"))
     four = finish(launch(f"{SIMULATE} --out four.npz", JAX_NUM_CPU_DEVICES="4"))[0]
@@ -40,6 +41,7 @@ def test_one_device_four_devices_and_two_processes_agree(launch, pair, finish, t
         assert (other.queries != one.queries).mean() <= 0.002
 
 
+@pytest.mark.slow
 def test_a_job_streams_to_a_precision_and_one_process_finishes_it(launch, pair, finish):
     run = "simulate --setting continuous --strategy gauss --budget 20 --precision 2e-5"
     run += " --curves --json"
@@ -56,6 +58,7 @@ def test_a_job_streams_to_a_precision_and_one_process_finishes_it(launch, pair, 
     )
 
 
+@pytest.mark.slow
 def test_processes_with_other_options_stop_with_the_cause(pair, finish):
     processes = pair(SIMULATE, "--seed 1")
     errors = [one.communicate(timeout=200)[1] for one in processes]
@@ -63,6 +66,7 @@ def test_processes_with_other_options_stop_with_the_cause(pair, finish):
     assert "their options or data differ" in "".join(errors)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["slurm", "open-mpi", "mpich"])
 def test_a_launchers_variables_start_the_job(launch, finish, launcher):
     def variables(rank):
@@ -81,6 +85,7 @@ def test_a_launchers_variables_start_the_job(launch, finish, launcher):
     assert [json.loads(finish(one)[0] or "{}").get("devices") for one in processes] == [2, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["mle", "variational", "posterior"])
 def test_two_processes_share_a_fit(launch, pair, finish, tmp_path, method):
     truth, rows = planted(0, count=2001)
@@ -98,6 +103,7 @@ def test_two_processes_share_a_fit(launch, pair, finish, tmp_path, method):
     assert nll == pytest.approx(alone["validation"]["nll"], rel=0.02)
 
 
+@pytest.mark.slow
 def test_two_processes_learn(pair, finish):
     shared, _ = (
         finish(one)[0] for one in pair("learn --items 60 --hidden-dim 2 --searches 256 --json")
@@ -121,6 +127,7 @@ def test_half_a_description_of_a_job_is_refused(command, options, cause):
     assert cause in command(f"simulate {options}", status=2).err
 
 
+@pytest.mark.slow
 def test_a_second_run_compiles_nothing_and_a_damaged_cache_does_no_harm(launch, finish, tmp_path):
     def run():
         variables = {"XDG_CACHE_HOME": str(tmp_path), "JAX_EXPLAIN_CACHE_MISSES": "1"}

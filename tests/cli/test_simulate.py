@@ -46,6 +46,7 @@ def test_a_table_gives_what_the_library_gives(lines):
     assert min(line["searches_per_s"], line["compile_s"]) > 0
 
 
+@pytest.mark.slow
 def test_lists_run_every_combination_in_order(lines):
     found = lines(
         "--items 60,50 --dim 3 --flip-rate 0.2,0.05 --strategy gauss,gauss:options=4",
@@ -65,6 +66,7 @@ def test_the_default_model_flips_a_tenth_in_the_unit_cube(lines):
     assert line["stderr_queries"] is None
 
 
+@pytest.mark.slow
 def test_gauss_meets_another_oracle_with_a_probit_of_the_same_flip_rate(lines):
     (line,) = lines(f"{SMALL} --model tste")
     assert line["oracle"] == "tste:2"
@@ -98,6 +100,7 @@ def test_item_sets_share_the_searches_and_give_the_error(lines):
     np.testing.assert_array_equal((saved.traces.choices >= 0).sum(1), saved.queries)
 
 
+@pytest.mark.slow
 def test_the_table_counts_searches_that_the_budget_cut_off(run):
     table = run(f"{SMALL} --model probit:0.1 --budget 4 --out r.csv").out
     saved = cs.load("r.csv")
@@ -105,6 +108,7 @@ def test_the_table_counts_searches_that_the_budget_cut_off(run):
     assert f"{(~saved.found).sum()} searches were cut off by the budget" in table
 
 
+@pytest.mark.slow
 def test_a_fixed_budget_in_float64(run):
     table = run(f"{SMALL} --model probit:0.1 --stop budget --budget 40 --float64 --out r.npz").out
     saved = cs.load("r.npz")
@@ -171,6 +175,7 @@ def test_bad_input_exits_with_2_and_the_cause(run, arguments, cause):
     assert cause in output.err
 
 
+@pytest.mark.slow
 def test_the_installed_command_prints_to_an_ascii_terminal(tmp_path):
     command = [Path(sys.executable).with_name("compsearch"), "simulate", *SMALL.split()]
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}

@@ -51,6 +51,7 @@ def test_a_prior_is_a_column_a_file_or_a_power_law(run):
         np.testing.assert_allclose(take_prior(text, features)[0](20), expected)
 
 
+@pytest.mark.slow
 def test_ideal_points_give_a_table_curves_and_a_figure(run):
     arguments = "--setting ideal-point --items 50 --dim 2 --strategy gauss,act-rank --budget 7"
     table = run(f"{arguments} --searches 6 --out r.npz --plot p.png").out
@@ -63,6 +64,7 @@ def test_ideal_points_give_a_table_curves_and_a_figure(run):
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_the_continuous_setting_says_when_the_floats_run_out(run):
     arguments = "--setting continuous --dim 1 --strategy gauss --model probit:0 --searches 50"
     assert "came as near as float32 can tell; --float64" in run(f"{arguments} --out r.csv").out

@@ -1,7 +1,9 @@
 import ast
 import csv
+import gc
 import json
 import re
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +45,24 @@ def test_a_study_is_short_documented_and_uses_the_public_interface_alone(path):
     assert f"compsearch study {path.stem.replace('_', '-')}" in page
 
 
+def test_a_title_is_read_while_the_collector_finalizes_garbage(tmp_path):
+    class Noisy:
+        def __del__(self):
+            try:
+                {}["absent"] + 1
+            except KeyError:
+                traceback.format_exc()  # This parses the line.
+
+    for _ in range(20):
+        garbage = Noisy()
+        garbage.cycle = garbage
+        del garbage
+        assert catalogue.title_of(STUDIES["spheres"]).startswith("Repeated questions put")
+        gc.collect(1)
+    (plain := tmp_path / "plain.py").write_text('name = "no docstring"', "utf-8")
+    assert catalogue.title_of(plain) == ""
+
+
 def test_the_likelihood_maps_are_the_formulas(command):
     line = json.loads(command("study likelihoods --quick --json --seed 3").out)
     assert (line["seed"], line["settings"]) == (3, {"grid": 41})
@@ -75,6 +95,7 @@ def test_spheres_fix_the_target_unless_their_centres_are_in_line(command):
         assert set(np.sign(y[z > 0.5])) == sides
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in STUDIES if name not in CHECKED])
 def test_a_quick_run_gives_finite_numbers(command, data_file, name):
     for file in data.SOURCES:

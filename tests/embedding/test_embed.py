@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from judged import OwnModel, answers, misfit, planted, questions, singled_out_probs
+from marks import slow
 from reference import choice_probs, pair_log_prob
 from scipy import optimize
 
@@ -39,6 +40,7 @@ def test_the_default_fit_finds_the_layout_and_repeats(fit):
         np.testing.assert_array_equal(cs.embed(KEY, ROWS, dim=2).points, fit.points)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "oracle"),
     [
@@ -95,6 +97,7 @@ def test_weights_that_sum_to_one_are_not_drowned_by_the_prior(fit):
     assert misfit(cs.embed(KEY, shares, dim=2).points, fit.points) < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["odd-one-out", "most-central", "ranking"])
 def test_other_kinds_give_the_layout_back(kind):
     rng, model = np.random.default_rng(4), cs.TSTE(6)
@@ -110,7 +113,7 @@ def test_other_kinds_give_the_layout_back(kind):
 
 
 @pytest.mark.parametrize("model", [None, cs.GammaCKL(1)], ids=["default", "gamma-ckl"])
-@pytest.mark.parametrize("dim", [1, 2])
+@pytest.mark.parametrize("dim", [slow(1), 2])
 def test_exact_answers_give_the_layout_back_from_every_seed(dim, model):
     for seed in range(6):
         points, rows = planted(seed, dim=dim, model=None)
@@ -118,6 +121,7 @@ def test_exact_answers_give_the_layout_back_from_every_seed(dim, model):
         assert misfit(found.points, points) < 0.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dim", [2, 5])
 def test_the_dimension_is_found(dim):
     _, rows = planted(5, items=60, dim=dim, count=8000)
@@ -183,6 +187,7 @@ def test_a_fit_that_diverges_says_so():
         cs.embed(KEY, ROWS, dim=2, model=Broken())
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("float64")
 def test_float64_goes_through_every_stage():
     found = cs.embed(KEY, ROWS, dim=2, method="posterior", draws=64)

@@ -14,6 +14,7 @@ FEATURES = np.c_[RAW * [1e-3, 1, 1e3, 1] + 1e4, np.ones(160)]
 ROWS = answers(RNG, TRUTH[:120], 6000, cs.Probit(0.4))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["mle", "variational"])
 def test_items_that_nobody_judged_are_placed_by_their_features(method):
     fit = cs.embed(KEY, ROWS, dim=2, features=FEATURES, method=method)

@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 from judged import planted
+from marks import slow
 
 import compsearch_jax as cs
 from compsearch_jax.embedding import descent
@@ -30,10 +31,10 @@ def each_stage(seen):
     "options",
     [
         {"dim": 2},
-        {"dim": 2, "method": "variational"},
-        {"dim": 2, "method": "posterior", "draws": 100},
-        {"dim": "auto"},
-        {"dim": 2, "features": planted(0)[0]},
+        slow({"dim": 2, "method": "variational"}),
+        slow({"dim": 2, "method": "posterior", "draws": 100}),
+        slow({"dim": "auto"}),
+        slow({"dim": 2, "features": planted(0)[0]}),
     ],
     ids=["mle", "variational", "posterior", "auto", "encoder"],
 )
@@ -51,6 +52,7 @@ def test_a_fit_resumes_from_any_stage_to_the_same_bits(options):
         assert [earlier, *again][-1].steps == seen[-1].steps
 
 
+@pytest.mark.slow
 def test_folds_on_threads_resume_to_the_same_score():
     seen = []
     whole = cs.cross_validate(KEY, ROWS, dim=2, folds=3, on_chunk=seen.append)

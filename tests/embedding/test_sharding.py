@@ -32,14 +32,15 @@ np.testing.assert_allclose(found[1][0], pair_log_prob(model, *points[rows.T]).su
 np.testing.assert_allclose(found[1][1], found[0][1], atol=1e-3)
 
 # As on a host with three accelerators: each device takes its own jobs.
-lanes._batches_lanes = lambda: True
+from compsearch_jax.numerics.tuning import ACCELERATOR, tuned_for
 import threading
 from compsearch_jax.embedding.journal import Journal
 together = threading.Barrier(3, timeout=60)
 def where(jobs, journal):
     together.wait()
     return [jax.numpy.zeros(()).device.id] * len(jobs)
-assert sorted(lanes.run_jobs(where, range(6), 0, 1, True, Journal.open())) == [0, 0, 1, 1, 2, 2]
+with tuned_for(ACCELERATOR):
+    assert sorted(lanes.run_jobs(where, range(6), 0, 1, True, Journal.open())) == [0, 0, 1, 1, 2, 2]
 """
 
 

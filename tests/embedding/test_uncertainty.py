@@ -50,6 +50,7 @@ def test_the_elbo_and_its_gradient_are_numpyros():
     assert np.abs(stats.ttest_ind(estimates(ours), estimates(theirs)).statistic).max() < 4.5
 
 
+@pytest.mark.slow
 def test_minibatches_of_the_elbo_average_to_the_whole():
     def bound(rows, model=MODEL, **options):
         return cs.elbo(KEY, TRUTH, np.full(TRUTH.shape, -1.0), rows, model, samples=3, **options)
@@ -62,6 +63,7 @@ def test_minibatches_of_the_elbo_average_to_the_whole():
         bound(ROWS + 1)
 
 
+@pytest.mark.slow
 def test_the_variational_fit_is_a_maximum_of_the_elbo():
     fit = cs.embed(KEY, ROWS, dim=2, model=MODEL, prior_std=1.0, method="variational")
 
@@ -73,6 +75,7 @@ def test_the_variational_fit_is_a_maximum_of_the_elbo():
     assert np.sum((slopes[0] * fit.std) ** 2 / 2 + slopes[1] ** 2 / 4) < 0.5
 
 
+@pytest.mark.slow
 def test_the_posterior_is_that_of_nuts():
     sampler = MCMC(NUTS(numpyro_model), num_warmup=500, num_samples=4000, progress_bar=False)
     sampler.run(KEY)
@@ -96,6 +99,7 @@ def uneven(seed):
     return points, answers(rng, points, 3000, MODEL, popularity), questions(rng, 60, 3000)
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_nine_times_in_ten():
     shares = []
     for seed in range(5):
@@ -106,6 +110,7 @@ def test_intervals_cover_the_truth_nine_times_in_ten():
     assert abs(np.mean(shares) - 0.9) < 4 * stats.sem(shares) < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["variational", "posterior"])
 def test_rarely_judged_items_are_the_less_sure(method):
     points, rows, asked = uneven(0)
@@ -119,6 +124,7 @@ def test_rarely_judged_items_are_the_less_sure(method):
     assert misfit(again.points[:60], points) < 0.45
 
 
+@pytest.mark.slow
 def test_the_variational_fit_does_not_fall_back_to_the_prior_on_sparse_data():
     _, rows = planted(1, items=150, dim=4, count=3000, model=MODEL)
     fit = cs.embed(KEY, rows[:1500], dim=30, items=150, method="variational")

@@ -4,11 +4,11 @@ import jax
 import numpy as np
 import pytest
 from judged import planted, questions
+from marks import slow
 from reference import pair_log_prob
 from scipy import stats
 
 import compsearch_jax as cs
-from compsearch_jax.embedding import lanes
 from compsearch_jax.embedding.splits import assign_folds, validation_rows
 
 KEY = jax.random.key(0)
@@ -73,15 +73,13 @@ def test_held_out_rows_teach_a_fold_nothing():
     assert cs.embed(KEY, noise, **options).score(noise).accuracy > 0.6
 
 
-@pytest.mark.parametrize("method", ["mle", "posterior"])
-def test_folds_as_lanes_do_as_well_as_folds_on_threads(method, monkeypatch):
-    for batched in (False, True):
-        monkeypatch.setattr(lanes, "_batches_lanes", lambda batched=batched: batched)
-        score = cs.cross_validate(
-            KEY, ROWS, dim=2, folds=3, method=method, model=cs.TSTE(1), fit_noise=True
-        )
-        assert sum(fold.rows for fold in score.folds) == score.rows == 2000
-        assert 0 < score.nll - EXACT.score(ROWS).nll < 0.05
+@pytest.mark.parametrize("method", ["mle", slow("posterior")])
+def test_folds_as_lanes_do_as_well_as_folds_on_threads(method, either_tuning):
+    score = cs.cross_validate(
+        KEY, ROWS, dim=2, folds=3, method=method, model=cs.TSTE(1), fit_noise=True
+    )
+    assert sum(fold.rows for fold in score.folds) == score.rows == 2000
+    assert 0 < score.nll - EXACT.score(ROWS).nll < 0.05
 
 
 def test_an_interruption_stops_every_fold():

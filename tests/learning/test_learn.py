@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from marks import slow
 from reference import pair_log_prob, uniform_items
 from scipy import stats
 
@@ -87,6 +88,7 @@ class Stubborn(NamedTuple):
         return state
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "how",
     [
@@ -100,6 +102,7 @@ def test_other_strategies_models_and_methods_learn(how):
     assert_learns(cs.learn(KEY, HIDDEN, 300, oracle=ORACLE, dim=8, **how))
 
 
+@pytest.mark.slow
 def test_the_dimension_is_estimated():
     rng = np.random.default_rng(0)
     hidden, rows = rng.normal(size=(60, 3)), rng.random((9000, 60)).argsort(1)[:, :3]
@@ -159,7 +162,7 @@ def test_bad_arguments_are_named(how, cause, compilations):
     assert len(compilations) < 5  # Before any search.
 
 
-@pytest.mark.parametrize("model", [cs.TSTE(1), cs.Probit(1)], ids=["t-STE", "Probit"])
+@pytest.mark.parametrize("model", [cs.TSTE(1), slow(cs.Probit(1))], ids=["t-STE", "Probit"])
 def test_new_rows_that_no_fit_predicts_do_not_collapse_it(model):
     """The answers are coin tosses, so the held-out rows ask for endless noise."""
     rng, learner = np.random.default_rng(0), Learner.of(100, 20, model, "mle", True)

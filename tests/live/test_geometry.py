@@ -25,6 +25,7 @@ def mismatch(points):
     return np.square(cs.procrustes(points, HIDDEN, scale=True) - HIDDEN).mean(1) / HIDDEN.var()
 
 
+@pytest.mark.slow
 def test_a_given_embedding_survives_few_answers_and_yields_to_many():
     rng = np.random.default_rng(0)
     right = geometry.from_given(cs.Embedding(ids=IDS, points=1e4 * HIDDEN))
@@ -54,6 +55,7 @@ def test_the_exact_posterior_adds_the_deviations_to_the_noise():
     np.testing.assert_allclose(probabilities, (mass / mass.sum())[[*ids]], 1e-3)
 
 
+@pytest.mark.slow
 def test_from_nothing_a_thousand_searches_bring_the_screens_under_six():
     rng, rows = np.random.default_rng(0), np.zeros((0, 5), np.int32)
     fit, world = geometry.from_nothing(rng, IDS), {"items": HIDDEN, "oracle": ORACLE, "budget": 75}

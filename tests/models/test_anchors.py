@@ -71,5 +71,5 @@ def test_the_slope_is_that_of_the_logit(model):
     near, far = pair = reference.uniform_items(2, 3).astype(float)
     step = 1e-5 * (near - far) / np.linalg.norm(near - far)
     prob = reference.choice_probs(model, pair.mean(0) + step, pair)[0]
-    found = jax.jit(slope)(model, near[None], far[None])
+    found = jax.jit(slope)(model, near[None], far[None], np.linalg.norm([near - far], axis=1) / 2)
     assert found[0] == pytest.approx(np.log(prob / (1 - prob)) / 1e-5, rel=1e-4)

@@ -2,24 +2,23 @@
 
 import itertools
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
+from marks import slow
 
 import compsearch_jax as cs
 
 PLAIN = [cs.Probit(0.3), cs.GammaCKL(5), cs.CKL(), cs.STE(), cs.TSTE(4)]
 PLAIN += [cs.Logistic(1.7, scheme) for scheme in ("constant", "normalized", "decaying")]
 LAPSING = [cs.Probit(0.3, lapse=0.1), cs.GammaCKL(5, lapse=0.0), cs.STE(lapse=1.0)]
-EXTREME = [cs.Probit(0), cs.Probit(1e-30), cs.Probit(1e30), cs.GammaCKL(0), cs.GammaCKL(1e30)]
-EXTREME += [
-    cs.TSTE(1e-20),
-    cs.TSTE(1e20),
-    cs.Logistic(0, "constant"),
-    cs.Logistic(1e30, "decaying"),
-]
+AT_ZERO = [cs.Probit(0), cs.GammaCKL(0), cs.Logistic(0, "constant")]
+FAR_OUT = [cs.Probit(1e-30), cs.Probit(1e30), cs.GammaCKL(1e30), cs.TSTE(1e-20), cs.TSTE(1e20)]
+FAR_OUT += [cs.Logistic(1e30, "decaying")]
+EXTREME = AT_ZERO + FAR_OUT
 TRIPLETS = np.random.default_rng(0).normal(size=(3, 500, 3)).astype(np.float32)
 ANCHOR, OPTIONS = TRIPLETS[0, 0] / 3, TRIPLETS[1, :4] / 3
 
@@ -35,11 +34,22 @@ def expected_log_prob(model, *triplets):
     return np.log((1 - model.lapse) * np.exp(log_prob) + model.lapse / 2)
 
 
+class TestLogProb(chex.TestCase):
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_it_follows_the_formula(self):
+        log_prob_of = self.variant(lambda model: model.log_prob(*TRIPLETS))
+        for model in PLAIN + LAPSING:
+            log_prob, expected = log_prob_of(model), expected_log_prob(model, *TRIPLETS)
+            chex.assert_type(log_prob, jnp.float32)
+            np.testing.assert_allclose(log_prob, expected, 2e-5, 2e-6, err_msg=repr(model))
+
+
 @each(PLAIN + LAPSING)
-def test_log_prob_follows_the_formula(model):
-    log_prob = model.log_prob(*TRIPLETS)
-    assert log_prob.dtype == jnp.float32
-    np.testing.assert_allclose(log_prob, expected_log_prob(model, *TRIPLETS), 2e-5, 2e-6)
+def test_other_parameters_are_not_traced_again(model):
+    chex.clear_trace_counter()
+    log_prob = jax.jit(chex.assert_max_traces(lambda model: model.log_prob(*TRIPLETS), n=1))
+    for one in model, jax.tree.map(lambda value: value / 2, model):
+        np.testing.assert_allclose(log_prob(one), expected_log_prob(one, *TRIPLETS), 2e-5, 2e-6)
 
 
 @each(PLAIN + LAPSING)
@@ -72,7 +82,7 @@ def test_gradients_match_finite_differences_of_the_formula(model):
             assert getattr(by_model, name) == pytest.approx((up - down) / 2 / step, 1e-3)
 
 
-@each(PLAIN + LAPSING + EXTREME)
+@each([*PLAIN, *LAPSING, *AT_ZERO, *map(slow, FAR_OUT)])
 def test_nothing_is_nan_or_infinite(model):
     sizes = [0, 1e-44, 2e-38, 1e-30, 1e-19, 1e-6, 1, 1e10, 1e19, 1e30, 3.4e38]
     points = [[size * x for x in unit] for size in sizes for unit in ([1, 1], [-1, 0.5])]

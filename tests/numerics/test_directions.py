@@ -8,8 +8,10 @@ from compsearch_jax.numerics.directions import widest_directions
 two_widest = jax.jit(jax.vmap(lambda root: widest_directions(root, 2)))
 
 
-@pytest.mark.parametrize("shape", [(2, 2), (5, 5), (15, 15), (40, 6), (24, 24), (41, 41), (90, 90)])
-def test_the_axes_have_the_variances_of_the_leading_eigenvectors(shape):
+@pytest.mark.parametrize(
+    "shape", [(2, 2), (5, 5), (15, 15), (40, 6), (24, 24), (41, 41), (130, 130)]
+)
+def test_the_axes_have_the_variances_of_the_leading_eigenvectors(shape, either_tuning):
     rng = np.random.default_rng(0)
     noise = rng.normal(size=(8, *shape))
     nearly_round = np.eye(*shape) + 0.01 * noise
@@ -25,7 +27,7 @@ def test_the_axes_have_the_variances_of_the_leading_eigenvectors(shape):
 
 
 @pytest.mark.parametrize("dim", [1, 3, 50])
-def test_too_few_axes(dim):
+def test_too_few_axes(dim, either_tuning):
     line = jnp.zeros((dim, dim)).at[0, 0].set(3)
     on_line, on_point = np.abs(two_widest(jnp.stack([line, 0 * line])))
     np.testing.assert_allclose(on_line, [np.eye(dim)[0]] * 2, atol=1e-6)

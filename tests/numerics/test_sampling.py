@@ -11,7 +11,7 @@ KEY = jax.random.key(0)
 
 
 @pytest.mark.parametrize(("size", "count"), [(50, 200), (3001, 100), (100_003, 7)])
-def test_even_draws_are_those_of_a_float64_running_sum(size, count):
+def test_even_draws_are_those_of_a_float64_running_sum(size, count, either_tuning):
     rng = np.random.default_rng(0)
     weights = (rng.random(size) ** 8 * (rng.random(size) < 0.3)).astype(np.float32)
     drawn = np.asarray(jax.jit(draw_evenly, static_argnums=2)(KEY, weights, count))
@@ -31,7 +31,7 @@ def test_subsets_and_pairs_are_uniform():
         assert stats.chisquare(counts).pvalue > 1e-4
 
 
-def test_highest_is_argmax_with_ties_and_infinities():
+def test_highest_is_argmax_with_ties_and_infinities(either_tuning):
     table = np.random.default_rng(0).integers(4, size=(30, 8)).astype(np.float32)
     table[:, 0], table[-1, 1] = -np.inf, np.inf
     np.testing.assert_array_equal(highest(table), table.argmax(0))

@@ -18,6 +18,7 @@ def assert_median_below(result, bar):
     assert stats.binomtest(below, result.done, alternative="greater").pvalue < 0.01
 
 
+@pytest.mark.slow
 def test_free_gauss_approaches_the_cramer_rao_bound():
     """A cut through the target has the Fisher information 2/(πσ²), shared among the axes."""
     search = cs.FreeGaussSearch(2, cs.Probit(0.1))
@@ -26,6 +27,7 @@ def test_free_gauss_approaches_the_cramer_rao_bound():
     assert result.mean_squared_error == pytest.approx(bound, abs=4 * result.stderr_squared_error)
 
 
+@pytest.mark.slow
 def test_particle_search_converges_exponentially(float64):
     search = cs.ParticleSearch(5, cs.GammaCKL(10))
     assert_median_below(cs.simulate(KEY, search, searches=12, budget=300), -11)
@@ -36,6 +38,7 @@ def test_the_heuristic_converges_in_two_dimensions(float64):
     assert_median_below(cs.simulate(KEY, search, searches=30, budget=300), -4)
 
 
+@pytest.mark.slow
 def test_in_five_dimensions_the_heuristic_needs_its_shells():
     search = cs.HeuristicBacktrackSearch(5, cs.GammaCKL(10))
     shells, uniform = (
@@ -69,6 +72,7 @@ def test_the_test_of_a_cell_separates_inside_from_far(dim):
     assert stats.binom.sf(most_rejected, query.repeats, most.max()) <= allowed * 1.001
 
 
+@pytest.mark.slow
 def test_backtracking_halves_the_region_at_each_stage_past_two_billion_queries(float64):
     search = cs.BacktrackSearch(2, MODEL, repeats=50_000)
     marks = search.queries_a_stage * np.arange(1, 11)

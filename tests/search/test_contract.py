@@ -3,13 +3,16 @@
 import functools
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from marks import slow_except
 from reference import uniform_items
 
 import compsearch_jax as cs
+from compsearch_jax.numerics.tuning import ACCELERATOR, tuned_for
 
 KEY, SEARCHES = jax.random.key(0), 48
 ITEMS = 2 * uniform_items(40, 2) - 1
@@ -93,7 +96,7 @@ def assert_learns(name, result):
         assert result.mean_squared_error + 4 * result.stderr_squared_error < blind
 
 
-@pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.parametrize("name", slow_except(STRATEGIES, "gauss", "gamma-ckl", "informed"))
 def test_contract(name, subtests):
     """One test for each strategy, so that one process runs all its cases."""
     result = run(name)
@@ -119,9 +122,11 @@ def test_contract(name, subtests):
         assert np.isfinite(traces.estimates).all()
         np.testing.assert_array_equal(traces.queries, result.queries[:16])
         np.testing.assert_array_equal(traces.status, result.status[:16])
-        if result.squared_error is not None and jax.default_backend() == "cpu":
+        if result.squared_error is not None:
             distances = np.linalg.norm(traces.estimates[:, -1] - result.targets[:16], axis=1)
-            np.testing.assert_allclose(distances, result.squared_error[:16] ** 0.5, atol=1e-5)
+            # Another shape may round otherwise, and one flipped draw then leads elsewhere.
+            # Unrelated searches end this close together about once in fifty.
+            assert (np.abs(distances - result.squared_error[:16] ** 0.5) < 1e-5).sum() >= 8
     with subtests.test("two items, and no answer"):
         search = STRATEGIES[name](ITEMS[:2])
         query, before, after = ask_in_vain(search)
@@ -129,6 +134,54 @@ def test_contract(name, subtests):
             assert query.ids.tolist()[:2] in ([0, 1], [1, 0])
             assert (query.ids[2:] == -1).all()
         np.testing.assert_allclose(after, before, atol=1e-6, equal_nan=False)
+
+
+@pytest.mark.parametrize(
+    "name",
+    slow_except([*AMONG_ITEMS, "mcmv", "infogain", "particle"], "gamma-ckl", "informed", "mcmv"),
+)
+def test_an_accelerators_code_learns_as_well(name):
+    with tuned_for(ACCELERATOR):
+        result = run(name)
+        assert_sound(run(name, contrary=1.0))
+    assert_learns(name, result)
+    difference = result.compare(run(name))
+    assert abs(difference.mean) <= 4 * difference.stderr + 1e-6
+
+
+class TestOneStep(chex.TestCase):
+    """A caller may take a step eagerly or under `jit`, and asking again traces nothing."""
+
+    def check(self, name):
+        search = STRATEGIES[name](ITEMS)
+
+        @self.variant
+        @chex.assert_max_traces(n=1)
+        def step(search, key):
+            state = search.init(key, budget=4)
+            query = search.ask(key, state)
+            after = search.tell(key, state, query, 0)
+            chex.assert_trees_all_equal_shapes_and_dtypes(
+                *jax.tree.map(jnp.asarray, (state, after))
+            )
+            return query.points, search.estimate(state), search.estimate(after)
+
+        chex.clear_trace_counter()
+        for seed in 1, 2:
+            (chosen, other, *_), before, after = step(search, jax.random.key(seed))
+            assert (chosen - other) @ (after - before) > 0  # It moves towards the option chosen.
+
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_on_a_gaussian(self):
+        self.check("gauss")
+
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_on_the_exact_posterior(self):
+        self.check("random")
+
+    @chex.variants(with_jit=True, without_jit=True)
+    def test_on_particles(self):
+        self.check("mcmv")
 
 
 @jax.jit

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from marks import slow
 from reference import choice_probs, uniform_items
 from scipy import special, stats
 
@@ -50,7 +51,7 @@ def test_the_belief_is_bayes_rule(model, options):
     np.testing.assert_allclose(search.estimate(state), posterior @ ITEMS, rtol=1e-5)
 
 
-@pytest.mark.parametrize("rule_out_shown", [False, True])
+@pytest.mark.parametrize("rule_out_shown", [False, slow(True)])
 @pytest.mark.parametrize("utility", ["ig", "ec2"])
 def test_the_exhaustive_rules_ask_the_best_pair(utility, rule_out_shown):
     for seed in range(8):
@@ -62,6 +63,7 @@ def test_the_exhaustive_rules_ask_the_best_pair(utility, rule_out_shown):
         assert values[pairs.index(asked)] == pytest.approx(max(values), abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule_out_shown", [False, True])
 def test_informed_adds_the_best_option_each_time(rule_out_shown):
     def value(ids):
@@ -86,6 +88,7 @@ def test_gamma_ckl_search_divides_the_distance_by_the_mass():
     assert sorted(asked) == sorted(np.argmin(costs, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "published"), [(cs.ExhaustiveSearch, 5.15), (cs.RandomSearch, 10.7)]
 )
@@ -97,6 +100,7 @@ def test_the_cost_to_the_top_is_within_five_percent_of_the_reference(kind, publi
     assert np.mean(means) == pytest.approx(published, abs=0.05 * published + 3 * stats.sem(means))
 
 
+@pytest.mark.slow
 def test_gamma_ckl_search_meets_the_reference_costs():
     search = cs.GammaCKLSearch(uniform_items(1000, 5), cs.GammaCKL(3))
     for gamma, most in (3, 24), (10, 10.2):
@@ -124,6 +128,7 @@ def test_an_item_with_no_weight_comes_last_and_is_still_found():
     assert set(range(4)) <= set(trace.ids[: trace.queries].ravel().tolist())
 
 
+@pytest.mark.slow
 def test_a_users_plain_model_serves_as_the_belief():
     class Own:
         def log_prob(self, anchor, near, far):

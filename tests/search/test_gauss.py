@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
+from marks import slow, slow_except
 from reference import uniform_items
 from scipy import stats
 
@@ -79,6 +80,7 @@ def test_repeat_lets_items_return(rule_out_shown):
     assert search.status(state) == cs.Status.RUNNING
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [2, 4])
 def test_the_mean_cost_matches_a_plain_numpy_search(options):
     rng, items = np.random.default_rng(0), ITEMS.astype(float)
@@ -88,7 +90,7 @@ def test_the_mean_cost_matches_a_plain_numpy_search(options):
     assert result.mean_queries == pytest.approx(plain.mean(), abs=4 * error)
 
 
-@pytest.mark.parametrize(("count", "published"), [(1000, 14.5), (100_000, 42.3)])
+@pytest.mark.parametrize(("count", "published"), [(1000, 14.5), slow(100_000, 42.3)])
 def test_the_mean_cost_is_within_three_percent_of_the_reference(count, published):
     result = cs.simulate(KEY, cs.GaussSearch(uniform_items(count, 5), MODEL), searches=10_000)
     assert result.found.all()
@@ -112,8 +114,8 @@ AWKWARD = {
 }
 
 
-@pytest.mark.parametrize("stop", ["shown", "top"])
-@pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.parametrize("stop", ["shown", slow("top")])
+@pytest.mark.parametrize("name", slow_except(AWKWARD, "collinear columns", "no noise"))
 def test_awkward_items_beat_blind_paging(name, stop):
     items, sigma = AWKWARD[name]
     search = cs.GaussSearch(items, cs.Probit(sigma), repeat=stop == "top")
@@ -123,6 +125,7 @@ def test_awkward_items_beat_blind_paging(name, stop):
     assert result.found.all() or stop == "top"  # There a Gaussian can settle on a wrong item.
 
 
+@pytest.mark.slow
 def test_every_copy_of_an_item_is_found_when_items_repeat():
     search = cs.GaussSearch(np.repeat(ITEMS[:40], 5, 0), MODEL, repeat=True)
     assert cs.simulate(KEY, search, targets=np.arange(200)).found.mean() > 0.95
@@ -137,6 +140,7 @@ def test_one_wild_row_does_not_flatten_the_prior():
     np.testing.assert_allclose(scores[:-1], exact[:-1], rtol=0.1, atol=0.05)
 
 
+@pytest.mark.slow
 def test_identical_items_are_paged_through():
     result = cs.simulate(KEY, cs.GaussSearch(np.ones((7, 2)), MODEL), targets=np.arange(7))
     assert sorted(result.queries) == [1, 1, 2, 2, 3, 3, 4]
@@ -158,6 +162,7 @@ def test_replace_keeps_the_index_unless_the_items_change():
     np.testing.assert_array_equal(search.replace(items=ITEMS[:9]).items, ITEMS[:9])
 
 
+@pytest.mark.slow
 def test_float32_items_stay_float32_where_float64_is_on(float64):
     for items in (ITEMS, ITEMS.astype(float)):
         assert cs.rollout(KEY, cs.GaussSearch(items, MODEL), 3).estimates.dtype == items.dtype

@@ -20,7 +20,7 @@ def test_the_nearest_item_is_by_its_own_mahalanobis_distance(dim):
     items, std = uncertain(70, dim)
     catalogue = cs.GaussSearch(1e4 * items, cs.Probit(1), item_std=1e4 * std)._catalogue
     index, points = catalogue.index, np.asarray(catalogue.centred, float)
-    nearest, seen, shown = jax.jit(index.nearest), index.blank, np.zeros(70, bool)
+    nearest, seen, shown = jax.jit(index.nearest), index.blank(), np.zeros(70, bool)
     for probes in 3e3 * np.random.default_rng(2).normal(size=(18, 4, dim)).astype(np.float32):
         expected = []
         for probe in probes:
@@ -46,6 +46,7 @@ def test_a_pairs_noise_grows_by_its_variance_across_the_bisector():
     np.testing.assert_allclose(search.estimate(state), mean, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_deviations_of_zero_give_the_plain_search_even_if_traced():
     items = reference.uniform_items(40, 2)
 

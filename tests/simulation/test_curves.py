@@ -83,6 +83,7 @@ def test_a_difference_is_that_of_a_paired_t_test():
         ours.compare(to_volume(targets=TARGETS[::-1]))
 
 
+@pytest.mark.slow
 def test_targets_follow_the_prior():
     prior = np.array([0, *range(13), 0])
     result = cs.simulate(KEY, SEARCH.replace(prior=prior), searches=20_000, budget=1)
@@ -109,6 +110,7 @@ class Tallies(NamedTuple):
         return state
 
 
+@pytest.mark.slow
 def test_repeats_count_as_queries_and_the_budget_cuts_the_last_short():
     oracle = cs.GammaCKL(3)
     result = cs.simulate(KEY, Tallies(), searches=400, oracle=oracle, budget=2500, record=True)

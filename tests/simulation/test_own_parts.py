@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from marks import slow
 from reference import uniform_items
 
 import compsearch_jax as cs
@@ -65,7 +66,7 @@ class Bisection(NamedTuple):
         return state.mean(0)
 
 
-@pytest.mark.parametrize("options", [2, 4])
+@pytest.mark.parametrize("options", [2, slow(4)])
 def test_a_model_needs_only_log_prob(options):
     search = cs.GaussSearch(ITEMS, cs.Probit(0.1), options=options)
     ours, theirs = (
@@ -74,6 +75,7 @@ def test_a_model_needs_only_log_prob(options):
     assert np.mean(ours.queries != theirs.queries) <= 0.002
 
 
+@pytest.mark.slow
 def test_a_changed_object_is_not_served_from_a_cache():
     oracle, targets = OwnProbit(1e-6), uniform_items(100, 1)
     exact = cs.simulate(KEY, Bisection(None), targets=targets, oracle=oracle, budget=8)
@@ -152,9 +154,9 @@ class GivesProbabilities:
     "arguments",
     [
         {"stop": "budget", "budget": 3},
-        {"stop": "top", "budget": 3},
-        {"stop": "budget", "budget": 30, "search": Pager(ITEMS)},
-        {"oracle": GivesProbabilities(), "budget": 3, "search": Pager(ITEMS)},
+        slow({"stop": "top", "budget": 3}),
+        slow({"stop": "budget", "budget": 30, "search": Pager(ITEMS)}),
+        slow({"oracle": GivesProbabilities(), "budget": 3, "search": Pager(ITEMS)}),
     ],
     ids=["a NaN estimate", "no mass on the target", "ids past the end", "no log-probability"],
 )

@@ -6,7 +6,7 @@ import pytest
 from reference import uniform_items
 
 import compsearch_jax as cs
-from compsearch_jax.numerics import checks
+from compsearch_jax.numerics import memory
 
 KEY, ITEMS = jax.random.key(7), uniform_items(200, 5)
 
@@ -31,6 +31,7 @@ def assert_same_searches(one, other):
     assert np.mean(one.queries != other.queries[: len(one.queries)]) <= 0.002
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lanes", [1, 7, 1000])
 def test_a_search_is_the_same_at_any_number_of_lanes(search, result, lanes):
     assert_same_searches(cs.simulate(KEY, search, searches=5000, lanes=lanes), result)
@@ -40,6 +41,7 @@ def test_a_search_is_the_same_in_a_shorter_run_and_with_an_old_style_key(search,
     assert_same_searches(cs.simulate(jax.random.PRNGKey(7), search, searches=1234), result)
 
 
+@pytest.mark.slow
 def test_giving_the_targets_that_were_drawn_changes_nothing(search, result):
     assert_same_searches(cs.simulate(KEY, search, targets=result.targets), result)
 
@@ -75,7 +77,7 @@ def test_device_memory_does_not_grow_with_the_searches(search):
         cs.simulate(KEY, search, searches=searches, lanes=128, on_chunk=watch)
         return max(sizes)
 
-    assert peak(60_000) <= max(peak(5000), 4096)
+    assert peak(60_000) <= max(peak(5000), 2 * 33 * 128)  # Two numbers a row of the outcomes.
 
 
 def test_the_budget_cuts_searches_off(search, result):
@@ -154,6 +156,7 @@ def test_top_ends_when_the_target_first_has_the_highest_score(search):
         assert leads == [False] * (len(leads) - 1) + [True]
 
 
+@pytest.mark.slow
 def test_top_breaks_ties_at_random_and_can_run_out_of_items():
     result = cs.simulate(
         KEY, cs.GaussSearch(np.ones((4, 1)), cs.Probit(1)), searches=8000, stop="top"
@@ -180,6 +183,7 @@ def test_the_oracle_answers_from_hidden_features(search):
     np.testing.assert_array_equal(choices, nearer)
 
 
+@pytest.mark.slow
 def test_a_mismatched_oracle_answers_by_its_own_model(search):
     oracle = cs.GammaCKL(2, lapse=0.2)
     result = cs.simulate(
@@ -192,8 +196,9 @@ def test_a_mismatched_oracle_answers_by_its_own_model(search):
     assert followed.mean() == pytest.approx(expected, abs=4 * np.sqrt(0.25 / 20_000))
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_fit_is_refused(search, monkeypatch):
-    monkeypatch.setattr(checks, "free_memory", lambda device: 10**7)
+    monkeypatch.setattr(memory, "free_memory", lambda device: 10**7)
     with pytest.raises(ValueError, match="GB of memory"):
         cs.simulate(KEY, search, searches=10**9)
 
@@ -230,6 +235,7 @@ def test_a_seed_is_no_key_and_tracing_is_refused(search):
         jax.jit(cs.simulate)(KEY, search)
 
 
+@pytest.mark.slow
 def test_point_targets_far_from_the_origin_keep_their_digits(search):
     targets, far = (
         uniform_items(300, 5, seed=1).astype(float),

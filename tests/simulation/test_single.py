@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from reference import uniform_items
 
 import compsearch_jax as cs
@@ -17,6 +18,7 @@ def test_vmap_sweeps_sigma():
     np.testing.assert_array_equal(jax.vmap(ids)(jnp.array(sigmas)), [ids(s) for s in sigmas])
 
 
+@pytest.mark.slow
 def test_the_gradient_of_the_final_error_matches_finite_differences(float64):
     @jax.jit
     def error(sigma, items):

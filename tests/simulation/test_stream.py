@@ -10,7 +10,8 @@ from reference import uniform_items
 import compsearch_jax as cs
 from compsearch_jax.simulation.precision import searches_needed
 from compsearch_jax.simulation.ranges import Ranges
-from compsearch_jax.simulation.targets import in_halves, search_keys
+from compsearch_jax.simulation.targets import search_keys
+from compsearch_jax.simulation.tickets import in_halves
 
 KEY = jax.random.key(3)
 SEARCH = cs.GaussSearch(uniform_items(200, 3), cs.Probit(0.11))
@@ -32,7 +33,7 @@ def test_ranges_act_as_sets(one, other, count, shares):
     assert max(map(len, pieces)) - min(map(len, pieces)) <= 1
 
 
-def test_a_summary_has_the_statistics_of_the_same_searches():
+def test_a_summary_has_the_statistics_of_the_same_searches(either_tuning):
     how = {"searches": 9000, "budget": 12}
     summary, result = cs.stream(KEY, SEARCH, **how), cs.simulate(KEY, SEARCH, **how)
     assert summary.endings == result.endings
@@ -53,7 +54,8 @@ def test_a_summary_has_the_statistics_of_the_same_searches():
         cs.stream(jax.random.key(4), SEARCH, **how).compare(summary)
 
 
-def test_errors_and_curves_are_those_of_the_same_searches():
+@pytest.mark.slow
+def test_errors_and_curves_are_those_of_the_same_searches(either_tuning):
     how = {"searches": 3000, "budget": 20, "record": [5, 20]}
     summary, result = cs.stream(KEY, FREE, **how), cs.simulate(KEY, FREE, **how)
     for name in "mean_squared_error", "stderr_squared_error":

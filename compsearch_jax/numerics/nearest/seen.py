@@ -96,10 +96,14 @@ Seen = Bits | Listed
 
 def nothing_seen(leaves: int, most: int | None) -> Seen:
     """The smaller record for one search, which adds at `most` so many slots, and each only once."""
-    if most is None or leaves <= max(most, _MOST_WORDS):
+    if most is None or not _is_smaller_as_a_list(leaves, most):
         return Bits(jnp.zeros(leaves, jnp.int32))
     rows = max(-(-most // LEAF), 1)
     return Listed(jnp.full((rows, LEAF), -1, jnp.int32), jnp.int32(0))
+
+
+def _is_smaller_as_a_list(leaves: int, most: int) -> bool:
+    return leaves > max(most, _MOST_WORDS)
 
 
 def _bit(slots: Array) -> Array:

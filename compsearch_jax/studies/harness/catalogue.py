@@ -1,6 +1,6 @@
 """Find the studies. Listing them runs none of their code, and loads no JAX."""
 
-import ast
+import inspect
 from pathlib import Path
 
 
@@ -24,5 +24,7 @@ def locate(name: str) -> tuple[str, Path]:
 
 def title_of(path: Path) -> str:
     """The first line of the file's docstring."""
-    docstring = ast.get_docstring(ast.parse(path.read_bytes(), path)) or ""
+    # Before Python 3.11.8, `ast.parse` fails if the garbage collector runs a finalizer that parses.
+    code = compile(path.read_bytes(), path, "exec", optimize=0)
+    docstring = inspect.cleandoc(code.co_consts[0]) if code.co_names[:1] == ("__doc__",) else ""
     return docstring.partition("\n")[0].removesuffix(".")
