@@ -1,56 +1,83 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+CUDA ?= 12
+BIN := $(VENV)/bin
 PYTEST := XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo serve notebook test test-slow lint reference benchmark benchmark-embedding gpu
+.PHONY: demo serve notebook test test-slow lint reference commands commands-oldest
+.PHONY: benchmark benchmark-embedding gpu-check gpu
 
-demo: .venv/installed
+demo: $(VENV)/installed
 	$(BIN)/compsearch simulate --items 1000 --dim 5 --flip-rate 0,0.05,0.1,0.2 --plot demo.png
 
-serve: .venv/installed-web
+serve: $(VENV)/installed-web
 	$(BIN)/compsearch serve
 
-notebook: .venv/installed-notebooks
+notebook: $(VENV)/installed-notebooks
 	$(BIN)/jupyter notebook notebooks/1-first-study.ipynb
 
-test: .venv/installed-test
+test: $(VENV)/installed-test
 	$(PYTEST) -m 'not slow'
 
-test-slow: .venv/installed-test
+test-slow: $(VENV)/installed-test
 	$(PYTEST) -m slow
 
-reference: .venv/installed-test
+commands: $(VENV)/installed-test
+	$(BIN)/python .ci/try_commands.py
+
+commands-oldest: $(VENV)/oldest/installed
+	$(VENV)/oldest/bin/python -m pip install --quiet --no-deps --force-reinstall .
+	$(VENV)/oldest/bin/python .ci/try_commands.py
+
+reference: $(VENV)/installed-test
 	$(BIN)/python docs/make_reference.py
 
-lint: .venv/installed-lint
+lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: .venv/installed
+benchmark: $(VENV)/installed
 	$(BIN)/python benchmarks/run.py
 
-benchmark-embedding: .venv/installed .venv/cblearn/installed
-	$(BIN)/python benchmarks/embedding_speed.py --cblearn .venv/cblearn/bin/python
+benchmark-embedding: $(VENV)/installed $(VENV)/cblearn/installed
+	$(BIN)/python benchmarks/embedding_speed.py --cblearn $(VENV)/cblearn/bin/python
 	$(BIN)/python benchmarks/embedding_scale.py
 
-gpu: .venv/installed-cuda .venv/installed-test
-	$(BIN)/python -c 'import jax; print(jax.devices("gpu"))'
-	$(BIN)/python -m pip install --quiet cupy-cuda12x torch
-	$(MAKE) --keep-going test test-slow benchmark
+gpu-check: $(VENV)/gpu-check/installed
+	JAX_PLATFORMS=cpu $(VENV)/gpu-check/bin/python benchmarks/gpu_check.py
 
-.venv/cblearn/installed: | $(BIN)/python
-	$(PYTHON) -m venv .venv/cblearn
-	.venv/cblearn/bin/python -m pip install --quiet cblearn==0.4.0
+gpu: $(VENV)/installed-cuda$(CUDA) $(VENV)/installed-test
+	$(BIN)/python -c 'import jax; print(jax.devices("gpu"))'
+	$(BIN)/python -m pip install --quiet cupy-cuda$(CUDA)x torch
+	$(BIN)/python benchmarks/gpu.py
+	$(MAKE) --keep-going test test-slow
+
+$(VENV)/cblearn/installed: | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet cblearn==0.4.0
 	touch $@
 
-.venv/installed: pyproject.toml | $(BIN)/python
+# Apart from the rest, since JAX warns at every start about a CUDA plug-in that finds no GPU.
+$(VENV)/gpu-check/installed: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable '.[gpu-check]'
+	touch $@
+
+# Each direct dependency at its lower bound.
+$(VENV)/oldest/installed: pyproject.toml | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	sed -n '/^dependencies/,$$p' $< | grep -o '[a-z-]*>=[0-9.]*' | sed 's/>=/==/' >$(@D)/bounds.txt
+	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/bounds.txt '.[web]'
+	touch $@
+
+$(VENV)/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/installed-%: pyproject.toml | $(BIN)/python
+$(VENV)/installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)

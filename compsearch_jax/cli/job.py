@@ -36,7 +36,6 @@ _joined = False
 
 def start(coordinator: str | None, processes: int | None, process_id: int | None) -> bool:
     """Join the job, if there is one. Return whether this process is the one to write files."""
-    keep_compiled_programs()
     gpus = None
     if (launcher := find_launcher()) and processes != 1:
         processes, gpus = processes or int(os.environ[launcher.processes]), own_gpus(launcher)
@@ -45,6 +44,9 @@ def start(coordinator: str | None, processes: int | None, process_id: int | None
     if processes is None and (coordinator or process_id is not None):
         raise ValueError("a job needs --processes, unless srun or mpirun starts it")
     if processes in (None, 1) and not process_id:
+        # Not in a job. JAX keeps only the programs of process 0, and under JAX 0.12 a fit hangs
+        # when that process loads one that another compiles anew.
+        keep_compiled_programs()
         return True
     assert processes is not None
     if process_id is None or process_id >= processes:

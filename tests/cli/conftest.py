@@ -38,11 +38,16 @@ def launch(tmp_path, cache_home):
     """Start `compsearch` as a process of its own on the CPU. All such share their compiled code."""
     started = []
 
-    def launch(arguments, **variables):
+    def launch(arguments, *, saves_every=None, **variables):
+        program = [Path(sys.executable).with_name("compsearch")]
+        if saves_every is not None:
+            code = "from compsearch_jax.cli import checkpointing, main\n"
+            code += f"checkpointing._SECONDS = {saves_every}\nmain.main()"
+            program = [sys.executable, "-c", code]
         usual = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_COMPILATION_CACHE": "true"}
         usual["XDG_CACHE_HOME"] = str(cache_home)
         process = subprocess.Popen(
-            [Path(sys.executable).with_name("compsearch"), *arguments.split()],
+            [*program, *arguments.split()],
             cwd=tmp_path,
             env={k: v for k, v in os.environ.items() if "proxy" not in k.lower()}
             | usual

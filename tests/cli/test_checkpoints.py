@@ -195,9 +195,9 @@ def test_sigterm_saves_too(launch, finish, tmp_path):
 
 
 LONG = {
-    "simulate": "simulate --items 1000 --dim 5 --searches 3e6 --json --out out.npz",
-    "embed": "embed rows.csv --dim 2 --method posterior --draws 20000 --json --out out.npz",
-    "learn": "learn --items 200 --searches 30000 --json --out out.npz",
+    "simulate": "simulate --items 1000 --dim 5 --searches 1e6 --json --out out.npz",
+    "embed": "embed rows.csv --dim 2 --method posterior --draws 5000 --json --out out.npz",
+    "learn": "learn --items 200 --searches 8000 --json --out out.npz",
 }
 
 
@@ -211,9 +211,11 @@ def test_twenty_kills_at_random_moments_change_nothing(launch, finish, tmp_path,
     while kills < 20 or path.exists():
         existed = path.exists()
         devices = rng.integers(1, 5) if name == "simulate" else 1
-        process = launch(f"{LONG[name]} --checkpoint state", JAX_NUM_CPU_DEVICES=str(devices))
+        process = launch(
+            f"{LONG[name]} --checkpoint state", saves_every=0.3, JAX_NUM_CPU_DEVICES=str(devices)
+        )
         if kills < 20:
-            time.sleep(rng.uniform(0, 10))
+            time.sleep(rng.uniform(0, 4))
             drafts = set(path.parent.glob(".*"))
             while kills % 2 and process.poll() is None and set(path.parent.glob(".*")) <= drafts:
                 time.sleep(0.0005)
