@@ -39,6 +39,9 @@ Parts = dict[str, Any]
 """The `Result` or `Summary` so far of each run on each set of items."""
 Keep = Callable[[str, Any], None]
 
+# JAX keeps about 10 MB of traces for each shape, and a sweep never comes back to one.
+_SHAPES_BETWEEN_CLEARINGS = 8
+
 
 class _Job(NamedTuple):
     """One run on one set of items."""
@@ -139,7 +142,9 @@ class Sweep:
             planned = sum(part._planned for part in parts.values()) + each * (count - len(parts))
             on_progress(sum(part.done for part in parts.values()), planned)
 
-        for shape in self.shapes:
+        for finished, shape in enumerate(self.shapes):
+            if finished and finished % _SHAPES_BETWEEN_CLEARINGS == 0:
+                jax.clear_caches()
             conditions = self.conditions[shape[1]]
             prior = self.prior(shape[0]) if self.prior and shape[0] else None
             names = [

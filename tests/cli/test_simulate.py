@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ from reference import uniform_items
 from scipy import stats
 
 import compsearch_jax as cs
+from compsearch_jax.cli import sweep
 from compsearch_jax.models.spec import describe_model, parse_model
 
 SMALL = "--items 60 --dim 3 --searches 500"
@@ -58,6 +60,17 @@ def test_lists_run_every_combination_in_order(lines):
     ]
     assert found[0]["mean_queries"] > found[2]["mean_queries"] > found[3]["mean_queries"]
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.slow
+def test_a_sweep_lets_go_of_the_programs_of_earlier_shapes(lines, monkeypatch):
+    monkeypatch.setattr(sweep, "_SHAPES_BETWEEN_CLEARINGS", 1)
+    client, counts = jax.devices()[0].client, []
+    for items in "40,72", "104,136,168,200":
+        lines(f"--items {items} --dim 2 --model probit:0.1 --searches 4")
+        gc.collect()
+        counts.append(len(client.live_executables()))
+    assert counts[1] <= counts[0]
 
 
 def test_the_default_model_flips_a_tenth_in_the_unit_cube(lines):
