@@ -62,7 +62,7 @@ def simulate(
         budget: The most queries in a search.
         items: The features from which the oracle answers; by default `search.items`.
         lanes: How many searches a core or a GPU advances together. It changes the speed and the
-            memory, and not the result.
+            memory. Another number rounds differently, which changes a rare search.
         record: True keeps each search's `Trace`, and `Curves` where errors are measured. "curves"
             keeps only those, after each query or at 1,000 even steps. A list of numbers of
             queries keeps them only there. "answers" keeps traces whose estimates have no columns.
