@@ -29,9 +29,13 @@ _output = options_under("Output")
 
 
 def embed(
-    path: Annotated[
-        Path,
-        typer.Argument(metavar="JUDGMENTS", help="A .csv, .tsv, .txt, .npy, .npz or .mat file."),
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="JUDGMENTS...",
+            help="Files of .csv, .tsv, .txt, .xlsx, .json, .jsonl or .parquet, also in a .gz or "
+            ".zip; or of .npy, .npz or .mat. Each of several is a group.",
+        ),
     ],
     kind: Annotated[
         str | None,
@@ -43,9 +47,19 @@ def embed(
     columns: Annotated[
         str | None, _table("A,B,C", "The columns of ids, in the kind's order, by name or number.")
     ] = None,
+    codes: Annotated[
+        str | None, _table("A,B", "What the answer's column holds for each option, or: sign.")
+    ] = None,
+    where: Annotated[
+        list[str] | None, _table("COLUMN=A,B", "Read only these rows, or with != all others.")
+    ] = None,
+    padding: Annotated[str | None, _table("ID", "What stands for no item, as 0 in PsiZ.")] = None,
+    dry_run: Annotated[
+        bool, _table("", "Show how the input is read, and fit nothing.", "--dry-run")
+    ] = False,
     weight: Annotated[str | None, _table("COLUMN", "The column of counts or weights.")] = None,
     strict: Annotated[bool, _table("", "Refuse impossible rows.", "--strict")] = False,
-    variable: Annotated[str | None, _table("NAME", "The array in a .npz or .mat file.")] = None,
+    variable: Annotated[str | None, _table("NAME", "Which table, if a file has several.")] = None,
     separator: Annotated[str | None, _table("CHAR", "A character, tab or space.")] = None,
     decimal: Annotated[str | None, _table("CHAR", "The decimal mark.")] = None,
     header: Annotated[bool | None, _table("", "Whether the first row holds names.")] = None,
@@ -93,7 +107,7 @@ def embed(
     import jax
 
     import compsearch_jax as cs
-    from compsearch_jax.cli import embed_inputs, embed_report
+    from compsearch_jax.cli import embed_inputs, embed_reading, embed_report
     from compsearch_jax.cli.checkpointing import checkpointing
     from compsearch_jax.files.features import ReadOptions
     from compsearch_jax.numerics.bundle import digest
@@ -101,9 +115,8 @@ def embed(
 
     if not job.start(coordinator, processes, process_id):
         out = plot = None
-    check_outputs(
-        {"the judgments": path, "the test rows": test, "the features": features}, out, plot
-    )
+    sources: dict[str, Path | None] = {f"the judgments in {path}": path for path in paths}
+    check_outputs(sources | {"the test rows": test, "the features": features}, out, plot)
     if folds and test:
         raise ValueError("pass --folds or --test, not both")
     if folds and start:
@@ -115,9 +128,10 @@ def embed(
     reading: dict[str, Any] = {"kind": kind, "ranked": ranked, "columns": columns or ()}
     reading |= {"weight": weight, "group": group, "strict": strict, "variable": variable}
     reading |= {"separator": separator, "decimal": decimal, "header": header}
+    reading |= {"codes": codes or (), "where": where or (), "padding": padding}
 
     with shown_as("note"):
-        judgments = cs.read_judgments(path, **reading)
+        judgments, how = embed_reading.read_and_describe(paths, reading)
         items = judgments.ids
         if features is not None:
             table = ReadOptions(drop=drop or (), id_column=id_column)
@@ -126,6 +140,10 @@ def embed(
         held, unknown = (
             embed_inputs.test_rows(test, reading, judgments, items) if test else (None, None)
         )
+
+    if dry_run:
+        typer.echo(json.dumps(how) if as_json else embed_reading.for_people(how))
+        return
 
     def identity() -> dict[str, Any]:
         data = judgments._fingerprint(), options.get("features"), earlier and earlier.points
@@ -160,7 +178,7 @@ def embed(
         dataclasses.replace(fit, settings=line),
         out,
         plot,
-        f"{path.name}: {embed_report.title(line)}",
+        f"{paths[0].name}: {embed_report.title(line)}",
     )
 
 

@@ -14,7 +14,7 @@ Standardize = Annotated[
     bool, option("", "Give each column mean 0 and deviation 1.", "--standardize")
 ]
 IdColumn = Annotated[str | None, option("COLUMN", "The column of ids.")]
-Variable = Annotated[str | None, option("NAME", "The array in a .npz or .mat file.")]
+Variable = Annotated[str | None, option("NAME", "Which table, if the file has several.")]
 Separator = Annotated[str | None, option("CHAR", "A character, tab or space.")]
 Decimal = Annotated[str | None, option("CHAR", "The decimal mark.")]
 Header = Annotated[bool | None, option("", "Whether the first row holds names.")]

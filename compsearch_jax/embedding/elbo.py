@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from compsearch_jax.embedding.frames import in_order
 from compsearch_jax.models.choice import Model, any_log_prob
 from compsearch_jax.numerics.checks import as_floats, check_count, check_number, is_traced
 from compsearch_jax.numerics.partition import Partition
@@ -46,7 +47,7 @@ def elbo(
     if mean.ndim != 2 or mean.shape != log_std.shape:
         shapes = f"{mean.shape} and {log_std.shape}"
         raise ValueError(f"mean and log_std must both have the shape (items, dim), got {shapes}")
-    rows: Any = jnp.asarray(triplets) if is_traced(triplets) else np.asarray(triplets)
+    rows: Any = jnp.asarray(triplets) if is_traced(triplets) else np.asarray(in_order(triplets))
     if rows.ndim != 2 or rows.shape[1] != 3 or rows.dtype.kind not in "iu":
         raise ValueError(
             f"triplets must be whole numbers of the shape (rows, 3), got {rows.dtype} {rows.shape}"

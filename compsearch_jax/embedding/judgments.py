@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from compsearch_jax.embedding import screening
+from compsearch_jax.embedding.frames import is_frame, read_frame
 from compsearch_jax.embedding.labels import as_ids, as_labels, ids_in_use, is_blank, locate
 from compsearch_jax.embedding.limits import KINDS, MOST_OPTIONS, MOST_ROWS, WIDTHS
 from compsearch_jax.numerics.bundle import digest
@@ -24,7 +25,8 @@ class Judgments:
             `triplet` (anchor, near, far), `answer` (anchor, left, right, the one chosen),
             `odd-one-out` (the odd one last), `most-central` (the central one first), or
             `ranking` and `choice` (anchor, those picked, the rest, padded with −1). The two kinds
-            with three items may instead name the one singled out in a fourth column.
+            with three items may instead name the one singled out in a fourth column. A data frame
+            goes by the names of its columns, as in `read_judgments`.
         items: how many items there are, with ids from 0, or a list of their ids. By default they
             are the ids in use, sorted.
         ranked: how many options a ranking puts in order (all), or a choice picks (1). It may be a
@@ -64,6 +66,11 @@ class Judgments:
         groups: Any = None,
         strict: bool = False,
     ) -> None:
+        if is_frame(rows):
+            given = {"ranked": ranked, "row_weights": weights, "row_groups": groups}
+            read = read_frame(rows, kind=None if kind == "triplet" else kind, strict=strict, **given)
+            vars(self).update(vars(as_judgments(read, items)))
+            return
         labels = as_labels(rows, "judgments")
         check_shape(labels.shape, kind)
         ids = ids_in_use(labels) if items is None else as_ids(items)
@@ -74,7 +81,7 @@ class Judgments:
                 f"judgments[{row}, {column}] is {labels[row, column]}, "
                 f"which is not among the {len(ids):,} items"
             )
-        self._build(positions, ids, kind, ranked, weights, groups, ("row", np.asarray), strict)
+        self._build(positions, ids, kind, ranked, weights, groups, screening.Numbering(), strict)
         if items is None:
             self._drop_unused_ids()
         for phrase in screening.describe(self.left_out, "row"):
@@ -90,8 +97,12 @@ class Judgments:
         groups: Any,
         numbering: screening.Numbering,
         strict: bool,
+        known: screening.Faults | None = None,
     ) -> None:
-        """Fill in all fields from positions among `ids`, with −1 for blanks."""
+        """Fill in all fields from positions among `ids`, with −1 for blanks.
+
+        `known` are faults that the positions do not show.
+        """
         count, is_listed = len(positions), np.ndim(ranked) > 0
         ranked = _check_ranked(ranked, kind, positions.shape)
         if kind == "answer":
@@ -108,14 +119,16 @@ class Judgments:
                 ranked = capped if kind == "ranking" else np.where(options == 2, capped, ranked)
             found["all options or none are chosen"] = (ranked < 1) | (ranked >= options)
         self.ids, self.kind, self._positions, self._ranked = ids, kind, positions, ranked
-        faults = [found, screening.find_repeats(positions, self._form == "pick")]
+        faults = [known or {}, found, screening.find_repeats(positions, self._form == "pick")]
         self.weights = None if weights is None else _check_weights(weights, count, numbering)
         self.groups = None if groups is None else _for_each_row(groups, "groups", count)
         if self.groups is not None and self.groups.dtype == object:
             self.groups = self.groups.astype(str)
         keep, self.left_out = screening.sift(faults, count, numbering, strict)
-        if self.weights is not None:
-            keep &= self.weights > 0  # The other side of a unanimous vote is no fault.
+        if self.weights is not None and (weightless := keep & (self.weights == 0)).any():
+            # The other side of a unanimous vote is no fault, so `strict` lets it pass.
+            self.left_out[screening.WEIGHTLESS] = numbering.numbers(np.flatnonzero(weightless))
+            keep &= ~weightless
             if not keep.any():
                 raise ValueError("every weight is 0")
         if not keep.all():
@@ -255,8 +268,8 @@ def _check_weights(weights: Any, count: int, numbering: screening.Numbering) -> 
         raise ValueError(f"weights must be numbers, got {weights.dtype}")
     if (bad := np.flatnonzero(~((weights >= 0) & (weights <= _LARGEST_WEIGHT)))[:1]).size:
         raise ValueError(
-            f"{numbering[0]} {numbering[1](bad)[0]}: a count or weight must be a number from 0 to "
-            f"{_LARGEST_WEIGHT:g}, got {weights[bad[0]]:g}"
+            f"{numbering.word} {numbering.name(numbering.numbers(bad)[0])}: a count or weight must "
+            f"be a number from 0 to {_LARGEST_WEIGHT:g}, got {weights[bad[0]]:g}"
         )
     return (weights / min(weights[weights > 0].mean() if weights.any() else 1, 1)).astype(
         np.float32

@@ -1,17 +1,27 @@
 """Find the rows that no person could have given."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 Faults = dict[str, np.ndarray]
 """For each cause, which rows have it. A row is counted under the first of its causes."""
 
-Numbering = tuple[str, Callable[[np.ndarray], np.ndarray]]
-"""What the user calls a row, such as "line", and the numbers by which they know given rows."""
-
-MISSING = "an id is missing"
+MISSING, WEIGHTLESS = "an id is missing", "the weight is 0"
 _MOST_LISTED = 20
+
+
+class Numbering(NamedTuple):
+    """What the user calls a row, the numbers by which they know given rows, and how one reads."""
+
+    word: str = "row"
+    numbers: Callable[[np.ndarray], np.ndarray] = np.asarray
+    name: Callable[[int], str] = str
+
+
+class Misfit(ValueError):
+    """The rows contradict the way in which they were read."""
 
 
 def resolve_answers(rows: np.ndarray) -> tuple[np.ndarray, Faults]:
@@ -70,21 +80,25 @@ def sift(
         for cause, rows in found.items():
             if (rows := rows & keep).any():
                 keep &= ~rows
-                numbers = numbering[1](np.flatnonzero(rows))
+                numbers = numbering.numbers(np.flatnonzero(rows))
                 left_out[cause] = np.union1d(left_out.get(cause, numbers), numbers)
-    report = "; ".join(describe(left_out, numbering[0]))
+    report = "; ".join(describe(left_out, numbering.word, numbering.name))
     if 2 * keep.sum() < count:
-        raise ValueError(f"most rows are impossible, so is the kind right? {report}")
+        raise Misfit(f"most rows are impossible, so is the kind right? {report}")
     if left_out and strict:
         raise ValueError(f"strict reading refuses {report}")
     return keep, left_out
 
 
-def describe(left_out: dict[str, np.ndarray], word: str) -> list[str]:
+def describe(
+    left_out: dict[str, np.ndarray], word: str, name: Callable[[int], str] = str
+) -> list[str]:
     """A phrase for each cause."""
     phrases = []
     for cause, numbers in left_out.items():
         plural = "s" * (len(numbers) > 1)
-        listed = ", ".join(map(str, numbers[:_MOST_LISTED])) + ", …" * (len(numbers) > _MOST_LISTED)
+        listed = ", ".join(map(name, numbers[:_MOST_LISTED])) + ", …" * (
+            len(numbers) > _MOST_LISTED
+        )
         phrases.append(f"{len(numbers):,} row{plural} in which {cause} ({word}{plural} {listed})")
     return phrases

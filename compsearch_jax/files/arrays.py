@@ -13,8 +13,6 @@ import scipy.io
 import scipy.sparse
 
 from compsearch_jax.files.cells import quoted
-from compsearch_jax.files.columns import Columns
-from compsearch_jax.files.features import Features, ReadOptions, check_labels
 from compsearch_jax.numerics.memory import check_memory
 
 _MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
@@ -23,25 +21,19 @@ _MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
 
 
-def read_array(path: Path, variable: str | None) -> tuple[np.ndarray, np.ndarray | None]:
-    """Read the one table in a file, or the one called `variable`, and any ids beside it."""
+def read_arrays(path: Path, variable: str | None, beside: str) -> tuple[np.ndarray, Any]:
+    """The one table in a file, or the one called `variable`; and any array called `beside`."""
     if path.suffix.lower() == ".npz":
-        return _read_npz(path, variable)
-    return _read_npy(path) if path.suffix.lower() == ".npy" else _read_mat(path, variable), None
-
-
-def read_array_features(path: Path, options: ReadOptions) -> Features:
-    return _as_features(*read_array(path, options.variable), options)
-
-
-def _read_npy(path: Path) -> np.ndarray:
+        return _read_npz(path, variable, beside)
+    if path.suffix.lower() == ".mat":
+        return _read_mat(path, variable, beside)
     with decoding(".npy"):
         array = np.lib.format.open_memmap(path, "r")
     _check_size(array.shape)
-    return np.array(array)
+    return np.array(array), None
 
 
-def _read_npz(path: Path, variable: str | None) -> tuple[np.ndarray, np.ndarray | None]:
+def _read_npz(path: Path, variable: str | None, beside: str) -> tuple[np.ndarray, Any]:
     with decoding(".npz"):
         headers = read_headers(path)
     numeric = {name: shape for name, (shape, dtype) in headers.items() if dtype.kind in "biuf"}
@@ -49,10 +41,11 @@ def _read_npz(path: Path, variable: str | None) -> tuple[np.ndarray, np.ndarray 
     name = _choose(numeric, list(headers), variable)
     _check_size(headers[name][0])
     with decoding(".npz"), np.load(path, allow_pickle=False) as archive:
-        return archive[name], archive.get("ids")
+        return archive[name], None if name == beside else archive.get(beside)
 
 
-def _read_mat(path: Path, variable: str | None) -> np.ndarray:
+def _read_mat(path: Path, variable: str | None, beside: str) -> tuple[np.ndarray, Any]:
+    """Only answers are read beside the table."""
     with decoding(".mat"):
         hdf5 = scipy.io.matlab.matfile_version(path)[0] == 2
         listed = [] if hdf5 else scipy.io.whosmat(path)
@@ -62,8 +55,11 @@ def _read_mat(path: Path, variable: str | None) -> np.ndarray:
     name = _choose(numeric, [name for name, _, _ in listed], variable)
     _check_size(numeric[name])
     with decoding(".mat"):
-        array = scipy.io.loadmat(path, variable_names=[name], spmatrix=False)[name]
-    return array.toarray() if scipy.sparse.issparse(array) else array
+        found = scipy.io.loadmat(path, variable_names=[name, "y"], spmatrix=False)
+    extra = found.get("y") if beside == "y" != name else None
+    if extra is not None and ("y", extra.shape, "logical") in listed:
+        extra = extra.astype(bool)
+    return found[name].toarray() if scipy.sparse.issparse(found[name]) else found[name], extra
 
 
 def read_headers(path: Path) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
@@ -124,33 +120,3 @@ def _choose(numeric: dict[str, tuple[int, ...]], names: list[str], variable: str
 
 def _check_size(shape: tuple[int, ...]) -> None:
     check_memory(32 * math.prod(shape), f"an array of shape {shape}", "use fewer items")
-
-
-def _as_features(array: np.ndarray, ids: np.ndarray | None, options: ReadOptions) -> Features:
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"features must be real numbers, got {array.dtype}")
-    if array.ndim not in (1, 2):
-        raise ValueError(f"features must have the shape (items, dim), got {array.shape}")
-    array = array[:, None] if array.ndim == 1 else array
-    columns = Columns(array.shape[1])
-    dropped = columns.find_all(options.drop, "--drop")
-    if options.id_column is not None:
-        dropped.append(columns.find_one(options.id_column, "--id-column"))
-        ids = array[:, dropped[-1]]
-    kept = np.setdiff1d(np.arange(columns.count), dropped)
-    if not len(kept):
-        raise ValueError("no column of features is left")
-    values = array[:, kept]
-    for row, column in np.argwhere(~np.isfinite(values))[:1]:
-        cause = "is missing (NaN)" if np.isnan(values[row, column]) else "is not finite"
-        raise ValueError(f"row {row + 1}, column {kept[column] + 1}: the value {cause}")
-    if ids is None:
-        return Features(values)
-    if ids.shape != (len(values),):
-        raise ValueError(f"'ids' has the shape {ids.shape}, but there are {len(values):,} items")
-    labels = (
-        [label.removesuffix(".0") for label in ids.astype(str)]
-        if ids.dtype.kind == "f"
-        else ids.astype(str).tolist()
-    )
-    return Features(values, check_labels(labels, lambda row: f"row {row + 1}", "ids must differ"))

@@ -1,13 +1,11 @@
 """Read or write one cell of a text table."""
 
 import re
-from collections.abc import Sequence
-
-import numpy as np
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."}
 HASH_ID = re.compile(r"#+[^\s#]\S*")  # Such as #ff8800, which starts no comment.
+CELL_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")  # As spreadsheets write #DIV/0!
 _NEEDS_GUARD = re.compile(rf"[-=+@\t\r']|(?!{HASH_ID.pattern}$)#")
 _SPELLING = str.maketrans("−dD\u00a0\u202f\u2009’", "-ee   '")
 
@@ -20,25 +18,12 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _BARE = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
-_UNUSUAL = {".": re.compile(r"[^-+0-9eE.\n ]"), ",": re.compile(r"[^-+0-9eE,\n ]")}
 
 
 def number(cell: str, decimal: str) -> float | None:
     """The number in `cell`, which may group its thousands, or None."""
     cell = cell.strip().translate(_SPELLING)
     return float(cell.translate(_BARE[decimal])) if _NUMBER[decimal].fullmatch(cell) else None
-
-
-def numbers(cells: Sequence[str], decimal: str) -> np.ndarray:
-    """The number in each of `cells`, or NaN."""
-    if not _UNUSUAL[decimal].search("\n".join(cells)):
-        try:
-            return np.array(
-                [c.replace(",", ".") for c in cells] if decimal == "," else cells, float
-            )
-        except ValueError:
-            pass  # Some cell is empty or odd, and the slow way finds which.
-    return np.array([number(cell, decimal) for cell in cells], float)
 
 
 def is_number(cell: str) -> bool:
@@ -49,6 +34,14 @@ def is_number(cell: str) -> bool:
 def is_missing(cell: str) -> bool:
     """Whether `cell` is one of the usual ways to write that there is no value."""
     return cell.strip().lower() in _MISSING
+
+
+def fold(cell: str) -> str:
+    """One spelling for cells that mean the same, such as 1 and 1.0, or True and TRUE."""
+    if is_missing(cell):
+        return ""
+    value = None if PLAIN_INTEGER.fullmatch(cell) else number(cell, ".")
+    return cell.strip().casefold() if value is None else repr(value).removesuffix(".0")
 
 
 def is_text(cell: str) -> bool:

@@ -1,8 +1,12 @@
 """Name the columns of a table, and pick them as a user asks."""
 
+import re
 from collections.abc import Iterable
 
 from compsearch_jax.files.cells import quoted
+
+# What pandas and R call the row numbers of a table that was saved with them.
+ROW_NUMBERS = re.compile(r"(?i)|unnamed: ?\d+(\.\d+)?|\.\.\.\d+|level_0|index")
 
 
 class Columns:
@@ -15,6 +19,12 @@ class Columns:
         """How a message refers to `column`."""
         name = self.names[column] if self.names else ""
         return f"column {quoted(name) if name else column + 1}"
+
+    def spell(self, column: int) -> str:
+        """How an option refers to `column`."""
+        name = self.names[column] if self.names else ""
+        is_plain = re.fullmatch(r"[^-,=!][^,=!]*", name) and (self.names or []).count(name) == 1
+        return name if is_plain else str(column + 1)
 
     def find(self, wanted: str, option: str) -> list[int]:
         """The columns with a name, in any letter case, or a number: 1 is first, and −1 last."""

@@ -1,24 +1,18 @@
-"""Find how a text table is punctuated, and split it into rows.
+"""Find how a text table is punctuated.
 
-The sniffers of `csv`, pandas and DuckDB miss decimal commas or columns split by spaces. Here the
-separator is the one that leaves the most digits inside numbers.
+The sniffers of `csv`, pandas and DuckDB miss decimal commas and columns split by spaces.
 """
 
 import csv
 import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
-
-import ftfy
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from compsearch_jax.files.cells import is_number, number, quoted
-from compsearch_jax.numerics.memory import check_memory
 
-_SAMPLE_LINES, _SAMPLE_CHARACTERS = 1000, 200_000
-_PIECE_CHARACTERS = 1_000_000
+SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1000, 200_000
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -27,54 +21,30 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def decode(path: Path, memory_a_byte: int) -> str:
-    """The text of a file, if there is the memory to work on it."""
-    check_memory(memory_a_byte * path.stat().st_size, "reading it", "save the table as .npy")
-    text = ftfy.guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
-    if "\0" in text:
-        raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV")
-    return text
-
-
-def pieces(text: str) -> Iterator[str]:
-    """Whole lines, a megabyte at a time, since `StringIO` takes four bytes a character."""
-    start = 0
-    while start < len(text):
-        end = text.find("\n", start + _PIECE_CHARACTERS) + 1 or len(text)
-        yield text[start:end]
-        start = end
-
-
-def read_rows(text: str, separator: str) -> Any:
-    """A `csv` reader of `text`. A space as `separator` stands for any run of blanks."""
-    files = (io.StringIO(piece, newline=None) for piece in pieces(text))
-    lines: Iterable[str] = itertools.chain.from_iterable(files)
+def split_rows(text: str, separator: str, first_line: int = 1) -> Iterator[Row]:
+    """The rows that are not blank lines. A space as `separator` stands for any run of blanks."""
+    lines: Iterable[str] = io.StringIO(text)
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def split_rows(text: str, separator: str) -> Iterator[Row]:
-    """Yield the rows that are not empty."""
-    reader, line = read_rows(text, separator), 1
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), first_line
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
+            if cells:
                 yield Row(line, cells)
-            line = reader.line_num + 1
+            line = first_line + reader.line_num
     except csv.Error as error:
         raise ValueError(f"line {line}: {error}; is a quotation mark left open?") from None
 
 
-def sample_rows(text: str, separator: str) -> list[Row]:
-    """The first rows, from which the layout is judged."""
-    rows, size = [], 0
-    for row in itertools.islice(split_rows(text, separator), _SAMPLE_LINES):
-        rows.append(row)
+def first_rows(rows: Iterable[Row]) -> list[Row]:
+    """Those from which the layout is judged."""
+    sample, size = [], 0
+    for row in itertools.islice((r for r in rows if any(map(str.strip, r.cells))), SAMPLE_ROWS):
+        sample.append(row)
         size += sum(map(len, row.cells))
-        if size > _SAMPLE_CHARACTERS and len(rows) > 8:
+        if size > _SAMPLE_CHARACTERS and len(sample) > 8:
             break
-    return rows
+    return sample
 
 
 def check_separator(given: str) -> str:
@@ -85,46 +55,60 @@ def check_separator(given: str) -> str:
     return given
 
 
-def check_decimal(given: str | None) -> str | None:
-    if given and given not in (".", ","):
-        raise ValueError(f"--decimal must be . or , but got {given!r}")
-    return given
-
-
-def find_separator(text: str, given: str | None, decimal: str | None) -> str:
-    """Return the separator: `given`, or else the one that fits `text`."""
-    if given is not None:
-        return check_separator(given)
-
-    head = text[: 8 * _SAMPLE_CHARACTERS]
-    best = max("\t;|,", key=lambda separator: _digits_in_numbers(head, separator))
-    if not _digits_in_numbers(head, best):
-        return " " if _digits_in_numbers(head, " ") or best not in head else best
+def separator_of_numbers(text: str, decimal: str | None) -> str:
+    """The one that leaves the most digits inside numbers."""
+    best = max("\t;|,", key=lambda separator: _digits_in_numbers(text, separator))
+    if not _digits_in_numbers(text, best):
+        return " " if _digits_in_numbers(text, " ") or best not in text else best
     if best != ",":
         return best
     # The commas may be decimal marks, in columns split by spaces or in a single column.
-    spaced = [row.cells for row in try_sample(head, " ") if any(map(is_number, row.cells))]
+    spaced = [row.cells for row in _try(text, " ") if any(map(is_number, row.cells))]
     with_commas = [cell for cells in spaced for cell in cells if "," in cell]
     if not with_commas or any(number(cell, ",") is None for cell in with_commas):
         return ","
     if decimal == "," or (len(spaced) > 1 and all(len(cells) > 1 for cells in spaced)):
         return " "
-    rows = sample_rows(head, ",")
-    if decimal is None and not any(len(r.cells) == 2 and not is_number(r.cells[1]) for r in rows):
-        _refuse_split_decimals(rows)
+    rows = _try(text, ",")
+    pairs = [row for row in rows if len(row.cells) == 2]
+    if decimal or not all(is_number(row.cells[1]) for row in pairs):
+        return ","
+    if len(pairs) < len(rows) or any(re.match(r"-0,|.*,0\d", ",".join(r.cells)) for r in pairs):
+        line, cells = (pairs or rows)[0]
+        raise ValueError(
+            f"line {line}: {quoted(','.join(cells))} may be two numbers, or one with a "
+            "decimal comma; pass --separator , or --decimal ,"
+        )
     return ","
 
 
-def find_decimal(rows: list[Row]) -> str:
-    """Return the decimal mark that `rows` use."""
+def separator_of_ids(text: str, count_known: Callable[[list[str]], int]) -> str:
+    """The one under which a known header fits the rows, or else most rows have three cells."""
+
+    def merit(separator: str) -> tuple[int, float, bool, bool]:
+        every = [row.cells for row in _try(text, separator)]
+        rows = [cells for cells in every if len(cells) > 2 or not cells[0].startswith("#")]
+        rows = rows[len(rows) // 2 :]
+        widths = [len(cells) for cells in rows]
+        fit = sum(width >= 3 for width in widths) / max(len(rows), 1)
+        known = [count_known(cells) for cells in every[:30] if len(cells) in widths]
+        splits_lists = separator != "\t" and any("," in cells[0] for cells in rows[-3:])
+        if separator == " ":  # Names and lists have spaces too, so those come last.
+            fit = min(fit, 0.5)
+        return max(known, default=0), fit, not splits_lists, separator in text
+
+    return max(",\t;| " if "," not in text else "\t;|, ", key=merit)
+
+
+def find_decimal(cells: Iterable[tuple[int, str]]) -> str:
+    """The decimal mark of `cells`, each of which comes with its line."""
     votes, unclear = {".": 0, ",": 0}, None
-    for row in rows:
-        for cell in row.cells:
-            marks = [mark for mark in votes if number(cell, mark) is not None]
-            if len(marks) == 1:
-                votes[marks[0]] += 1
-            elif marks and "," in cell:
-                unclear = unclear or f"line {row.line}: {quoted(cell)}"
+    for line, cell in cells:
+        marks = [mark for mark in votes if number(cell, mark) is not None]
+        if len(marks) == 1:
+            votes[marks[0]] += 1
+        elif marks and "," in cell:
+            unclear = unclear or f"line {line}: {quoted(cell)}"
     if unclear and not any(votes.values()):
         raise ValueError(
             f"{unclear} may have a decimal comma or a comma between thousands; "
@@ -133,27 +117,14 @@ def find_decimal(rows: list[Row]) -> str:
     return max(votes, key=votes.__getitem__)
 
 
-def try_sample(text: str, separator: str) -> list[Row]:
-    """`sample_rows` under a separator that may be wrong."""
+def _try(text: str, separator: str) -> list[Row]:
     try:
-        return sample_rows(text, separator)
+        return first_rows(split_rows(text, separator))
     except ValueError:  # Under a wrong separator, a whole line can be too long for one cell.
         return []
 
 
 def _digits_in_numbers(text: str, separator: str) -> int:
-    rows = try_sample(text, separator)
-    rows = [row for row in rows if len(row.cells) > 1 and not row.cells[0].startswith("#")] or rows
-    cells = (cell for row in rows if len(row.cells) > 1 for cell in row.cells)
-    return sum(sum(map(str.isdigit, cell)) for cell in cells if is_number(cell))
-
-
-def _refuse_split_decimals(rows: list[Row]) -> None:
-    """Two columns of whole numbers are taken as that, unless something speaks against it."""
-    pairs = [row for row in rows if len(row.cells) == 2]
-    if len(pairs) < len(rows) or any(re.match(r"-0,|.*,0\d", ",".join(r.cells)) for r in pairs):
-        row = (pairs or rows)[0]
-        raise ValueError(
-            f"line {row.line}: {quoted(','.join(row.cells))} may be two numbers, or one with a "
-            "decimal comma; pass --separator , or --decimal ,"
-        )
+    rows = [row.cells for row in _try(text, separator) if len(row.cells) > 1]
+    rows = [cells for cells in rows if not cells[0].startswith("#")] or rows
+    return sum(sum(map(str.isdigit, cell)) for cells in rows for cell in cells if is_number(cell))

@@ -13,8 +13,7 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.files.arrays import check_version, read_header, write_archive
 from compsearch_jax.files.cells import as_cell, from_text
-from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all
-from compsearch_jax.files.text import read_text
+from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all, read_table
 from compsearch_jax.learning.result import HISTORY_FIELDS, Learned, as_judgments, with_history
 from compsearch_jax.models.spec import describe_model, parse_model
 from compsearch_jax.numerics.bundle import nested
@@ -52,7 +51,7 @@ def _from_archive(archive: Any, header: dict[str, Any]) -> Embedding:
 
 
 def load_csv(path: Path) -> Embedding:
-    features, std = split_spreads(read_text(path, ReadOptions()))
+    features, std = split_spreads(read_table(path, ReadOptions()))
     if features.labels is None or _dim(features.names) is None:
         raise ValueError("compsearch did not write it: an embedding's header is id,x1,x2,…")
     return Embedding(ids=numbers_if_all(features.labels), points=features.values, std=std)

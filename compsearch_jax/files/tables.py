@@ -6,33 +6,27 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from compsearch_jax.files import embeddings
 from compsearch_jax.files import features as scaling
-from compsearch_jax.files.arrays import ARRAY_SUFFIXES, decoding, read_array_features, read_header
-from compsearch_jax.files.features import Features, ReadOptions
-from compsearch_jax.files.text import read_text
-
-_SUFFIXES = (".csv", ".tsv", ".txt", *ARRAY_SUFFIXES)
+from compsearch_jax.files.arrays import decoding, read_header
+from compsearch_jax.files.features import Features, ReadOptions, read_table
 
 
 @contextlib.contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Check that `path` can hold a table, and put its name before the cause of any error."""
+def named_errors(name: object) -> Iterator[None]:
+    """Put the name of a source, if it has one, before the cause of any error."""
     try:
-        if not path.is_file():
-            raise ValueError("this is no file" if path.exists() else "no such file")
-        if path.suffix.lower() not in _SUFFIXES:
-            raise ValueError(f"the name must end in one of {', '.join(_SUFFIXES)}")
         yield
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        raise ValueError(f"{name}: {error}" if name else str(error)) from error
 
 
 def read_items(
-    path: str | os.PathLike[str],
+    path: Any,
     *,
     drop: str | int | Sequence[str | int] = (),
     standardize: bool = False,
@@ -43,7 +37,7 @@ def read_items(
     decimal: str | None = None,
     header: bool | None = None,
 ) -> np.ndarray:
-    """Read features as (items, dim), from any file and with the options of `compsearch simulate`.
+    """Read features as (items, dim), from a file or a DataFrame, with the options of `simulate`.
 
     Columns go by name, or by number: 1 is the first and −1 the last.
 
@@ -62,17 +56,18 @@ def read_items(
         decimal=decimal,
         header=header,
     )
-    table = read_features(Path(path), options)
+    table = read_features(Path(path) if isinstance(path, str | os.PathLike) else path, options)
     for note in table.notes:
         warnings.warn(note, stacklevel=2)
     values = scaling.standardize(table.values) if standardize else table.values
     return scaling.fit_cube(values) if fit_cube else values
 
 
-def read_features(path: Path, options: ReadOptions) -> Features:
+def read_features(source: Any, options: ReadOptions) -> Features:
     """Read at least two items. A `ValueError` names the file, the place in it and the cause."""
-    with reading(path):
-        features = _read(path, options)
+    name = source if isinstance(source, Path) else "the table"
+    with named_errors(name):
+        features = _read(source, options)
         count, dim = features.values.shape
         if count < 2:
             raise ValueError(f"a search needs at least two items, and the file has {count}")
@@ -80,18 +75,16 @@ def read_features(path: Path, options: ReadOptions) -> Features:
     notes = features.notes
     if features.labels is None and dim > 1 and first[0] in (0, 1) and (np.diff(first) == 1).all():
         notes += ("the first feature counts the rows; if it is an id, say so with --id-column",)
-    return dataclasses.replace(features, notes=tuple(f"{path}: {note}" for note in notes))
+    return dataclasses.replace(features, notes=tuple(f"{name}: {note}" for note in notes))
 
 
-def _read(path: Path, options: ReadOptions) -> Features:
+def _read(source: Any, options: ReadOptions) -> Features:
     """An embedding gives its points, and not their spreads."""
-    if path.suffix.lower() not in ARRAY_SUFFIXES:
-        return embeddings.split_spreads(read_text(path, options))[0]
-    if path.suffix.lower() == ".npz":
+    if isinstance(source, Path) and source.suffix.lower() == ".npz" and source.is_file():
         with decoding(".npz"):
-            header = read_header(path)
+            header = read_header(source)
         if header.get("format") == embeddings.FORMAT:
             labels = np.array(embeddings.ids_in(header), np.dtypes.StringDType())
             points = dataclasses.replace(options, variable=options.variable or "points")
-            return dataclasses.replace(read_array_features(path, points), labels=labels)
-    return read_array_features(path, options)
+            return dataclasses.replace(read_table(source, points), labels=labels)
+    return embeddings.split_spreads(read_table(source, options))[0]

@@ -1,122 +1,135 @@
-"""Features from a .csv, .tsv or .txt file."""
+"""Rows of text cells as a sheet: from CSV and its relatives, or from a spreadsheet."""
 
+import contextlib
 import itertools
-import re
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
-from compsearch_jax.files.cells import is_missing, is_text, numbers, quoted
+from compsearch_jax.files import dialect
 from compsearch_jax.files.columns import Columns
-from compsearch_jax.files.dialect import (
-    Row,
-    check_decimal,
-    decode,
-    find_decimal,
-    find_separator,
-    sample_rows,
-    split_rows,
-)
-from compsearch_jax.files.features import Features, ReadOptions, check_labels
-from compsearch_jax.files.layout import ID_NAMES, Layout, find_layout
+from compsearch_jax.files.dialect import Row
+from compsearch_jax.files.features import ReadOptions
+from compsearch_jax.files.layout import Form, Layout, bare, find_layout, is_comment
+from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.numerics.memory import check_memory
 
-_TOTALS = ("total", "totals", "grand total", "sum")
-_CELLS_A_BLOCK = 100_000
-_MEMORY_A_BYTE = 12
+_HEAD_CHARACTERS, _PIECE_CHARACTERS = 2**21, 2**24
 
 
-def read_text(path: Path, options: ReadOptions) -> Features:
-    """Read a table of numbers, with an optional header and an optional column of ids."""
-    text = decode(path, _MEMORY_A_BYTE)
-    separator = find_separator(text, options.separator, options.decimal)
-    layout = find_layout(sample_rows(text, separator), options.header)
-    columns = Columns(len(layout.numeric), layout.names)
-    id_column, kept = _choose_columns(columns, layout, options)
-
-    def is_data(row: Row) -> bool:
-        return row.line >= layout.first_line and not layout.is_comment(row)
-
-    decimal = check_decimal(options.decimal)
-    rows = (_fit(row, layout) for row in split_rows(text, separator) if is_data(row))
-    blocks, lines, labels = [np.zeros((0, len(kept)))], [], []
-    while block := list(itertools.islice(rows, 1 + _CELLS_A_BLOCK // columns.count)):
-        cells = [row.cells[column] for row in block for column in kept]
-        if not decimal and re.search("[.,]", "".join(cells)):  # Whole numbers decide nothing.
-            decimal = find_decimal([Row(line, [row[i] for i in kept]) for line, row in block])
-        blocks.append(numbers(cells, decimal or ".").reshape(-1, len(kept)))
-        for row, column in np.argwhere(~np.isfinite(blocks[-1]))[:1]:
-            raise ValueError(_explain(block[row], kept[column], columns, layout, decimal or "."))
-        if id_column is not None:
-            lines += [row.line for row in block]
-            labels += [row.cells[id_column].strip() for row in block]
-
-    values = np.concatenate(blocks)
-    notes = tuple(f"line {line} was skipped as a title" for line in layout.titles[:10])
-    if empty := re.search(rf"\n{re.escape(separator)}+\r?\n", text.rstrip(separator + "\r\n")):
-        line = text.count("\n", 0, empty.end())
-        notes += (f"rows of empty cells, as on line {line}, were skipped",) * (separator != " ")
-    names = layout.names and [layout.names[column] for column in kept]
-    if id_column is None:
-        return Features(values, None, notes, names)
-    if options.id_column is None and not layout.numeric[id_column]:
-        notes += (f"{columns.describe(id_column)} holds text, and is taken as the ids",)
-    if (
-        labels
-        and labels[-1].lower() in _TOTALS
-        and np.allclose(values[:-1].sum(0), values[-1], 0.01)
-    ):
-        values, labels = values[:-1], labels[:-1]
-        notes += (f"line {lines[-1]} was skipped as a row of totals",)
-    advice = f"if {columns.describe(id_column)} is text and no id, leave it out with --drop"
-    ids = check_labels(labels, lambda row: f"line {lines[row]}", advice)
-    return Features(values, ids, notes, names)
-
-
-def _choose_columns(
-    columns: Columns, layout: Layout, options: ReadOptions
-) -> tuple[int | None, list[int]]:
-    """Return the column of ids, if any, and those of the features."""
-    dropped = set(columns.find_all(options.drop, "--drop"))
-    kept = [i for i in range(columns.count) if i not in dropped and not layout.blank[i]]
-    names = [name.lower() for name in layout.names or ["?"] * columns.count]
-    row_numbers = [i for i in kept[:1] if i == 0 and names[i] in ("", "unnamed: 0")]
-    kept = kept[len(row_numbers) :]
-    if options.id_column is not None:
-        candidates = [columns.find_one(options.id_column, "--id-column")]
+def from_text(text: str, options: ReadOptions, form: Form) -> Sheet:
+    head = text[: text.find("\n", _HEAD_CHARACTERS) + 1 or None]
+    if options.separator is not None:
+        separator = dialect.check_separator(options.separator)
+    elif form.of_numbers:
+        separator = dialect.separator_of_numbers(head, options.decimal)
     else:
-        first = [i for i in kept[:1] if names[i] in ID_NAMES or not layout.numeric[i]]
-        candidates = [i for i in kept if names[i] == "id"] + first + row_numbers
-    id_column = candidates[0] if candidates else None
-    kept = [i for i in kept if i != id_column]
-    if not kept:
-        raise ValueError("no column of features is left")
-    return id_column, kept
+        separator = dialect.separator_of_ids(head, form.count_known)
+    sample = dialect.first_rows(dialect.split_rows(head, separator))
+    layout = find_layout(sample, options.header, form)
+    pieces = _pieces(text, layout.first_line)
+    return _as_sheet((_parse(*one, separator, len(layout.numeric)) for one in pieces), layout, form)
 
 
-def _fit(row: Row, layout: Layout) -> Row:
-    """Check that `row` fills the table's columns and no others."""
-    width, count = len(layout.blank), len(row.cells)
-    if count == width and not any(layout.blank):
-        return row
-    stray = (cell for i, cell in enumerate(row.cells) if i >= width or layout.blank[i])
-    if any(map(str.strip, stray)) or not all(layout.blank[count:]):
-        filled = sum(1 for cell in row.cells if cell.strip())
-        cause = "a value is missing" if count < width else "a value is outside the table"
-        raise ValueError(
-            f"line {row.line}: {cause}: the table has {layout.blank.count(False)} columns, "
-            f"and this row fills {filled}"
-        )
-    return Row(row.line, row.cells + [""] * (width - count))
+def from_rows(rows: list[Row], options: ReadOptions, form: Form) -> Sheet:
+    layout = find_layout(dialect.first_rows(rows), options.header, form)
+    data = [row for row in rows if row.line >= layout.first_line]
+    return _as_sheet([_as_table(data, len(layout.numeric))], layout, form)
 
 
-def _explain(row: Row, column: int, columns: Columns, layout: Layout, decimal: str) -> str:
-    cell, place = row.cells[column], f"line {row.line}, {columns.describe(column)}"
-    if is_missing(cell):
-        return f"{place}: the value is missing" + f" ({quoted(cell)})" * bool(cell.strip())
-    if not layout.numeric[column]:
-        return f"{place}: {quoted(cell)} is text; pass the column to --drop or to --id-column"
-    if is_text(cell):
-        return f"{place}: {quoted(cell)} is text, not a number"
-    if np.isfinite(numbers([cell], "," if decimal == "." else ".")[0]):
-        return f"{place}: {quoted(cell)} does not use the decimal mark {decimal!r}; see --decimal"
-    return f"{place}: {quoted(cell)} is not a finite number"
+def _pieces(text: str, first_line: int) -> Iterator[tuple[str, int]]:
+    """Whole rows from `first_line` on, and the line on which each piece starts."""
+    start, line = 0, first_line
+    for _ in range(first_line - 1):
+        start = text.find("\n", start) + 1 or len(text)
+    while start < len(text):
+        end, quotes = start, 0
+        while end < len(text) and (end == start or quotes % 2):  # A quoted cell may span lines.
+            before, end = end, text.find("\n", end + _PIECE_CHARACTERS) + 1 or len(text)
+            quotes += text.count('"', before, end)
+        yield text[start:end], line
+        start, line = end, line + text.count("\n", start, end)
+
+
+def _parse(piece: str, line: int, separator: str, width: int) -> pa.Table:
+    """Arrow takes a piece that has a row of the usual width on each line, and `csv` the rest."""
+    padding = ("  ", "\t", "\n ", " \n") if separator == " " else (f'{separator} "', '\n "', '  "')
+    lines, names = piece.count("\n") + (piece[-1] != "\n"), [*map(str, range(width))]
+    if piece[0] != " " and not any(mark in piece for mark in padding):
+        with contextlib.suppress(ValueError):
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(piece.encode()),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=2 * _PIECE_CHARACTERS),
+                pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+            if len(table) == lines:
+                return table.append_column("line", pa.array(line + np.arange(lines), pa.uint32()))
+    rows = list(dialect.split_rows(piece, separator, line))
+    if rows and piece.count('"') % 2 and "\n" in rows[-1].cells[-1].strip():
+        raise ValueError(f"line {rows[-1].line}: a quotation mark is left open")
+    return _as_table(rows, width)
+
+
+def _as_table(rows: list[Row], width: int) -> pa.Table:
+    width = max([width, *(len(row.cells) for row in rows)])
+    check_memory(64 * width * len(rows), f"rows of {width:,} cells", "leave out the longest rows")
+    columns = itertools.zip_longest(*(row.cells for row in rows), [None] * width)
+    table = {str(i): pa.array(cells[:-1], pa.string()) for i, cells in enumerate(columns)}
+    return pa.table(table | {"line": pa.array([row.line for row in rows], pa.uint32())})
+
+
+def _as_sheet(tables: Iterable[pa.Table], layout: Layout, form: Form) -> Sheet:
+    def compact(table: pa.Table) -> pa.Table:
+        """Ids recur, so each is held once."""
+        *cells, lines = table.columns
+        return pa.table([*(one.dictionary_encode() for one in cells), lines], table.column_names)
+
+    width = max(len(layout.numeric), len(layout.names or ()))
+    tables = itertools.chain([_as_table([], width)], tables)
+    parts = tables if form.of_numbers else map(compact, tables)
+    whole = pa.concat_tables(parts, promote_options="default")
+    frame = whole.to_pandas(types_mapper={pa.string(): pd.StringDtype("pyarrow")}.get)
+    del whole
+    pa.default_memory_pool().release_unused()
+    frame = frame.set_index("line").rename(columns=int)
+    names = layout.names and (layout.names + [""] * width)[:width]
+    sheet = Sheet(frame, Columns(width, names), "line", layout.notes, layout.numeric)
+    empty, others = _empty_rows(sheet), _comments_and_headers(sheet, layout, form)
+    if not (empty | others).any():
+        return sheet
+    inner = empty[: len(empty) - empty[::-1].argmin()]
+    if form.of_numbers and inner.any():  # Each may have been an item.
+        layout.notes.append(f"empty rows, as on {sheet.place(inner.argmax())}, were skipped")
+    return sheet.rows(~(empty | others))
+
+
+def _empty_rows(sheet: Sheet) -> np.ndarray:
+    empty = np.ones(len(sheet.frame), bool)
+    for column in sheet.frame:
+        if empty.any():
+            empty[empty] = ~(sheet if empty.all() else sheet.rows(empty)).test(column, bool)
+    return empty
+
+
+def _comments_and_headers(sheet: Sheet, layout: Layout, form: Form) -> np.ndarray:
+    """Files that were joined repeat their header."""
+    names = bare(layout.names or [])
+    names = [] if any(map(str.isdecimal, names)) else names
+    first_named = next((i for i, name in enumerate(layout.names or []) if name), 0)
+    suspects = sheet.test(0, lambda cell: cell.startswith("#"))
+    suspects |= sheet.test(first_named, lambda cell: cell.strip('\ufeff "').casefold() in names)
+    found = np.zeros(len(suspects), bool)
+    rows = sheet.frame[suspects].itertuples(index=False)
+    for row, values in zip(np.flatnonzero(suspects), rows, strict=True):
+        cells = [cell for cell in values if isinstance(cell, str)]
+        is_header = bool(names) and sorted(bare(cells)) == sorted(names)
+        if is_header and bare(cells) != names:
+            raise ValueError(
+                f"{sheet.place(row)}: a second header has its columns in another order"
+            )
+        found[row] = is_header or is_comment(cells, layout.numeric, form)
+    return found

@@ -3,15 +3,16 @@
 import collections
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from compsearch_jax.files.cells import as_text, from_text, quoted
-from compsearch_jax.files.dialect import Row, decode, split_rows, try_sample
-from compsearch_jax.files.features import MOST_LABEL_LENGTH
-from compsearch_jax.files.judgments.heading import bare, is_comment
+from compsearch_jax.files.features import MOST_LABEL_LENGTH, ReadOptions
 from compsearch_jax.files.judgments.ids import read_ids
+from compsearch_jax.files.layout import Form
 from compsearch_jax.live.limits import FEWEST_PICTURES, MOST_PICTURES, MOST_TABLE_BYTES
 
 MEDIA_TYPES = {
@@ -25,14 +26,12 @@ MEDIA_TYPES = {
     ".webp": "image/webp",
 }
 _UNSHOWN = (".heic", ".heif", ".tif", ".tiff", ".pdf", ".eps", ".psd")
-_TABLES = (".csv", ".tsv", ".txt")
 # For each column, the first of its names that the header has.
 _COLUMNS = {
     "picture": ("picture", "path", "file", "filename", "image"),
     "id": ("id",),
     "name": ("name", "title", "label"),
 }
-_MEMORY_A_BYTE = 12
 
 
 class Picture(NamedTuple):
@@ -100,50 +99,45 @@ def _visible_files(folder: Path) -> Iterator[Path]:
 
 
 def _from_table(table: Path) -> list[Picture]:
-    if table.suffix.lower() not in _TABLES or not table.is_file():
-        raise ValueError(f"give a folder, or a table whose name ends in {', '.join(_TABLES)}")
+    from compsearch_jax.files.sources import read_sheet  # It loads pandas.
+
     if table.stat().st_size > MOST_TABLE_BYTES:
         raise ValueError(f"a table of pictures has at most {MOST_TABLE_BYTES >> 20} MiB")
-    text = decode(table, _MEMORY_A_BYTE)
-    separator, header, columns = _find_header(text)
-    pictures, lines = [], []
-    for row in split_rows(text, separator):
-        if row.line <= header.line or bare(row.cells) == bare(header.cells):
-            continue
-        cells = [from_text(cell.strip()) for cell in row.cells] + [""] * len(header.cells)
-        given = {role: cells[column] for role, column in columns.items()}
+    form = Form(count_known=lambda cells: len(_known_columns(cells)), is_data=_has_picture)
+    sheet = read_sheet(table, ReadOptions(), form)
+    _check_count(len(sheet.frame))
+    names = sheet.columns.names or []
+    if not (columns := _known_columns(names)):
+        raise ValueError("no header names a column called picture; it may also have id and name")
+    for column in sheet.frame.columns[len(names) :]:
+        for row in np.flatnonzero(sheet.test(column, bool))[:1]:
+            raise ValueError(f"{sheet.place(row)} has more cells than the header; quote its name")
+    pictures = []
+    for row, cells in enumerate(zip(*map(sheet.cells, columns.values()), strict=True)):
+        given = dict(zip(columns, map(from_text, cells), strict=True))
         path = table.absolute().parent / given["picture"].replace("\\", "/")
         is_picture = path.suffix.lower() in MEDIA_TYPES
-        if is_comment(row.cells) and not is_picture:
-            continue
-        if any(cells[len(header.cells) :]):
-            raise ValueError(f"line {row.line} has more cells than the header; quote its name")
         if not (is_picture and path.is_file()):
-            raise ValueError(f"line {row.line}: {_explain(given['picture'], is_picture)}")
+            raise ValueError(f"{sheet.place(row)}: {_explain(given['picture'], is_picture)}")
         name = (given.get("name") or path.stem)[:MOST_LABEL_LENGTH]
         pictures.append(Picture(given.get("id", given["picture"]), name, path))
-        lines.append(row.line)
-        _check_count(len(pictures))
-    return _with_checked_ids(pictures, lines) if pictures else []
+    return _with_checked_ids(pictures, sheet.place) if pictures else []
 
 
-def _find_header(text: str) -> tuple[str, Row, dict[str, int]]:
-    """The first row that names the most columns, under the separator that lets it."""
-    found = []
-    for separator in ",;\t| ":
-        for row in try_sample(text, separator):
-            names = [cell.strip(' #"').casefold() for cell in row.cells]
-            columns = {
-                role: names.index(name)
-                for role, known in _COLUMNS.items()
-                for name in reversed(known)
-                if name in names
-            }
-            if "picture" in columns and (separator != " " or len(columns) > 1):
-                found.append((separator, row, columns))
-    if not found:
-        raise ValueError("no header names a column called picture; it may also have id and name")
-    return max(found, key=lambda one: (len(one[2]), len(one[1].cells) > 1, -one[1].line))
+def _known_columns(cells: list[str]) -> dict[str, int]:
+    """Nothing, unless one of `cells` names the column of pictures."""
+    names = [cell.strip(' #"').casefold() for cell in cells]
+    columns = {
+        role: names.index(name)
+        for role, known in _COLUMNS.items()
+        for name in reversed(known)
+        if name in names
+    }
+    return columns if "picture" in columns else {}
+
+
+def _has_picture(cells: list[str]) -> bool:
+    return any(cell.strip().lower().endswith(tuple(MEDIA_TYPES)) for cell in cells)
 
 
 def _explain(cell: str, is_picture: bool) -> str:
@@ -156,16 +150,17 @@ def _explain(cell: str, is_picture: bool) -> str:
     return f"{quoted(cell)} does not end in one of {', '.join(MEDIA_TYPES)}"
 
 
-def _with_checked_ids(pictures: list[Picture], lines: list[int]) -> list[Picture]:
-    """Read the ids as `embed` will read them from an export."""
-    ids, places = read_ids([as_text(one.id) for one in pictures], None, lines.__getitem__)
+def _with_checked_ids(pictures: list[Picture], place: Callable[[int], str]) -> list[Picture]:
+    """Read the ids as `embed` will read them from an export, where each recurs."""
+    cells = [as_text(one.id) for one in pictures]
+    ids, positions = read_ids(cells, None, place, np.full(len(cells), 2))
     first: dict[int, int] = {}
-    for picture, place, line in zip(pictures, places.tolist(), lines, strict=True):
-        if place < 0:
+    for row, (picture, at) in enumerate(zip(pictures, positions.tolist(), strict=True)):
+        if at < 0:
             cause = f"; {quoted(picture.id)} stands for a blank" * bool(picture.id)
-            raise ValueError(f"line {line}: the id is missing{cause}")
-        if first.setdefault(place, line) != line:
+            raise ValueError(f"{place(row)}: the id is missing{cause}")
+        if first.setdefault(at, row) != row:
             raise ValueError(
-                f"line {line}: the id {quoted(picture.id)} repeats line {first[place]}"
+                f"{place(row)}: the id {quoted(picture.id)} repeats {place(first[at])}"
             )
-    return [one._replace(id=str(ids[at])) for one, at in zip(pictures, places, strict=True)]
+    return [one._replace(id=str(ids[at])) for one, at in zip(pictures, positions, strict=True)]

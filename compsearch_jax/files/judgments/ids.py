@@ -7,7 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from compsearch_jax.files.cells import (
+    CELL_ERROR,
     PLAIN_INTEGER,
+    fold,
     from_text,
     is_missing,
     is_number,
@@ -15,28 +17,29 @@ from compsearch_jax.files.cells import (
     quoted,
 )
 from compsearch_jax.files.features import MOST_LABEL_LENGTH
-from compsearch_jax.files.layout import CELL_ERROR
 
 _BLANKS = {"", "-1", "−1", "-1.0", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None"}
+_BLANKS |= {"<NA>", "n/a", "NaT"}
 
 
 def read_ids(
-    cells: list[str], decimal: str | None, line_of: Callable[[int], int]
+    cells: list[str], decimal: str | None, place_of: Callable[[int], str], counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted ids, and the position of each cell among them or −1.
 
     Ids are whole numbers if all can be, so that 7 and 7.0 are one item. Otherwise they are text.
+    `counts` says how often each cell occurs.
     """
     cells = ["" if CELL_ERROR.fullmatch(cell) else cell.strip() for cell in cells]
     for code, cell in enumerate(cells):
         if len(cell) > MOST_LABEL_LENGTH or "\n" in cell:
             raise ValueError(
-                f"line {line_of(code)}: an id has one line of at most {MOST_LABEL_LENGTH:,} "
+                f"{place_of(code)}: an id has one line of at most {MOST_LABEL_LENGTH:,} "
                 "characters; is a quotation mark left open?"
             )
     if all(map(_is_numeric, cells)):
-        labels = _whole_numbers(cells, decimal, line_of)
-        blank = labels == -1
+        labels = _numbers(cells, decimal, place_of, counts)
+        blank = labels == ("" if labels.dtype.kind == "T" else -1)
     else:
         if 2 * sum(map(_is_numeric, cells)) > len(cells):  # A stray word must not split 8 from 8.0.
             cells = ["" if is_missing(c) else re.sub(r"^(-?\d+)\.0+$", r"\1", c) for c in cells]
@@ -56,9 +59,12 @@ def doubts_about(ids: np.ndarray) -> list[str]:
         notes.append(f"{ids[0]} is taken as an item; only -1 stands for a missing id")
     if 0 < len(odd) < len(ids) / 2:
         notes.append(f"{quoted(odd[0])} is taken as an item, though most ids are numbers")
-    first: dict[str, str] = {}
+    for name in [name for name in odd if is_missing(name) or name == "undefined"][:1]:
+        notes.append(f"{quoted(name)} is taken as an item; if it marks a gap, see --padding")
+    first: dict[object, str] = {}
     for name in names:
         bare = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        bare = bare if odd or "." not in name else fold(name)
         if (other := first.setdefault(bare, name)) != name:
             return [*notes, f"{quoted(other)} and {quoted(name)} are taken as two items"]
     return notes
@@ -71,22 +77,34 @@ def _is_numeric(cell: str) -> bool:
     return is_number(cell) and not re.fullmatch(r"[0-9]+|[0-9]+[deDE][0-9]+", cell)
 
 
-def _whole_numbers(
-    cells: list[str], decimal: str | None, line_of: Callable[[int], int]
+def _numbers(
+    cells: list[str], decimal: str | None, place_of: Callable[[int], str], counts: np.ndarray
 ) -> np.ndarray:
-    def whole(cell: str, mark: str) -> int | None:
+    """Whole numbers if all are. Otherwise text, with one spelling for each whole number."""
+
+    def read(cell: str, mark: str) -> float | None:
         if PLAIN_INTEGER.fullmatch(cell):
             return int(cell)
         value = -1.0 if is_missing(cell) else number(cell, mark)
-        return (
-            int(value) if value is not None and value.is_integer() and abs(value) < 2**53 else None
-        )
+        is_whole = value is not None and value.is_integer() and abs(value) < 2**53
+        return int(value) if value is not None and is_whole else value
 
-    readings = [[whole(cell, mark) for cell in cells] for mark in decimal or ".,"]
-    for reading in readings:
-        if None not in reading:
-            return np.array(reading, np.int64)
-    code = readings[0].index(None)
-    raise ValueError(
-        f"line {line_of(code)}: {quoted(cells[code])} is no id: ids are whole numbers or names"
-    )
+    readings = [[read(cell, mark) for cell in cells] for mark in decimal or ".,"]
+    for values in readings:
+        if all(isinstance(value, int) for value in values):
+            return np.array(values, np.int64)
+    values = min(readings, key=lambda values: values.count(None))
+    odd = [i for i, value in enumerate(values) if not isinstance(value, int)]
+    once = [i for i in odd if counts[i] == 1]
+    if None in values or 2 * len(once) > len(odd):  # Such are slips, or measurements.
+        entry = values.index(None) if None in values else once[0]
+        raise ValueError(
+            f"{place_of(entry)}: {quoted(cells[entry])} is no id: ids are names, whole numbers, "
+            "or decimal numbers that recur"
+        )
+    first: dict[object, str] = {-1: ""}
+    texts = [
+        first.setdefault(value if isinstance(value, int) else cell, cell)
+        for value, cell in zip(values, cells, strict=True)
+    ]
+    return np.array(texts, np.dtypes.StringDType())

@@ -1,63 +1,130 @@
-"""Refuse a reading of the columns that their first rows speak against."""
+"""Read a sheet as the user asks, and refuse a reading that its rows speak against."""
 
+import collections
 import re
+from typing import NamedTuple
 
-from compsearch_jax.embedding.limits import MOST_OPTIONS, WIDTHS
-from compsearch_jax.files.cells import is_missing, is_number, number, quoted
-from compsearch_jax.files.columns import Columns
+import numpy as np
+
+from compsearch_jax.embedding.judgments import Judgments
+from compsearch_jax.embedding.limits import WIDTHS
+from compsearch_jax.embedding.screening import Misfit
+from compsearch_jax.embedding.transitivity import CLEAR, transitivity
+from compsearch_jax.files.cells import fold, is_missing, is_number, number, quoted
+from compsearch_jax.files.judgments.entries import Sample
+from compsearch_jax.files.judgments.request import Request, pick_rows
+from compsearch_jax.files.judgments.roles import Roles, find_roles, roles_of
+from compsearch_jax.files.judgments.rows import UNKNOWN_CODE, as_judgments
 from compsearch_jax.files.layout import counts_up
+from compsearch_jax.files.sheet import Sheet
+
+_FEWEST_TO_JUDGE = 10
 
 
-def repeats_an_id(sample: list[list[str]], ids: list[int], column: int) -> bool:
-    """Whether `column` mostly names the item in one of the columns `ids`."""
-    repeats = sum(row[column].strip() in (row[i].strip() for i in ids) for row in sample)
-    return 2 * repeats > len(sample)
+class Reading(NamedTuple):
+    judgments: Judgments
+    sheet: Sheet
+    """The rows that were picked."""
+    roles: Roles
+    notes: list[str]
 
 
-def check_weights(
-    columns: Columns, sample: list[list[str]], ids: list[int], weight: int, kind: str
-) -> None:
-    """An unnamed last column is a count, unless it looks like something else."""
-    cells = [row[weight].strip() for row in sample]
-    advice = f"if {columns.describe(weight)} holds counts, pass --weight {weight + 1}"
-    values = {number(cell, ".") for cell in cells}
-    if kind == "triplet" and repeats_an_id(sample, ids[1:], weight):
-        raise ValueError(f"the last column repeats an option, so pass --kind answer; {advice}")
-    if 2 * sum(map(is_number, cells)) < len(cells):
-        raise ValueError(
-            f"there is one column more than the kind {kind} has, and it holds no counts; "
-            "see --kind and --columns"
-        )
-    if len(sample) > 5 and counts_up([row[ids[0]].strip() for row in sample]):
-        raise ValueError(f"the first column counts the rows, so pass --columns; {advice}")
-    if values in ({0, 1}, {-1, 1}) or (values == {1, 2} and len(sample) > 20 and _even(cells)):
-        raise ValueError(
-            f"{columns.describe(weight)} may be a code for the option chosen; write the id of that "
-            f"option, and pass --kind answer; {advice}"
-        )
+def interpret(sheet: Sheet, request: Request) -> Reading:
+    """Raises `Misfit` where another reading might do."""
+    sheet = pick_rows(sheet, request.where)
+    if not len(sheet.frame):
+        raise ValueError("there are no judgments")
+    sample = Sample(sheet, request.padding)
+    roles = find_roles(sample, request)
+    doubt = _doubt_about_counts(sample, roles, request) if roles.spare else None
+    notes = [*sheet.notes, *_check_items(sample, roles, request)]
+    _check_answers(sample, roles, request)
+    judgments = as_judgments(sheet, sample, roles, request)
+    if len(unknown := judgments.left_out.get(UNKNOWN_CODE, ())) > max(len(judgments) / 5, 1):
+        raise Misfit(f"in {len(unknown):,} rows {UNKNOWN_CODE}")
+    if doubt and transitivity(judgments) < CLEAR:
+        raise Misfit(doubt)
+    return Reading(judgments, sheet, roles, notes)
 
 
-def _even(cells: list[str]) -> bool:
-    return 0.3 < cells.count(cells[0]) / len(cells) < 0.7
+def _doubt_about_counts(sample: Sample, roles: Roles, request: Request) -> str | None:
+    """A spare last column holds counts, unless it looks like something else."""
+    assert roles.weight is not None
+    cells, spare = sample.cells(roles.weight), sample.columns.describe(roles.weight)
+    name = sample.columns.names[roles.weight] if sample.columns.names else ""
+    counts = collections.Counter(number(cell, ".") for cell in cells if not is_missing(cell))
+    values = set(counts)
+    even = len(cells) >= _FEWEST_TO_JUDGE and min(counts.values(), default=0) > 0.15 * len(cells)
+    negative = sum(count for value, count in counts.items() if value and value < 0)
+    if roles.answer is None and sample.share_among(roles.weight, roles.ids[1:] or roles.ids) > 0.5:
+        raise Misfit(f"{spare} repeats an option, so it holds no counts")
+    if len(sample) > 5 and counts_up(sample.cells(roles.ids[0])):
+        raise Misfit("the first column counts the rows")
+    is_named = name and not is_number(name) and (not request.columns or roles_of(name))
+    if is_named or 2 * sum(map(is_number, cells)) < len(cells):
+        raise Misfit(f"there is one column more than the kind {roles.kind} has")
+    as_code = f"{spare} may be a code for the option chosen"
+    if values in ({0, 1}, {-1, 1}) or (negative > 1 and 5 * negative > len(cells)):
+        raise Misfit(as_code)
+    if values == {1, 2} and len(cells) > 20 and 0.3 < counts[1] / len(cells) < 0.7:
+        raise Misfit(as_code)
+    if values == {0, 1, 2} or (even and values == {1, 2, 3}):
+        return as_code if roles.answer is None and request.kind != "triplet" else None
+    # Counts would now and then equal an id of their row. One more item never does.
+    own, ids = sample.values(roles.weight), sample.values(roles.ids[-1])
+    by_chance = 2 * len(sample) / max(len(ids), 1)
+    equal = sample.share_among(roles.weight, roles.ids[-2:]) * len(sample)
+    if len(own & ids) > 0.7 * len(ids) and by_chance > max(7, 10 * equal):
+        raise Misfit(f"{spare} holds items, and no counts")
+    return None
 
 
-def check_ids(sample: list[list[str]], ids: list[int], kind: str) -> None:
-    wanted = WIDTHS.get(kind)
-    if len(ids) < 3 or len(ids) != (wanted or len(ids)):
-        advice = "see --separator and --kind"
-        if len(ids) > (wanted or 3):
-            advice = "pick them with --columns, or pass --kind ranking or --kind choice"
-        if len(ids) > MOST_OPTIONS and len(sample) < len(ids):
-            advice = "a judgment is a row, so does the table need transposing?"
-        raise ValueError(
-            f"the kind {kind} has {wanted or '3 or more'} columns of ids, and here there "
-            f"{'is' if len(ids) == 1 else 'are'} {len(ids):,}; {advice}"
-        )
-    if re.fullmatch(r"[\[({]\d+", first := sample[0][ids[0]].strip()):
-        raise ValueError(f"{quoted(first)} has a bracket; save the rows as plain CSV")
-    if kind == "choice":
-        return
-    numbered = all(is_number(row[ids[0]]) or is_missing(row[ids[0]]) for row in sample)
-    for cell in (row[column] for row in sample for column in ids if numbered):
-        if re.fullmatch(r"\W*\d+([ ;|,]+\d+)+\W*", cell) and not is_number(cell):
-            raise ValueError(f"{quoted(cell)} is a list of ids; pass --kind choice")
+def _check_items(sample: Sample, roles: Roles, request: Request) -> list[str]:
+    """Refuse a column of something else among the items, or note it if the user may mean it."""
+    anchors, notes = sample.cells(roles.ids[0]), []
+    if re.fullmatch(r"[\[({]\d+", anchors[0]):
+        raise ValueError(f"{quoted(anchors[0])} has a bracket; save the rows as plain CSV")
+    if roles.kind == "choice" and len(roles.ids) == 3 and roles.answer is None:
+        return notes
+    numbered = all(is_number(cell) or is_missing(cell) for cell in anchors)
+    for column in (column for column in roles.ids if numbered and column not in roles.lists):
+        for cell in sample.cells(column):
+            if re.fullmatch(r"\W*\d+([ ;|,]+\d+)+\W*", cell) and not is_number(cell):
+                raise Misfit(f"{quoted(cell)} is a list of ids")
+    wide = roles.by_order and (len(roles.ids) > 3 or roles.spare)
+    for column in roles.ids:
+        own, others = sample.values(column), [sample.values(i) for i in roles.ids if i != column]
+        name = sample.columns.names[column] if sample.columns.names else ""
+        described = sample.columns.describe(column)
+        if roles.by_order and "log" in roles_of(name):
+            raise Misfit(f"{described} would be taken as items")
+        rest = set().union(*others)
+        recur = 1.2 * len(rest) < sum(map(len, others))
+        if (sample.entries(column) > 0).sum() < _FEWEST_TO_JUDGE or not recur:
+            continue
+        is_anchor = column == roles.ids[0] and not roles.spare
+        is_few = len(own) <= len(roles.ids) and len(rest) > 3 * len(roles.ids)
+        if wide and not is_anchor and (is_few or not own & rest):
+            raise Misfit(
+                f"{described} would be taken as items, though its values are unlike theirs"
+            )
+        if not own & rest:
+            notes.append(f"{described} is taken as items, though no other column has any of them")
+    return notes
+
+
+def _check_answers(sample: Sample, roles: Roles, request: Request) -> None:
+    if roles.kind == "answer" and roles.answer is not None and not request.codes:
+        shown, chosen = np.hstack([*map(sample.entries, roles.ids)]), sample.entries(roles.answer)
+        is_it = (shown == chosen[:, :1]) & (shown > 0)
+        own = (is_it[:, 0] & ~is_it[:, 1:].any(1)).sum()
+        if own > max(2, 0.15 * (answered := (chosen[:, 0] > 0).sum())):
+            raise Misfit(f"{own / answered:.0%} of the rows choose their own anchor")
+    if roles.kind not in WIDTHS and request.padding is None and ends_in_zeros(sample, roles.ids):
+        raise Misfit("rows end in zeros, which would be taken as an item")
+
+
+def ends_in_zeros(sample: Sample, columns: list[int]) -> bool:
+    """As the short rows of PsiZ do."""
+    last = zip(*map(sample.cells, columns[-2:]), strict=True)
+    return len(columns) > 3 and sum(fold(one) == fold(other) == "0" for one, other in last) > 1

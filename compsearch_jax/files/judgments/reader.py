@@ -1,36 +1,48 @@
 """`read_judgments`."""
 
+import dataclasses
+import functools
 import os
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from compsearch_jax.embedding import screening
-from compsearch_jax.embedding.judgments import Judgments, check_kind, check_shape
-from compsearch_jax.embedding.labels import as_labels, ids_in_use, locate
-from compsearch_jax.files.arrays import ARRAY_SUFFIXES, read_array
-from compsearch_jax.files.columns import Columns
-from compsearch_jax.files.dialect import check_decimal, decode
-from compsearch_jax.files.features import numbers_if_all
-from compsearch_jax.files.judgments.heading import find_heading
-from compsearch_jax.files.judgments.ids import doubts_about, read_ids
-from compsearch_jax.files.judgments.roles import Request, Roles, find_roles
-from compsearch_jax.files.judgments.table import Table, TableReader
-from compsearch_jax.files.tables import reading
+from compsearch_jax.embedding.judgments import Judgments, check_kind
+from compsearch_jax.embedding.transitivity import CLEAR, transitivity
+from compsearch_jax.files.cells import is_number
+from compsearch_jax.files.features import ReadOptions
+from compsearch_jax.files.joining import join
+from compsearch_jax.files.judgments.advice import advise
+from compsearch_jax.files.judgments.entries import Sample
+from compsearch_jax.files.judgments.ids import doubts_about
+from compsearch_jax.files.judgments.plausibility import Reading, interpret
+from compsearch_jax.files.judgments.request import Request, as_conditions, as_list
+from compsearch_jax.files.judgments.roles import count_known, find_roles, roles_of
+from compsearch_jax.files.layout import Form
+from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.files.sources import read_sheet
+from compsearch_jax.files.tables import named_errors
 
-_MEMORY_A_BYTE = 4
-_SAMPLE_ROWS = 200
+_LIKE_A_COUNT = r"(?i)\b(count|weight|vote|freq|times\b|num)"
+_MOST_LISTED = 20
+
+Source = str | os.PathLike[str] | pd.DataFrame
 
 
 def read_judgments(
-    path: str | os.PathLike[str],
+    path: Source | Sequence[Source],
     *,
     kind: str | None = None,
     ranked: int | None = None,
     columns: str | Sequence[str | int] = (),
+    codes: str | Sequence[Any] = (),
+    where: Mapping[str, Any] | str | Sequence[str] = (),
+    padding: str | int | None = None,
     weight: str | int | None = None,
     group: str | int | None = None,
     strict: bool = False,
@@ -39,87 +51,118 @@ def read_judgments(
     header: bool | None = None,
     variable: str | None = None,
 ) -> Judgments:
-    """Read a .csv, .tsv, .txt, .npy, .npz or .mat file, with the options of `compsearch embed`.
+    """Read a file, a pandas DataFrame or several of them, with the options of `compsearch embed`.
 
-    `kind` is what the header shows, or else `triplet`. Columns go by name, or by number from 1.
+    Args:
+        kind: by default what the header shows, or else `triplet`.
+        columns: those of the ids and then of the answer, by name or by number from 1.
+        codes: what the answer's column holds for each option, in order; or "sign".
+        where: the rows to read, as {column: a value or a list of them}, or as "COLUMN!=A,B".
+        padding: what stands for no item, besides −1 and a blank.
+        group: a column. Of several sources, each is a group unless this is given.
+
     Impossible rows are left out with a warning that gives their lines, or with `strict` refused.
+    A reading that the rows contradict raises `ValueError`, which names one that fits.
+
+    >>> import pandas as pd, compsearch_jax as cs
+    >>> log = pd.DataFrame({"shown": ["tea"], "choices": [["soup", "coffee"]], "key": ["j"]})
+    >>> found = cs.read_judgments(log, kind="answer", columns="shown,choices,key", codes="f,j")
+    >>> found.ids[found.positions].tolist()
+    [['tea', 'coffee', 'soup']]
     """
-    path = Path(path)
-    if kind is not None:
-        check_kind(kind)
-    request = Request(
-        kind=kind,
-        columns=columns.split(",") if isinstance(columns, str) else list(map(str, columns)),
-        weight=None if weight is None else str(weight),
-        group=None if group is None else str(group),
-    )
-    with reading(path):
-        if is_array := path.suffix.lower() in ARRAY_SUFFIXES:
-            roles, table, ids, notes = _from_array(path, variable, request)
-        else:
-            roles, table, ids, notes = _from_text(path, separator, decimal, header, request)
-        check_shape(table.codes.shape, roles.kind)
-        if roles.kind == "ranking" and ranked is None and table.codes.shape[1] > 3:
-            notes.append("all options are taken as ranked; if only the first are, pass --ranked")
-        if table.chosen is not None or (roles.kind != kind and kind in ("ranking", "choice")):
-            ranked = table.chosen  # The file says it.
-        numbering = "row" if is_array else "line", table.lines.__getitem__
-        judgments = Judgments.__new__(Judgments)
-        judgments._build(
-            table.codes, ids, roles.kind, ranked, table.weights, table.groups, numbering, strict
+    given = locals()
+    return read(given.pop("path"), **given).judgments
+
+
+def read(source: Any, **given: Any) -> Reading:
+    """Takes the arguments of `read_judgments`, and warns as it does."""
+    options = {name: given.pop(name, None) for name in ("separator", "header", "variable")}
+    given |= {name: as_list(given.get(name) or ()) for name in ("columns", "codes")}
+    given |= {n: str(given[n]) for n in ("weight", "group", "padding") if given.get(n) is not None}
+    request = Request(**given | {"where": as_conditions(given.get("where") or ())})
+    if request.kind is not None:
+        check_kind(request.kind)
+    sources = [source] if isinstance(source, str | os.PathLike | pd.DataFrame) else list(source)
+    sheets, name = _read_sheets(sources, request, ReadOptions(decimal=request.decimal, **options))
+    with named_errors(name):
+        sheet = join(sheets)
+        del sheets
+        request = _with_answers_beside(sheet, request)
+        try:
+            reading = interpret(sheet, request)
+        except screening.Misfit as misfit:
+            advice = advise(sheet, request) or "No other reading of the columns fits either"
+            raise ValueError(f"{misfit}. {advice}") from None
+    for note in [*reading.notes, *_notes_on(reading, request)]:
+        warnings.warn(f"{name}: {note}" if name else note, stacklevel=3)
+    return reading
+
+
+def triplets_in(frame: pd.DataFrame) -> pd.DataFrame:
+    """Every row of `frame`, with its columns in the order anchor, near, far."""
+    sheet = read_sheet(frame.reset_index(drop=True), ReadOptions(), Form())
+    roles = find_roles(Sample(sheet), Request())
+    if roles.kind != "triplet" or roles.spare or roles.lists:
+        raise ValueError("these columns are no plain triplets; pass Judgments made of them")
+    return frame.iloc[:, roles.ids]
+
+
+def _read_sheets(
+    sources: list[Any], request: Request, options: ReadOptions
+) -> tuple[list[tuple[str, Sheet]], str]:
+    """Each with its name, and the name of all."""
+    if not sources:
+        raise ValueError("there are no files to read")
+    asked = *request.columns, request.weight, request.group, *(c.column for c in request.where)
+    names = {name.strip().casefold() for name in asked if name and not is_number(name)}
+    known = functools.partial(count_known, asked=names)
+    form, sheets = Form(count_known=known, ragged=request.kind in ("ranking", "choice")), []
+    for number, source in enumerate(sources, 1):
+        source = source if isinstance(source, pd.DataFrame) else Path(source)
+        name = str(source) if isinstance(source, Path) else f"table {number}"
+        with named_errors(name):
+            sheets.append((name, read_sheet(source, options, form)))
+    if len(sheets) > 1:
+        return sheets, f"{sheets[0][0]} and {len(sheets) - 1:,} more"
+    return sheets, name if isinstance(source, Path) else ""
+
+
+def _with_answers_beside(sheet: Sheet, request: Request) -> Request:
+    """cblearn's `y` is true, or a positive count, for the first option."""
+    if sheet.beside != 3 or request.codes or request.kind not in (None, "triplet", "answer"):
+        return request
+    answers = sheet.frame[sheet.beside]
+    codes = ["True", "False"] if answers.dtype == bool else ["sign"]
+    if answers.dtype.kind in "if" and answers.min() >= 0 and not (answers > 0).all():
+        return request  # Zeros and ones may as well be positions.
+    columns = [*request.columns, "4"] if len(request.columns) == 3 else request.columns
+    return dataclasses.replace(request, codes=codes, columns=columns)
+
+
+def _notes_on(reading: Reading, request: Request) -> Iterator[str]:
+    judgments, sheet, roles, _ = reading
+    describe, used = sheet.columns.describe, [*roles.ids, *{roles.answer} - {None}]
+    if roles.spare and roles.weight is not None:
+        yield f"{describe(roles.weight)} is taken as counts; --columns can leave it out"
+    if roles.by_order and sheet.columns.names:
+        order = ", ".join(map(describe, used[:_MOST_LISTED]))
+        order += ", …" if len(used) > _MOST_LISTED else ""
+        yield f"the kind {roles.kind} is read from {order}; --columns picks others"
+    for column, name in enumerate(sheet.columns.names or []):
+        if column in (*used, roles.weight, roles.group):
+            continue
+        if roles.weight is None and re.search(_LIKE_A_COUNT, name):
+            yield f"{describe(column)} is not used; see --weight"
+        elif roles_of(name) == {"answer"} and roles.answer is None:
+            yield f"{describe(column)} is not used; the order of the columns gives each answer"
+    is_long = judgments.positions.shape[1] > 3
+    if roles.kind == "ranking" and request.ranked is roles.answer is None and is_long:
+        yield "all options are taken as ranked; if only the first are, pass --ranked"
+    if transitivity(judgments) < -2 * CLEAR:
+        yield (
+            "the answers look reversed: items that are near a third are far from each other; "
+            "check the kind, and the order of the columns and of any codes"
         )
-        judgments._drop_unused_ids()
-    if judgments.ids.dtype.kind == "T":  # The only words may have been in rows that are left out.
-        judgments = judgments._among(np.sort(numbers_if_all(judgments.ids)))
-    notes += doubts_about(judgments.ids)
-    notes += [
-        f"left out {phrase}" for phrase in screening.describe(judgments.left_out, numbering[0])
-    ]
-    for note in notes:
-        warnings.warn(f"{path}: {note}", stacklevel=2)
-    return judgments
-
-
-def _from_text(
-    path: Path, separator: str | None, decimal: str | None, header: bool | None, request: Request
-) -> tuple[Roles, Table, np.ndarray, list[str]]:
-    text = decode(path, _MEMORY_A_BYTE)
-    heading = find_heading(text, separator, header, request)
-    roles = find_roles(heading.columns, heading.sample, request)
-    table, cells = TableReader(heading, roles, check_decimal(decimal)).read(text)
-    del text
-    if roles.kind == "answer":
-        _name_sides(table.codes, cells)
-
-    def line_of(code: int) -> int:
-        return table.lines[(table.codes == code).any(1).argmax()]
-
-    ids, positions = read_ids(cells, decimal, line_of)
-    for column in table.codes.T:
-        column[:] = positions[column]
-    return roles, table, ids, heading.notes + roles.notes
-
-
-def _name_sides(codes: np.ndarray, cells: list[str]) -> None:
-    """Turn the answers "left" and "right" into the ids on those sides."""
-    for code, cell in enumerate(cells):
-        side = {"left": 1, "right": 2}.get(cell.strip().lower())
-        if side and not (codes[:, :3] == code).any():
-            rows = codes[:, 3] == code
-            codes[rows, 3], cells[code] = codes[rows, side], ""
-
-
-def _from_array(
-    path: Path, variable: str | None, request: Request
-) -> tuple[Roles, Table, np.ndarray, list[str]]:
-    array, _ = read_array(path, variable)
-    if array.ndim != 2 or not array.size:
-        raise ValueError(f"judgments must be a table with a row each, got the shape {array.shape}")
-    sample = array[:_SAMPLE_ROWS].astype(str).tolist()
-    roles = find_roles(Columns(array.shape[1]), sample, request)
-    every = roles.ids == list(range(array.shape[1]))
-    labels = as_labels(array if every else array[:, roles.ids], "judgments")
-    ids = ids_in_use(labels)
-    extras: Any = (None if i is None else array[:, i] for i in (roles.weight, roles.group))
-    rows = np.arange(1, len(array) + 1, dtype=np.uint32)
-    return roles, Table(rows, locate(labels, ids), None, *extras), ids, roles.notes
+    yield from doubts_about(judgments.ids)
+    for phrase in screening.describe(judgments.left_out, sheet.word, sheet.name_line):
+        yield f"left out {phrase}"

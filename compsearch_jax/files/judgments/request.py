@@ -1,0 +1,84 @@
+"""What the user says about a table of judgments, and the rows that this picks."""
+
+import dataclasses
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from compsearch_jax.files.cells import fold, quoted
+from compsearch_jax.files.sheet import Sheet
+
+
+class Condition(NamedTuple):
+    column: str
+    values: Sequence[str]
+    negated: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.column}{'!=' if self.negated else '='}{','.join(self.values)}"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Request:
+    """What is None or empty is left to the reader."""
+
+    kind: str | None = None
+    columns: Sequence[str] = ()
+    codes: Sequence[str] = ()
+    where: Sequence[Condition] = ()
+    weight: str | None = None
+    padding: str | None = None
+    group: str | None = None
+    ranked: Any = None
+    row_weights: Any = None
+    row_groups: Any = None
+    """These two have an entry for each row, and take the place of a column."""
+    decimal: str | None = None
+    strict: bool = False
+
+    def as_options(self) -> dict[str, str]:
+        """The options that decide a reading, as the command takes them."""
+        given = {
+            "kind": self.kind,
+            "columns": ",".join(self.columns),
+            "codes": ",".join(self.codes),
+        }
+        given |= {"weight": self.weight, "padding": self.padding}
+        options = {name: f"--{name} {shlex.quote(value)}" for name, value in given.items() if value}
+        return options | {str(one): f"--where {shlex.quote(str(one))}" for one in self.where}
+
+
+def as_list(values: Any) -> list[str]:
+    return [*map(str, values.split(",") if isinstance(values, str) and values else values)]
+
+
+def as_conditions(where: Any) -> list[Condition]:
+    if isinstance(where, Mapping):
+        return [
+            Condition(str(column), as_list(one if isinstance(one, list | tuple | set) else [one]))
+            for column, one in where.items()
+        ]
+    conditions = []
+    for text in [where] if isinstance(where, str) else where:
+        if not (parts := re.fullmatch(r"(.+?)(!=|==?)(.*)", text, re.DOTALL)):
+            raise ValueError(f"--where takes COLUMN=A,B or COLUMN!=A; got {quoted(text)}")
+        conditions.append(Condition(parts[1], parts[3].split(","), parts[2] == "!="))
+    return conditions
+
+
+def pick_rows(sheet: Sheet, where: Sequence[Condition]) -> Sheet:
+    """A value that no row has is probably a slip, and is refused or noted."""
+    keep, notes = True, list(sheet.notes)
+    for condition in where:
+        codes, texts = sheet.distinct(sheet.columns.find_one(condition.column, "--where"))
+        found, wanted = [*map(fold, texts)], {fold(value): value for value in condition.values}
+        keep &= (np.isin(found, list(wanted)) != condition.negated)[codes]
+        listing = ", ".join(map(quoted, texts[:-1][:10])) + (", …" if len(texts) > 11 else "")
+        if not np.any(keep):
+            raise ValueError(f"--where {condition} leaves no row; the column holds {listing}")
+        for value in wanted.keys() - set(found):
+            notes.append(f"--where: no row has {quoted(wanted[value])}; there are {listing}")
+    return dataclasses.replace(sheet.rows(keep), notes=notes) if where else sheet

@@ -1,0 +1,170 @@
+"""Turn any source into a sheet."""
+
+import gzip
+import io
+import json
+import zipfile
+from pathlib import Path, PurePath
+from typing import Any
+
+import ftfy
+import numpy as np
+import pandas as pd
+
+from compsearch_jax.files import text
+from compsearch_jax.files.arrays import ARRAY_SUFFIXES, decoding, read_arrays
+from compsearch_jax.files.cells import quoted
+from compsearch_jax.files.columns import Columns
+from compsearch_jax.files.dialect import Row
+from compsearch_jax.files.features import ReadOptions
+from compsearch_jax.files.layout import Form, counts_up
+from compsearch_jax.files.sheet import Sheet, as_cell_text
+from compsearch_jax.numerics.memory import check_memory, free_memory
+
+_TABLES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx")
+_SUFFIXES = (*_TABLES, ".gz", ".zip", *ARRAY_SUFFIXES)
+_MEMORY_A_BYTE = 4
+
+
+def read_sheet(source: Path | pd.DataFrame, options: ReadOptions, form: Form) -> Sheet:
+    if options.decimal and options.decimal not in (".", ","):
+        raise ValueError(f"--decimal must be . or , but got {options.decimal!r}")
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source, form, first_row=0)
+    if not source.is_file():
+        raise ValueError("this is no file" if source.exists() else "no such file")
+    if (suffix := source.suffix.lower()) not in _SUFFIXES:
+        raise ValueError(f"the name must end in one of {', '.join(_SUFFIXES)}")
+    if suffix in ARRAY_SUFFIXES:
+        return _from_arrays(source, options, form)
+    suffix = _inner_suffix(source, options.variable)
+    if suffix == ".parquet":
+        with decoding(suffix):
+            frame = pd.read_parquet(io.BytesIO(_unpack(source, options.variable)))
+        return _from_frame(frame, form)
+    if suffix == ".xlsx":
+        with decoding(suffix):
+            book = pd.ExcelFile(io.BytesIO(_unpack(source, options.variable)), "openpyxl")
+            sheets = book.parse(None, header=None, dtype=object, na_filter=False)
+        name = _choose([name for name, cells in sheets.items() if cells.size], options.variable)
+        return _from_lists(sheets[name].to_numpy().tolist(), options, form)
+    content = ftfy.guess_bytes(_unpack(source, options.variable))[0].removeprefix("\ufeff")
+    if "\0" in content:
+        raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV")
+    content = content.replace("\r\n", "\n").replace("\r", "\n")
+    if suffix in (".json", ".jsonl"):
+        return _from_json(content, suffix, options, form)
+    return text.from_text(content, options, form)
+
+
+def _inner_suffix(path: Path, variable: str | None) -> str:
+    if path.suffix.lower() == ".zip":
+        return PurePath(_member(path, variable)).suffix.lower()
+    return PurePath(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _member(path: Path, variable: str | None) -> str:
+    with decoding(".zip"), zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not PurePath(name).name.startswith(".")]
+    return _choose([name for name in names if name.lower().endswith(_TABLES)], variable)
+
+
+def _choose(names: list[str], variable: str | None) -> str:
+    if len(names) == 1 or variable in names:
+        return variable if variable in names else names[0]
+    listing = ", ".join(map(quoted, names[:10])) + (", …" if len(names) > 10 else "")
+    raise ValueError(f"holds {listing}; name one with --variable" if names else "holds no table")
+
+
+def _unpack(path: Path, variable: str | None) -> bytes:
+    if path.suffix.lower() == ".zip":
+        name = _member(path, variable)
+        with decoding(".zip"), zipfile.ZipFile(path) as archive:
+            _check_size(archive.getinfo(name).file_size)
+            return archive.read(name)
+    if path.suffix.lower() == ".gz":  # It does not say how large it is.
+        with decoding(".gz"), gzip.open(path) as file:
+            content = file.read(most := free_memory() // _MEMORY_A_BYTE)
+        if len(content) == most:
+            raise ValueError(f"it unpacks to over {most / 1e9:,.1f} GB, too much for the memory")
+        return content
+    _check_size(path.stat().st_size)
+    return path.read_bytes()
+
+
+def _check_size(size: int) -> None:
+    check_memory(_MEMORY_A_BYTE * size, "reading it", "save the table as .npy")
+
+
+def _from_json(content: str, suffix: str, options: ReadOptions, form: Form) -> Sheet:
+    """A list of rows, as lists or records, or a table as pandas writes it."""
+    if suffix == ".jsonl":  # Joined so, the decoder's messages give the file's own lines.
+        first, *rest = content.lstrip(" ").split("\n")
+        content = f"[null{',' if first.strip() else ''}{first}"
+        content += "".join(f"\n,{line}" if line.strip() else "\n" for line in rest) + "]"
+    with decoding(suffix):
+        value = json.loads(content)[1:] if suffix == ".jsonl" else json.loads(content)
+        if isinstance(value, dict) and "columns" not in value:  # The rows may be wrapped.
+            lists = [one for one in value.values() if isinstance(one, list) and one]
+            if len(lists) == 1 and isinstance(lists[0][0], dict | list):
+                value = lists[0]
+        if isinstance(value, dict) and value.keys() >= {"columns", "data"}:
+            value = pd.DataFrame(value["data"], value.get("index"), value["columns"], object)
+        elif isinstance(value, dict) or not all(isinstance(row, list) for row in value):
+            value = pd.DataFrame(value, dtype=object)
+    if isinstance(value, list):
+        return _from_lists(value, options, form)
+    return _from_frame(value, form)
+
+
+def _from_lists(rows: list[list[Any]], options: ReadOptions, form: Form) -> Sheet:
+    texts = [Row(line, [*map(as_cell_text, cells)]) for line, cells in enumerate(rows, 1)]
+    return text.from_rows(texts, options, form)
+
+
+def _from_frame(frame: pd.DataFrame, form: Form, first_row: int = 1) -> Sheet:
+    """As `to_csv` would write it. Among features, a column of vectors stands for their entries."""
+    named = [(str(name), cells) for name, cells in frame.items()]
+    index = frame.index
+    is_count = index.equals(pd.RangeIndex(len(index)))
+    if any(index.names) or not (is_count or counts_up([*map(str, index)], [0])):
+        levels = index.to_frame(allow_duplicates=True).items()
+        named = [
+            (n or "", cells) for n, (_, cells) in zip(index.names, levels, strict=True)
+        ] + named
+    names, columns = [], []
+    for name, cells in named:
+        if form.of_numbers and len(cells) and isinstance(cells.iloc[0], list | np.ndarray):
+            parts = pd.DataFrame(cells.tolist())
+            names += [f"{name}{i + 1}" for i in parts]
+            columns += [part.array for _, part in parts.items()]
+            continue
+        cells = cells.infer_objects()
+        if cells.dtype.kind not in "biuf" and not isinstance(cells.dtype, pd.StringDtype):
+            cells = cells.astype(object).map(as_cell_text).astype("string[pyarrow]")
+        names.append(str(name).strip())
+        columns.append(cells.array)
+    rows = pd.RangeIndex(first_row, first_row + len(frame))
+    table = pd.DataFrame(dict(enumerate(columns)), rows, copy=False)
+    return Sheet(table, Columns(len(names), None if counts_up(names, [0]) else names))
+
+
+def _from_arrays(path: Path, options: ReadOptions, form: Form) -> Sheet:
+    """An array with an entry for each row joins the table: `ids`, or cblearn's answers `y`."""
+    beside = "ids" if form.of_numbers else "y"
+    array, extra = read_arrays(path, options.variable, beside)
+    array = array[:, None] if array.ndim == 1 and form.of_numbers else array
+    if form.of_numbers and array.dtype.kind not in "biuf":
+        raise ValueError(f"features must be real numbers, got {array.dtype}")
+    if array.ndim != 2 or array.dtype.kind not in "biufSU":
+        wanted = "(items, dim)" if form.of_numbers else "(rows, ids)"
+        raise ValueError(f"a table has the shape {wanted}, got {array.shape} of {array.dtype}")
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    frame = pd.DataFrame(array, pd.RangeIndex(1, len(array) + 1), copy=False)
+    if extra is None:
+        return Sheet(frame, Columns(array.shape[1]))
+    if extra.size != len(array) or (extra.ndim > 1 and extra.size not in extra.shape):
+        rows = "items" if form.of_numbers else "rows"
+        raise ValueError(f"{beside!r} has the shape {extra.shape}; there are {len(array):,} {rows}")
+    frame[array.shape[1]] = extra.ravel()
+    return Sheet(frame, Columns(array.shape[1] + (beside == "y")), beside=array.shape[1])
