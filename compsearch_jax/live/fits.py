@@ -16,6 +16,7 @@ from compsearch_jax.files.embeddings import from_bytes, to_bytes
 from compsearch_jax.learning.result import as_judgments
 from compsearch_jax.live import geometry, history
 from compsearch_jax.live.limits import OPTIONS
+from compsearch_jax.live.matching import match
 from compsearch_jax.live.pictures import Picture
 from compsearch_jax.models.spec import describe_model
 from compsearch_jax.numerics.bundle import digest
@@ -105,17 +106,17 @@ def refit(db: sqlite3.Connection, seed: int) -> tuple[bytes, int]:
 def _by_numbers(given: Embedding, pictures: Mapping[int, Picture]) -> Embedding:
     """The part of `given` that has pictures, with their numbers for ids."""
     numbers = np.array(sorted(pictures))
-    labels = np.array([pictures[number].id for number in numbers], np.dtypes.StringDType())
-    rows = locate(labels, given.ids)
+    listed = [pictures[number] for number in numbers]
+    rows = match(listed, given.ids)
     if (known := rows >= 0).sum() < 3:
         raise ValueError(
             f"the embedding has {known.sum()} of the pictures: its ids look like "
-            f"{quoted(str(given.ids[0]))}, and theirs like {quoted(str(labels[0]))}"
+            f"{quoted(str(given.ids[0]))}, and theirs like {quoted(listed[0].id)}"
         )
     if not known.all():
         warnings.warn(
             f"the embedding lacks {(~known).sum():,} of the pictures, such as "
-            f"{quoted(str(labels[~known][0]))}; their places will be learnt",
+            f"{quoted(listed[known.argmin()].id)}; their places will be learnt",
             stacklevel=1,
         )
     return dataclasses.replace(geometry.subset(given, rows[known]), ids=numbers[known])
