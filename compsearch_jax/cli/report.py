@@ -43,10 +43,15 @@ def report(
 def _print(lines: list[dict[str, Any]]) -> None:
     trials = [[*trial] for _, trial in itertools.groupby(lines, lambda line: line["trial"])]
     for trial in trials:
+        if not any(line["searches"] for line in trial):
+            typer.echo(f"Trial {trial[0]['trial']}: nobody has answered\n")
+            continue
         among = "between visitors" if trial[0]["unit"] == "visitor" else "for its one visitor"
         typer.echo(f"Trial {trial[0]['trial']}: means, with 95% intervals {among}\n")
         print_rows(_rows(trial), left=("strategy",))
     typer.echo(f"Answers over {PAUSE_S} s are not timed.")
+    if unanswered := sum(line["unanswered"] for line in lines):
+        typer.echo(f"Searches with no answer ({unanswered:,}) are not counted.")
     if unfinished := sum(line["searches"] - line["found"] for line in lines):
         typer.echo(
             f"The queries leave out the searches that are open or were given up ({unfinished:,}), "
@@ -76,4 +81,5 @@ def _rows(lines: list[dict[str, Any]]) -> list[dict[str, str]]:
 def _cell(sign: str, mean: float | None, low: float | None, high: float | None) -> str:
     if mean is None:
         return "–"
-    return f"{mean:{sign}.2f}" + ("" if low is None else f" [{low:{sign}.2f}, {high:{sign}.2f}]")
+    style = f"{sign}z.2f"  # The z keeps a minus off what rounds to 0.
+    return f"{mean:{style}}" + ("" if low is None else f" [{low:{style}}, {high:{style}}]")

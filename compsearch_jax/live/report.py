@@ -13,6 +13,9 @@ from scipy.special import stdtrit
 
 from compsearch_jax.live.limits import PAUSE_S
 
+# With few visitors, Student's interval reaches below what a mean can be.
+_LEAST = {"queries": 1.0, "seconds": 0.0}
+
 
 class Totals(NamedTuple):
     """For each unit, the sum of some values and their number."""
@@ -58,8 +61,9 @@ def _compare(rows: list[sqlite3.Row]) -> list[dict[str, Any]]:
         own = table["strategy"] == strategy
         line = {
             "strategy": strategy,
-            "visitors": len(np.unique(table["visitor"][own])),
-            "searches": int(own.sum()),
+            "visitors": len(np.unique(table["visitor"][own & answered])),
+            "searches": int((own & answered).sum()),
+            "unanswered": int((own & ~answered).sum()),
             "found": int(found[own].sum()),
             "answers": int(table["answers"][own].sum()),
             "unit": "search" if alone else "visitor",
@@ -67,7 +71,10 @@ def _compare(rows: list[sqlite3.Row]) -> list[dict[str, Any]]:
         }
         for measure in measures:
             ours, theirs = totals(measure, strategy), totals(measure, strategies[0])
-            line |= {f"{name}_{measure}": value for name, value in interval(ours).items()}
+            figures = interval(ours)
+            if figures["low"] is not None:
+                figures["low"] = max(figures["low"], _LEAST[measure])
+            line |= {f"{name}_{measure}": value for name, value in figures.items()}
             line[f"difference_{measure}"] = line["baseline"] and interval(ours, theirs)
         lines.append(line)
     return lines
