@@ -71,13 +71,13 @@ def serve(
     try:
         import uvicorn
 
+        from compsearch_jax.cli import serve_inputs as inputs
         from compsearch_jax.live.app import make_app
         from compsearch_jax.live.site import Settings, open_site
     except ModuleNotFoundError as error:
         raise ValueError(
             f'serve needs {error.name}, from the web extra: in a clone, run pip install ".[web]"'
         ) from error
-    from compsearch_jax.cli import serve_inputs as inputs
 
     _start_jax()
     keep_compiled_programs()

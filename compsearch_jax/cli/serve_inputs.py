@@ -15,6 +15,7 @@ from compsearch_jax.live import geometry
 from compsearch_jax.live.faces import faces
 from compsearch_jax.live.limits import MOST_STRATEGIES, OPTIONS, STRATEGIES
 from compsearch_jax.live.pictures import Picture, read_pictures
+from compsearch_jax.live.readable import only_readable
 from compsearch_jax.search.strategy import Strategy
 
 
@@ -51,7 +52,7 @@ def database(given: Path | None, pictures: Path | None) -> Path:
 
 def pictures(path: Path | None) -> tuple[list[Picture], Embedding | None]:
     """With their features, if those are known."""
-    return (read_pictures(path), None) if path else faces()
+    return (only_readable(read_pictures(path)), None) if path else faces()
 
 
 def embedding(path: Path | None, options: ReadOptions, standardize: bool) -> Embedding | None:

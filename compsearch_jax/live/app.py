@@ -19,11 +19,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from compsearch_jax.live.limits import MOST_REQUEST_BYTES
 from compsearch_jax.live.pictures import MEDIA_TYPES
 from compsearch_jax.live.searches import Refusal
+from compsearch_jax.live.shrinking import is_drawing
+from compsearch_jax.live.shrunk_cache import ShrunkCache
 from compsearch_jax.live.site import Site
 
 _PAGE = {
     "/": ("index.html", "text/html"),
     "/page.js": ("page.js", "text/javascript"),
+    "/keys.js": ("keys.js", "text/javascript"),
+    "/pictures.js": ("pictures.js", "text/javascript"),
     "/page.css": ("page.css", "text/css"),
 }
 _ALWAYS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}
@@ -57,6 +61,7 @@ class _Act(BaseModel):
     revision: int
     action: Literal["closest", "found", "cant-tell", "undo", "give-up"]
     position: int | None = None
+    seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
 
 
 def make_app(site: Site, hosts: Sequence[str]) -> FastAPI:
@@ -68,11 +73,12 @@ def make_app(site: Site, hosts: Sequence[str]) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False)
-    cards = [*site.cards.values()]
+    cards, cache = [*site.cards.values()], ShrunkCache()
 
     @app.post("/api/searches/{token}")
     async def act(token: str, body: _Act) -> Response:
-        return await _reply(site.act(token, body.revision, body.action, body.position))
+        done = site.act(token, body.revision, body.action, body.position, body.seconds)
+        return await _reply(done)
 
     @app.post("/api/searches")
     async def start(body: _Start) -> Response:
@@ -95,10 +101,14 @@ def make_app(site: Site, hosts: Sequence[str]) -> FastAPI:
         found = site.files.get(name)
         if found is None or not (found.content or found.path.is_file()):
             return _json({"detail": "There is no such picture."}, HTTPStatus.NOT_FOUND)
-        kind: Any = {"media_type": MEDIA_TYPES[found.path.suffix.lower()], "headers": _FOR_PICTURES}
-        return (
-            Response(found.content, **kind) if found.content else FileResponse(found.path, **kind)
-        )
+        media_type = MEDIA_TYPES[found.path.suffix.lower()]
+        if found.content:
+            return Response(found.content, media_type=media_type, headers=_FOR_PICTURES)
+        if is_drawing(found.path):
+            return FileResponse(found.path, media_type=media_type, headers=_FOR_PICTURES)
+        if shrunk := await cache.get(found.path):
+            return Response(shrunk.content, media_type=shrunk.media_type, headers=_FOR_PICTURES)
+        return _json({"detail": "The picture cannot be read."}, HTTPStatus.INTERNAL_SERVER_ERROR)
 
     @app.exception_handler(RequestValidationError)
     async def explain(request: Request, error: RequestValidationError) -> Response:

@@ -82,8 +82,13 @@ class Searches:
             "target": self._cards.get(row["target"]),
         }
 
-    def act(self, token: str, revision: int, action: str, position: int | None) -> View:
-        """Apply `action` to the search as it stood at `revision`, once."""
+    def act(
+        self, token: str, revision: int, action: str, position: int | None, seconds: float | None
+    ) -> View:
+        """Apply `action` to the search as it stood at `revision`, once.
+
+        `seconds` is how long the pictures were on the visitor's screen, if the page says.
+        """
         row, request = self._row(token), f"{revision} {action} {position}"
         if request == row["last_request"]:
             return self.view(token)
@@ -96,20 +101,23 @@ class Searches:
         elif action == "undo":
             changes = self._undo(row)
         else:
-            changes = self._answer(row, action, position)
+            changes = self._answer(row, action, position, seconds)
         changes |= {"revision": revision + 1, "last_request": request, "touched": time.time()}
         columns = ", ".join(f"{name} = ?" for name in changes)
         values = *changes.values(), row["number"]
         self._db.execute(f"UPDATE searches SET {columns} WHERE number = ?", values)
         return self.view(token)
 
-    def _answer(self, row: sqlite3.Row, action: str, position: int | None) -> dict[str, Any]:
+    def _answer(
+        self, row: sqlite3.Row, action: str, position: int | None, seconds: float | None
+    ) -> dict[str, Any]:
         options = json.loads(row["options"])
         position, found = _judge(options, row["target"], action, position)
         given = self._first("SELECT count(*) FROM answers WHERE search = ?", row["number"])[0]
         if given >= limits.MOST_ANSWERS:
             raise _wrong(f"A search has at most {limits.MOST_ANSWERS:,} answers. Start a new one.")
-        seconds = max(time.time() - row["touched"], 0)
+        since_sent = max(time.time() - row["touched"], 0)
+        seconds = since_sent if seconds is None else min(seconds, since_sent)
         answer = row["number"], row["revision"], row["options"], position, seconds
         self._db.execute("INSERT INTO answers VALUES (?, ?, ?, ?, ?, 0)", answer)
         if found:

@@ -79,9 +79,16 @@ class Site:
     def view(self, token: str) -> Future[Any]:
         return self._writer.submit(lambda: self._searches.view(token))
 
-    def act(self, token: str, revision: int, action: str, position: int | None) -> Future[Any]:
+    def act(
+        self,
+        token: str,
+        revision: int,
+        action: str,
+        position: int | None,
+        seconds: float | None = None,
+    ) -> Future[Any]:
         def run() -> Any:
-            view = self._searches.act(token, revision, action, position)
+            view = self._searches.act(token, revision, action, position, seconds)
             if view["status"] == "found" and self._refits:
                 self._refits.notify()  # It counts through the writer, and so after this commit.
             return view

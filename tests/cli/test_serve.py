@@ -1,11 +1,13 @@
 """`serve`, `report` and `export`, without a browser."""
 
 import concurrent.futures
+import contextlib
 import csv
 import json
 import re
 import shutil
 import socket
+import sqlite3
 import sys
 import time
 from pathlib import Path
@@ -49,6 +51,37 @@ def test_the_report_of_version_1(command, version_1):
     assert "open or were given up (2)" in table
     (shown,) = map(json.loads, command("report old.sqlite --mode shown --json").out.splitlines())
     assert (shown["searches"], shown["mean_queries"], shown["unit"]) == (1, None, "search")
+
+
+def change(database, script):
+    with contextlib.closing(sqlite3.connect(database)) as db:
+        db.executescript(script)
+
+
+@pytest.mark.parametrize("way", ["DELETE FROM answers", "UPDATE answers SET undone = 1"])
+def test_the_report_counts_only_those_who_answered(command, version_1, way):
+    change(version_1, f"{way} WHERE search IN (8, 9)")
+    gauss = json.loads(command("report old.sqlite --json").out.splitlines()[-1])
+    assert [gauss[name] for name in ("visitors", "searches", "unanswered")] == [3, 3, 2]
+    table = command("report old.sqlite").out
+    assert "Searches with no answer (2)" in table
+    assert "given up" not in table
+    assert "Trial 2: nobody has answered" in command("report old.sqlite --mode shown").out
+
+
+def test_the_reports_intervals_hold_only_possible_means(command, version_1):
+    change(
+        version_1,
+        "UPDATE answers SET seconds = 100 WHERE search = 5;"
+        "UPDATE searches SET status = 'given-up' WHERE number = 6",
+    )
+    gauss = json.loads(command("report old.sqlite --json").out.splitlines()[-1])
+    assert (gauss["low_seconds"], gauss["low_queries"]) == (0, 1)
+    assert gauss["high_queries"] == pytest.approx(
+        scipy.stats.ttest_1samp([4, 8], 0).confidence_interval().high
+    )
+    assert gauss["difference_seconds"]["low"] < 0
+    assert "[0.00, " in command("report old.sqlite").out
 
 
 def test_the_export_of_version_1_embeds_as_it_is(command, version_1):
@@ -119,6 +152,16 @@ def test_bad_input_is_named_and_leaves_no_file(command, version_1, tmp_path, arg
         arguments, cause = (x.format(taken=other.getsockname()[1]) for x in (arguments, cause))
         assert cause in command(arguments, status=2).err
     assert {path.name for path in tmp_path.iterdir()} == {"bare.csv", "old.sqlite"}
+
+
+def test_serve_names_unreadable_files_before_it_starts(command, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for number in range(22):
+        (tmp_path / f"photos/{number}.jpg").touch()
+    errors = command("serve photos", status=2).err
+    assert "photos/0.jpg': it is empty, damaged or no picture" in errors
+    assert "left out 2 more" in errors
+    assert "0 of the 22 can be read" in errors
 
 
 def test_only_serve_needs_the_web_extra(command, version_1, monkeypatch):

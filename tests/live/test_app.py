@@ -117,6 +117,7 @@ def test_the_options_come_in_a_random_order(client):
         ({"position": None}, "from 0 to 3"),
         ({"position": True}, "position: Input should be a valid integer"),
         ({"action": "best"}, "action: Input should be 'closest'"),
+        ({"seconds": -1}, "seconds: Input should be greater than or equal to 0"),
         ({"other": 1}, "other: Extra inputs"),
     ],
 )
@@ -200,6 +201,17 @@ def test_answers_are_limited_and_timed(client, monkeypatch, later, database):
     assert "at most 1 answers" in client.act(search, status=422)["detail"]
     ((seconds,),) = rows(database, "SELECT seconds FROM answers")
     assert 50 <= seconds < 50 + 60
+
+
+def test_the_pages_time_counts_up_to_the_servers(client, later, database):
+    later(0)
+    search = client.start()
+    for step, seconds in enumerate([2, 1.5, 1e9], 1):
+        later(100 * step)
+        body = {"revision": search["revision"], "action": "cant-tell", "seconds": seconds}
+        search = client.call(f"/api/searches/{search['search']}", body)
+    stored = [seconds for (seconds,) in rows(database, "SELECT seconds FROM answers")]
+    assert stored == [2, 1.5, pytest.approx(130, abs=30)]
 
 
 def test_an_answer_that_cannot_be_saved_is_not_acknowledged(client):
