@@ -45,7 +45,7 @@ def visit(browser, address, **device):
 def options(page, screen):
     """The names on that screen, once it takes an answer."""
     expect(page.locator("#progress")).to_have_text(f"Screen {screen}")
-    expect(page.get_by_role("button", name="Give up")).to_be_enabled()
+    expect(page.get_by_role("button", name="Can’t tell")).to_be_enabled()
     return page.locator(".option img:visible").evaluate_all("all => all.map(image => image.alt)")
 
 

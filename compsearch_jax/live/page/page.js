@@ -1,14 +1,31 @@
 // The server holds the search; this page shows it, and sends what the visitor does.
 
-// An answer comes back faster than the second click of a double click, which must not answer too.
+import { FOUND_KEYS, meaningOf } from "./keys.js";
+import { imageOf, load, sleep } from "./pictures.js";
+
+// A click this soon after the last, or after pictures appear, was meant for what was there before.
 const SETTLE_MS = 350;
+// A shorter wait is not shown, since it would only flicker.
+const UNNOTICED_MS = 250;
 const RETRY_MS = [300, 1000, 3000];
 const PATIENCE_MS = 10000;
-const KEYS = { 0: "cant-tell", u: "undo", Backspace: "undo" };
+const ANSWERS = ["closest", "found", "cant-tell"];
+const WORDS = {
+  shown: {
+    question: "Which is closest to this one?",
+    how: "Pick the closest picture, until this one appears.",
+    found: "That’s it",
+  },
+  any: {
+    question: "Which is closest to yours?",
+    how: "Pick the closest picture. If yours is here, press “It’s mine”: a picture does not come back, unless you undo.",
+    found: "It’s mine",
+  },
+};
 
 const byId = (id) => document.getElementById(id);
 const all = (selector) => [...document.querySelectorAll(selector)];
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const nextFrame = () => new Promise(requestAnimationFrame);
 const token = () =>
   [...crypto.getRandomValues(new Uint32Array(4))].map((n) => n.toString(16).padStart(8, "0")).join("");
 
@@ -25,6 +42,12 @@ function stored(storage, name, value) {
 const visitor = stored("localStorage", "visitor") || stored("localStorage", "visitor", token());
 let search = null;
 let busy = false;
+/** Stops the loading of pictures that are no longer wanted. */
+let loading = new AbortController();
+/** When the pictures of `search` appeared. It is null until they take an answer. */
+let shownAt = null;
+/** Whether the finger, button or key went down before that. */
+let pressedEarly = false;
 
 /** Every request may be sent twice and count once, so a lost one is tried again. */
 async function call(route, body) {
@@ -45,14 +68,18 @@ async function call(route, body) {
   throw new Error("The server does not answer. Your earlier picks are saved; try again.");
 }
 
-/** Run `work` unless something else is under way. */
+const isAnswer = (button) => ANSWERS.includes(button.dataset.action);
+const isHeld = (button) => busy || (isAnswer(button) && shownAt === null);
+
+/** With `disabled`, a button would lose the keyboard's focus at every screen. */
+function markButtons() {
+  for (const button of all("button")) button.setAttribute("aria-disabled", isHeld(button));
+}
+
+/** Run `work`, and take no other click meanwhile. */
 async function alone(work) {
-  if (busy) return;
-  const mark = (value) => {
-    busy = value;
-    for (const button of all("button")) button.setAttribute("aria-disabled", value);
-  };
-  mark(true);
+  busy = true;
+  markButtons();
   byId("message").textContent = "";
   const settled = sleep(SETTLE_MS);
   try {
@@ -60,8 +87,10 @@ async function alone(work) {
   } catch (error) {
     byId("message").textContent = error.message;
   }
+  if (all("section").every((section) => section.hidden)) open("interrupted");
   await settled;
-  mark(false);
+  busy = false;
+  markButtons();
 }
 
 function open(name) {
@@ -70,18 +99,18 @@ function open(name) {
   if (moved || !document.activeElement.offsetParent) byId(name).querySelector("h1").focus();
 }
 
-function place(image, picture) {
-  image.hidden = !picture;
-  if (picture) Object.assign(image, { src: picture.url, alt: picture.name });
-}
-
-/** Wait for pictures, so that nobody answers a screen that is half the last one. */
-function preload(pictures) {
-  const decoded = pictures.map(({ url }) => Object.assign(new Image(), { src: url }).decode());
-  return Promise.race([Promise.allSettled(decoded), sleep(PATIENCE_MS)]);
+/** Take no more answers about what is on the screen, and stop fetching for it. */
+function leaveScreen() {
+  loading.abort();
+  loading = new AbortController();
+  shownAt = null;
+  byId("loading").textContent = "";
+  for (const image of all("#sample img")) image.removeAttribute("src");
+  byId("sample").replaceChildren();
 }
 
 function home() {
+  leaveScreen();
   search = null;
   stored("sessionStorage", "search", "");
   open("home");
@@ -89,90 +118,149 @@ function home() {
 
 async function gallery() {
   const [{ pictures }, { items: count }] = await Promise.all([call("pictures"), call("status")]);
+  leaveScreen();
   byId("gallery-note").textContent =
     pictures.length < count ? `These are ${pictures.length} of the ${count.toLocaleString("en")}.` : "";
   byId("others").hidden = pictures.length === count;
-  const images = pictures.map((picture) => {
-    const image = Object.assign(new Image(), { className: "picture", loading: "lazy" });
-    place(image, picture);
-    return image;
-  });
-  byId("sample").replaceChildren(...images);
+  for (const picture of pictures) {
+    const image = imageOf(picture, "lazy");
+    image.addEventListener("error", () => image.remove());
+    byId("sample").append(image);
+  }
   open("gallery");
 }
 
 async function show(reply) {
   if (reply.code === 404 || reply.status === "given-up") home();
   else if (reply.search) {
-    stored("sessionStorage", "search", reply.search);
-    await preload([...reply.options, reply.target].filter(Boolean));
+    leaveScreen();
     search = reply;
+    stored("sessionStorage", "search", search.search);
     for (const button of all("[data-action=undo]")) button.disabled = !search.answers;
-    (search.status === "found" ? showFound : showQuestion)(search);
+    await (search.status === "found" ? showFound : showQuestion)(search, loading.signal);
   }
   if (reply.detail) throw new Error(reply.detail);
 }
 
-function showQuestion({ options, target, answers }) {
-  const question = target ? "Which is closest to this one?" : "Which is closest to yours?";
-  byId("question").textContent = options.length ? question : "You have seen every picture";
-  byId("progress").textContent = options.length ? `Screen ${answers + 1}` : "Undo, or give up.";
-  place(byId("target"), target);
+/** Put `image` in the place of the element with that id. */
+function place(id, image) {
+  byId(id).replaceWith(Object.assign(image, { id }));
+}
+
+/** It returns before slow pictures arrive, so that the visitor can still undo or give up. */
+async function showQuestion(view, signal) {
+  let notice = "Loading the pictures…";
+  const onTrouble = () => {
+    byId("loading").textContent = notice = "A picture has not loaded. Trying again…";
+  };
+  // The target stays from screen to screen, even if it could not be fetched again.
+  const hasTarget = view.target && byId("target").src.includes(view.target.url);
+  const target = hasTarget ? byId("target") : view.target && load(view.target, signal, onTrouble);
+  const arrival = Promise.all([target, ...view.options.map((picture) => load(picture, signal, onTrouble))]);
+
+  if (!(await Promise.race([arrival, sleep(UNNOTICED_MS)]))) {
+    drawQuestion(view, hasTarget ? target : null, []);
+    byId("loading").textContent = notice;
+  }
+  arrival.then(async ([targetImage, ...images]) => {
+    if (signal.aborted) return;
+    drawQuestion(view, targetImage, images);
+    byId("loading").textContent = "";
+    await nextFrame(); // There is none while the tab is hidden.
+    const appeared = performance.now();
+    await sleep(SETTLE_MS);
+    if (signal.aborted) return;
+    shownAt = appeared;
+    markButtons();
+  });
+}
+
+/** Draw empty boxes where there are no images yet. */
+function drawQuestion({ mode, options, answers }, targetImage, images) {
+  const words = WORDS[mode];
+  const waiting = images.length < options.length;
+  byId("question").textContent = options.length ? words.question : "You have seen every picture";
+  byId("how").textContent = options.length ? words.how : "Undo, or give up.";
+  byId("progress").textContent = waiting || !options.length ? "" : `Screen ${answers + 1}`;
+  byId("options").setAttribute("aria-busy", waiting);
+  place("target", targetImage ?? imageOf(null));
+  byId("target").hidden = mode !== "shown";
   all(".option").forEach((option, position) => {
     option.hidden = position >= options.length;
-    place(option.querySelector("img"), options[position]);
+    option.querySelector("img").replaceWith(images[position] ?? imageOf(null));
+    option.querySelector("[data-action=found] span").textContent = words.found;
   });
   all("[data-action=cant-tell]")[0].disabled = !options.length;
   open("search");
 }
 
-function showFound({ target, answers }) {
+function showFound({ target, answers }, signal) {
   byId("outcome").textContent = `Found in ${answers} ${answers === 1 ? "screen" : "screens"}`;
-  place(byId("found"), target);
   byId("found-name").textContent = target.name;
+  place("found", imageOf(null));
+  load(target, signal, () => {}).then((image) => {
+    if (!signal.aborted) place("found", image);
+  });
   open("done");
 }
 
-async function start(mode) {
-  await show(await call("searches", { mode, visitor, key: token() }));
+/** Show the server's reply, and say so if it is slow to come. */
+async function send(route, body) {
+  const slow = setTimeout(() => (byId("waiting").textContent = "Waiting for the server…"), SETTLE_MS);
+  const reply = await call(route, body).finally(() => {
+    clearTimeout(slow);
+    byId("waiting").textContent = "";
+  });
+  await show(reply);
 }
 
-async function act({ action, position }) {
+const start = (mode) => send("searches", { mode, visitor, key: token() });
+const resume = () => send(`searches/${stored("sessionStorage", "search")}`);
+
+function act(button) {
+  const { action, position } = button.dataset;
   const body = { revision: search.revision, action, position: position && Number(position) };
-  await show(await call(`searches/${search.search}`, body));
+  if (isAnswer(button)) body.seconds = (performance.now() - shownAt) / 1000;
+  return send(`searches/${search.search}`, body);
 }
 
 function press(button) {
-  if (button.dataset.action) return act(button.dataset);
+  button.closest("dialog")?.close();
+  if (button.dataset.action) return act(button);
   if (button.dataset.start) return start(button.dataset.start);
   if ("home" in button.dataset) return home();
-  return button.id === "again" && search.mode === "shown" ? start("shown") : gallery();
+  if (button.id === "give-up") return byId("confirm").showModal();
+  if (button.id === "resume") return resume();
+  if (button.id === "again") return search.mode === "shown" ? start("shown") : gallery();
+  if ("gallery" in button.dataset) return gallery();
 }
 
-/** The button that a key stands for. Digits go by their place, which Shift does not change. */
-function buttonFor({ code, key, shiftKey }) {
-  const digit = /^(?:Digit|Numpad)([0-4])$/.exec(code)?.[1];
-  const action = KEYS[digit ?? (key.length > 1 ? key : key.toLowerCase())];
-  if (!action && !digit) return undefined;
-  const selector = action
-    ? `[data-action=${action}]`
-    : `[data-action=${shiftKey ? "found" : "closest"}][data-position="${digit - 1}"]`;
-  return all(selector).find((button) => button.offsetParent);
+function buttonFor(event) {
+  const meaning = meaningOf(event);
+  if (!meaning || byId("confirm").open) return undefined;
+  const position = "position" in meaning ? `[data-position="${meaning.position}"]` : "";
+  return all(`[data-action=${meaning.action}]${position}`).find((button) => button.offsetParent);
 }
 
-for (let position = 0; position < 4; position++) {
+FOUND_KEYS.forEach((foundKey, position) => {
   const option = byId("option").content.cloneNode(true);
-  option.querySelectorAll("button").forEach((button, shifted) => {
+  for (const button of option.querySelectorAll("button")) {
+    const key = button.dataset.action === "found" ? foundKey : position + 1;
     button.dataset.position = position;
-    button.setAttribute("aria-keyshortcuts", `${shifted ? "Shift+" : ""}${position + 1}`);
-    button.querySelector("kbd").textContent = `${shifted ? "Shift " : ""}${position + 1}`;
-  });
+    button.setAttribute("aria-keyshortcuts", key);
+    button.querySelector("kbd").textContent = key;
+  }
   byId("options").append(option);
-}
+});
+
+document.addEventListener("pointerdown", () => (pressedEarly = shownAt === null));
 
 document.addEventListener("click", (event) => {
   const button = event.target.closest("button");
-  if (button && !button.disabled) alone(() => press(button));
+  const early = pressedEarly;
+  pressedEarly = false; // A screen reader clicks without pressing.
+  if (!button || button.disabled || isHeld(button) || (early && isAnswer(button))) return;
+  alone(() => press(button));
 });
 
 document.addEventListener("keydown", (event) => {
@@ -180,9 +268,10 @@ document.addEventListener("keydown", (event) => {
   const button = buttonFor(event);
   // A key that is held down answers once, be it a shortcut or Enter on a button.
   if (button || (event.repeat && event.key === "Enter")) event.preventDefault();
-  if (!event.repeat) button?.click();
+  if (event.repeat) return;
+  pressedEarly = shownAt === null;
+  button?.click();
 });
 
-const earlier = stored("sessionStorage", "search");
-if (earlier) alone(async () => show(await call(`searches/${earlier}`)));
+if (stored("sessionStorage", "search")) alone(resume);
 else home();
