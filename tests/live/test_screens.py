@@ -234,6 +234,7 @@ def test_white_and_black_artwork_both_show(page):
     assert row[len(row) // 2] == 255
 
 
+@pytest.mark.slow
 def test_a_reload_while_the_server_fails_offers_to_try_again(page):
     page.clock.install()
     begin(page)
