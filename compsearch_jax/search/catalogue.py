@@ -70,6 +70,8 @@ class ItemSearch(Pytree):
     model: Any
     prior: Any = dataclasses.field(repr=False)
     _catalogue: Catalogue = dataclasses.field(repr=False)
+    _unlikely: Any = dataclasses.field(repr=False)
+    """Which items have a prior of 0, and so are shown last. None if it is known that none has."""
     options: int = static()
     repeat: bool = static()
     rule_out_shown: bool = static()
@@ -117,8 +119,13 @@ class ItemSearch(Pytree):
 
     def _start(self, centred: Any) -> None:
         """Prepare the belief before any answer."""
-        if self.prior is not None:
-            self._set(prior=jnp.asarray(check_prior(self.prior, len(centred)), centred.dtype))
+        self._set(_unlikely=None)
+        if self.prior is None:
+            return
+        shares = check_prior(self.prior, len(centred))
+        self._set(prior=jnp.asarray(shares, centred.dtype))
+        if is_traced(shares) or not shares.all():
+            self._set(_unlikely=jnp.asarray(shares == 0))
 
     def _within(self, budget: int) -> Self:
         """The same strategy for searches that are sure to end within `budget` answers."""

@@ -56,8 +56,13 @@ class ExactSearch(ItemSearch):
     def ask(self, key: PRNGKeyArray, state: State) -> Query:
         """Return the next query. Its ids are −1 where no unseen item is left."""
         search, state = lax.stop_gradient((self, state))
-        ids = search._choose(key, state).astype(jnp.int32)
-        valid = state.allowed[ids] & ~jnp.tril(ids[:, None] == ids, -1).any(1)
+        first = state
+        if search._unlikely is not None:
+            likely = state.allowed & ~search._unlikely
+            some_left = (likely & (state.log_mass > -jnp.inf)).any()
+            first = state._replace(allowed=jnp.where(some_left, likely, state.allowed))
+        ids = search._choose(key, first).astype(jnp.int32)
+        valid = first.allowed[ids] & ~jnp.tril(ids[:, None] == ids, -1).any(1)
         ids = lax.cond(in_any_lane(~valid.all()), _mend, lambda ids, *_: ids, ids, valid, state)
         return self._catalogue.query(ids)
 

@@ -13,9 +13,10 @@ from compsearch_jax.beliefs.density import Density
 from compsearch_jax.beliefs.discrete import log_prior
 from compsearch_jax.beliefs.gaussian import Gaussian, fit_gaussian, observe
 from compsearch_jax.models.hyperplane import Probit, bisect
+from compsearch_jax.numerics.batching import in_any_lane
 from compsearch_jax.numerics.centring import relative_to
 from compsearch_jax.numerics.directions import widest_directions
-from compsearch_jax.numerics.nearest.seen import Seen
+from compsearch_jax.numerics.nearest.seen import Bits, Seen
 from compsearch_jax.numerics.orthogonal import mean_variance
 from compsearch_jax.numerics.pytree import static
 from compsearch_jax.numerics.safe import polar
@@ -41,6 +42,7 @@ class GaussSearch(ItemSearch):
         item_std: The deviations of an uncertain embedding, (items, dim). The nearest item is then
             by its own Mahalanobis distance, and a pair's noise is σ² + wᵀΣᵢw + wᵀΣⱼw.
         prior: A weight for each item, such as its popularity, or the `Gaussian` to start from.
+            Items of weight 0 are shown last.
         repeat: Whether an item may be shown again in a later query.
         rule_out_shown: Whether `log_scores` gives no mass to an item that has been shown.
 
@@ -57,6 +59,8 @@ class GaussSearch(ItemSearch):
     item_std: Any = dataclasses.field(repr=False)
     _first: Gaussian = dataclasses.field(repr=False)
     _density: Density = dataclasses.field(repr=False)
+    _held_back: Bits | None = dataclasses.field(repr=False)
+    """The items of prior 0, as the index marks them."""
     _most_marks: int | None = static(default=None, repr=False)
     """How many items a search shows at most, if a simulation has promised that."""
 
@@ -88,15 +92,20 @@ class GaussSearch(ItemSearch):
         elif self.prior.mean.shape == centred.shape[1:]:
             mean = jnp.asarray(relative_to(self._catalogue.origin, self.prior.mean))
             first = Gaussian(mean, _root=self.prior._root.astype(mean.dtype))
+            self._set(_unlikely=None)
         else:
             raise ValueError(
                 f"the prior has the shape {self.prior.mean.shape}, an item {centred.shape[1:]}"
             )
+        index, unlikely = self._catalogue.index, self._unlikely
         self._set(_first=first, _density=Density.around(first))
+        self._set(_held_back=None if unlikely is None else index.mark_where(unlikely))
 
     def _within(self, budget: int) -> Self:
         # A subclass may mark more, and an item that repeats would be marked twice.
         if type(self) is not GaussSearch or (self.repeat and self.rule_out_shown):
+            return self
+        if self._held_back is not None:  # They are joined to the items seen bit by bit.
             return self
         search = copy.copy(self)
         search._set(_most_marks=0 if self.repeat else budget * self.options)
@@ -110,15 +119,37 @@ class GaussSearch(ItemSearch):
     @jax.jit
     def ask(self, key: PRNGKeyArray, state: _State) -> Query:
         """Return the next query. Its ids are −1 where no unseen item is left."""
-        index, points = self._catalogue.index, self._catalogue.centred
+        points = self._catalogue.centred
         probes = mirrored_samples(key, state.belief, self.options // 2)
-        ids = index.nearest(probes, state.seen)
+        ids = self._nearest(probes, state.seen, state.seen)
         if self.repeat and self.rule_out_shown:
             # A shown item yields only to an unseen copy, which would otherwise lose every tie.
-            unseen, ids = ids, index.nearest(probes, index.blank(0))
+            unseen, ids = ids, self._nearest(probes, self._nothing_seen(), state.seen)
             is_copy = (unseen >= 0) & (points[unseen] == points[ids]).all(1)
             ids = jnp.where(is_copy & ~jnp.isin(unseen, ids), unseen, ids)
         return self._catalogue.query(ids)
+
+    def _nothing_seen(self) -> Seen:
+        return self._catalogue.index.blank(0 if self._held_back is None else None)
+
+    def _nearest(self, probes: Float[Array, "k dim"], closed: Seen, seen: Seen) -> Int[Array, "k"]:
+        """The nearest items that are not `closed`. Those of prior 0 wait until the rest is seen."""
+        index = self._catalogue.index
+        if self._held_back is None:
+            return index.nearest(probes, closed)
+        assert isinstance(closed, Bits)
+        assert isinstance(seen, Bits)
+        some_left = ((seen.words | self._held_back.words | index.leaves.empty) != -1).any()
+        ids = index.nearest(
+            probes, Bits(closed.words | jnp.where(some_left, self._held_back.words, 0))
+        )
+
+        def fill_up() -> Array:
+            filled = (ids >= 0).sum()
+            spare = index.nearest(jnp.roll(probes, -filled, 0), index.mark(closed, ids))
+            return jnp.where(ids >= 0, ids, jnp.roll(spare, filled))
+
+        return lax.cond(in_any_lane(ids[-1] < 0), fill_up, lambda: ids)
 
     @jax.jit
     def _tell(self, state: _State, ids: Array, choice: Array) -> _State:

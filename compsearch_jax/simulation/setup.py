@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.models.choice import ChoiceModel, Model, is_built_in
 from compsearch_jax.numerics.centring import centre, relative_to
 from compsearch_jax.numerics.checks import (
@@ -21,6 +22,9 @@ from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.limits import DEFAULT_EPSILON, MOST_BUDGET, STOPS
+
+_COARSEST_STEP = 1e-3
+"""Between floats, as a share of the region that is searched."""
 
 
 class Setup(Pytree):
@@ -92,6 +96,8 @@ def prepare(
     box = getattr(search, "box", None)
     if at_points and box is not None and targets.shape[1] != (dim := np.shape(box)[1]):
         raise ValueError(f"a target has {targets.shape[1]} coordinates, the search {dim}")
+    if at_points and origin is not None:
+        _check_within_reach(search, targets, seen_items, origin)
     stop = ("budget" if at_points else "shown") if stop is None else stop
     _check_stop(stop, search, at_points)
     if stop != "shown" and isinstance(search, ItemSearch):
@@ -173,6 +179,26 @@ def _check_targets(targets: Any, items: Array | None) -> Any:
     if not traced and not np.isfinite(targets).all():
         raise ValueError("a target must be finite")
     return targets
+
+
+def _check_within_reach(search: Strategy, targets: Any, items: Array, origin: Array) -> None:
+    """Points are held relative to the items. Far from those, all round to one, with no error."""
+    box, prior = getattr(search, "box", None), getattr(search, "prior", None)
+    if is_traced(targets, items, origin, box, prior) or not len(targets):
+        return
+    if box is not None:
+        width = np.ptp(np.asarray(box, float), axis=0).max()
+    elif isinstance(prior, Gaussian):
+        width = 4 * np.abs(np.asarray(prior._root, float)).max()
+    else:
+        width = max(np.abs(targets).max(), np.ptp(np.asarray(items), axis=0).max())
+    # The middle of the targets, since a single wild one spoils no other search.
+    distance = np.abs(np.median(targets, 0) - np.asarray(origin[0], float)).max()
+    if np.finfo(origin.dtype).eps * distance > _COARSEST_STEP * width > 0:
+        raise ValueError(
+            f"the items lie {distance:.3g} from the targets, too far for {origin.dtype} to tell "
+            "one target from another; centre the items around the targets, as --fit-cube does"
+        )
 
 
 def _check_stop(stop: str, search: Strategy, at_points: bool) -> None:

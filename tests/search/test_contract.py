@@ -198,3 +198,53 @@ def test_a_choice_that_is_no_position_is_refused(name):
     query = cs.Query(np.array([0, 1]), ITEMS[:2])
     with pytest.raises(ValueError, match="choice must be a position"):
         search.tell(KEY, state, query, 5)
+
+
+@pytest.mark.parametrize("name", [*IDEAL_POINT, "gauss"])
+def test_points_too_far_from_the_items_to_tell_apart_are_refused(name):
+    search = STRATEGIES[name](np.asarray(ITEMS, float) + 1.7e9)
+    box, how = [[-1, -1], [1, 1]], {"oracle": PROBIT, "budget": 5}
+    for run in (
+        lambda: cs.simulate(KEY, search, targets=[[0.3, -0.5], [0.1, 0.2]], **how),
+        lambda: cs.stream(KEY, search, searches=10, box=box, **how),
+        lambda: cs.rollout(KEY, search, np.array([0.3, -0.5]), **how),
+    ):
+        with pytest.raises(ValueError, match=r"items lie 1\.7e\+09 from the targets"):
+            run()
+
+
+@pytest.mark.slow
+def test_float64_gives_the_true_error_among_items_far_from_the_targets(float64):
+    search = STRATEGIES["random pairs"](np.asarray(ITEMS, float) + 1.7e9)
+    result = cs.simulate(KEY, search, searches=10, budget=5, record=True)
+    errors = np.square(result.traces.estimates[:, -1] - result.targets).sum(1)
+    assert errors.min() > 1e-3
+    np.testing.assert_allclose(result.squared_error, errors, atol=1e-5)
+
+
+WITH_A_PRIOR = AMONG_ITEMS | {
+    "gauss, 4 options": lambda items: cs.GaussSearch(items, PROBIT, options=4),
+    "gauss, unsure": lambda items: cs.GaussSearch(items, PROBIT, item_std=0.1 + 0 * items),
+}
+
+
+@pytest.mark.parametrize("name", slow_except(WITH_A_PRIOR, "gauss"))
+def test_items_of_prior_0_are_shown_last(name):
+    prior = np.arange(40) % 4 == 0
+    prior[1] = True  # With 11, one query holds both sorts.
+    search = WITH_A_PRIOR[name](ITEMS).replace(prior=prior)
+    targets = np.flatnonzero(~prior)
+    result = cs.simulate(KEY, search, targets=targets, budget=20, record="answers")
+    assert result.found.all()
+    first = result.traces.ids.reshape(len(targets), -1)[:, :12]
+    assert (prior[first].sum(1) == 11).all()
+    assert prior[first[:, : 12 - search.options]].all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", ["shown", "top"])
+def test_items_that_may_repeat_also_come_before_those_of_prior_0(stop):
+    prior = np.arange(40) % 4 == 0
+    search = cs.GaussSearch(ITEMS, PROBIT, prior=prior, repeat=True)
+    ids = cs.simulate(KEY, search, searches=50, stop=stop, budget=20, record="answers").traces.ids
+    assert prior[ids[ids >= 0]].all()

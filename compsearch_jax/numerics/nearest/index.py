@@ -17,7 +17,7 @@ from compsearch_jax.numerics.nearest.fused import measure_all
 from compsearch_jax.numerics.nearest.kernel import has_triton, walk_in_warps
 from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves, fill_leaves, unpack
 from compsearch_jax.numerics.nearest.scan import scan
-from compsearch_jax.numerics.nearest.seen import Seen, nothing_seen
+from compsearch_jax.numerics.nearest.seen import Bits, Seen, nothing_seen
 from compsearch_jax.numerics.nearest.walk import walk_in_turn
 from compsearch_jax.numerics.nearest.weighted import weighted_scan
 from compsearch_jax.numerics.nearest.worklist import walk_together
@@ -109,6 +109,11 @@ class Index(Pytree):
     def mark(self, seen: Seen, ids: Int[Array, "picks"]) -> Seen:
         """Add `ids` to `seen`, skipping any −1."""
         return seen.add(jnp.where(ids < 0, -1, self.slots[ids]))
+
+    def mark_where(self, mask: Bool[Array, "items"]) -> Bits:
+        """A record in which the items of `mask` are seen."""
+        bits = jnp.where(mask, np.int32(1) << self.slots % LEAF, 0)
+        return Bits(jnp.zeros(len(self.leaves.ids), jnp.int32).at[self.slots // LEAF].add(bits))
 
     def marked(self, seen: Seen) -> Bool[Array, "items"]:
         """Whether each item is in `seen`."""
