@@ -28,7 +28,8 @@ class Progress:
     """Gradient steps so far."""
     _notes: Notes = dataclasses.field(default_factory=dict, repr=False, compare=False)
     _fingerprint: str = dataclasses.field(default="", repr=False)
-    """Of the call's arguments."""
+    """Of the call's arguments. It is all that a checkpoint keeps of them."""
+    _arguments: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclasses.dataclass
@@ -62,9 +63,12 @@ class Journal:
 
     def recall(self, first: State) -> tuple[int, State]:
         """The turns noted here and the state after them, or else 0 and `first`."""
-        if (noted := self._book.latest._notes.get(self._path)) is None:
+        noted = self._book.latest._notes.get(self._path)
+        leaves, structure = jax.tree.flatten(first)
+        # An earlier release kept less of a finished fold, which is then fitted again.
+        if noted is None or len(noted) != 1 + len(leaves):
             return 0, first
-        return int(noted[0]), jax.tree.unflatten(jax.tree.structure(first), noted[1:])
+        return int(noted[0]), jax.tree.unflatten(structure, noted[1:])
 
     def note(self, turns: int, state: Any, steps: int = 0) -> None:
         """Keep `state` in place of the parts that led to it. It took `steps` beyond theirs."""
@@ -79,7 +83,9 @@ class Journal:
             notes = {path: old for path, old in last._notes.items() if not path.startswith(within)}
             notes[self._path] = leaves
             stage = self._stage or last.stage
-            book.latest = Progress(stage, last.steps + steps, notes, last._fingerprint)
+            book.latest = dataclasses.replace(
+                last, stage=stage, steps=last.steps + steps, _notes=notes
+            )
             if steps:
                 book.on_chunk(book.latest)
 

@@ -9,6 +9,7 @@ import numpy as np
 from compsearch_jax.files.arrays import check_version, decoding, read_header, write_archive
 from compsearch_jax.files.atomic import check_folder, remove_drafts, replacing
 from compsearch_jax.numerics.bundle import Bundle
+from compsearch_jax.numerics.resuming import check_same
 
 FORMAT, _VERSION = "compsearch-checkpoint", 1
 NAME = "checkpoint.npz"
@@ -27,7 +28,9 @@ def read(folder: Path, settings: dict[str, Any]) -> Bundle:
             check_version(header["version"], _VERSION)
             with np.load(path, allow_pickle=False) as archive:
                 state = {name: archive[name] for name in archive if name != "header"}
-        _check_same(json.loads(json.dumps(settings)), header["settings"])
+        # A setting that only one side knows counts as not given on the other.
+        unset = dict.fromkeys(settings | header["settings"])
+        check_same("it", unset | json.loads(json.dumps(settings)), unset | header["settings"])
     except ValueError as error:
         raise ValueError(f"{path}: {error}. It is left as it is; name another folder") from error
     return state | header["values"]
@@ -42,15 +45,3 @@ def write(folder: Path, settings: dict[str, Any], state: Bundle) -> None:
     remove_drafts(folder / NAME)
     with replacing(folder / NAME) as file:
         write_archive(file, header, arrays)
-
-
-def _check_same(ours: dict[str, Any], theirs: dict[str, Any]) -> None:
-    """A setting that only one side knows counts as None on the other."""
-    for name in ours | theirs:
-        here, there = ours.get(name), theirs.get(name)
-        if here == there:
-            continue
-        if name == "data":
-            raise ValueError("it comes from other data")
-        there, here = ("not given" if value is None else value for value in (there, here))
-        raise ValueError(f"it comes from other settings: {name} was {there}, and is now {here}")

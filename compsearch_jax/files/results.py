@@ -13,6 +13,8 @@ import numpy as np
 from compsearch_jax.files.arrays import check_version, read_header, write_archive
 from compsearch_jax.files.atomic import replacing
 from compsearch_jax.files.cells import as_text
+from compsearch_jax.models.spec import parse_model
+from compsearch_jax.numerics.resuming import Arguments, describe
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.curves import CURVE_FIELDS, Curves
 from compsearch_jax.simulation.result import SEARCH_FIELDS, Result
@@ -24,6 +26,7 @@ _SCALARS = ("stop", "epsilon", "budget", "compile_s", "searches_per_s")
 _CSV_SETTINGS = {"strategy": str, "model": str, "oracle": str, "items": int, "dim": int}
 _CSV_SETTINGS |= {"stop": str, "budget": int, "seed": int, "version": str}
 _CSV_SEARCH = ("item_set", "target", "label", "queries", "status", "squared_error", "kendall_tau")
+CUT_SHORT = "it is cut short, as by a copy that was interrupted or a full disk"
 
 
 class Runs(tuple[Result, ...]):
@@ -64,6 +67,7 @@ def _save_npz(file: BinaryIO, results: Sequence[Result]) -> None:
         }
     labels = None if results[0].labels is None else results[0].labels.tolist()
     header = {"format": _KIND, "version": _VERSION, "runs": runs, "labels": labels}
+    header["arguments"] = [result._arguments for result in results]
     write_archive(file, header, arrays)
 
 
@@ -75,6 +79,8 @@ def _load_npz(path: Path) -> list[Result]:
         results = []
         for run, fields in enumerate(header["runs"]):
             fields["_key"] = tuple(fields.pop("key"))
+            stored = header["arguments"][run] if "arguments" in header else None
+            fields["_arguments"] = stored or _printed_arguments(fields["settings"])
             fields |= {name: archive.get(f"{run}/{name}") for name in _ARRAYS}
             if f"{run}/ids" in archive:
                 steps = (archive[f"{run}/{name}"] for name in STEP_FIELDS)
@@ -86,10 +92,17 @@ def _load_npz(path: Path) -> list[Result]:
     return results
 
 
+def _printed_arguments(settings: dict[str, Any]) -> Arguments:
+    """What a resume can be held to, where a file has only the line that the command printed."""
+    specs = {"search.model": settings.get("model"), "oracle": settings.get("oracle")}
+    return describe(**{name: parse_model(spec).model for name, spec in specs.items() if spec})
+
+
 def _save_csv(file: BinaryIO, results: Sequence[Result]) -> None:
     text = io.TextIOWrapper(file, "utf-8", newline="")
     writer = csv.writer(text)
-    writer.writerow(["format", "format_version", "run", *_CSV_SETTINGS, *_CSV_SEARCH])
+    writer.writerow(["format", "format_version", "run", *_CSV_SETTINGS, *_CSV_SEARCH, "rows"])
+    rows = sum(len(result.queries) for result in results)  # Or a cut between two would not show.
     statuses = [status.name.lower() for status in Status]
     for run, result in enumerate(results):
         settings = [_KIND, _VERSION, run, *(result.settings[name] for name in _CSV_SETTINGS)]
@@ -105,11 +118,15 @@ def _save_csv(file: BinaryIO, results: Sequence[Result]) -> None:
             result.kendall_tau,
         ]
         filled = (itertools.repeat("") if column is None else column for column in columns)
-        writer.writerows([*settings, *search] for search in zip(*filled, strict=False))
+        writer.writerows([*settings, *search, rows] for search in zip(*filled, strict=False))
     text.detach()
 
 
 def _load_csv(path: Path) -> list[Result]:
+    with path.open("rb") as raw:
+        raw.seek(-1, io.SEEK_END)
+        if raw.read() not in b"\r\n":
+            raise ValueError(f"its last line has no end, so {CUT_SHORT}")
     results = []
     with path.open(encoding="utf-8-sig", newline="") as file:
         for _, group in itertools.groupby(csv.DictReader(file), lambda row: row.get("run")):
@@ -140,5 +157,11 @@ def _load_csv(path: Path) -> list[Result]:
             )
             results.append(result)
     if not results:
-        raise ValueError("it holds no searches")
+        raise ValueError(f"it holds no searches, so {CUT_SHORT}")
+    found, written = sum(len(result.queries) for result in results), int(first.get("rows") or 0)
+    if found < written:
+        raise ValueError(
+            f"it has {found:,} of its {written:,} rows, so {CUT_SHORT}; "
+            "if rows were removed on purpose, remove the column called rows too"
+        )
     return results

@@ -16,6 +16,8 @@ from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.simulation.totals import Totals
 
 _RULE = ("stop", "epsilon", "budget", "compile_s", "searches_per_s")
+_LEARNING_RUN = ("key", "the number of items", "dim", "method", "options", "budget")
+"""The arguments that are kept with the state. The checkpoint's settings cover the others."""
 
 
 def pack_searches(runs: dict[str, Any]) -> Bundle:
@@ -73,7 +75,7 @@ def unpack_fits(state: Bundle) -> dict[str, Progress]:
 
 def pack_learning(so_far: Learned) -> Bundle:
     assert so_far._fit is not None
-    state: Bundle = {"run": so_far._run}
+    state: Bundle = {"run": [so_far._arguments[name] for name in _LEARNING_RUN]}
     for name, embedding in ("learned", so_far), ("fit", so_far._fit):
         state[name] = embeddings.pack(embedding, state, f"{name}/")
     return state
@@ -86,4 +88,5 @@ def unpack_learning(state: Bundle) -> Any:
     ids = np.arange(len(state["fit/points"]))
     learned, fit = (embeddings.unpack(state[k], state, f"{k}/", ids) for k in ("learned", "fit"))
     assert isinstance(learned, Learned)
-    return dataclasses.replace(learned, _fit=fit, _run=tuple(state["run"]))
+    arguments = dict(zip(_LEARNING_RUN, state["run"], strict=True))
+    return dataclasses.replace(learned, _fit=fit, _arguments=arguments)

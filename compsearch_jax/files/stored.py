@@ -1,6 +1,7 @@
 """Open whatever a command has written."""
 
 import os
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +20,17 @@ def load(path: str | os.PathLike[str]) -> Any:
     path.stat()  # A missing file raises FileNotFoundError, as it does anywhere else.
     try:
         with decoding("results or an embedding"):
+            with path.open("rb") as file:
+                first_line = file.readline(1000)
+            if not first_line:
+                raise ValueError("it is empty")
             if path.suffix.lower() == ".csv":
-                with path.open("rb") as file:
-                    has_runs = b"format_version" in file.readline(1000)
+                has_runs = b"format_version" in first_line or b"format,format_version".startswith(
+                    first_line
+                )
                 return results.load(path) if has_runs else embeddings.load_csv(path)
+            if b"PK\x03\x04".startswith(first_line[:4]) and not zipfile.is_zipfile(path):
+                raise ValueError(results.CUT_SHORT)
             if (header := read_header(path)).get("format") == embeddings.FORMAT:
                 return embeddings.load_npz(path, header)
             return results.load(path)

@@ -15,7 +15,9 @@ from compsearch_jax.learning.limits import DEFAULT_SEARCHES, MOST_ITEMS, MOST_SE
 from compsearch_jax.learning.result import Learned, as_judgments, with_history
 from compsearch_jax.models.choice import Model
 from compsearch_jax.models.hyperplane import Probit
+from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checks import check_count, check_items, is_traced
+from compsearch_jax.numerics.resuming import Arguments, check_same, describe
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.limits import MOST_QUESTIONS
 from compsearch_jax.simulation.setup import check_key
@@ -79,15 +81,20 @@ def learn(
     budget = check_count("budget", -(-count // 2) if budget is None else budget, MOST_QUESTIONS)
     learner = Learner.of(count, hidden.shape[1] if dim is None else dim, model, method, fit_noise)
     make, ends = searching.strategy_maker(strategy, options, prior), _schedule(refits, searches)
-    run = jax.random.key_data(key).tolist(), count, learner.dim, method, options, budget
-    if resume is not None:
-        _check_resume(resume, run, searches)
     if oracle is None:
         oracle = Probit(1.0).calibrate(jax.random.key(0), hidden, _FLIP_RATE)
 
     ids = np.arange(count)
     world: Any = {"oracle": oracle, "budget": budget}
     knowing = make(Embedding(ids=ids, points=hidden, model=oracle))
+    arguments = describe(key=key, dim=learner.dim, method=method, options=options, budget=budget)
+    arguments |= {"the number of items": count}
+    arguments |= describe(items=hidden, oracle=oracle, strategy=knowing, model=learner.model)
+    arguments["fit_noise"] = learner.fit_noise
+    arguments["prior weights"] = None if prior is None else digest(np.asarray(prior, float))
+    arguments["refits"] = None if refits is None else np.unique(refits).tolist()
+    if resume is not None:
+        _check_resume(resume, arguments, searches)
     true = simulate(jax.random.fold_in(key, 0), knowing, searches=searches, prior=prior, **world)
     so_far, fit = (
         resume,
@@ -112,7 +119,7 @@ def learn(
             refits=np.append([] if so_far is None else so_far.refits, end).astype(np.int64),
             judgments=judgments,
             _fit=fit,
-            _run=run,
+            _arguments=arguments,
         )
         done = end
         if on_chunk is not None:
@@ -143,14 +150,18 @@ def _append(so_far: Learned | None, *batch: np.ndarray) -> tuple[np.ndarray, ...
     return tuple(map(np.concatenate, zip(old, new, strict=True)))
 
 
-def _check_resume(resume: Any, run: tuple[Any, ...], searches: int) -> None:
+def _check_resume(resume: Any, arguments: Arguments, searches: int) -> None:
     if not isinstance(resume, Learned) or resume._fit is None:
         raise ValueError(
             "resume= must be what learn returned or gave to on_chunk, and not a file's"
         )
-    names = "key", "number of items", "dim", "method", "number of options", "budget"
-    for name, ours, theirs in zip(names, run, resume._run, strict=True):
-        if ours != theirs:
-            raise ValueError(f"resume= comes from a run with another {name}")
+
+    def so_far(given: Arguments) -> Arguments:
+        """A longer run may list further refits."""
+        if not given.get("refits"):
+            return given
+        return given | {"refits": [end for end in given["refits"] if end < len(resume.queries)]}
+
+    check_same("resume=", so_far(arguments), so_far(resume._arguments))
     if len(resume.queries) > searches:
         raise ValueError(f"resume= holds {len(resume.queries):,} searches, more than this run")

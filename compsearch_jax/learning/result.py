@@ -30,7 +30,7 @@ class Learned(Embedding):
     judgments: Judgments
     """All answers. Their `groups` number the searches."""
     _fit: Embedding | None = None
-    _run: tuple[object, ...] = ()
+    _arguments: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def found(self) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compsearch_jax.numerics.bundle import Bundle, nested, parts
+from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.simulation.adding import ErrorSums, add_up_curves
 from compsearch_jax.simulation.curves import MEASURES, Tally
@@ -53,7 +53,7 @@ class Ledger:
             self._traces = Trace(self._result.queries, self._result.status, *steps)
         self._longest, self._told = 0, self._result.status != 0
         if resume is not None:
-            self._copy_from(resume)
+            self._copy_from(resume, given=targets is not None)
 
     def ended(self) -> Ranges:
         return Ranges.of(np.flatnonzero(self._result.status))
@@ -141,7 +141,7 @@ class Ledger:
             check_memory(size * steps, what, "record fewer searches, or lower the budget")
             self._traces = lengthen(self._traces, steps)
 
-    def _copy_from(self, earlier: Result) -> None:
+    def _copy_from(self, earlier: Result, given: bool) -> None:
         def kinds(result: Result) -> dict[str, Any]:
             curves = result.curves and result.curves._tally and result.curves.queries.tolist()
             record = result.traces and result.traces.estimates.shape[2:], curves
@@ -149,9 +149,14 @@ class Ledger:
 
         if not isinstance(earlier, Result):
             raise ValueError(f"resume= must be a Result, got {type(earlier).__name__}")
-        self._run.check_resume(earlier, len(earlier.status), kinds(self.so_far()), kinds(earlier))
+        ours, theirs, ended = kinds(self.so_far()), kinds(earlier), np.flatnonzero(earlier.status)
+        if given and len(earlier.status) <= self._run.searches:
+            # It does not matter whether the earlier run drew its targets, if they are these.
+            ours["targets"] = digest(self._result.targets[ended].astype(float))
+            theirs["targets"] = digest(earlier.targets[ended].astype(float))
+        self._run.check_resume(earlier, len(earlier.status), ours, theirs)
         self._curves = earlier.curves._tally if earlier.curves else None
-        self.take(_rows(earlier, np.flatnonzero(earlier.status)))
+        self.take(_rows(earlier, ended))
 
 
 def _errors(outcomes: Outcomes) -> Bundle:

@@ -68,6 +68,7 @@ class Result:
     labels: np.ndarray | None = None
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     _key: tuple[int, ...] = ()
+    _arguments: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def found(self) -> np.ndarray:

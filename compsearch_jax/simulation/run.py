@@ -14,6 +14,7 @@ from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.devices import check_agreed, count_processes, gather, process_index
+from compsearch_jax.numerics.resuming import Arguments, check_same, describe
 from compsearch_jax.simulation.adding import ErrorSums
 from compsearch_jax.simulation.curves import Tally, choose_marks
 from compsearch_jax.simulation.engine import Engine
@@ -26,6 +27,7 @@ from compsearch_jax.simulation.targets import Targets, prior_bounds
 from compsearch_jax.simulation.worker import Condense
 
 _SECONDS_BETWEEN_NEWS = 2.0
+_RULE = ("stop", "epsilon", "budget")
 
 
 class Books(Protocol):
@@ -49,7 +51,10 @@ class Books(Protocol):
 
 
 class Run:
-    """Compiles on construction. `targets` is None for random items, drawn by `prior`."""
+    """Compiles on construction. `targets` is None for random items, drawn by `prior`.
+
+    `source` names where other targets come from, for a later resume to compare.
+    """
 
     def __init__(
         self,
@@ -61,12 +66,14 @@ class Run:
         prior: Any,
         lanes: int | None,
         record: Any,
+        source: Arguments,
     ) -> None:
         self._began, setup = time.perf_counter(), _with_prior(setup, prior, targets is None)
         lanes = None if lanes is None else check_count("lanes", lanes, MOST_LANES)
         self.searches, self.repeats = searches, count_repeats(setup)
         self.rule: Bundle = {"stop": setup.stop, "epsilon": setup.epsilon, "budget": setup.budget}
         self.rule["_key"] = tuple(jax.random.key_data(key).tolist())
+        self.rule["_arguments"] = _arguments(setup) | source
         traces, marks = _what_to_record(record, setup, self.repeats)
         self.key, self.setup = key, setup.replace(marks=marks)
         self.engine = Engine(
@@ -92,10 +99,12 @@ class Run:
 
     def check_resume(self, earlier: Any, size: int, ours: Bundle, theirs: Bundle) -> None:
         """`ours` and `theirs` hold what else must be the same."""
-        theirs = {name: getattr(earlier, name) for name in self.rule} | theirs
-        for name, value in (self.rule | ours).items():
-            if value != theirs[name]:
-                raise ValueError(f"resume= comes from a run with another {name.lstrip('_')}")
+        rules = self.rule, {name: getattr(earlier, name) for name in self.rule}
+        mine, other = (
+            {"key": rule["_key"], **{name: rule[name] for name in _RULE}, **rule["_arguments"]}
+            for rule in rules
+        )
+        check_same("resume=", mine | ours, other | theirs)
         if size > self.searches:
             raise ValueError(f"resume= holds {size:,} searches, more than this run")
 
@@ -104,7 +113,9 @@ class Run:
         todo, processes = Ranges.below(self.searches) ^ books.ended(), count_processes()
         if processes > 1:
             shapes = str([np.shape(leaf) for leaf in jax.tree.leaves(self.setup)])
-            check_agreed("arguments", digest(str(self.rule), todo.edges, shapes))
+            # Hosts may round what they derive differently, such as a calibrated model.
+            rule = str([self.rule[name] for name in ("_key", *_RULE)])
+            check_agreed("arguments", digest(rule, todo.edges, shapes))
         before = resume.done / resume.searches_per_s if resume and resume.done else 0.0
         began = last_news = time.perf_counter()
 
@@ -141,6 +152,15 @@ class Run:
 
     def as_queries(self, questions: np.ndarray) -> np.ndarray:
         return np.minimum(questions.astype(np.int64) * self.repeats, self.rule["budget"])
+
+
+def _arguments(setup: Setup) -> Arguments:
+    """What the searches depend on, besides the key, the stopping rule and the targets."""
+    found = describe(search=setup.search, oracle=setup.oracle)
+    found["items"] = digest(setup.items, setup.origin)
+    if not setup.shares_frame:
+        found |= describe(**{"search.items": getattr(setup.search, "items", None)})
+    return found | {"prior weights": None if setup.prior is None else digest(setup.prior)}
 
 
 def _with_prior(setup: Setup, prior: Any, draws_items: bool) -> Setup:

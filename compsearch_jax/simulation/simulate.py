@@ -69,7 +69,7 @@ def simulate(
         on_chunk: Called a few times a second with the result so far, in which a search that has
             not ended is `Status.RUNNING`, and its other entries mean nothing.
         resume: Such a result, or a shorter run's, from a call with the same arguments. The
-            searches that it has finished are not run again.
+            searches that it has finished are not run again. One from other arguments is refused.
 
     >>> import jax, compsearch_jax as cs
     >>> items = jax.random.uniform(jax.random.key(0), (1000, 5))
@@ -93,5 +93,7 @@ def simulate(
     if chosen is not None and len(chosen) != searches:
         raise ValueError(f"there are {len(chosen):,} targets for {searches:,} searches")
     given = None if chosen is None else given_targets(chosen)
-    run = Run(key, setup, given, searches=searches, prior=prior, lanes=lanes, record=record)
+    how: Any = {"prior": prior, "lanes": lanes, "record": record}
+    source = {"targets": "drawn" if given is None else "given"}
+    run = Run(key, setup, given, searches=searches, source=source, **how)
     return run.finish(Ledger(run, targets, resume), resume, on_chunk)

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.models.choice import Model
-from compsearch_jax.numerics.bundle import Bundle
+from compsearch_jax.numerics.bundle import Bundle, digest
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.adding import Sums, add_up
@@ -82,6 +82,7 @@ def stream(
     setup, framed = prepare(search, corners, oracle=oracle, items=items, **rule)
     targets = None if corners is None else drawn_targets(key, corners, setup.origin, framed.dtype)
     how: Any = {"prior": prior, "lanes": lanes, "record": record}
+    how["source"] = {"corners of the box": None if corners is None else digest(corners)}
     compile_s = 0.0
     while searches is not None:
         run = Run(key, setup, targets, searches=searches, **how)

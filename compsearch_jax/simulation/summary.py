@@ -32,6 +32,7 @@ class Summary:
     compile_s: float = 0.0
     searches_per_s: float = float("nan")
     _key: tuple[int, ...]
+    _arguments: dict[str, Any] = dataclasses.field(default_factory=dict)
     _totals: Totals
     _planned: int
     """How many searches the run, or its present round, is to have."""

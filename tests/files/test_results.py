@@ -90,6 +90,16 @@ def test_foreign_newer_and_damaged_files_are_refused(tmp_path):
         cs.load(path)
 
 
+@pytest.mark.parametrize("suffix", [".npz", ".csv"])
+def test_a_file_that_is_cut_anywhere_says_so(tmp_path, suffix):
+    save(path := tmp_path / f"runs{suffix}", [FULL, PLAIN])
+    whole = path.read_bytes()
+    for size in range(0, len(whole) - 1, 1 if suffix == ".csv" else 37):
+        path.write_bytes(whole[:size])
+        with pytest.raises(ValueError, match=rf"runs\{suffix}: .*it is (cut short|empty)"):
+            cs.load(path)
+
+
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     (path := tmp_path / "runs.npz").write_bytes(b"old")
 

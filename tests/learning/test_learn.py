@@ -58,8 +58,19 @@ def test_learn2search(subtests, compilations, tmp_path):
         again = run(1600, resume=steps[-3])
         np.testing.assert_array_equal(again.queries, learned.queries)
         np.testing.assert_allclose(again.points, learned.points, atol=1e-5)
-        with pytest.raises(ValueError, match="another key"):
+        with pytest.raises(ValueError, match="key was"):
             cs.learn(jax.random.key(1), HIDDEN, 1600, resume=steps[0])
+        with pytest.raises(ValueError, match="other items"):
+            cs.learn(KEY, HIDDEN[::-1], 1600, oracle=ORACLE, resume=steps[0])
+        for change, cause in [
+            ({"oracle": cs.Probit(0.7)}, "oracle.sigma was .*, and is now 0.7"),
+            ({"strategy": "informed"}, "strategy was GaussSearch, and is now InformedSearch"),
+            ({"model": cs.STE()}, "model was Probit, and is now STE"),
+            ({"prior": np.arange(len(HIDDEN)) + 1}, "other .*prior"),
+            ({"refits": [8, 800]}, "refits was not given"),
+        ]:
+            with pytest.raises(ValueError, match=cause):
+                run(1600, resume=steps[0], **change)
         with pytest.raises(ValueError, match="more than this run"):
             run(100, resume=learned)
     with subtests.test("the curve is a moving mean"):

@@ -70,7 +70,7 @@ def test_curves_survive_a_resume_and_join_across_item_sets():
     joined = combine_item_sets([whole, first])
     assert joined.curves.mean_squared_error[-1] == pytest.approx(joined.mean_squared_error)
     assert joined.curves.stderr_squared_error[-1] == pytest.approx(joined.stderr_squared_error)
-    with pytest.raises(ValueError, match="another epsilon"):
+    with pytest.raises(ValueError, match=r"epsilon was .*, and is now 0\.1"):
         to_volume(resume=first, epsilon=0.1)
 
 

@@ -1,12 +1,16 @@
 import copy
+import dataclasses
 
 import jax
 import numpy as np
 import pytest
+from marks import slow
 from reference import uniform_items
 
 import compsearch_jax as cs
+from compsearch_jax.files import results
 from compsearch_jax.numerics import memory
+from compsearch_jax.numerics.resuming import check_same, describe
 
 KEY, ITEMS = jax.random.key(7), uniform_items(200, 5)
 
@@ -133,10 +137,59 @@ def test_an_interrupted_run_resumes_to_the_same_result(search, recorded):
     assert (resumed.traces.estimates == recorded.traces.estimates).all((1, 2)).mean() >= 0.998
 
 
+class Contrary:
+    """A user's model of a plain class."""
+
+    def __init__(self, sigma):
+        self.sigma = sigma
+
+    def log_prob(self, anchor, near, far):
+        return cs.Probit(self.sigma).log_prob(anchor, far, near)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"model": cs.Probit(0.5)}, "search.model.sigma was 0.11, and is now 0.5"),
+        ({"oracle": cs.Probit(0.5)}, "oracle.sigma was 0.11, and is now 0.5"),
+        ({"points": ITEMS[::-1]}, "other items"),
+        slow({"kind": cs.RandomSearch}, "search was GaussSearch, and is now RandomSearch"),
+        slow({"oracle": Contrary(0.11)}, "oracle was Probit, and is now Contrary"),
+        slow({"prior": np.arange(200)}, "other prior weights"),
+        slow({"targets": np.arange(5000) % 200}, "other targets"),
+    ],
+)
+def test_a_resume_from_other_arguments_is_refused_with_the_difference(result, change, cause):
+    how = {"kind": cs.GaussSearch, "points": ITEMS, "model": cs.Probit(0.11)} | change
+    search = how.pop("kind")(how.pop("points"), how.pop("model"))
+    with pytest.raises(ValueError, match=cause):
+        cs.simulate(KEY, search, searches=5000, resume=result, **how)
+
+
+def test_a_users_objects_are_told_apart_by_what_they_hold():
+    check_same("it", describe(oracle=Contrary(0.1)), describe(oracle=Contrary(np.float32(0.1))))
+    with pytest.raises(ValueError, match=r"oracle\.sigma was 0\.2, and is now 0\.1"):
+        check_same("it", describe(oracle=Contrary(0.1)), describe(oracle=Contrary(0.2)))
+
+
+@pytest.mark.parametrize("has_arguments", [True, False])
+def test_a_saved_run_resumes_only_with_its_model(search, result, tmp_path, has_arguments):
+    stored = dataclasses.replace(
+        result,
+        settings={"model": "probit:0.11", "oracle": "probit:0.11"},
+        _arguments=result._arguments if has_arguments else {},
+    )
+    results.save(tmp_path / "runs.npz", [stored])
+    (earlier,) = cs.load(tmp_path / "runs.npz")
+    assert_same_searches(result, cs.simulate(KEY, search, searches=5000, resume=earlier))
+    with pytest.raises(ValueError, match=r"sigma was 0\.11, and is now 0\.5"):
+        cs.simulate(KEY, search.replace(model=cs.Probit(0.5)), searches=5000, resume=earlier)
+
+
 def test_a_run_extends_a_shorter_one_and_refuses_a_foreign_one(search, result):
     assert_same_searches(result, cs.simulate(KEY, search, searches=6000, resume=result))
     assert_same_searches(result, cs.simulate(KEY, search, searches=5000, resume=result))
-    with pytest.raises(ValueError, match="another key"):
+    with pytest.raises(ValueError, match=r"key was \(0, 7\), and is now \(0, 1\)"):
         cs.simulate(jax.random.key(1), search, searches=5000, resume=result)
     with pytest.raises(ValueError, match="more than this run"):
         cs.simulate(KEY, search, searches=4000, resume=result)

@@ -72,7 +72,9 @@ def test_a_stream_resumes_from_any_chunk_and_its_memory_does_not_grow():
     resumed = cs.stream(KEY, SEARCH, searches=40_000, budget=12, resume=seen[len(seen) // 2])
     assert (resumed.endings, resumed.mean_queries) == (whole.endings, whole.mean_queries)
     assert max(np.size(part) for one in seen for part in one._totals.bundle().values()) <= 4096
-    with pytest.raises(ValueError, match="another key"):
+    with pytest.raises(ValueError, match=r"oracle\.sigma was"):
+        cs.stream(KEY, SEARCH, searches=40_000, budget=12, oracle=cs.Probit(0.9), resume=whole)
+    with pytest.raises(ValueError, match="key was"):
         cs.stream(jax.random.key(4), SEARCH, searches=40_000, budget=12, resume=whole)
 
 
