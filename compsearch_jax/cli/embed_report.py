@@ -44,7 +44,10 @@ def figures(
         "validation": fit.validation and _measures(fit.validation),
     }
     if score is not None:
-        line |= _measures(score)
+        line |= _measures(score) | {"copies": score.copies, "repeated": score.repeated}
+        line["unseen"] = score.unseen and _measures(score.unseen)
+    if score is not None and score.unseen is not None and score.unseen.folds:
+        line["unseen"]["folds"] = len(score.unseen.folds)
     if score is not None and score.folds:
         line |= {"folds": len(score.folds), "split_by": unit_name(judgments)}
         line |= {
@@ -76,13 +79,17 @@ def for_people(line: dict[str, Any]) -> str:
         if "folds" in line:
             source = f"rows, in {line['folds']} folds by {line['split_by']}"
     if held:
-        percent = (held[name] and 100 * held[name] for name in _MEASURES[:2])
         each = "triplet implied" if line["kind"] in ("ranking", "choice") else "answer"
         rows["held out"] = f"{held['held_out']:,} {source}"
-        rows["accuracy"] = f"{with_error(*percent)} %"
+        rows["accuracy"] = _accuracy(held)
         rows["nll"] = f"{with_error(held['nll'], held['stderr_nll'])} nats for each {each}"
         if each != "answer":
             rows["nll"] += f"; {with_error(held['row_nll'], held['stderr_row_nll'])} for each row"
+    if line.get("copies"):
+        rows["copies"] = f"{line['copies']:,} of these rows, each kept with its original"
+    if line.get("repeated"):
+        rows["repeats"] = f"{line['repeated']:,} of these rows ask a question that training saw"
+        rows["unseen"] = _unseen(line["unseen"])
     rows["spectrum"] = f"99% of the energy lies in {line['energy_dim']} of {line['dim']} dimensions"
     if line["median_std"] is not None:
         rows["spread"] = (
@@ -96,6 +103,20 @@ def for_people(line: dict[str, Any]) -> str:
     )
     table = [f"{name:<12} {text}" for name, text in rows.items()]
     return "\n".join([title(line), "", *table, *["", "± is the standard error."] * bool(held)])
+
+
+def _accuracy(held: dict[str, Any]) -> str:
+    return f"{with_error(*(held[name] and 100 * held[name] for name in _MEASURES[:2]))} %"
+
+
+def _unseen(held: dict[str, Any] | None) -> str:
+    if held is None:
+        return "no figure, since training saw every question"
+    source = f"on the other {held['held_out']:,} rows"
+    if "folds" in held:
+        source = f"in {held['folds']} folds that share no question"
+    nll = with_error(held["nll"], held["stderr_nll"])
+    return f"accuracy {_accuracy(held)} and nll {nll}, {source}"
 
 
 def _measures(score: Score) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`embed` and `cross_validate`."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -14,14 +15,24 @@ from compsearch_jax.embedding.labels import locate
 from compsearch_jax.embedding.lanes import run_jobs
 from compsearch_jax.embedding.limits import DEFAULT_DRAWS, MOST_FOLDS
 from compsearch_jax.embedding.plan import Job, Plan, make_plan
+from compsearch_jax.embedding.questions import asked_in_another_fold, question_keys
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.scores import NO_TALLY, Score, Tally, tally
+from compsearch_jax.embedding.scores import NO_TALLY, Score, Tally, tally_with_unseen, with_unseen
 from compsearch_jax.embedding.selection import fit_jobs
-from compsearch_jax.embedding.splits import assign_folds, host_generator
+from compsearch_jax.embedding.splits import (
+    assign_folds,
+    check_folds,
+    host_generator,
+    independent_units,
+    join_copies,
+    units,
+    with_groups,
+)
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checks import check_count, is_traced
 from compsearch_jax.numerics.devices import check_agreed, count_processes
+from compsearch_jax.numerics.resuming import check_same, describe
 
 
 def embed(
@@ -44,7 +55,8 @@ def embed(
     """Place items so that `judgments` are likely.
 
     Args:
-        judgments: `Judgments`, or a table of ids with rows of (anchor, near, far).
+        judgments: `Judgments`, or a table of ids with rows of (anchor, near, far). If `start` was
+            fitted to the kind `odd-one-out` or `most-central`, a table is of that kind.
         dim: 10 by default, or that of `start`. "auto" chooses it from the data.
         model: by default that of `start`, or else t-STE; for the posterior, the better of
             t-STE and Probit. Your own needs only `log_prob`.
@@ -73,7 +85,7 @@ def embed(
     >>> fit.ids[fit.points[:, 0].argsort()][1]
     'tea'
     """
-    judgments = _checked(key, judgments, items, features)
+    judgments = _checked(key, judgments, items, features, start)
     plan = make_plan(
         judgments, dim, model, method, fit_noise, prior_std, start, features, draws, batch
     )
@@ -85,14 +97,17 @@ def embed(
             "a refit needs the old judgments as well as the new",
             stacklevel=2,
         )
-    job = Job(judgments, plan.dim or 0, host_generator(key, 0))
-    journal = _open_journal(job.rng, judgments, plan, features, on_chunk, resume)
+    joined, copies = independent_units(judgments)
+    _warn_of_copies(copies, judgments)
+    job = Job(joined, plan.dim or 0, host_generator(key, 0))
+    split = joined if copies else judgments
+    journal = _open_journal(key, job.rng, split, plan, features, on_chunk, resume)
     (result,) = fit_jobs(plan, [job], journal)
     if not result.converged:
         warnings.warn(f"the fit has not converged; {_advice(plan)}", stacklevel=2)
     if result.validation is not None:
         _warn_of_chance(result.validation, 1 / 2 if judgments._form == "pick" else 1 / 3)
-    return result
+    return dataclasses.replace(result, _form=judgments._form)
 
 
 def cross_validate(
@@ -114,8 +129,13 @@ def cross_validate(
 ) -> Score:
     """Score each of `folds` parts of `judgments` by a fit to the rest. Arguments are `embed`'s.
 
-    Rows with the same label in `judgments.groups` stay together. Whatever is left to the data, the
-    dimension included, is chosen anew for each fold, without its rows.
+    Rows with the same label in `judgments.groups` stay together, and so do copies of a block of
+    rows. Whatever is left to the data, the dimension included, is chosen anew for each fold,
+    without its rows.
+
+    Where people answered a question again, `unseen` has the figures for the rows whose question is
+    in no other fold. If those are fewer than half, it has those of a second cross-validation,
+    whose folds share no question.
     """
     judgments = _checked(key, judgments, items, features)
     plan = make_plan(
@@ -123,36 +143,68 @@ def cross_validate(
     )
     if check_count("folds", folds, MOST_FOLDS) < 2:
         raise ValueError("a cross-validation needs at least 2 folds")
+    joined, copies = join_copies(judgments)
+    check_folds(judgments, joined, folds)
+    _warn_of_copies(copies, judgments)
     rng = host_generator(key, 1)
-    journal = _open_journal(rng, judgments, plan, features, on_chunk, resume, folds)
-    fold_of, rngs = assign_folds(rng, judgments, folds), rng.spawn(folds)
+    journal = _open_journal(key, rng, joined, plan, features, on_chunk, resume, folds)
+    score = _score_folds(rng, joined, plan, folds, journal)
+    if score.repeated > score.rows / 2:
+        by_question = with_groups(judgments, question_keys(judgments))
+        if units(by_question)[1] >= folds:
+            unseen = _score_folds(host_generator(key, 2), by_question, plan, folds, journal)
+            score = dataclasses.replace(score, unseen=unseen)
+    return dataclasses.replace(score, copies=copies)
 
-    def run(numbers: Sequence[int], journal: Journal) -> list[tuple[Tally, Any]]:
+
+def _score_folds(
+    rng: np.random.Generator, judgments: Judgments, plan: Plan, folds: int, journal: Journal
+) -> Score:
+    fold_of, rngs = assign_folds(rng, judgments, folds), rng.spawn(folds)
+    repeated = asked_in_another_fold(judgments, fold_of)
+
+    def outcome(number: int, fit: Embedding) -> tuple[Tally, Tally, Any]:
+        held = fold_of == number
+        return *tally_with_unseen(fit._mixture, judgments[held], repeated[held]), fit.converged
+
+    def run(numbers: Sequence[int], journal: Journal) -> list[tuple[Tally, Tally, Any]]:
         jobs = [Job(judgments[fold_of != i], plan.dim or 0, rngs[i]) for i in numbers]
-        fits = fit_jobs(plan, jobs, journal)
-        return [
-            (tally(result._mixture, judgments[fold_of == number]), result.converged)
-            for number, result in zip(numbers, fits, strict=True)
-        ]
+        return list(map(outcome, numbers, fit_jobs(plan, jobs, journal)))
 
     size = plan.bytes_a_job(judgments, plan.dim or 16)
-    outcomes = run_jobs(run, range(folds), (NO_TALLY, True), size, plan.built_in, journal)
-    if unsettled := sum(not converged for _, converged in outcomes):
+    like = NO_TALLY, NO_TALLY, True
+    outcomes = run_jobs(run, range(folds), like, size, plan.built_in, journal)
+    tallies, unseen, converged = zip(*outcomes, strict=True)
+    if unsettled := folds - int(sum(converged)):
         warnings.warn(
             f"the fits of {unsettled} of {folds} folds have not converged; {_advice(plan)}",
-            stacklevel=2,
+            stacklevel=3,
         )
-    tallies = [found for found, _ in outcomes]
     each = map(Tally.score, tallies, np.bincount(fold_of).tolist())
-    return Tally.join(tallies).score(len(judgments), list(each))
+    score = Tally.join(tallies).score(len(judgments), list(each))
+    return with_unseen(score, Tally.join(unseen), repeated) if repeated.any() else score
 
 
-def _checked(key: PRNGKeyArray, judgments: Any, items: Any, features: Any) -> Judgments:
+def _checked(
+    key: PRNGKeyArray, judgments: Any, items: Any, features: Any, start: Any = None
+) -> Judgments:
     if is_traced(key, judgments, features):
         raise ValueError("a fit is steered from the host; under jit, vmap or grad, use elbo")
     if items is None and np.ndim(features) == 2 and not isinstance(judgments, Judgments):
         items = len(features)
+    if isinstance(start, Embedding):
+        return start._read(judgments, items)
     return as_judgments(judgments, items)
+
+
+def _warn_of_copies(copies: int, judgments: Judgments) -> None:
+    if copies:
+        warnings.warn(
+            f"{copies:,} of the {len(judgments):,} rows look like copies of other rows; every "
+            "split keeps them with their originals, but the fit counts each, so remove them if "
+            "they are a mistake",
+            stacklevel=3,
+        )
 
 
 def _warn_of_islands(judgments: Judgments) -> None:
@@ -176,6 +228,7 @@ def _warn_of_chance(score: Score, chance: float) -> None:
 
 
 def _open_journal(
+    key: PRNGKeyArray,
     rng: np.random.Generator,
     judgments: Judgments,
     plan: Plan,
@@ -190,9 +243,10 @@ def _open_journal(
     options += [plan.tunes, plan.picks_model, plan.dtype.name, plan.family.free.tolist(), folds]
     model = plan.family.model.join()
     numbers = [leaf for leaf in jax.tree.leaves(model) if np.asarray(leaf).dtype.kind in "biuf"]
+    seed, rows = str(rng.bit_generator.state["state"]), judgments._fingerprint()
     ours = digest(
-        [*map(str, options), str(rng.bit_generator.state["state"]), type(model).__name__],
-        judgments._fingerprint(),
+        [*map(str, options), seed, type(model).__name__],
+        rows,
         plan.start and plan.start.points,
         features,
         *map(np.float64, numbers),
@@ -200,9 +254,19 @@ def _open_journal(
     check_agreed("arguments", digest(ours, resume and getattr(resume, "steps", None)))
     if resume is not None and not isinstance(resume, Progress):
         raise ValueError(f"resume= must be what on_chunk was given, got {type(resume).__name__}")
-    if resume is not None and resume._fingerprint != ours:
-        raise ValueError("resume= comes from a call with other arguments")
-    return Journal.open(resume or Progress("", 0, {}, ours), on_chunk)
+    arguments = describe(folds=folds or None, key=key, dim=plan.dim or "auto", method=plan.method)
+    arguments |= {"judgments": rows, "the type of float": plan.dtype.name}
+    arguments |= describe(features=None if features is None else np.asarray(features))
+    arguments |= describe(**{"start.points": plan.start and plan.start.points})
+    arguments |= describe(
+        model=model, fit_noise=plan.family.fits_parameter, prior_std=plan.prior_std
+    )
+    arguments |= describe(draws=plan.draws, batch=plan.batch)
+    if resume is None:
+        return Journal.open(Progress("", 0, {}, ours, arguments), on_chunk)
+    theirs = resume._arguments | {"arguments": resume._fingerprint}
+    check_same("resume=", arguments | {"arguments": ours}, theirs)
+    return Journal.open(dataclasses.replace(resume, _arguments=arguments), on_chunk)
 
 
 def _advice(plan: Plan) -> str:

@@ -15,6 +15,7 @@ from compsearch_jax.embedding.objective import Parameters
 from compsearch_jax.embedding.plan import Job, Plan
 from compsearch_jax.embedding.refits import escape_collapse, search_knobs, search_sharpness
 from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.scores import tally
 from compsearch_jax.embedding.splits import FEWEST_TO_VALIDATE, validation_rows
 from compsearch_jax.embedding.starting import cold_start, warm_start, with_first_knobs
 from compsearch_jax.embedding.summaries import from_draws, from_parameters
@@ -130,8 +131,11 @@ def _finished(
     work: Workspace, results: list[Embedding], trials: list[Embedding], converged: np.ndarray
 ) -> list[Embedding]:
     """`trials` are the same fits without the held rows, if there are any."""
-    scores: list[Any] = list(map(Embedding.score, trials, work.held)) or [None] * len(results)
-    return _each(results, validation=scores, converged=converged.tolist())
+    scores: list[Any] = [
+        tally(trial._mixture, held).score(len(held))
+        for trial, held in zip(trials, work.held, strict=False)
+    ]
+    return _each(results, validation=scores or [None] * len(results), converged=converged.tolist())
 
 
 def _each(fits: list[Embedding], **columns: Sequence[Any]) -> list[Embedding]:

@@ -10,7 +10,9 @@ from compsearch_jax.embedding.answers import Answers
 from compsearch_jax.embedding.judgments import Judgments, as_judgments
 from compsearch_jax.embedding.labels import as_labels, locate
 from compsearch_jax.embedding.prediction import Component, predict, quantiles
-from compsearch_jax.embedding.scores import Score, tally, tally_rows
+from compsearch_jax.embedding.questions import asked_in
+from compsearch_jax.embedding.scores import Score, tally_rows, tally_with_unseen, with_unseen
+from compsearch_jax.embedding.splits import independent_units
 from compsearch_jax.numerics.checks import check_number, is_traced
 from compsearch_jax.numerics.partition import Partition
 
@@ -42,6 +44,8 @@ class Embedding:
     """Figures on the rows that were set aside for tuning, which makes them a little optimistic."""
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     """The command's JSON line, if it wrote this embedding."""
+    _form: str = "pick"
+    """That of the judgments to which it was fitted."""
 
     def log_prob(self, triplets: Any) -> np.ndarray:
         """The log-probability of each (anchor, near, far), given by ids, or of each row of
@@ -64,10 +68,26 @@ class Embedding:
         low, high = quantiles(self._mixture[0][1], answers, [tail, 1 - tail])
         return low.reshape(shape), high.reshape(shape)
 
-    def score(self, judgments: Any) -> Score:
-        """Accuracy and likelihood on `Judgments`, or on a table of triplets."""
-        judgments = as_judgments(judgments, self.ids)
-        return tally(self._mixture, judgments).score(len(judgments))
+    def score(self, judgments: Any, *, training: Any = None) -> Score:
+        """Accuracy and likelihood on `Judgments`, or on a table of ids.
+
+        A table holds triplets, unless the fit was to the kind `odd-one-out` or `most-central`;
+        then it is of that kind. With the `training` judgments, the score also has the figures for
+        the questions that are not among them.
+        """
+        held, copies = independent_units(self._read(judgments, self.ids))
+        repeated = np.zeros(len(held), bool)
+        if training is not None:
+            repeated = asked_in(self._read(training, self.ids), held)
+        whole, unseen = tally_with_unseen(self._mixture, held, repeated)
+        score = with_unseen(whole.score(len(held)), unseen, repeated)
+        return dataclasses.replace(score, copies=copies)
+
+    def _read(self, judgments: Any, items: Any) -> Judgments:
+        """A bare table is of the kind to which this embedding was fitted."""
+        if self._form == "pick" or isinstance(judgments, Judgments):
+            return as_judgments(judgments, items)
+        return Judgments(judgments, kind=self._form, items=items)
 
     def __repr__(self) -> str:
         items, dim = self.points.shape

@@ -32,6 +32,12 @@ class Score:
     rows: int
     folds: tuple["Score", ...] = dataclasses.field(default=(), repr=False)
     """After a cross-validation, the figures of each fold."""
+    copies: int = dataclasses.field(default=0, repr=False)
+    """How many of the rows are copies of others. A copy and its original are one observation."""
+    repeated: int = dataclasses.field(default=0, repr=False)
+    """How many of the rows ask a question that the training rows ask too, where those are known."""
+    unseen: "Score | None" = dataclasses.field(default=None, repr=False)
+    """If some do, the figures for questions that training never saw, unless there are none."""
 
 
 class Tally(NamedTuple):
@@ -62,7 +68,27 @@ NO_TALLY = Tally(*np.zeros((5, 0)))
 
 def tally(mixture: Sequence[tuple[float, Component]], judgments: Judgments) -> Tally:
     """Predict `judgments`, and sum the outcomes within each unit."""
+    return _by_unit(tally_rows(mixture, judgments), judgments)
+
+
+def tally_with_unseen(
+    mixture: Sequence[tuple[float, Component]], judgments: Judgments, repeated: np.ndarray
+) -> tuple[Tally, Tally]:
+    """The `tally` of all rows, and that of those which are not `repeated`."""
     sums = tally_rows(mixture, judgments)
+    whole = _by_unit(sums, judgments)
+    if not repeated.any():
+        return whole, whole
+    return whole, _by_unit(Tally(*(column[~repeated] for column in sums)), judgments[~repeated])
+
+
+def with_unseen(score: Score, unseen: Tally, repeated: np.ndarray) -> Score:
+    count = int(repeated.sum())
+    figures = unseen.score(score.rows - count) if 0 < count < score.rows else None
+    return dataclasses.replace(score, repeated=count, unseen=figures)
+
+
+def _by_unit(sums: Tally, judgments: Judgments) -> Tally:
     if judgments.weights is not None:
         sums = Tally(*(column * judgments.weights for column in sums))
     unit, _ = units(judgments)

@@ -1,14 +1,21 @@
 """Split judgments so that what belongs together stays on one side."""
 
+import copy
+import warnings
+
 import jax
 import numpy as np
+import scipy.sparse
 from jaxtyping import PRNGKeyArray
 
+from compsearch_jax.embedding.copies import SHORTEST_BLOCK, find_copies
 from compsearch_jax.embedding.judgments import Judgments
 
 FEWEST_TO_VALIDATE = 50
 _MOST_VALIDATION_ROWS = 50_000
 _FEWEST_GROUPS = 10
+_SHARED_BY_CHANCE = 0.02
+"""Of its rows, a group may have so many in common with another that is no copy of it."""
 
 
 def host_generator(key: PRNGKeyArray, purpose: int) -> np.random.Generator:
@@ -16,13 +23,69 @@ def host_generator(key: PRNGKeyArray, purpose: int) -> np.random.Generator:
     return np.random.default_rng([*np.asarray(jax.random.key_data(key)).tolist(), purpose])
 
 
-def units(judgments: Judgments, by_group: bool = True) -> tuple[np.ndarray | None, int]:
+def with_groups(judgments: Judgments, groups: np.ndarray | None) -> Judgments:
+    regrouped = copy.copy(judgments)
+    regrouped.groups = groups
+    return regrouped
+
+
+def join_copies(judgments: Judgments) -> tuple[Judgments, int]:
+    """The same rows, with each copy in the group of its original, and how many are copies.
+
+    Where that changes no unit, it returns `judgments` itself.
+    """
+    group_of = None if judgments.groups is None else units(judgments)[0]
+    if (copies := find_copies(judgments, group_of)) is None:
+        return judgments, 0
+    if group_of is not None:
+        joined = _join_groups(group_of, copies.originals)
+        if joined.max() + 1 < len(joined):
+            judgments = with_groups(judgments, joined[group_of])
+    elif judgments.weights is None:
+        judgments = with_groups(judgments, copies.originals)
+    return judgments, copies.rows
+
+
+def _join_groups(group_of: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    """A new number for each group, which those share that hold copies of each other's rows."""
+    sizes, theirs = np.bincount(group_of), group_of[originals]
+    apart = theirs != group_of
+    ends = group_of[apart], theirs[apart]
+    shared = scipy.sparse.coo_array((np.ones(len(ends[0]), np.int32), ends), (len(sizes),) * 2)
+    shared.sum_duplicates()
+    smaller = np.minimum(sizes[shared.row], sizes[shared.col])
+    enough = np.minimum(smaller / 2, np.maximum(SHORTEST_BLOCK, _SHARED_BY_CHANCE * smaller))
+    shared.data = shared.data >= enough
+    shared.eliminate_zeros()
+    return scipy.sparse.csgraph.connected_components(shared, directed=False)[1]
+
+
+def independent_units(judgments: Judgments) -> tuple[Judgments, int]:
+    """As `join_copies`, for a caller that can do without groups if there is only one."""
+    joined, copies = join_copies(judgments)
+    if (
+        judgments.groups is None
+        or joined.groups is None
+        or (joined.groups != joined.groups[0]).any()
+    ):
+        return joined, copies
+    cause = "all rows are in one group"
+    if joined is not judgments:
+        cause = "the groups are copies of one another"
+    warnings.warn(
+        f"{cause}, so the standard errors are between rows, and do not show how groups differ",
+        stacklevel=3,
+    )
+    return join_copies(with_groups(judgments, None))
+
+
+def units(judgments: Judgments) -> tuple[np.ndarray | None, int]:
     """Number the sets of rows that no split may cut, and count them. None means single rows.
 
     Weighted rows about the same items are one unit. Were the two sides of a vote of 7 to 3 split,
     each would be predicted from its opposite alone.
     """
-    if by_group and judgments.groups is not None:
+    if judgments.groups is not None:
         keys = judgments.groups
     elif judgments.weights is not None:
         rows = judgments._positions.copy()
@@ -42,13 +105,22 @@ def unit_name(judgments: Judgments) -> str:
     return "row" if judgments.weights is None else "question"
 
 
+def check_folds(given: Judgments, joined: Judgments, folds: int) -> None:
+    """Refuse more `folds` than there are units in `joined`, which `join_copies` made of `given`."""
+    if (count := units(joined)[1]) >= folds:
+        return
+    cause = f"{folds:,} folds need as many {unit_name(given)}s, and there "
+    cause += "is 1" if count == 1 else f"are {count:,}"
+    if joined is not given:
+        cause += ", since copies count as one"
+    if given.groups is not None and len(given) >= folds:
+        cause += "; --group row splits by rows, as do judgments without groups in Python"
+    raise ValueError(cause)
+
+
 def assign_folds(rng: np.random.Generator, judgments: Judgments, folds: int) -> np.ndarray:
     """The fold of each row."""
     unit, count = units(judgments)
-    if count < folds:
-        raise ValueError(
-            f"{folds:,} folds need as many {unit_name(judgments)}s, and there are {count:,}"
-        )
     fold = np.resize(np.arange(folds, dtype=np.int16), count)
     rng.shuffle(fold)
     return fold if unit is None else fold[unit]
@@ -60,7 +132,7 @@ def validation_rows(
     """Masks of up to `times` disjoint sets of rows to tune on. A tiny data set has none."""
     unit, count = units(judgments)
     if count < _FEWEST_GROUPS:
-        unit, count = units(judgments, by_group=False)
+        unit, count = units(join_copies(with_groups(judgments, None))[0])
     if len(judgments) < FEWEST_TO_VALIDATE or count < _FEWEST_GROUPS:
         return []
     share = min(0.2 if len(judgments) < 5000 else 0.1, _MOST_VALIDATION_ROWS / len(judgments))

@@ -93,3 +93,21 @@ def test_birds_reach_their_bar(command, data_file):
     path = str(data_file("birds/judged_displays.txt"))
     line = json.loads(command("embed --kind ranking --ranked 2 --folds 5 --json", path).out)
     assert line["accuracy"] >= 0.81
+
+
+def test_questions_that_training_saw_are_reported_apart(run):
+    seen = {(row[0], frozenset(row[1:])) for row in ROWS[:2000]}
+    repeated = sum((row[0], frozenset(row[1:])) in seen for row in ROWS[2000:])
+    line = json.loads(run("j.csv --dim 2 --test t.csv --json").out)
+    assert (line["repeated"], line["unseen"]["held_out"]) == (repeated, 500 - repeated)
+    assert f"on the other {500 - repeated} rows" in run("j.csv --dim 2 --test t.csv").out
+    assert "training saw every question" in run("j.csv --dim 2 --test j.csv").out
+
+
+@pytest.mark.slow
+def test_copies_are_said_once(run):
+    write("j.csv", np.tile(ROWS[:1000], (2, 1)))
+    output = run("j.csv --dim 2 --folds 2")
+    assert output.err.count("1,000 of the 2,000 rows look like copies") == 1
+    assert "1,000 of these rows, each" in output.out
+    assert "2 folds by row" in output.out

@@ -64,11 +64,17 @@ def test_another_calls_progress_is_refused():
     seen = []
     cs.embed(KEY, ROWS, dim=2, on_chunk=seen.append)
     usual = {"key": KEY, "judgments": ROWS, "dim": 2, "resume": seen[3]}
-    changes = {"key": jax.random.key(1), "judgments": ROWS[::-1], "dim": 3, "model": cs.TSTE(3)}
-    for name, value in changes.items():
-        with pytest.raises(ValueError, match="other arguments"):
-            cs.embed(**usual | {name: value})
-    with pytest.raises(ValueError, match="other arguments"):
+    for change, cause in [
+        ({"key": jax.random.key(1)}, "key was"),
+        ({"judgments": ROWS[::-1]}, "other judgments"),
+        ({"dim": 3}, "dim was 2, and is now 3"),
+        ({"model": cs.STE()}, "model was TSTE, and is now STE"),
+        ({"fit_noise": False}, "fit_noise was True, and is now False"),
+        ({"prior_std": 2.0}, "prior_std was not given, and is now 2.0"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            cs.embed(**usual | change)
+    with pytest.raises(ValueError, match="folds was not given, and is now 10"):
         cs.cross_validate(**usual)
     with pytest.raises(ValueError, match="what on_chunk was given"):
         cs.embed(**usual | {"resume": "folder"})

@@ -53,6 +53,33 @@ def test_points_that_coincide_score_as_chance(kind, chance):
     assert (score.accuracy, score.nll) == pytest.approx((chance, -np.log(chance)), rel=1e-5)
 
 
+@pytest.mark.parametrize("kind", ["odd-one-out", "most-central"])
+def test_a_bare_table_is_scored_as_the_kind_of_the_fit(kind, tmp_path):
+    fit = dataclasses.replace(EXACT, _form=kind)
+    expected = EXACT.score(cs.Judgments(ROWS, kind=kind))
+    assert fit.score(ROWS) == expected != EXACT.score(ROWS)
+    assert fit.score(cs.Judgments(ROWS)) == EXACT.score(ROWS)
+    cs.save(tmp_path / "fit.npz", fit)
+    assert cs.load(tmp_path / "fit.npz").score(ROWS).nll == pytest.approx(expected.nll)
+
+
+@pytest.mark.slow
+def test_a_fit_remembers_its_kind():
+    judgments = cs.Judgments(ROWS, kind="odd-one-out")
+    fit = cs.embed(KEY, judgments, dim=2)
+    assert fit.score(ROWS) == fit.score(judgments)
+    bare, named = (cs.embed(KEY, rows, start=fit) for rows in (ROWS, judgments))
+    np.testing.assert_allclose(bare.points, named.points, atol=1e-3)
+
+
+def test_one_group_gives_the_errors_between_rows_and_says_so():
+    one = cs.Judgments(ROWS, groups=np.full(2000, "ann"))
+    with pytest.warns(UserWarning, match="all rows are in one group"):
+        assert EXACT.score(one) == EXACT.score(ROWS)
+    with pytest.warns(UserWarning, match="all rows are in one group"):
+        assert cs.embed(KEY, one, dim=2).validation.stderr_nll > 0
+
+
 def test_no_split_cuts_a_group_or_a_vote():
     rng, groups = np.random.default_rng(0), np.arange(2000) % 40
     votes = cs.Judgments(np.vstack([ROWS, ROWS[:, [0, 2, 1]]]), weights=np.ones(4000))
@@ -95,5 +122,5 @@ def test_an_interruption_stops_every_fold():
 
 
 def test_too_many_folds_are_refused():
-    with pytest.raises(ValueError, match="5 folds need as many groups, and there are 3"):
+    with pytest.raises(ValueError, match="groups, and there are 3; --group row splits by rows"):
         cs.cross_validate(KEY, cs.Judgments(ROWS, groups=np.arange(2000) % 3), folds=5)

@@ -1,0 +1,81 @@
+"""Which rows ask the same question, found by hashing and sorting.
+
+A key has 64 bits, so two of 40 million rows share one by accident once in 20,000 data sets.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from compsearch_jax.embedding.judgments import Judgments
+
+ODD = np.uint64(0x9E3779B97F4A7C15)
+_ROWS_A_BLOCK = 2**18
+_FOLD_BITS = 10
+
+
+def blocks(count: int) -> Iterator[slice]:
+    return (slice(start, start + _ROWS_A_BLOCK) for start in range(0, count, _ROWS_A_BLOCK))
+
+
+def scramble(keys: np.ndarray) -> np.ndarray:
+    """Keys whose sums show nothing of what the keys had in common."""
+    keys = (keys ^ keys >> 32) * ODD
+    return (keys ^ keys >> 29) * ODD
+
+
+def question_keys(judgments: Judgments) -> np.ndarray:
+    """Equal for rows with the same anchor and options, whatever the answer and the padding."""
+    of_item, keys = _item_keys(judgments), np.empty(len(judgments), np.uint64)
+    for block in blocks(len(judgments)):
+        first, *others = of_item[judgments._positions[block].T]
+        keys[block] = sum(others, scramble(first) if judgments._form == "pick" else first)
+    return keys
+
+
+def row_keys(judgments: Judgments) -> np.ndarray:
+    """Equal for rows that are the same in all but their group."""
+    of_item, keys = _item_keys(judgments), np.zeros(len(judgments), np.uint64)
+    for block in blocks(len(judgments)):
+        for column in of_item[judgments._positions[block].T]:
+            keys[block] = keys[block] * ODD + column
+        if judgments._ranked is not None:
+            keys[block] += judgments._ranked[block].astype(np.uint64) << 32
+        if judgments.weights is not None:
+            keys[block] += judgments.weights[block].astype(np.float32).view(np.uint32)
+        keys[block] = scramble(keys[block])
+    return keys
+
+
+def _item_keys(judgments: Judgments) -> np.ndarray:
+    """Padding lands in the last entry, which is 0."""
+    keys = np.random.default_rng(0).integers(2**64, size=len(judgments.ids) + 1, dtype=np.uint64)
+    keys[-1] = 0
+    return keys
+
+
+def asked_in(training: Judgments, held: Judgments) -> np.ndarray:
+    """For each row of `held`, whether `training`, which has the same ids, asks its question."""
+    known = question_keys(training)
+    known.sort()
+    return _is_among(question_keys(held), known)
+
+
+def asked_in_another_fold(judgments: Judgments, fold_of: np.ndarray) -> np.ndarray:
+    keys = question_keys(judgments)
+    keys >>= _FOLD_BITS
+    tagged = keys << _FOLD_BITS
+    tagged |= fold_of.astype(np.uint16)
+    tagged.sort()
+    other_fold = tagged[1:] != tagged[:-1]
+    tagged >>= _FOLD_BITS
+    return _is_among(keys, tagged[1:][other_fold & (tagged[1:] == tagged[:-1])])
+
+
+def _is_among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    found = np.zeros(len(keys), bool)
+    for block in blocks(len(keys) if len(ascending) else 0):
+        order = keys[block].argsort()  # In order, the look-ups stay in the cache.
+        wanted = keys[block][order]
+        found[block][order] = ascending.take(ascending.searchsorted(wanted), mode="clip") == wanted
+    return found
