@@ -3,13 +3,11 @@
 import contextlib
 import warnings
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
     from rich.progress import Progress
 
 
@@ -20,26 +18,6 @@ def options_under(panel: str) -> Any:
         return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **settings)
 
     return option
-
-
-def check_outputs(
-    sources: dict[str, Path | None],
-    out: Path | None,
-    plot: Path | None,
-    option: str = "--out",
-    suffixes: tuple[str, ...] = (".npz", ".csv"),
-) -> None:
-    """Refuse what could not be written, or would replace one of `sources`."""
-    from compsearch_jax.files.atomic import check_destination
-
-    if out is not None:
-        check_destination(out, suffixes)
-        for what, source in sources.items():
-            exist = source is not None and source.exists() and out.exists()
-            if source and (out.samefile(source) if exist else out.resolve() == source.resolve()):
-                raise ValueError(f"{option} {out} would overwrite {what}")
-    if plot is not None:
-        check_destination(plot, (".png", ".pdf", ".svg"))
 
 
 def progress_bar(*columns: Any, hidden: bool) -> "Progress":
@@ -70,16 +48,15 @@ def print_rows(rows: Sequence[dict[str, str]], left: Sequence[str]) -> None:
 
 @contextlib.contextmanager
 def shown_as(word: str) -> Iterator[None]:
-    """Print the library's warnings as plain lines."""
+    """Print the library's warnings as plain lines, each once."""
+    shown = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if (text := str(message)) not in shown:
+            shown.add(text)
+            typer.echo(f"{word}: {text}", err=True)
+
     with warnings.catch_warnings():
         warnings.filterwarnings("always", category=UserWarning, module=r"(?!jax\.)")
-        warnings.showwarning = lambda text, *_, **__: typer.echo(f"{word}: {text}", err=True)
+        warnings.showwarning = show
         yield
-
-
-def save_figure(figure: "Figure", path: Path) -> None:
-    from compsearch_jax.files.atomic import replacing
-
-    with replacing(path) as file:
-        figure.savefig(file, format=path.suffix[1:].lower())
-    typer.echo(f"Saved the figure to {path}", err=True)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from compsearch_jax.cli.common import check_outputs
+from compsearch_jax.cli.outputs import Output, check_outputs, save_outputs
 
 
 def export(
@@ -21,7 +21,7 @@ def export(
     from compsearch_jax.live import history
     from compsearch_jax.live.database import reading
 
-    check_outputs({"the database": database}, out, None, suffixes=(".csv",))
+    check_outputs({"the database": database}, {"--out": out}, suffixes=(".csv",))
     with reading(database) as db:
         count = history.export(db, text := io.StringIO())
     if not count:
@@ -29,6 +29,9 @@ def export(
     if out is None:
         sys.stdout.buffer.write(text.getvalue().encode())
         return
-    with replacing(out) as file:
-        file.write(text.getvalue().encode())
-    typer.echo(f"Saved {count:,} judgments to {out}", err=True)
+
+    def write(path: Path) -> None:
+        with replacing(path) as file:
+            file.write(text.getvalue().encode())
+
+    save_outputs(Output(f"{count:,} judgments", out, write))

@@ -10,7 +10,8 @@ import typer
 
 from compsearch_jax.cli import item_options as table
 from compsearch_jax.cli import job
-from compsearch_jax.cli.common import check_outputs, options_under, progress_bar, save_figure
+from compsearch_jax.cli.common import options_under, progress_bar
+from compsearch_jax.cli.outputs import Output, check_outputs, figure_output, save_outputs
 from compsearch_jax.embedding.limits import METHODS
 from compsearch_jax.learning.limits import DEFAULT_SEARCHES, MOST_ITEMS, STRATEGIES
 
@@ -103,8 +104,7 @@ def learn(
     if not job.start(coordinator, processes, process_id):
         out = judgments = plot = None
     sources = {"the items": path, "the prior": Path(prior) if prior else None}
-    check_outputs(sources, out, plot)
-    check_outputs(sources | {"--out": out}, judgments, None, "--judgments", (".csv",))
+    check_outputs(sources, {"--out": out, "--judgments": judgments, "--plot": plot}, checkpoint)
     settings: dict[str, Any] = embed_inputs.fit_options(dim, model, method)
     settings |= {"strategy": strategy.lower(), "options": options}
     settings["searches"] = specs.parse_option(searches, "--searches", specs.parse_count)
@@ -155,21 +155,25 @@ def learn(
             learned = cs.learn(key, hidden, on_chunk=on_chunk, resume=resume, **settings)
     seconds = time.perf_counter() - began
     line = learn_report.figures(learned, settings, hidden.shape[1], prior, seconds, seed)
-    typer.echo(json.dumps(line, allow_nan=False) if as_json else learn_report.for_people(line))
     if features is not None and features.labels is not None:
         learned = with_ids(learned, tables.numbers_if_all(features.labels))
-    _save(dataclasses.replace(learned, settings=line), out, judgments, plot)
+    try:
+        typer.echo(json.dumps(line, allow_nan=False) if as_json else learn_report.for_people(line))
+    finally:  # Standard output may be a file on a full disk, too.
+        _save(dataclasses.replace(learned, settings=line), out, judgments, plot)
 
 
 def _save(learned: Any, out: Path | None, judgments: Path | None, plot: Path | None) -> None:
     from compsearch_jax.cli.learn_report import title
     from compsearch_jax.files.saving import save
 
-    for path, what, name in (out, learned, "embedding"), (judgments, learned.judgments, "answers"):
-        if path is not None:
-            save(path, what)
-            typer.echo(f"Saved the {name} to {path}", err=True)
-    if plot is not None:
-        from compsearch_jax.plots.learning import draw
+    def draw() -> Any:
+        from compsearch_jax.plots import learning
 
-        save_figure(draw(learned, title(learned.settings)), plot)
+        return learning.draw(learned, title(learned.settings))
+
+    save_outputs(
+        Output("the embedding", out, lambda path: save(path, learned)),
+        Output("the answers", judgments, lambda path: save(path, learned.judgments)),
+        figure_output(plot, draw),
+    )

@@ -11,7 +11,8 @@ import typer
 
 from compsearch_jax.cli import item_options as table
 from compsearch_jax.cli import job, settings
-from compsearch_jax.cli.common import check_outputs, options_under, progress_bar, save_figure
+from compsearch_jax.cli.common import options_under, progress_bar
+from compsearch_jax.cli.outputs import Output, check_outputs, figure_output, save_outputs
 from compsearch_jax.simulation.limits import DEFAULT_EPSILON, MOST_LANES, STOPS
 
 if TYPE_CHECKING:
@@ -173,7 +174,8 @@ def simulate(
         return None if text is None else specs.parse_option(text, option, specs.parse_count)
 
     if leads := job.start(coordinator, processes, process_id):
-        check_outputs({"the items": path, "the prior": Path(prior) if prior else None}, out, plot)
+        sources = {"the items": path, "the prior": Path(prior) if prior else None}
+        check_outputs(sources, {"--out": out, "--plot": plot}, checkpoint)
     if precision is not None:
         check_number("--precision", precision, zero=False)
         if searches is not None or item_sets != 1:
@@ -258,17 +260,20 @@ def simulate(
             list_curves=curves,
             within=listed(within, "--within", specs.parse_count),
         )
-        results = _run(sweep, checkpoint, as_json)
-    if leads:
-        _save(results, out, plot)
+        results: list[Result] = []
+        try:
+            _run(sweep, checkpoint, as_json, results)
+        finally:  # Standard output may be a file on a full disk, too.
+            if leads and len(results) == sweep.count_runs():
+                _save(results, out, plot)
 
 
-def _run(sweep: "Sweep", folder: Path | None, as_json: bool) -> list["Result"]:
+def _run(sweep: "Sweep", folder: Path | None, as_json: bool, results: list["Result"]) -> None:
+    """Print each run, and add it to `results`."""
     from compsearch_jax.cli.checkpointing import checkpointing
     from compsearch_jax.cli.table import print_table
     from compsearch_jax.files.states import pack_searches, unpack_searches
 
-    results = []
     try:
         with (
             checkpointing(folder, "simulate", sweep.identity) as saver,
@@ -287,16 +292,16 @@ def _run(sweep: "Sweep", folder: Path | None, as_json: bool) -> list["Result"]:
     finally:  # An interrupted sweep still shows the runs that it finished.
         if results and not as_json:
             print_table([result.settings for result in results])
-    return results
 
 
 def _save(results: list["Result"], out: Path | None, plot: Path | None) -> None:
     from compsearch_jax.files.results import save
 
-    if out is not None:
-        save(out, results)
-        typer.echo(f"Saved the searches to {out}", err=True)
-    if plot is not None:
-        from compsearch_jax.plots.searches import draw
+    def draw() -> Any:
+        from compsearch_jax.plots import searches
 
-        save_figure(draw(results), plot)
+        return searches.draw(results)
+
+    save_outputs(
+        Output("the searches", out, lambda path: save(path, results)), figure_output(plot, draw)
+    )

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from compsearch_jax.cli.common import progress_bar, shown_as
+from compsearch_jax.cli.outputs import Output, save_outputs
 from compsearch_jax.studies.harness import catalogue
 
 
@@ -47,20 +48,26 @@ def study(
     from rich.progress import SpinnerColumn, TextColumn, TimeElapsedColumn
 
     from compsearch_jax.cli.cache import keep_compiled_programs
-    from compsearch_jax.files.atomic import check_folder
+    from compsearch_jax.files.atomic import check_folder, check_room
     from compsearch_jax.studies.harness.study import Study
 
     check_folder(out)
+    check_room(out / name)
     keep_compiled_programs()
     if not callable(run := runpy.run_path(str(path)).get("run")):
         raise ValueError(f"{path}: a study needs a function run(study)")
     one = Study(name, title=catalogue.title_of(path), seed=seed, quick=quick, data=data)
+    for file in one._paths(out):
+        if file.is_dir():
+            raise ValueError(f"{file}: this is a folder")
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with shown_as("note"), progress_bar(*columns, hidden=as_json) as progress:
         bar = progress.add_task(name, total=None)
         one._on_series = lambda series: progress.update(bar, description=f"done: {series}")
         run(one)
-    numbers, record, figure = one.save(out)
+    one._check_panels()
+    save_outputs(Output("the study", out, one.save), quiet=True)
+    numbers, record, figure = one._paths(out)
     files = {"figure": str(figure), "numbers": str(numbers), "record": str(record)}
     if as_json:
         typer.echo(json.dumps(json.loads(record.read_bytes()) | files))

@@ -126,12 +126,15 @@ class Sweep:
             + {False: "", True: " with its trace", "curves": " with curves"}[self.record],
         }
 
+    def count_runs(self) -> int:
+        return sum(len(self.conditions[dim]) for _, dim in self.shapes)
+
     def run(self, parts: Parts, on_progress: Callable[[int, int], None]) -> Iterator[Any]:
         """Yield each run as it ends, with its `settings`. Go on from `parts`, and keep it current.
 
         `on_progress` gets the searches that have ended, and how many are planned.
         """
-        count = sum(len(self.conditions[dim]) for _, dim in self.shapes) * self.item_sets
+        count = self.count_runs() * self.item_sets
         each = (self.searches or FIRST_ROUND) // self.item_sets
         if not self.streams:
             check_memory(BYTES_A_SEARCH * each * count, f"{each * count:,} searches", "run fewer")

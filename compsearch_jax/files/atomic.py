@@ -3,10 +3,13 @@
 import contextlib
 import glob
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
+
+_TRIAL_BYTES = 512
 
 
 def check_destination(path: Path, suffixes: Sequence[str]) -> None:
@@ -24,11 +27,26 @@ def check_destination(path: Path, suffixes: Sequence[str]) -> None:
 
 def check_folder(folder: Path) -> None:
     """Refuse now a folder that could not be made or written to later."""
-    there = next(path for path in (folder, *folder.resolve().parents) if path.exists())
+    there = _first_existing(folder)
     if not there.is_dir():
         raise ValueError(f"{folder}: {there} is no folder")
     if not os.access(there, os.W_OK):
         raise ValueError(f"{folder}: no permission to write there")
+
+
+def check_room(path: Path) -> None:
+    """Write a little in the folder of `path`. Only that shows a full disk or a spent quota."""
+    try:
+        with tempfile.TemporaryFile(dir=_first_existing(path.resolve().parent)) as file:
+            file.write(bytes(_TRIAL_BYTES))
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise ValueError(f"{path}: cannot be written: {error.strerror or error}") from error
+
+
+def _first_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.resolve().parents) if path.exists())
 
 
 @contextlib.contextmanager
@@ -42,8 +60,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        # A failed write names no file, and a failed open names the draft.
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        draft.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # It must not hide why the write failed.
+            draft.unlink()
 
 
 def remove_drafts(path: Path) -> None:

@@ -99,16 +99,21 @@ class Study:
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write the numbers as .csv, the settings as .json and the figure as .png, in `folder`."""
-        if not self._panels:
-            raise ValueError("the study has no panel to save")
+        self._check_panels()
         Path(folder).mkdir(parents=True, exist_ok=True)
-        stem = self._name + "-quick" * self._quick
-        writers = {"csv": self._write_numbers, "json": self._write_record, "png": self._draw}
-        paths = [Path(folder, f"{stem}.{suffix}") for suffix in writers]
-        for path, write in zip(paths, writers.values(), strict=True):
+        paths, writers = self._paths(folder), (self._write_numbers, self._write_record, self._draw)
+        for path, write in zip(paths, writers, strict=True):
             with replacing(path) as file:
                 write(file)
         return paths
+
+    def _check_panels(self) -> None:
+        if not self._panels:
+            raise ValueError("the study has no panel to save")
+
+    def _paths(self, folder: str | os.PathLike[str]) -> list[Path]:
+        stem = self._name + "-quick" * self._quick
+        return [Path(folder, f"{stem}.{suffix}") for suffix in ("csv", "json", "png")]
 
     def _write_numbers(self, file: BinaryIO) -> None:
         text = io.TextIOWrapper(file, "utf-8", newline="")
