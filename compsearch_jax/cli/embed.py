@@ -12,13 +12,8 @@ from typing import Annotated, Any
 import typer
 
 from compsearch_jax.cli import job
-from compsearch_jax.cli.common import (
-    check_outputs,
-    options_under,
-    progress_bar,
-    save_figure,
-    shown_as,
-)
+from compsearch_jax.cli.common import options_under, progress_bar, shown_as
+from compsearch_jax.cli.outputs import Output, check_outputs, figure_output, save_outputs
 from compsearch_jax.embedding.limits import DEFAULT_DIM, DEFAULT_DRAWS, KINDS, METHODS, MOST_FOLDS
 
 _table = options_under("Reading JUDGMENTS")
@@ -116,7 +111,8 @@ def embed(
     if not job.start(coordinator, processes, process_id):
         out = plot = None
     sources: dict[str, Path | None] = {f"the judgments in {path}": path for path in paths}
-    check_outputs(sources | {"the test rows": test, "the features": features}, out, plot)
+    sources |= {"the test rows": test, "the features": features}
+    check_outputs(sources, {"--out": out, "--plot": plot}, checkpoint)
     if folds and test:
         raise ValueError("pass --folds or --test, not both")
     if folds and start:
@@ -170,16 +166,14 @@ def embed(
         fit = cs.embed(key, judgments, start=earlier, items=items, **options, **follow("fit"))
         seconds = time.perf_counter() - began
         if held is not None:
-            score = fit.score(held)
+            score = fit.score(held, training=judgments)
 
     line = embed_report.figures(judgments, fit, score, seconds, seed, unknown)
-    typer.echo(json.dumps(line, allow_nan=False) if as_json else embed_report.for_people(line))
-    _save(
-        dataclasses.replace(fit, settings=line),
-        out,
-        plot,
-        f"{paths[0].name}: {embed_report.title(line)}",
-    )
+    title = f"{paths[0].name}: {embed_report.title(line)}"
+    try:
+        typer.echo(json.dumps(line, allow_nan=False) if as_json else embed_report.for_people(line))
+    finally:  # Standard output may be a file on a full disk, too.
+        _save(dataclasses.replace(fit, settings=line), out, plot, title)
 
 
 @contextlib.contextmanager
@@ -207,11 +201,12 @@ def _following(saver: Any, hidden: bool) -> Iterator[Callable[[str], dict[str, A
 def _save(fit: Any, out: Path | None, plot: Path | None, title: str) -> None:
     from compsearch_jax.files.saving import save
 
-    if out is not None:
-        save(out, fit)
-        typer.echo(f"Saved the embedding to {out}", err=True)
-    if plot is not None:
-        from compsearch_jax.plots.embeddings import draw
+    def draw() -> Any:
+        from compsearch_jax.plots import embeddings
 
-        with shown_as("note"):
-            save_figure(draw(fit, title), plot)
+        return embeddings.draw(fit, title)
+
+    with shown_as("note"):
+        save_outputs(
+            Output("the embedding", out, lambda path: save(path, fit)), figure_output(plot, draw)
+        )

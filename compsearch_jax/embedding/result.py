@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from compsearch_jax.embedding.answers import Answers
+from compsearch_jax.embedding.frames import in_order
 from compsearch_jax.embedding.judgments import Judgments, as_judgments
 from compsearch_jax.embedding.labels import as_labels, locate
 from compsearch_jax.embedding.prediction import Component, predict, quantiles
@@ -109,7 +110,7 @@ class Embedding:
             raise ValueError(
                 "ids are looked up on the host; under jit, use model.log_prob on points"
             )
-        labels = as_labels(triplets, "triplets")
+        labels = as_labels(in_order(triplets), "triplets")
         if labels.shape[-1:] != (3,):
             raise ValueError(f"triplets must have the shape (..., 3), got {labels.shape}")
         positions = locate(labels, self.ids)

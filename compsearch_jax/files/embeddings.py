@@ -21,6 +21,7 @@ from compsearch_jax.numerics.bundle import nested
 FORMAT, _VERSION = "compsearch-embedding", 1
 _SCALARS = ("method", "prior_std", "converged", "mode_weight", "settings")
 _ARRAYS = ("points", "std", "draws")
+_UNSTORED = ("folds", "copies", "repeated", "unseen")  # The rows set aside for tuning have none.
 
 
 def ids_in(header: dict[str, Any]) -> list[Any]:
@@ -121,7 +122,8 @@ def pack(embedding: Embedding, arrays: dict[str, Any], prefix: str) -> dict[str,
     validation = embedding.validation and dataclasses.asdict(embedding.validation)
     return {name: getattr(embedding, name) for name in _SCALARS} | {
         "model": describe_model(embedding.model),
-        "validation": validation and {k: v for k, v in validation.items() if k != "folds"},
+        "validation": validation and {k: v for k, v in validation.items() if k not in _UNSTORED},
+        "form": embedding._form,
         "mode": embedding.mode and pack(embedding.mode, arrays, f"{prefix}mode/"),
     }
 
@@ -130,8 +132,10 @@ def unpack(fields: dict[str, Any], archive: Any, prefix: str, ids: np.ndarray) -
     arrays = {name: archive.get(prefix + name) for name in _ARRAYS}
     if np.ndim(arrays["points"]) != 2 or len(arrays["points"]) != len(ids):
         raise ValueError("its points do not match its ids")
+    kind = fields["settings"].get("kind")  # All that a file without a form says of it.
     embedding = Embedding(
         ids=ids,
+        _form=fields.get("form", kind if kind in ("odd-one-out", "most-central") else "pick"),
         model=parse_model(fields["model"]).model,
         validation=fields["validation"] and Score(**fields["validation"]),
         mode=fields["mode"] and unpack(fields["mode"], archive, f"{prefix}mode/", ids),
