@@ -12,7 +12,9 @@ from compsearch_jax.files.judgments.reader import read
 _EXAMPLES = 5
 
 
-def read_and_describe(paths: list[Path], options: dict[str, Any]) -> tuple[Judgments, dict[str, Any]]:
+def read_and_describe(
+    paths: list[Path], options: dict[str, Any]
+) -> tuple[Judgments, dict[str, Any]]:
     judgments, sheet, roles, _ = read(paths, **options)
 
     def name(column: int | None) -> str | None:
@@ -31,7 +33,9 @@ def read_and_describe(paths: list[Path], options: dict[str, Any]) -> tuple[Judgm
         "weighted": judgments.weights is not None,
         "grouped": judgments.groups is not None,
         "first_rows": [judgments.ids[row[row >= 0]].tolist() for row in first.positions],
-        "first_picked": (np.ones(len(first), int) if first._ranked is None else first._ranked).tolist(),
+        "first_picked": (
+            np.ones(len(first), int) if first._ranked is None else first._ranked
+        ).tolist(),
     }
 
 

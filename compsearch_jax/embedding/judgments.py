@@ -68,7 +68,9 @@ class Judgments:
     ) -> None:
         if is_frame(rows):
             given = {"ranked": ranked, "row_weights": weights, "row_groups": groups}
-            read = read_frame(rows, kind=None if kind == "triplet" else kind, strict=strict, **given)
+            read = read_frame(
+                rows, kind=None if kind == "triplet" else kind, strict=strict, **given
+            )
             vars(self).update(vars(as_judgments(read, items)))
             return
         labels = as_labels(rows, "judgments")
