@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+import compsearch_jax as cs
+
 KINDS = "triplet", "answer", "odd-one-out", "most-central", "choice", "ranking"
 ITEMS, ROWS = 24, 400
 SPELLINGS = "{}", "im{}.png", "word {}", "{}.5"
@@ -48,6 +50,16 @@ def advised(message):
         else:
             options[option[2:]] = value
     return options
+
+
+def read_as_advised(source, **options):
+    """Follow the advice of a refusal, once."""
+    try:
+        return cs.read_judgments(source, **options)
+    except ValueError as refusal:
+        if (better := advised(str(refusal))) is None:
+            raise
+    return cs.read_judgments(source, **better)
 
 
 def pick(rng, choices):

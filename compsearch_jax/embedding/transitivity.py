@@ -35,7 +35,7 @@ def transitivity(judgments: Judgments) -> float:
 
 
 def _are_in_one_order(first: np.ndarray, second: np.ndarray, items: int) -> bool:
-    """As a list of all questions has its items. Such an order is transitive, but nobody's answer."""
+    """As in a list of all questions. Such an order is transitive, but nobody's answer."""
     firsts, seconds = (np.bincount(side, minlength=items) for side in (first, second))
     share = firsts / np.maximum(firsts + seconds, 1)
     return (share[first] >= share[second]).mean() > 0.97

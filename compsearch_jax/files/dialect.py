@@ -83,14 +83,14 @@ def separator_of_numbers(text: str, decimal: str | None) -> str:
 
 
 def separator_of_ids(text: str, count_known: Callable[[list[str]], int]) -> str:
-    """The one under which a known header fits the rows, or else most rows have three cells."""
+    """The one under which a known header fits the rows, or else most rows may be judgments."""
 
     def merit(separator: str) -> tuple[int, float, bool, bool]:
         every = [row.cells for row in _try(text, separator)]
         rows = [cells for cells in every if len(cells) > 2 or not cells[0].startswith("#")]
         rows = rows[len(rows) // 2 :]
         widths = [len(cells) for cells in rows]
-        fit = sum(width >= 3 for width in widths) / max(len(rows), 1)
+        fit = sum(map(_may_be_a_judgment, rows)) / max(len(rows), 1)
         known = [count_known(cells) for cells in every[:30] if len(cells) in widths]
         splits_lists = separator != "\t" and any("," in cells[0] for cells in rows[-3:])
         if separator == " ":  # Names and lists have spaces too, so those come last.
@@ -98,6 +98,13 @@ def separator_of_ids(text: str, count_known: Callable[[list[str]], int]) -> str:
         return max(known, default=0), fit, not splits_lists, separator in text
 
     return max(",\t;| " if "," not in text else "\t;|, ", key=merit)
+
+
+def _may_be_a_judgment(cells: list[str]) -> bool:
+    """Three cells, or two of which one is a list; and no list that is cut in two."""
+    if any(cell.count("[") != cell.count("]") for cell in cells):
+        return False
+    return len(cells) >= 3 or (len(cells) == 2 and "[" in "".join(cells))
 
 
 def find_decimal(cells: Iterable[tuple[int, str]]) -> str:

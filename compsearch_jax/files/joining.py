@@ -33,7 +33,8 @@ def join(sheets: list[tuple[str, Sheet]]) -> Sheet:
         numbers, codes = {"": 0}, [np.zeros(length, np.int32) for length in lengths]
         for part, column in columns.items():
             rows, texts = parts[part].distinct(column)
-            codes[part] = np.int32([numbers.setdefault(t, len(numbers)) for t in texts])[rows]
+            own = [numbers.setdefault(text, len(numbers)) for text in texts]
+            codes[part] = np.array(own, np.int32)[rows]
         return pd.Categorical.from_codes(np.concatenate(codes), list(numbers))
 
     def name_line(line: int) -> str:
@@ -46,6 +47,5 @@ def join(sheets: list[tuple[str, Sheet]]) -> Sheet:
     if True in kinds:
         columns = Columns(len(names), list(names.values()))
     notes = [f"in {file}, {note}" for file, sheet in sheets for note in sheet.notes]
-    notes += [f"{file} has no rows" for file, sheet in sheets if not len(sheet.frame)]
     source = pd.Categorical(np.array(files, object)).take(np.repeat(range(len(files)), lengths))
     return Sheet(frame, columns, parts[0].word, notes, parts[0].numeric, name_line, None, source)

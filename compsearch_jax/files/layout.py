@@ -174,12 +174,16 @@ def _is_title(row: Row, numeric: list[bool], form: Form) -> bool:
 
 
 def _is_odd_header(rows: list[Row], numeric: list[bool], form: Form) -> bool:
-    """Whether a first row with numbers in it is a header. Raises where that is unclear."""
+    """Whether a first row that is not words over numbers is a header. Raises where that is unclear."""
     cells = [cell.strip() for cell in rows[0].cells]
     if not cells[0] and len(cells) > (1 if form.of_numbers else 3) and counts_up(cells[1:]):
         return True  # As pandas writes a table without names.
     if not form.of_numbers:
-        return counts_up(cells, [0]) and bool(_never_recur(rows))
+        if counts_up(cells, [0]):
+            return bool(_never_recur(rows, 10 if any(numeric) else 0))
+        if not cells[0] and len(rows) > 2 and counts_up([row.cells[0] for row in rows[1:]]):
+            return True  # pandas writes no name over its index.
+        return not any(numeric) and len(_never_recur(rows, 10)) == len(cells)
 
     def rises(row: Row) -> bool:
         values = [cell.strip() for cell in itertools.compress(row.cells, numeric)]
@@ -202,10 +206,10 @@ def _is_odd_header(rows: list[Row], numeric: list[bool], form: Form) -> bool:
     raise ValueError(f"line {rows[0].line}: the first row {cause}; pass --header or --no-header")
 
 
-def _never_recur(rows: list[Row], times: int = 10) -> set[str]:
+def _never_recur(rows: list[Row], times: int) -> set[str]:
     """The first row's cells that no other has, if a cell occurs so many `times` on average."""
     others = [cell.strip().removesuffix(".0") for row in rows[1:] for cell in row.cells]
-    recur = times * len(set(others)) < len(others) or not any(map(is_number, others[:99] or "0"))
+    recur = times * len(set(others)) < len(others)
     return set(map(str.strip, rows[0].cells)) - set(others) if recur else set()
 
 
@@ -213,7 +217,7 @@ def _doubts_about_first(data: list[Row], numeric: list[bool], named: bool) -> li
     line, cells = data[0]
     if not named and counts_up(cells, [0]) and len(data) > 10:
         doubt = "pandas writes such a header"
-    elif not any(numeric) and len(data) > 4 and len(_never_recur(data, 2)) == len(set(cells)):
+    elif not any(numeric) and len(data) > 4 and len(_never_recur(data, 0)) == len(set(cells)):
         doubt = f"{quoted(cells[0])} and its other ids do not recur"
     else:
         return []

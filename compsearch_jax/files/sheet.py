@@ -31,7 +31,7 @@ class Sheet:
     files: pd.Categorical | None = None
     """The source of each row, if there are several."""
 
-    def place(self, row: int) -> str:
+    def place(self, row: int | np.integer) -> str:
         return f"{self.word} {self.name_line(self.frame.index[row])}"
 
     def rows(self, which: Any) -> Self:

@@ -44,8 +44,9 @@ def read_sheet(source: Path | pd.DataFrame, options: ReadOptions, form: Form) ->
         return _from_frame(frame, form)
     if suffix == ".xlsx":
         with decoding(suffix):
-            book = pd.ExcelFile(io.BytesIO(_unpack(source, options.variable)), "openpyxl")
-            sheets = book.parse(None, header=None, dtype=object, na_filter=False)
+            book = io.BytesIO(_unpack(source, options.variable))
+            as_they_are = {"header": None, "dtype": object, "na_filter": False}
+            sheets = pd.read_excel(book, sheet_name=None, engine="openpyxl", **as_they_are)
         name = _choose([name for name, cells in sheets.items() if cells.size], options.variable)
         return _from_lists(sheets[name].to_numpy().tolist(), options, form)
     content = ftfy.guess_bytes(_unpack(source, options.variable))[0].removeprefix("\ufeff")
@@ -128,10 +129,8 @@ def _from_frame(frame: pd.DataFrame, form: Form, first_row: int = 1) -> Sheet:
     index = frame.index
     is_count = index.equals(pd.RangeIndex(len(index)))
     if any(index.names) or not (is_count or counts_up([*map(str, index)], [0])):
-        levels = index.to_frame(allow_duplicates=True).items()
-        named = [
-            (n or "", cells) for n, (_, cells) in zip(index.names, levels, strict=True)
-        ] + named
+        levels = map(index.get_level_values, range(index.nlevels))
+        named = [(level.name or "", level.to_series()) for level in levels] + named
     names, columns = [], []
     for name, cells in named:
         if form.of_numbers and len(cells) and isinstance(cells.iloc[0], list | np.ndarray):

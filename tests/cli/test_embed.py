@@ -47,6 +47,17 @@ def test_people_get_a_table_and_a_csv_with_spreads(run):
     assert (line["dim"], line["model"]) == (2, "probit:0.5")
 
 
+def test_a_dry_run_shows_the_reading_of_several_logs_and_fits_nothing(run):
+    for name, rows in ("a.csv", ROWS[:300]), ("b.csv", ROWS[300:500]):
+        logged = [("trial", anchor, far, near, "j") for anchor, near, far in rows]
+        write(name, [("pause", "+", "", "", ""), *logged, ("trial", 1, 2, 3, "")], "task,s,l,r,key")
+    reading = "a.csv b.csv --columns s,l,r,key --codes f,j --where task!=pause --dry-run"
+    line = json.loads(run(f"{reading} --json --out e.npz").out)
+    assert line.items() >= {"items": 30, "judgments": 500, "kind": "answer", "left_out": 2}.items()
+    assert not Path("e.npz").exists()
+    assert "{} is more like {} than like {}".format(*ROWS[0]) in run(reading).out
+
+
 def test_rows_left_out_are_reported(run):
     write("j.csv", [*ROWS[:2000], [4, 4, 5]])
     write("t.csv", [*ROWS[2000:], [4, 99, 5]])

@@ -69,7 +69,8 @@ def test_arrays_are_read(tmp_path, name, content, options, values, labels):
         ("a.npz", b"", "cannot be read as .npz"),
         ("a.mat", b"MATLAB 7.3".ljust(124) + b"\0\x02IM", "-v7"),
         ("a.mat", b"nonsense" * 40, "cannot be read as .mat"),
-        ("a.xlsx", b"", "must end in one of"),
+        ("a.xlsx", b"", "cannot be read as .xlsx"),
+        ("a.docx", b"", "must end in one of"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

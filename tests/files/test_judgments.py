@@ -162,7 +162,7 @@ def test_a_long_file_reads_the_same_by_the_quick_way(read, monkeypatch, odd, end
     half = table("{a},{n},{f},{i}", rows=rows, end=end)
     content = f"anchor,near,far,count{end}{half}{odd}{half.rstrip()}"
     slow = read(content)
-    monkeypatch.setattr("compsearch_jax.files.dialect._PIECE_CHARACTERS", 100)
+    monkeypatch.setattr("compsearch_jax.files.text._PIECE_CHARACTERS", 100)
     quick = read(content)
     assert (quick.rows, quick.notes, quick.weights.tolist()) == (
         slow.rows,
@@ -191,7 +191,7 @@ def test_arrays(tmp_path):
         ("", {}, "empty"),
         ("anchor,near,far\n", {}, "no judgments"),
         ("1,2\n3,4\n", {}, "there are 2"),
-        (table("{a},{n},{f},5,6"), {}, "--kind ranking"),
+        ("1,2,3,4,5\n5,3,1,2,4\n4,1,5,3,2\n", {}, "--kind ranking"),
         (table("{a},{n},{f},{f}"), {}, "--kind answer"),
         (table("{i},{a},{n},{f}"), {}, "counts the rows"),
         ("1,2,3,0\n4,5,6,1\n", {"kind": "triplet"}, "code for the option"),

@@ -123,7 +123,7 @@ def test_options_and_narrow_tables(read, content, options, values):
         (CLEAN.replace(",3,", ",inf,"), {}, "line 3, column 'y': 'inf' is not a finite"),
         (CLEAN.replace(",3,", ",1_0,"), {}, "line 3, column 'y': '1_0' is text"),
         (CLEAN.replace("1.5", "#DIV/0!"), {}, "line 2, column 'x': '#DIV/0!' is text"),
-        (CLEAN + CLEAN, {}, "line 5, column 'x': 'x' is text"),
+        (CLEAN + "x,y,w\n" + BODY, {}, "line 5, column 'x': 'x' is text"),
         (CLEAN, {"header": False}, "line 1, column 1: 'x' is text"),
         ("x,colour\n1,red\n2,blue\n", {}, "column 'colour': 'red' is text.*--drop"),
         (named("a", "b", "a"), {}, "line 4: 'a' repeats line 2.*--drop"),

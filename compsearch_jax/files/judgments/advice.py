@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from compsearch_jax.embedding.screening import WEIGHTLESS
 from compsearch_jax.embedding.transitivity import CLEAR, transitivity
-from compsearch_jax.files.cells import fold, number
+from compsearch_jax.files.cells import fold, is_missing, number
 from compsearch_jax.files.judgments.entries import Sample, split_list
 from compsearch_jax.files.judgments.plausibility import Reading, ends_in_zeros, interpret
 from compsearch_jax.files.judgments.request import Condition, Request, pick_rows
@@ -112,7 +112,7 @@ def _filters(sample: Sample) -> list[Condition]:
 def _trials(sample: Sample, asked: Request) -> Iterator[Trial]:
     names, spell = sample.columns.names or [""] * sample.columns.count, sample.columns.spell
     free = [i for i, name in enumerate(names) if not roles_of(name) & {"log", "weight", "screen"}]
-    free = [i for i in free if 2 * (sample.entries(i)[:, 0] > 0).sum() > len(sample)]
+    free = [i for i in free if 2 * sum(map(is_missing, sample.cells(i))) < len(sample)]
     items = _item_columns(sample, free, names)
     answers = [i for i in free if i not in items or _repeats(sample, i, items)]
     answers = (named := [i for i in answers if _LIKE_AN_ANSWER.search(names[i])]) or answers
@@ -130,10 +130,13 @@ def _trials(sample: Sample, asked: Request) -> Iterator[Trial]:
             kind = asked.kind or kind
         if shown == sorted(shown) or not handicap:
             yield answerless + handicap, {"kind": kind, "columns": [*map(spell, shown)]}
-    if ends_in_zeros(sample, items):
-        kind = "choice" if asked.kind == "choice" else "ranking"
-        yield -_UNUSUAL, {"kind": kind, "columns": [*map(spell, items)], "padding": "0"}
-    yield from ((answerless + 1, {"kind": kind}) for kind in ("choice", "ranking"))
+    # A column that is mostly padding has too few values to be found among the items.
+    for padded in items, [i for i in free if i >= min(items, default=0)]:
+        if ends_in_zeros(sample, [i for i in padded if i not in named]):
+            kind = "choice" if asked.kind == "choice" else "ranking"
+            yield -_UNUSUAL, {"kind": kind, "columns": [*map(spell, padded)], "padding": "0"}
+    if not named:  # Lists with no brackets, or rows of many lengths.
+        yield answerless + 1, {"kind": "choice" if len(free) == 3 else "ranking"}
     if free and free[-1] not in items and len(items) in (3, 4):
         yield answerless + 1, {"kind": asked.kind, "weight": spell(free[-1])}
 

@@ -1,6 +1,7 @@
 """Read a sheet as the user asks, and refuse a reading that its rows speak against."""
 
 import collections
+import itertools
 import re
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from compsearch_jax.files.cells import fold, is_missing, is_number, number, quot
 from compsearch_jax.files.judgments.entries import Sample
 from compsearch_jax.files.judgments.request import Request, pick_rows
 from compsearch_jax.files.judgments.roles import Roles, find_roles, roles_of
-from compsearch_jax.files.judgments.rows import UNKNOWN_CODE, as_judgments
+from compsearch_jax.files.judgments.rows import UNKNOWN_CODE, as_judgments, has_two_lists
 from compsearch_jax.files.layout import counts_up
 from compsearch_jax.files.sheet import Sheet
 
@@ -37,7 +38,7 @@ def interpret(sheet: Sheet, request: Request) -> Reading:
     sample = Sample(sheet, request.padding)
     roles = find_roles(sample, request)
     doubt = _doubt_about_counts(sample, roles, request) if roles.spare else None
-    notes = [*sheet.notes, *_check_items(sample, roles, request)]
+    notes = [*sheet.notes, *_check_items(sample, roles)]
     _check_answers(sample, roles, request)
     judgments = as_judgments(sheet, sample, roles, request)
     if len(unknown := judgments.left_out.get(UNKNOWN_CODE, ())) > max(len(judgments) / 5, 1):
@@ -79,38 +80,53 @@ def _doubt_about_counts(sample: Sample, roles: Roles, request: Request) -> str |
     return None
 
 
-def _check_items(sample: Sample, roles: Roles, request: Request) -> list[str]:
+def _check_items(sample: Sample, roles: Roles) -> list[str]:
     """Refuse a column of something else among the items, or note it if the user may mean it."""
-    anchors, notes = sample.cells(roles.ids[0]), []
+    anchors = sample.cells(roles.ids[0])
     if re.fullmatch(r"[\[({]\d+", anchors[0]):
         raise ValueError(f"{quoted(anchors[0])} has a bracket; save the rows as plain CSV")
-    if roles.kind == "choice" and len(roles.ids) == 3 and roles.answer is None:
-        return notes
+    if has_two_lists(roles) and not roles.lists:
+        return []  # The sample does not split lists that have no brackets.
     numbered = all(is_number(cell) or is_missing(cell) for cell in anchors)
     for column in (column for column in roles.ids if numbered and column not in roles.lists):
         for cell in sample.cells(column):
             if re.fullmatch(r"\W*\d+([ ;|,]+\d+)+\W*", cell) and not is_number(cell):
                 raise Misfit(f"{quoted(cell)} is a list of ids")
-    wide = roles.by_order and (len(roles.ids) > 3 or roles.spare)
+    notes = []
     for column in roles.ids:
-        own, others = sample.values(column), [sample.values(i) for i in roles.ids if i != column]
-        name = sample.columns.names[column] if sample.columns.names else ""
         described = sample.columns.describe(column)
-        if roles.by_order and "log" in roles_of(name):
-            raise Misfit(f"{described} would be taken as items")
-        rest = set().union(*others)
-        recur = 1.2 * len(rest) < sum(map(len, others))
-        if (sample.entries(column) > 0).sum() < _FEWEST_TO_JUDGE or not recur:
-            continue
-        is_anchor = column == roles.ids[0] and not roles.spare
-        is_few = len(own) <= len(roles.ids) and len(rest) > 3 * len(roles.ids)
-        if wide and not is_anchor and (is_few or not own & rest):
-            raise Misfit(
-                f"{described} would be taken as items, though its values are unlike theirs"
-            )
-        if not own & rest:
+        if roles.by_order and _is_something_else(sample, roles, column):
+            raise Misfit(f"{described} would be taken as items (if it is, say so with --columns)")
+        if _stands_apart(sample, roles, column):
             notes.append(f"{described} is taken as items, though no other column has any of them")
     return notes
+
+
+def _is_something_else(sample: Sample, roles: Roles, column: int) -> bool:
+    """Such as a date, a participant or a code."""
+    called = roles_of(sample.columns.names[column]) if sample.columns.names else set()
+    if "log" in called or (sample.entries(column) > 0).sum() < _FEWEST_TO_JUDGE:
+        return "log" in called
+    own = sample.values(column)
+    rest = set().union(*(sample.values(other) for other in roles.ids if other != column))
+    shown, is_apart = sum(map(sample.length, roles.ids)), _stands_apart(sample, roles, column)
+    is_few = len(own) <= shown and len(rest) > (2 * len(own) if "answer" in called else 3 * shown)
+    is_wide = shown > 3 or roles.spare
+    if column != roles.ids[0] or roles.spare or "answer" in called:
+        return (is_few or is_apart) if is_wide else is_few and not own & rest
+    # Anchors may be items of their own, but a participant comes in long runs.
+    runs = sum(1 for _ in itertools.groupby(sample.cells(column)))
+    is_like_a_label = is_few or 10 * runs <= len(sample)
+    return is_wide and is_apart and is_like_a_label and not called & {"anchor", "shown"}
+
+
+def _stands_apart(sample: Sample, roles: Roles, column: int) -> bool:
+    """Whether the other columns share their values, and have none of this one's."""
+    others = [other for other in roles.ids if other != column]
+    rest = set().union(*map(sample.values, others))
+    recur = 1.2 * len(rest) < sum(len(sample.values(i)) * sample.length(i) for i in others)
+    is_enough = (sample.entries(column) > 0).sum() >= _FEWEST_TO_JUDGE
+    return bool(recur and is_enough and not sample.values(column) & rest)
 
 
 def _check_answers(sample: Sample, roles: Roles, request: Request) -> None:

@@ -7,8 +7,9 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from compsearch_jax.embedding import screening
@@ -31,7 +32,7 @@ from compsearch_jax.files.tables import named_errors
 _LIKE_A_COUNT = r"(?i)\b(count|weight|vote|freq|times\b|num)"
 _MOST_LISTED = 20
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 def read_judgments(
@@ -79,7 +80,8 @@ def read(source: Any, **given: Any) -> Reading:
     options = {name: given.pop(name, None) for name in ("separator", "header", "variable")}
     given |= {name: as_list(given.get(name) or ()) for name in ("columns", "codes")}
     given |= {n: str(given[n]) for n in ("weight", "group", "padding") if given.get(n) is not None}
-    request = Request(**given | {"where": as_conditions(given.get("where") or ())})
+    given["where"] = as_conditions(given.get("where") or ())
+    request = Request(**given)
     if request.kind is not None:
         check_kind(request.kind)
     sources = [source] if isinstance(source, str | os.PathLike | pd.DataFrame) else list(source)
@@ -141,7 +143,8 @@ def _with_answers_beside(sheet: Sheet, request: Request) -> Request:
 
 def _notes_on(reading: Reading, request: Request) -> Iterator[str]:
     judgments, sheet, roles, _ = reading
-    describe, used = sheet.columns.describe, [*roles.ids, *{roles.answer} - {None}]
+    describe = sheet.columns.describe
+    used = roles.ids if roles.answer is None else [*roles.ids, roles.answer]
     if roles.spare and roles.weight is not None:
         yield f"{describe(roles.weight)} is taken as counts; --columns can leave it out"
     if roles.by_order and sheet.columns.names:
@@ -163,6 +166,10 @@ def _notes_on(reading: Reading, request: Request) -> Iterator[str]:
             "the answers look reversed: items that are near a third are far from each other; "
             "check the kind, and the order of the columns and of any codes"
         )
+    if sheet.files is not None:
+        kept = ~sheet.frame.index.isin(np.concatenate([[], *judgments.left_out.values()]))
+        for file in sheet.files.categories.difference(sheet.files[kept].unique()):
+            yield f"no judgment comes from {file}; does it have the same columns?"
     yield from doubts_about(judgments.ids)
     for phrase in screening.describe(judgments.left_out, sheet.word, sheet.name_line):
         yield f"left out {phrase}"

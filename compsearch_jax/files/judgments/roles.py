@@ -61,14 +61,16 @@ def roles_of(name: str) -> set[str]:
 def count_known(cells: list[str], asked: set[str]) -> int:
     """1 for what may be the header of judgments, in which the user names the columns `asked`."""
     named = asked & {cell.strip().casefold() for cell in cells}
-    if sum(1 for cell in cells if cell.strip()) < 3 - (len(named) > 1) or is_number(cells[1]):
-        return 0
     known = {frozenset(roles) for roles in map(roles_of, cells) if roles}
+    fewest = 2 if len(named) > 1 or frozenset({"shown"}) in known else 3  # One may hold lists.
+    if sum(1 for cell in cells if cell.strip()) < fewest or is_number(cells[1]):
+        return 0
     return int(bool(named) or len(known) > 1 or any(one & {"odd", "central"} for one in known))
 
 
 def find_roles(sample: Sample, request: Request) -> Roles:
-    columns, named = sample.columns, {}
+    columns = sample.columns
+    named: Named = {}
     for column, name in enumerate(columns.names or []):
         for role in roles_of(name):
             named.setdefault(role, []).append(column)

@@ -7,7 +7,7 @@ from compsearch_jax.embedding.limits import WIDTHS
 from compsearch_jax.embedding.screening import Faults, Misfit, Numbering
 from compsearch_jax.files.cells import fold, quoted
 from compsearch_jax.files.features import numbers_if_all
-from compsearch_jax.files.judgments.entries import Entries, Sample, split_list, split_loosely
+from compsearch_jax.files.judgments.entries import Entries, Sample, Split, split_list, split_loosely
 from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.files.judgments.roles import ANCHORLESS, Roles
@@ -24,7 +24,7 @@ def as_judgments(sheet: Sheet, sample: Sample, roles: Roles, request: Request) -
         options = np.hstack(parts)[:, 0 if roles.kind in ANCHORLESS else 1 :]
         picks, sizes = _picks(sheet, roles, request, entries, options, faults)
         parts.append(picks)
-    chosen = parts[1].shape[1] if _has_two_lists(roles) else 0
+    chosen = parts[1].shape[1] if has_two_lists(roles) else 0
     rows = np.hstack(parts)
     del parts
     ids = _as_positions(rows, list(entries.numbers), sheet, request)
@@ -37,7 +37,7 @@ def as_judgments(sheet: Sheet, sample: Sample, roles: Roles, request: Request) -
         rows, ranked = _picks_first(rows[:, :shown], rows[:, shown:], faults)
     check_shape(rows.shape, roles.kind)
 
-    whole = (rows[:, :3] >= 0).all(1)  # Any other row is left out, whatever else it lacks.
+    whole = rows[:, :3].min(1) >= 0  # Any other row is left out, whatever else it lacks.
     weights, groups = request.row_weights, request.row_groups
     if weights is None and roles.weight is not None:
         weights = _weights(sheet, roles.weight, request, whole)
@@ -57,7 +57,7 @@ def as_judgments(sheet: Sheet, sample: Sample, roles: Roles, request: Request) -
     return judgments
 
 
-def _has_two_lists(roles: Roles) -> bool:
+def has_two_lists(roles: Roles) -> bool:
     """Of those chosen, and of those rejected."""
     return roles.kind == "choice" and len(roles.ids) == 3 and roles.answer is None
 
@@ -67,7 +67,7 @@ def _shown(
 ) -> list[np.ndarray]:
     """The entries of each column of items."""
     columns, count, parts = list(roles.ids), sheet.columns.count, []
-    loosely = split_loosely(sample, columns[0], columns[1:]) if _has_two_lists(roles) else None
+    loosely = split_loosely(sample, columns[0], columns[1:]) if has_two_lists(roles) else None
     open_ended = roles.kind not in WIDTHS and roles.by_order and roles.answer is None
     for column in sorted(set(sheet.frame) - set(range(count))):
         if open_ended and not loosely:
@@ -76,7 +76,7 @@ def _shown(
             place = sheet.place(int(filled.argmax()))
             raise Misfit(f"{place}: the table has {count} columns, and this row has more")
     for column in columns:
-        split = split_list if column in roles.lists else None
+        split: Split | None = split_list if column in roles.lists else None
         split = loosely if loosely and column != columns[0] else split
         most = sample.length(column) if split and roles.kind in WIDTHS else None
         parts.append(entries.followed(column, entries.of(column, split, most)))
@@ -113,15 +113,15 @@ def _picks(
     # Past the options come two blanks: for an unknown code, and for none.
     place_of = {"": count + 1} | {code: place for place, code in enumerate(codes[:count])}
     places = np.zeros(len(texts), np.int16)
-    used = np.flatnonzero(np.bincount(answers.ravel()))
-    places[used] = [place_of.get(fold(texts[number]), count) for number in used]
+    for entry in np.flatnonzero(np.bincount(answers.ravel())):
+        places[entry] = place_of.get(fold(texts[entry]), count)
     faults[UNKNOWN_CODE] = (places[answers] == count).any(1)
     return np.take_along_axis(np.pad(options, [(0, 0), (0, 2)]), places[answers], 1), None
 
 
 def _as_positions(rows: np.ndarray, texts: list[str], sheet: Sheet, request: Request) -> np.ndarray:
     """Overwrite the entries in `rows` with their positions among the ids, and return those."""
-    counts = sum(np.bincount(column, minlength=len(texts)) for column in rows.T)
+    counts = np.sum([np.bincount(column, minlength=len(texts)) for column in rows.T], 0)
     texts = [text if count else "" for text, count in zip(texts, counts.tolist(), strict=True)]
     if request.padding is not None:
         texts = ["" if fold(text) == fold(request.padding) else text for text in texts]
