@@ -174,7 +174,7 @@ def _is_title(row: Row, numeric: list[bool], form: Form) -> bool:
 
 
 def _is_odd_header(rows: list[Row], numeric: list[bool], form: Form) -> bool:
-    """Whether a first row that is not words over numbers is a header. Raises where that is unclear."""
+    """Whether a first row that is not words over numbers is a header. Raises if in doubt."""
     cells = [cell.strip() for cell in rows[0].cells]
     if not cells[0] and len(cells) > (1 if form.of_numbers else 3) and counts_up(cells[1:]):
         return True  # As pandas writes a table without names.

@@ -32,9 +32,9 @@ class Reading(NamedTuple):
 
 def interpret(sheet: Sheet, request: Request) -> Reading:
     """Raises `Misfit` where another reading might do."""
-    sheet = pick_rows(sheet, request.where)
     if not len(sheet.frame):
         raise ValueError("there are no judgments")
+    sheet = pick_rows(sheet, request.where)
     sample = Sample(sheet, request.padding)
     roles = find_roles(sample, request)
     doubt = _doubt_about_counts(sample, roles, request) if roles.spare else None

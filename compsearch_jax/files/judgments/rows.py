@@ -111,10 +111,10 @@ def _picks(
                 answers = np.where(answers == number, side, answers)
         return answers, None
     # Past the options come two blanks: for an unknown code, and for none.
-    place_of = {"": count + 1} | {code: place for place, code in enumerate(codes[:count])}
     places = np.zeros(len(texts), np.int16)
     for entry in np.flatnonzero(np.bincount(answers.ravel())):
-        places[entry] = place_of.get(fold(texts[entry]), count)
+        code = fold(texts[entry])
+        places[entry] = codes.index(code) if code in codes[:count] else count if code else count + 1
     faults[UNKNOWN_CODE] = (places[answers] == count).any(1)
     return np.take_along_axis(np.pad(options, [(0, 0), (0, 2)]), places[answers], 1), None
 
