@@ -43,6 +43,7 @@ benchmark: $(VENV)/installed
 benchmark-embedding: $(VENV)/installed $(VENV)/cblearn/installed
 	$(BIN)/python benchmarks/embedding_speed.py --cblearn $(VENV)/cblearn/bin/python
 	$(BIN)/python benchmarks/embedding_scale.py
+	$(BIN)/python benchmarks/reading_speed.py
 
 gpu-check: $(VENV)/gpu-check/installed
 	JAX_PLATFORMS=cpu $(VENV)/gpu-check/bin/python benchmarks/gpu_check.py

@@ -28,7 +28,8 @@ def number(cell: str, decimal: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     """Whether `cell` is a number with either decimal mark."""
-    return any(number(cell, decimal) is not None for decimal in ".,")
+    cell = cell.strip()
+    return not cell[:1].isalpha() and any(number(cell, mark) is not None for mark in ".,")
 
 
 def is_missing(cell: str) -> bool:

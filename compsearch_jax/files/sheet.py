@@ -45,6 +45,8 @@ class Sheet:
             codes, values = cells.cat.codes.to_numpy(), cells.cat.categories
         else:
             codes, values = pd.factorize(cells)
+        if isinstance(values.dtype, pd.StringDtype):
+            return codes, [*map(str.strip, values.array.tolist()), ""]
         return codes, [as_cell_text(value).strip() for value in values.array.tolist()] + [""]
 
     def cells(self, column: int) -> list[str]:

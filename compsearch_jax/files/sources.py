@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -24,6 +25,14 @@ from compsearch_jax.numerics.memory import check_memory, free_memory
 _TABLES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx")
 _SUFFIXES = (*_TABLES, ".gz", ".zip", *ARRAY_SUFFIXES)
 _MEMORY_A_BYTE = 4
+
+
+class _Bytes(bytes):
+    """Yields each distinct byte once. ftfy makes a set of them, which would outlast the parsing."""
+
+    def __iter__(self) -> Iterator[int]:
+        every = bytes(range(256))
+        return iter(every.translate(None, delete=every.translate(None, delete=self)))
 
 
 def read_sheet(source: Path | pd.DataFrame, options: ReadOptions, form: Form) -> Sheet:
@@ -49,10 +58,11 @@ def read_sheet(source: Path | pd.DataFrame, options: ReadOptions, form: Form) ->
             sheets = pd.read_excel(book, sheet_name=None, engine="openpyxl", **as_they_are)
         name = _choose([name for name, cells in sheets.items() if cells.size], options.variable)
         return _from_lists(sheets[name].to_numpy().tolist(), options, form)
-    content = ftfy.guess_bytes(_unpack(source, options.variable))[0].removeprefix("\ufeff")
+    content = ftfy.guess_bytes(_Bytes(_unpack(source, options.variable)))[0].removeprefix("\ufeff")
     if "\0" in content:
         raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV")
-    content = content.replace("\r\n", "\n").replace("\r", "\n")
+    if "\r" in content:
+        content = content.replace("\r\n", "\n").replace("\r", "\n")
     if suffix in (".json", ".jsonl"):
         return _from_json(content, suffix, options, form)
     return text.from_text(content, options, form)

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.numerics.memory import check_memory
 
 _HEAD_CHARACTERS, _PIECE_CHARACTERS = 2**21, 2**24
+_BLOCK_BYTES = 2**22  # Arrow gives each block to a thread.
 
 
 def from_text(text: str, options: ReadOptions, form: Form) -> Sheet:
@@ -40,8 +42,8 @@ def from_rows(rows: list[Row], options: ReadOptions, form: Form) -> Sheet:
     return _as_sheet([_as_table(data, len(layout.numeric))], layout, form)
 
 
-def _pieces(text: str, first_line: int) -> Iterator[tuple[str, int]]:
-    """Whole rows from `first_line` on, and the line on which each piece starts."""
+def _pieces(text: str, first_line: int) -> Iterator[tuple[str, int, int]]:
+    """Whole rows from `first_line` on, with each piece's first line and number of lines."""
     start, line = 0, first_line
     for _ in range(first_line - 1):
         start = text.find("\n", start) + 1 or len(text)
@@ -50,20 +52,24 @@ def _pieces(text: str, first_line: int) -> Iterator[tuple[str, int]]:
         while end < len(text) and (end == start or quotes % 2):  # A quoted cell may span lines.
             before, end = end, text.find("\n", end + _PIECE_CHARACTERS) + 1 or len(text)
             quotes += text.count('"', before, end)
-        yield text[start:end], line
-        start, line = end, line + text.count("\n", start, end)
+        lines = text.count("\n", start, end - 1) + 1
+        yield text[start:end], line, lines
+        start, line = end, line + lines
 
 
-def _parse(piece: str, line: int, separator: str, width: int) -> pa.Table:
+def _parse(piece: str, line: int, lines: int, separator: str, width: int) -> pa.Table:
     """Arrow takes a piece that has a row of the usual width on each line, and `csv` the rest."""
     padding = ("  ", "\t", "\n ", " \n") if separator == " " else (f'{separator} "', '\n "', '  "')
-    lines, names = piece.count("\n") + (piece[-1] != "\n"), [*map(str, range(width))]
-    if piece[0] != " " and not any(mark in piece for mark in padding):
+    names, has_quotes = [*map(str, range(width))], '"' in piece
+    is_padded = (has_quotes or separator == " ") and any(mark in piece for mark in padding)
+    if piece[0] != " " and not is_padded:
         with contextlib.suppress(ValueError):
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(piece.encode()),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=2 * _PIECE_CHARACTERS),
-                pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+                pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator, ignore_empty_lines=False, newlines_in_values=has_quotes
+                ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
             if len(table) == lines:
@@ -82,15 +88,18 @@ def _as_table(rows: list[Row], width: int) -> pa.Table:
     return pa.table(table | {"line": pa.array([row.line for row in rows], pa.uint32())})
 
 
-def _as_sheet(tables: Iterable[pa.Table], layout: Layout, form: Form) -> Sheet:
-    def compact(table: pa.Table) -> pa.Table:
-        """Ids recur, so each is held once."""
-        *cells, lines = table.columns
-        return pa.table([*(one.dictionary_encode() for one in cells), lines], table.column_names)
+def _compact(table: pa.Table) -> pa.Table:
+    """Ids recur, so each is held once."""
+    *cells, lines = table.columns
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        encoded = pool.map(lambda column: column.combine_chunks().dictionary_encode(), cells)
+    return pa.table([*encoded, lines], table.column_names)
 
+
+def _as_sheet(tables: Iterable[pa.Table], layout: Layout, form: Form) -> Sheet:
     width = max(len(layout.numeric), len(layout.names or ()))
     tables = itertools.chain([_as_table([], width)], tables)
-    parts = tables if form.of_numbers else map(compact, tables)
+    parts = tables if form.of_numbers else map(_compact, tables)
     whole = pa.concat_tables(parts, promote_options="default")
     frame = whole.to_pandas(types_mapper={pa.string(): pd.StringDtype("pyarrow")}.get)
     del whole

@@ -37,7 +37,8 @@ def as_judgments(sheet: Sheet, sample: Sample, roles: Roles, request: Request) -
         rows, ranked = _picks_first(rows[:, :shown], rows[:, shown:], faults)
     check_shape(rows.shape, roles.kind)
 
-    whole = rows[:, :3].min(1) >= 0  # Any other row is left out, whatever else it lacks.
+    # Any other row is left out, whatever else it lacks.
+    whole = (rows[:, 0] >= 0) & (rows[:, 1] >= 0) & (rows[:, 2] >= 0)
     weights, groups = request.row_weights, request.row_groups
     if weights is None and roles.weight is not None:
         weights = _weights(sheet, roles.weight, request, whole)
