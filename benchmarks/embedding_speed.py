@@ -18,7 +18,7 @@ from planted import Planted
 from public_sets import read
 
 import compsearch_jax as cs
-from compsearch_jax.embedding.batches import padded
+from compsearch_jax.judgments.minibatches import padded
 
 FOOD_DIM, FOOD_TARGET = 50, 0.844
 ITEMS, DIM, BATCH, BATCHES = 100_000, 10, 100_000, 80

@@ -23,7 +23,8 @@ from planted import Planted
 from searches import CKL, LOGISTIC, PROBIT, ideal_point, uniform, with_method
 
 import compsearch_jax as cs
-from compsearch_jax.embedding import descent, langevin
+from compsearch_jax.embedding import driver
+from compsearch_jax.embedding.kernels import langevin
 from compsearch_jax.numerics.nearest.kernel import has_triton
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.numerics.tuning import ACCELERATOR, tuned_for
@@ -92,7 +93,7 @@ def step(
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(tuned_for(ACCELERATOR))
-        stack.enter_context(mock.patch.object(descent, "_advance", lambda *given: given[2]))
+        stack.enter_context(mock.patch.object(driver, "_advance", lambda *given: given[2]))
         stack.enter_context(mock.patch.object(module, "_advance", catch))
         try:
             fit(KEY, rows, dim=10, items=items, model=PROBIT, prior_std=1.0, **options)
@@ -152,12 +153,12 @@ CASES = {
     "particle": searching(lambda: cs.ParticleSearch(5, CKL), budget=300),
     "backtrack": searching(lambda: cs.BacktrackSearch(2, CKL), budget=10**8),
     "backtrack-heuristic": searching(lambda: cs.HeuristicBacktrackSearch(2, CKL), budget=300),
-    "embed, mle, 100,000": fitting(descent, is_probit, 100_000),
-    "embed, mle, 100 in a table": fitting(descent, is_probit, 100),
-    "embed, five folds, 1,000": fitting(descent, is_probit, 1000, cs.cross_validate, folds=5),
-    "embed, encoder, 1,000": fitting(descent, is_probit, 1000, features=uniform(1000, 32)),
+    "embed, mle, 100,000": fitting(driver, is_probit, 100_000),
+    "embed, mle, 100 in a table": fitting(driver, is_probit, 100),
+    "embed, five folds, 1,000": fitting(driver, is_probit, 1000, cs.cross_validate, folds=5),
+    "embed, encoder, 1,000": fitting(driver, is_probit, 1000, features=uniform(1000, 32)),
     "embed, variational, 1,000": fitting(
-        descent, lambda objective: objective.variational, 1000, method="variational"
+        driver, lambda objective: objective.variational, 1000, method="variational"
     ),
     "embed, posterior, 1,000": fitting(langevin, is_probit, 1000, method="posterior"),
 }

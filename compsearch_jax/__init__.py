@@ -11,21 +11,21 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from compsearch_jax.beliefs.gaussian import Gaussian, ep_update
     from compsearch_jax.embedding.distribution import AnswerDistribution
-    from compsearch_jax.embedding.elbo import elbo
     from compsearch_jax.embedding.embed import cross_validate, embed
-    from compsearch_jax.embedding.judgments import Judgments
+    from compsearch_jax.embedding.objectives.elbo import elbo
     from compsearch_jax.embedding.result import Embedding
     from compsearch_jax.embedding.scores import Score
-    from compsearch_jax.embedding.shape import energy_dim, procrustes
     from compsearch_jax.files.judgments.reader import read_judgments
     from compsearch_jax.files.saving import save
     from compsearch_jax.files.stored import load
     from compsearch_jax.files.tables import read_items
+    from compsearch_jax.judgments.table import Judgments
     from compsearch_jax.learning.learn import learn
     from compsearch_jax.learning.result import Learned
     from compsearch_jax.live.session import Session
     from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
     from compsearch_jax.models.hyperplane import STE, Logistic, Probit
+    from compsearch_jax.numerics.alignment import energy_dim, procrustes
     from compsearch_jax.search.act_rank import ActRankSearch
     from compsearch_jax.search.backtrack import BacktrackSearch
     from compsearch_jax.search.backtrack_heuristic import HeuristicBacktrackSearch
@@ -104,12 +104,12 @@ __all__ = [
 _MODULES = {
     "beliefs.gaussian": ("Gaussian", "ep_update"),
     "embedding.distribution": ("AnswerDistribution",),
-    "embedding.elbo": ("elbo",),
+    "embedding.objectives.elbo": ("elbo",),
     "embedding.embed": ("cross_validate", "embed"),
-    "embedding.judgments": ("Judgments",),
+    "judgments.table": ("Judgments",),
     "embedding.result": ("Embedding",),
     "embedding.scores": ("Score",),
-    "embedding.shape": ("energy_dim", "procrustes"),
+    "numerics.alignment": ("energy_dim", "procrustes"),
     "files.saving": ("save",),
     "files.judgments.reader": ("read_judgments",),
     "files.stored": ("load",),

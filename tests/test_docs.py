@@ -16,6 +16,7 @@ PRINTS = {
     "README.md": "Result(",
     "docs/python.md": "Result(",
     "docs/strategies.md": "Difference(",
+    "docs/judgments.md": "[['tea' 'coffee' 'soup']]",
     "docs/embedding.md": "Embedding(",
     "docs/learning.md": "Learned(",
     "docs/serving.md": "Session(",
@@ -25,7 +26,14 @@ PRINTS = {
 
 @pytest.mark.parametrize(
     "page",
-    slow_except(PRINTS, "README.md", "docs/strategies.md", "docs/serving.md", "docs/studies.md"),
+    slow_except(
+        PRINTS,
+        "README.md",
+        "docs/judgments.md",
+        "docs/strategies.md",
+        "docs/serving.md",
+        "docs/studies.md",
+    ),
 )
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -9,8 +9,8 @@ import pytest
 import compsearch_jax as cs
 
 ROOT = Path(__file__).parents[1]
-ORDER = ["numerics", "models", "beliefs", "search", "simulation", "embedding", "learning"]
-ORDER += ["files", "plots", "studies", "live", "cli"]
+ORDER = ["numerics", "models", "beliefs", "search", "simulation", "judgments", "embedding"]
+ORDER += ["analysis", "learning", "files", "sweeps", "plots", "studies", "live", "cli"]
 
 
 def run_python(code, folder=None):
@@ -23,7 +23,7 @@ def test_a_folder_imports_only_from_those_above_it():
     edges = set()
     for path in (ROOT / "compsearch_jax").glob("*/**/*.py"):
         folder = path.relative_to(ROOT).parts[1]
-        if path.match("embedding/frames.py"):  # A data frame is read as a file is.
+        if path.match("judgments/frames.py"):  # A data frame is read as a file is.
             folder = "files"
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):

@@ -14,7 +14,8 @@ import typer
 from compsearch_jax.cli import job
 from compsearch_jax.cli.common import options_under, progress_bar, shown_as
 from compsearch_jax.cli.outputs import Output, check_outputs, figure_output, save_outputs
-from compsearch_jax.embedding.limits import DEFAULT_DIM, DEFAULT_DRAWS, KINDS, METHODS, MOST_FOLDS
+from compsearch_jax.embedding.limits import DEFAULT_DIM, DEFAULT_DRAWS, METHODS, MOST_FOLDS
+from compsearch_jax.judgments.limits import KINDS
 
 _table = options_under("Reading JUDGMENTS")
 _fit = options_under("The fit")

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from compsearch_jax.cli.specs import parse_count, parse_option
-from compsearch_jax.embedding.judgments import Judgments
-from compsearch_jax.embedding.labels import locate
 from compsearch_jax.embedding.limits import METHODS, MOST_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.cells import quoted
@@ -16,6 +14,8 @@ from compsearch_jax.files.features import ReadOptions, numbers_if_all
 from compsearch_jax.files.judgments.reader import read_judgments
 from compsearch_jax.files.stored import load
 from compsearch_jax.files.tables import read_features
+from compsearch_jax.judgments.labels import locate
+from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.spec import parse_model
 from compsearch_jax.numerics.checks import check_count
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.judgments.reader import read
+from compsearch_jax.judgments.table import Judgments
 
 _EXAMPLES = 5
 

@@ -8,12 +8,12 @@ import numpy as np
 
 import compsearch_jax
 from compsearch_jax.cli.table import with_error
-from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
-from compsearch_jax.embedding.shape import energy_dim
-from compsearch_jax.embedding.splits import unit_name
+from compsearch_jax.judgments.splits import unit_name
+from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.spec import describe_model
+from compsearch_jax.numerics.alignment import energy_dim
 
 _MEASURES = ("accuracy", "stderr_accuracy", "nll", "stderr_nll", "row_nll", "stderr_row_nll")
 

@@ -11,7 +11,7 @@ from compsearch_jax.files import embeddings, features
 from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.files.stored import load
 from compsearch_jax.files.tables import read_features
-from compsearch_jax.live import geometry
+from compsearch_jax.live import placement
 from compsearch_jax.live.faces import faces
 from compsearch_jax.live.limits import MOST_STRATEGIES, OPTIONS, STRATEGIES
 from compsearch_jax.live.pictures import Picture, read_pictures
@@ -28,7 +28,7 @@ def strategies(text: str) -> list[str]:
         spec = parse_strategy(ITEMS, part)
         for key in sorted(spec.given.keys() & {"options", "repeat", "prior"}):
             raise ValueError(f"{key} is fixed: the page shows {OPTIONS} unseen pictures")
-        geometry.try_out(spec.kind.make, **spec.given)
+        placement.try_out(spec.kind.make, **spec.given)
         return str(spec)
 
     specs = parse_list(text, "--strategy", parse)
@@ -39,7 +39,7 @@ def strategies(text: str) -> list[str]:
 
 def build(text: str, fit: Embedding) -> Strategy:
     spec = parse_strategy(ITEMS, text)
-    return geometry.search_on(fit, spec.kind.make, options=OPTIONS, **spec.given)
+    return placement.search_on(fit, spec.kind.make, options=OPTIONS, **spec.given)
 
 
 def database(given: Path | None, pictures: Path | None) -> Path:

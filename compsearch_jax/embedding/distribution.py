@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 from numpyro.distributions import Distribution, constraints
 
-from compsearch_jax.embedding.answers import Answers
-from compsearch_jax.embedding.likelihood import outcome_log_probs
+from compsearch_jax.embedding.objectives.likelihood import outcome_log_probs
+from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.models.choice import Model, is_built_in
 from compsearch_jax.numerics.checks import as_floats, check_count
 from compsearch_jax.numerics.partition import Partition

@@ -10,16 +10,15 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from compsearch_jax.embedding.journal import Journal, Progress
-from compsearch_jax.embedding.judgments import Judgments, as_judgments
-from compsearch_jax.embedding.labels import locate
-from compsearch_jax.embedding.lanes import run_jobs
 from compsearch_jax.embedding.limits import DEFAULT_DRAWS, MOST_FOLDS
+from compsearch_jax.embedding.parallel import run_jobs
 from compsearch_jax.embedding.plan import Job, Plan, make_plan
-from compsearch_jax.embedding.questions import asked_in_another_fold, question_keys
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import NO_TALLY, Score, Tally, tally_with_unseen, with_unseen
 from compsearch_jax.embedding.selection import fit_jobs
-from compsearch_jax.embedding.splits import (
+from compsearch_jax.judgments.labels import locate
+from compsearch_jax.judgments.questions import asked_in_another_fold, question_keys
+from compsearch_jax.judgments.splits import (
     assign_folds,
     check_folds,
     host_generator,
@@ -28,6 +27,7 @@ from compsearch_jax.embedding.splits import (
     units,
     with_groups,
 )
+from compsearch_jax.judgments.table import Judgments, as_judgments
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checks import check_count, is_traced

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
-from compsearch_jax.embedding.family import Family
-from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.limits import DEFAULT_DIM, METHODS, MOST_DIM
+from compsearch_jax.embedding.objectives.knobs import Family
 from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.choice import Model, is_built_in
 from compsearch_jax.models.distance import TSTE
 from compsearch_jax.numerics.checks import check_count, check_items, check_number
 from compsearch_jax.numerics.memory import check_memory
 
 if TYPE_CHECKING:
-    from compsearch_jax.embedding.encoder import Inputs
+    from compsearch_jax.embedding.objectives.encoder import Inputs
 
 _SMALLEST_BATCH, _MOST_BATCH = 2**14, 2**26
 _FIRST_ALPHA = 16.0
@@ -137,7 +137,7 @@ def make_plan(
 def _inputs(
     features: Any, items: int, dim: int | None, method: str, start: Any, dtype: np.dtype
 ) -> "Inputs":
-    from compsearch_jax.embedding.encoder import Inputs
+    from compsearch_jax.embedding.objectives.encoder import Inputs
 
     if np.ndim(features) != 2 or len(features) != items:
         raise ValueError(

@@ -10,10 +10,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from compsearch_jax.embedding.answers import Answers
-from compsearch_jax.embedding.batches import padded
-from compsearch_jax.embedding.judgments import Judgments
-from compsearch_jax.embedding.likelihood import implied_log_probs, log_likelihood, outcome_log_probs
+from compsearch_jax.embedding.objectives.likelihood import (
+    implied_log_probs,
+    log_likelihood,
+    outcome_log_probs,
+)
+from compsearch_jax.judgments.answers import Answers
+from compsearch_jax.judgments.minibatches import padded
+from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.partition import Partition
 
 _GAUSSIAN_DRAWS = 128

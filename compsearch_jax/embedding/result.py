@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from compsearch_jax.embedding.answers import Answers
-from compsearch_jax.embedding.frames import in_order
-from compsearch_jax.embedding.judgments import Judgments, as_judgments
-from compsearch_jax.embedding.labels import as_labels, locate
 from compsearch_jax.embedding.prediction import Component, predict, quantiles
-from compsearch_jax.embedding.questions import asked_in
 from compsearch_jax.embedding.scores import Score, tally_rows, tally_with_unseen, with_unseen
-from compsearch_jax.embedding.splits import independent_units
+from compsearch_jax.judgments.answers import Answers
+from compsearch_jax.judgments.frames import in_order
+from compsearch_jax.judgments.labels import as_labels, locate
+from compsearch_jax.judgments.questions import asked_in
+from compsearch_jax.judgments.splits import independent_units
+from compsearch_jax.judgments.table import Judgments, as_judgments
 from compsearch_jax.numerics.checks import check_number, is_traced
 from compsearch_jax.numerics.partition import Partition
 

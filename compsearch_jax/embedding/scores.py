@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.prediction import Component, as_answers, predict
-from compsearch_jax.embedding.splits import units
+from compsearch_jax.judgments.splits import units
+from compsearch_jax.judgments.table import Judgments
 
 _ROWS_A_BLOCK = 1_000_000
 

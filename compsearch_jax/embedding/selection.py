@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from compsearch_jax.embedding.family import Family
-from compsearch_jax.embedding.fitting import fit, tune
 from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.lanes import run_jobs
+from compsearch_jax.embedding.objectives.knobs import Family
+from compsearch_jax.embedding.parallel import run_jobs
 from compsearch_jax.embedding.plan import Job, Plan
+from compsearch_jax.embedding.recipes import fit, tune
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import NO_TALLY, Tally, ratio, tally
-from compsearch_jax.embedding.splits import validation_rows
 from compsearch_jax.embedding.summaries import from_parameters
 from compsearch_jax.embedding.workspace import Workspace
+from compsearch_jax.judgments.splits import validation_rows
 from compsearch_jax.models.hyperplane import Probit
 
 # The dimensions of a rung share one compiled program.

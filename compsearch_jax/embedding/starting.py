@@ -7,16 +7,16 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from compsearch_jax.embedding.descent import FIRST_RATE, run_round
-from compsearch_jax.embedding.family import Family
+from compsearch_jax.embedding.driver import FIRST_RATE, run_round
 from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.labels import locate
-from compsearch_jax.embedding.lanes import over_lanes, stack
-from compsearch_jax.embedding.objective import Objective, Parameters, Task
+from compsearch_jax.embedding.objectives.knobs import Family
+from compsearch_jax.embedding.objectives.loss import Objective, Parameters, Task
+from compsearch_jax.embedding.parallel import over_lanes, stack
 from compsearch_jax.embedding.plan import Job, Plan
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.shape import on_principal_axes, with_dim
+from compsearch_jax.judgments.labels import locate
 from compsearch_jax.models.hyperplane import STE
+from compsearch_jax.numerics.alignment import on_principal_axes, with_dim
 
 _STE_SCALE = 0.4
 _ROOMY_DIM, _EXTRA_DIM = 8, 4

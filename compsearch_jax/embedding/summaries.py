@@ -3,13 +3,13 @@
 import jax
 import numpy as np
 
-from compsearch_jax.embedding.labels import locate
-from compsearch_jax.embedding.lanes import lane
-from compsearch_jax.embedding.langevin import Chain
-from compsearch_jax.embedding.objective import Objective, Parameters
+from compsearch_jax.embedding.kernels.langevin import Chain
+from compsearch_jax.embedding.objectives.loss import Objective, Parameters
+from compsearch_jax.embedding.parallel import lane
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.shape import align, on_principal_axes, procrustes
 from compsearch_jax.embedding.workspace import Workspace
+from compsearch_jax.judgments.labels import locate
+from compsearch_jax.numerics.alignment import align, on_principal_axes, procrustes
 
 
 def from_parameters(

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from compsearch_jax.embedding.batches import Batches, make_batches
 from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.judgments import Judgments
-from compsearch_jax.embedding.objective import Objective, Task
+from compsearch_jax.embedding.objectives.loss import Objective, Task
 from compsearch_jax.embedding.plan import Job, Plan
-from compsearch_jax.embedding.sharding import choose_mesh, place
+from compsearch_jax.judgments.minibatches import Batches, make_batches
+from compsearch_jax.judgments.sharding import choose_mesh, place
+from compsearch_jax.judgments.table import Judgments
 
 _NEGLIGIBLE_SHARE = 0.01
 

@@ -158,7 +158,7 @@ def _unpack_encoder(archive: Any, prefix: str) -> Any:
     }
     if not parts:
         return None
-    from compsearch_jax.embedding.encoder import Encoder
+    from compsearch_jax.embedding.objectives.encoder import Encoder
 
     weights: dict[str, Any] = {}
     for layer, name in [name.split("/") for name in parts if "/" in name]:

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files import embeddings
 from compsearch_jax.files.atomic import check_destination, replacing
 from compsearch_jax.files.judgments.writer import write_triplets
+from compsearch_jax.judgments.table import Judgments
 
 
 def save(path: str | os.PathLike[str], value: Embedding | Judgments) -> None:

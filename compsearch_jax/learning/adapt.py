@@ -7,15 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from compsearch_jax.embedding.descent import run_round
-from compsearch_jax.embedding.elbo import lower_bound
+from compsearch_jax.embedding.driver import run_round
 from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.judgments import Judgments
-from compsearch_jax.embedding.lanes import lane, stack
-from compsearch_jax.embedding.objective import Objective, Parameters, Task
+from compsearch_jax.embedding.objectives.elbo import lower_bound
+from compsearch_jax.embedding.objectives.loss import Objective, Parameters, Task
+from compsearch_jax.embedding.parallel import lane, stack
 from compsearch_jax.embedding.plan import Job
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.workspace import Workspace
+from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.refit import growing_plan
 
 _RATE, _LENGTH = 0.04, 5

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.splits import host_generator
+from compsearch_jax.judgments.splits import host_generator
 from compsearch_jax.learning import searching
 from compsearch_jax.learning.learner import Learner
 from compsearch_jax.learning.limits import DEFAULT_SEARCHES, MOST_ITEMS, MOST_SEARCHES

@@ -6,17 +6,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from compsearch_jax.embedding.family import Family
-from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.limits import METHODS, MOST_DIM
+from compsearch_jax.embedding.objectives.knobs import Family
 from compsearch_jax.embedding.plan import Job
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.shape import energy_dim
+from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.refit import growing_plan, refit, widest_axes
 from compsearch_jax.models import calibration
 from compsearch_jax.models.choice import any_log_prob, is_built_in
 from compsearch_jax.models.distance import TSTE
 from compsearch_jax.models.hyperplane import Probit
+from compsearch_jax.numerics.alignment import energy_dim
 from compsearch_jax.numerics.checks import check_count, float_type
 from compsearch_jax.search.arguments import check_model
 

@@ -4,18 +4,18 @@ import dataclasses
 
 import numpy as np
 
-from compsearch_jax.embedding import langevin
-from compsearch_jax.embedding.descent import judge, run_round
+from compsearch_jax.embedding.driver import judge, run_round
 from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.judgments import Judgments
-from compsearch_jax.embedding.objective import Parameters
+from compsearch_jax.embedding.kernels import langevin
+from compsearch_jax.embedding.objectives.loss import Parameters
 from compsearch_jax.embedding.plan import Job, Plan, make_plan
-from compsearch_jax.embedding.refits import LEAST_NORM, NO_NORM, mean_norm
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.shape import principal_axes
 from compsearch_jax.embedding.starting import warm_start
 from compsearch_jax.embedding.summaries import from_draws, from_parameters
+from compsearch_jax.embedding.tuning import LEAST_NORM, NO_NORM, mean_norm
 from compsearch_jax.embedding.workspace import Workspace
+from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.alignment import principal_axes
 
 _RATE = 0.04
 _VARIATIONAL_LENGTH = 5

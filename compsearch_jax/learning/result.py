@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.limits import WINDOW
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.search.strategy import Status

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compsearch_jax.embedding.labels import locate
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.arrays import decoding
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.embeddings import from_bytes, to_bytes
+from compsearch_jax.judgments.labels import locate
 from compsearch_jax.learning.result import as_judgments
-from compsearch_jax.live import geometry, history
+from compsearch_jax.live import history, placement
 from compsearch_jax.live.limits import OPTIONS
 from compsearch_jax.live.matching import match
 from compsearch_jax.live.pictures import Picture
@@ -76,14 +76,14 @@ def prepare(
         if not (old and old.settings == source and np.isin(given.ids, old.ids).all()):
             if fit is not None and fit.searches:
                 warnings.warn("the embedding given takes the place of the one learnt", stacklevel=1)
-            given = geometry.from_given(given)
+            given = placement.from_given(given)
             prior = add(db, to_bytes(dataclasses.replace(given, settings=source)), None, 0).number
-            return add(db, to_bytes(geometry.with_items(rng, given, numbers)), prior, 0)
+            return add(db, to_bytes(placement.with_items(rng, given, numbers)), prior, 0)
     if fit is None or last is None:
-        return add(db, to_bytes(geometry.from_nothing(rng, numbers)), None, 0)
+        return add(db, to_bytes(placement.from_nothing(rng, numbers)), None, 0)
     if np.array_equal(last.ids, numbers):
         return fit
-    return add(db, to_bytes(geometry.with_items(rng, last, numbers)), fit.given, fit.searches)
+    return add(db, to_bytes(placement.with_items(rng, last, numbers)), fit.given, fit.searches)
 
 
 def refit(db: sqlite3.Connection, seed: int) -> tuple[bytes, int]:
@@ -100,7 +100,7 @@ def refit(db: sqlite3.Connection, seed: int) -> tuple[bytes, int]:
     rows = locate(numbers, last.ids)
     rows = rows[((rows >= 0) | (numbers < 0)).all(1)]
     rng = np.random.default_rng([seed, 1, found])
-    return to_bytes(geometry.refit(rng, last, given, as_judgments(rows, None, last.ids))), found
+    return to_bytes(placement.refit(rng, last, given, as_judgments(rows, None, last.ids))), found
 
 
 def _by_numbers(given: Embedding, pictures: Mapping[int, Picture]) -> Embedding:
@@ -119,7 +119,7 @@ def _by_numbers(given: Embedding, pictures: Mapping[int, Picture]) -> Embedding:
             f"{quoted(listed[known.argmin()].id)}; their places will be learnt",
             stacklevel=1,
         )
-    return dataclasses.replace(geometry.subset(given, rows[known]), ids=numbers[known])
+    return dataclasses.replace(placement.subset(given, rows[known]), ids=numbers[known])
 
 
 def _fingerprint(given: Embedding) -> str:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compsearch_jax.embedding.judgments import Judgments
-from compsearch_jax.embedding.labels import as_ids, as_labels, locate
 from compsearch_jax.files.arrays import check_version
+from compsearch_jax.judgments.labels import as_ids, as_labels, locate
+from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.result import as_judgments
 from compsearch_jax.live import steps
 from compsearch_jax.numerics.checks import check_count

@@ -13,7 +13,7 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.live import database, fits, history
 from compsearch_jax.live.balance import Balance, open_trial
 from compsearch_jax.live.pictures import Picture
-from compsearch_jax.live.refits import Refits, is_due
+from compsearch_jax.live.refit_process import Refits, is_due
 from compsearch_jax.live.register import register
 from compsearch_jax.live.searches import Searches
 from compsearch_jax.live.sessions import Builder, Sessions

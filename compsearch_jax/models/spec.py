@@ -74,3 +74,13 @@ def describe_model(model: Any) -> str:
 
 def _digits(value: float) -> str:
     return repr(value).removesuffix(".0")
+
+
+def as_model(model: Any) -> Any:
+    """The model that a SPEC with its parameter names. Anything but text stays as it is."""
+    if not isinstance(model, str):
+        return model
+    spec = parse_model(model)
+    if spec.bare:
+        raise ValueError(f"the model {model!r} needs its parameter here, as in '{model}:0.5'")
+    return spec.model

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.shape import energy_dim, principal_axes, with_dim
+from compsearch_jax.numerics.alignment import energy_dim, principal_axes, with_dim
 
 _MOST_ELLIPSES = 2000
 _LABEL_CELLS, _LABEL_LENGTH = (12, 40), 24

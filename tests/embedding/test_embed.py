@@ -10,7 +10,7 @@ from reference import choice_probs, pair_log_prob
 from scipy import optimize
 
 import compsearch_jax as cs
-from compsearch_jax.embedding import descent
+from compsearch_jax.embedding import driver
 
 KEY = jax.random.key(0)
 ORACLE = cs.TSTE(8)
@@ -172,8 +172,8 @@ def test_answers_without_structure_get_a_warning():
 
 
 def test_a_fit_that_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr(descent, "_MOST_ROUNDS", 2)
-    monkeypatch.setattr(descent, "_FEWEST_STEPS", 4)
+    monkeypatch.setattr(driver, "_MOST_ROUNDS", 2)
+    monkeypatch.setattr(driver, "_FEWEST_STEPS", 4)
     with pytest.warns(UserWarning, match="not converged"):
         assert not cs.embed(KEY, ROWS, dim=2).converged
 

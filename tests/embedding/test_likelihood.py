@@ -5,8 +5,8 @@ import pytest
 from judged import OwnModel, questions, row_log_prob
 
 import compsearch_jax as cs
-from compsearch_jax.embedding.answers import Answers
-from compsearch_jax.embedding.likelihood import log_likelihood
+from compsearch_jax.embedding.objectives.likelihood import log_likelihood
+from compsearch_jax.judgments.answers import Answers
 
 MODELS = [cs.Probit(0.7), cs.GammaCKL(3, lapse=0.1), cs.TSTE(2), OwnModel()]
 OTHERS = [cs.CKL(), cs.STE(), cs.Probit(0.7, lapse=0.1), cs.Logistic(1.2)]

@@ -5,7 +5,7 @@ from judged import planted
 from marks import slow
 
 import compsearch_jax as cs
-from compsearch_jax.embedding import descent
+from compsearch_jax.embedding import driver
 
 KEY = jax.random.key(0)
 _, ROWS = planted(0, model=cs.TSTE(8))
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(
 
 @pytest.fixture(autouse=True)
 def several_chunks_a_round(monkeypatch):
-    monkeypatch.setattr(descent, "_CELLS_A_CHUNK", 500_000)
+    monkeypatch.setattr(driver, "_CELLS_A_CHUNK", 500_000)
 
 
 def each_stage(seen):

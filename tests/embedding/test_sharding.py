@@ -8,10 +8,11 @@ CODE = """
 import jax, numpy as np, compsearch_jax as cs
 from judged import planted
 from reference import pair_log_prob
-from compsearch_jax.embedding import lanes, sharding
-from compsearch_jax.embedding.batches import make_batches
-from compsearch_jax.embedding.family import Family
-from compsearch_jax.embedding.objective import Objective
+from compsearch_jax.embedding import parallel
+from compsearch_jax.judgments import sharding
+from compsearch_jax.judgments.minibatches import make_batches
+from compsearch_jax.embedding.objectives.knobs import Family
+from compsearch_jax.embedding.objectives.loss import Objective
 
 points, rows = planted(0, count=1001)
 model, rng = cs.Probit(0.4), np.random.default_rng(0)
@@ -40,7 +41,8 @@ def where(jobs, journal):
     together.wait()
     return [jax.numpy.zeros(()).device.id] * len(jobs)
 with tuned_for(ACCELERATOR):
-    assert sorted(lanes.run_jobs(where, range(6), 0, 1, True, Journal.open())) == [0, 0, 1, 1, 2, 2]
+    devices = parallel.run_jobs(where, range(6), 0, 1, True, Journal.open())
+assert sorted(devices) == [0, 0, 1, 1, 2, 2]
 """
 
 

@@ -11,7 +11,7 @@ from reference import pair_log_prob
 from scipy import special, stats
 
 import compsearch_jax as cs
-from compsearch_jax.embedding import langevin
+from compsearch_jax.embedding.kernels import langevin
 
 KEY = jax.random.key(0)
 MODEL = cs.Probit(0.8)

@@ -9,7 +9,7 @@ from reference import pair_log_prob
 from scipy import stats
 
 import compsearch_jax as cs
-from compsearch_jax.embedding.splits import assign_folds, validation_rows
+from compsearch_jax.judgments.splits import assign_folds, validation_rows
 
 KEY = jax.random.key(0)
 TRUTH, ROWS = planted(0, model=cs.TSTE(8))

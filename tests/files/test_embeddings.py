@@ -6,7 +6,7 @@ import pytest
 from scipy import special
 
 import compsearch_jax as cs
-from compsearch_jax.embedding.encoder import Encoder
+from compsearch_jax.embedding.objectives.encoder import Encoder
 from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.files.tables import read_features
 

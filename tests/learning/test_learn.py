@@ -10,7 +10,7 @@ from reference import pair_log_prob, uniform_items
 from scipy import stats
 
 import compsearch_jax as cs
-from compsearch_jax.embedding.batches import make_batches
+from compsearch_jax.judgments.minibatches import make_batches
 from compsearch_jax.learning.learn import _schedule
 from compsearch_jax.learning.learner import Learner, with_flip_rate
 from compsearch_jax.learning.result import as_judgments

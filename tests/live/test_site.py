@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import compsearch_jax as cs
-from compsearch_jax.live import fits, refits
+from compsearch_jax.live import fits, refit_process
 from compsearch_jax.live.database import reading
 
 
@@ -111,7 +111,7 @@ def test_what_does_not_fit_the_database_is_refused(serving, pictures, features, 
 def test_a_refit_is_swapped_in_and_leaves_searches_under_way_alone(
     serving, database, monkeypatch, caplog
 ):
-    monkeypatch.setattr(refits, "_IDLE_S", 0.2)
+    monkeypatch.setattr(refit_process, "_IDLE_S", 0.2)
     with serving(learns=True) as client:
         search, twin = client.start(), client.start()
         expected = pick(client, twin := pick(client, twin)[0])[1]

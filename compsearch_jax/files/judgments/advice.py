@@ -7,14 +7,14 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from compsearch_jax.embedding.screening import WEIGHTLESS
-from compsearch_jax.embedding.transitivity import CLEAR, transitivity
 from compsearch_jax.files.cells import fold, is_missing, number
 from compsearch_jax.files.judgments.entries import Sample, split_list
 from compsearch_jax.files.judgments.plausibility import Reading, ends_in_zeros, interpret
 from compsearch_jax.files.judgments.request import Condition, Request, pick_rows
 from compsearch_jax.files.judgments.roles import ANCHORLESS, roles_of
 from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.judgments.screening import WEIGHTLESS
+from compsearch_jax.judgments.transitivity import CLEAR, transitivity
 
 _ROWS, _MOST_COLUMNS, _MOST_TRIALS, _MOST_CODES = 5000, 200, 60, 16
 _LIKE_AN_ANSWER = re.compile(r"(?i)resp|answer|cho(ice(?!s)|se)|select|click|key|pick|button|odd")

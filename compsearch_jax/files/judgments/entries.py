@@ -10,10 +10,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from compsearch_jax.embedding.limits import MOST_OPTIONS
 from compsearch_jax.files.cells import fold
 from compsearch_jax.files.dialect import SAMPLE_ROWS
 from compsearch_jax.files.sheet import Sheet, as_cell_text
+from compsearch_jax.judgments.limits import MOST_OPTIONS
 from compsearch_jax.numerics.memory import check_memory
 
 _BRACKETED = re.compile(r"c?[\[({](.*)[\])}]", re.DOTALL)

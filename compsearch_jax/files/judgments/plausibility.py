@@ -7,10 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compsearch_jax.embedding.judgments import Judgments
-from compsearch_jax.embedding.limits import WIDTHS
-from compsearch_jax.embedding.screening import Misfit
-from compsearch_jax.embedding.transitivity import CLEAR, transitivity
 from compsearch_jax.files.cells import fold, is_missing, is_number, number, quoted
 from compsearch_jax.files.judgments.entries import Sample
 from compsearch_jax.files.judgments.request import Request, pick_rows
@@ -18,6 +14,10 @@ from compsearch_jax.files.judgments.roles import Roles, find_roles, roles_of
 from compsearch_jax.files.judgments.rows import UNKNOWN_CODE, as_judgments, has_two_lists
 from compsearch_jax.files.layout import counts_up
 from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.judgments.limits import WIDTHS
+from compsearch_jax.judgments.screening import Misfit
+from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.judgments.transitivity import CLEAR, transitivity
 
 _FEWEST_TO_JUDGE = 10
 

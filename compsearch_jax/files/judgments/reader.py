@@ -12,9 +12,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from compsearch_jax.embedding import screening
-from compsearch_jax.embedding.judgments import Judgments, check_kind
-from compsearch_jax.embedding.transitivity import CLEAR, transitivity
 from compsearch_jax.files.cells import is_number
 from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.files.joining import join
@@ -28,6 +25,9 @@ from compsearch_jax.files.layout import Form
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.files.sources import read_sheet
 from compsearch_jax.files.tables import named_errors
+from compsearch_jax.judgments import screening
+from compsearch_jax.judgments.table import Judgments, check_kind
+from compsearch_jax.judgments.transitivity import CLEAR, transitivity
 
 _LIKE_A_COUNT = r"(?i)\b(count|weight|vote|freq|times\b|num)"
 _MOST_LISTED = 20

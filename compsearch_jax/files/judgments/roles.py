@@ -3,12 +3,12 @@
 import dataclasses
 import re
 
-from compsearch_jax.embedding.limits import MOST_OPTIONS, WIDTHS
-from compsearch_jax.embedding.screening import Misfit
 from compsearch_jax.files.cells import is_number
 from compsearch_jax.files.columns import ROW_NUMBERS, Columns
 from compsearch_jax.files.judgments.entries import Sample
 from compsearch_jax.files.judgments.request import Request
+from compsearch_jax.judgments.limits import MOST_OPTIONS, WIDTHS
+from compsearch_jax.judgments.screening import Misfit
 
 _NAMES = {
     "anchor": "anchor head center centre reference ref query target probe",

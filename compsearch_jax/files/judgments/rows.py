@@ -2,9 +2,6 @@
 
 import numpy as np
 
-from compsearch_jax.embedding.judgments import Judgments, check_shape
-from compsearch_jax.embedding.limits import WIDTHS
-from compsearch_jax.embedding.screening import Faults, Misfit, Numbering
 from compsearch_jax.files.cells import fold, quoted
 from compsearch_jax.files.features import numbers_if_all
 from compsearch_jax.files.judgments.entries import Entries, Sample, Split, split_list, split_loosely
@@ -12,6 +9,9 @@ from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.files.judgments.roles import ANCHORLESS, Roles
 from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.judgments.limits import WIDTHS
+from compsearch_jax.judgments.screening import Faults, Misfit, Numbering
+from compsearch_jax.judgments.table import Judgments, check_shape
 
 UNKNOWN_CODE = "the answer is none of the codes"
 

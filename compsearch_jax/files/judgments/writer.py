@@ -6,8 +6,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from compsearch_jax.embedding.judgments import Judgments
 from compsearch_jax.files.cells import as_cell
+from compsearch_jax.judgments.table import Judgments
 
 _ROWS_A_BLOCK = 100_000
 

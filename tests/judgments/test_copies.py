@@ -9,9 +9,9 @@ from marks import slow
 from reference import pair_log_prob
 
 import compsearch_jax as cs
-from compsearch_jax.embedding import copies
-from compsearch_jax.embedding import questions as hashing
-from compsearch_jax.embedding.splits import assign_folds, join_copies, validation_rows
+from compsearch_jax.judgments import copies
+from compsearch_jax.judgments import questions as hashing
+from compsearch_jax.judgments.splits import assign_folds, join_copies, validation_rows
 
 KEY = jax.random.key(0)
 TRUTH, ROWS = planted(0, model=cs.TSTE(8))

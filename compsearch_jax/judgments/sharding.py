@@ -6,8 +6,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 
-from compsearch_jax.embedding.answers import Answers
-from compsearch_jax.embedding.batches import Batches, along_columns
+from compsearch_jax.judgments.answers import Answers
+from compsearch_jax.judgments.minibatches import Batches, along_columns
 from compsearch_jax.numerics.devices import count_processes, local_devices
 
 _FEWEST_ROWS_A_DEVICE = 2**18

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import PRNGKeyArray
 
-from compsearch_jax.embedding.copies import SHORTEST_BLOCK, find_copies
-from compsearch_jax.embedding.judgments import Judgments
+from compsearch_jax.judgments.copies import SHORTEST_BLOCK, find_copies
+from compsearch_jax.judgments.table import Judgments
 
 FEWEST_TO_VALIDATE = 50
 _MOST_VALIDATION_ROWS = 50_000

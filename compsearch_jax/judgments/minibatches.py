@@ -10,9 +10,9 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, Float
 
-from compsearch_jax.embedding.answers import Answers
-from compsearch_jax.embedding.geometry import prefers_table
-from compsearch_jax.embedding.judgments import Judgments
+from compsearch_jax.embedding.objectives.distances import prefers_table
+from compsearch_jax.judgments.answers import Answers
+from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.pytree import Pytree, static
 
 _MOST_ITEMS_TO_MERGE = 1000

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from compsearch_jax.embedding.answers import Answers
-from compsearch_jax.embedding.batches import Batches
-from compsearch_jax.embedding.elbo import lower_bound
-from compsearch_jax.embedding.family import Family, Knobs
-from compsearch_jax.embedding.likelihood import log_likelihood, outcome_log_probs
+from compsearch_jax.embedding.objectives.elbo import lower_bound
+from compsearch_jax.embedding.objectives.knobs import Family, Knobs
+from compsearch_jax.embedding.objectives.likelihood import log_likelihood, outcome_log_probs
+from compsearch_jax.judgments.answers import Answers
+from compsearch_jax.judgments.minibatches import Batches
 from compsearch_jax.numerics.pytree import Pytree, static
 
 _HELD_OUT_DRAWS = 64

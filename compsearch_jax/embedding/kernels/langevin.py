@@ -13,12 +13,12 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float
 
-from compsearch_jax.embedding.descent import check_finite
-from compsearch_jax.embedding.family import Knobs
+from compsearch_jax.embedding.driver import check_finite
 from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.lanes import lane, over_lanes, stack
-from compsearch_jax.embedding.objective import Objective, Parameters, Task
-from compsearch_jax.embedding.shape import on_principal_axes
+from compsearch_jax.embedding.objectives.knobs import Knobs
+from compsearch_jax.embedding.objectives.loss import Objective, Parameters, Task
+from compsearch_jax.embedding.parallel import lane, over_lanes, stack
+from compsearch_jax.numerics.alignment import on_principal_axes
 
 STEPS_A_DRAW = 12
 _STEP_SIZES = (0.01, 0.3)

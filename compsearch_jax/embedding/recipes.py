@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from compsearch_jax.embedding import langevin
-from compsearch_jax.embedding.descent import FIRST_RATE, Outcome, converge, run_round
+from compsearch_jax.embedding.driver import FIRST_RATE, Outcome, converge, run_round
 from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.judgments import Judgments
-from compsearch_jax.embedding.objective import Parameters
+from compsearch_jax.embedding.kernels import langevin
+from compsearch_jax.embedding.objectives.loss import Parameters
 from compsearch_jax.embedding.plan import Job, Plan
-from compsearch_jax.embedding.refits import escape_collapse, search_knobs, search_sharpness
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import tally
-from compsearch_jax.embedding.splits import FEWEST_TO_VALIDATE, validation_rows
 from compsearch_jax.embedding.starting import cold_start, warm_start, with_first_knobs
 from compsearch_jax.embedding.summaries import from_draws, from_parameters
+from compsearch_jax.embedding.tuning import escape_collapse, search_knobs, search_sharpness
 from compsearch_jax.embedding.workspace import Workspace
+from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE, validation_rows
+from compsearch_jax.judgments.table import Judgments
 
 _WARM_RATE = 0.04
 _FIRST_LOG_STD = -2.0

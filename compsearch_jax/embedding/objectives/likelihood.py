@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from compsearch_jax.embedding.answers import Answers
-from compsearch_jax.embedding.geometry import gather, squares_between
+from compsearch_jax.embedding.objectives.distances import gather, squares_between
+from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.models.choice import Model, any_log_prob, is_built_in
 from compsearch_jax.models.lapse import with_lapse
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from compsearch_jax.embedding.judgments import Judgments
-from compsearch_jax.embedding.labels import locate
 from compsearch_jax.embedding.limits import DEFAULT_DIM
 from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.judgments.labels import locate
+from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.adapt import adapt
 from compsearch_jax.learning.learner import Learner, as_probit, with_flip_rate
 from compsearch_jax.learning.refit import widest_axes

@@ -15,8 +15,8 @@ from jax import lax
 from jaxtyping import Array
 
 from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.lanes import choose, over_lanes
-from compsearch_jax.embedding.objective import Objective, Parameters, Task
+from compsearch_jax.embedding.objectives.loss import Objective, Parameters, Task
+from compsearch_jax.embedding.parallel import choose, over_lanes
 
 FIRST_RATE = 0.1
 RATE_DECAY = 0.6

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from compsearch_jax.embedding.descent import (
+from compsearch_jax.embedding.driver import (
     FIRST_RATE,
     RATE_DECAY,
     TOLERANCE,
@@ -14,8 +14,8 @@ from compsearch_jax.embedding.descent import (
     run_round,
 )
 from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.lanes import choose
-from compsearch_jax.embedding.objective import Objective, Parameters, Task
+from compsearch_jax.embedding.objectives.loss import Objective, Parameters, Task
+from compsearch_jax.embedding.parallel import choose
 
 _PARAMETER_STRIDE, _SHARPNESS_STRIDE = np.log(2), np.log(1.5)
 _MOST_STRIDES = 10

@@ -75,7 +75,7 @@ def test_a_row_with_two_options_is_a_triplet(kind):
 
 
 def test_islands_are_found_across_blocks(monkeypatch):
-    monkeypatch.setattr("compsearch_jax.embedding.judgments._ROWS_A_BLOCK", 2)
+    monkeypatch.setattr("compsearch_jax.judgments.table._ROWS_A_BLOCK", 2)
     rows = [[0, 1, 2], [3, 4, 5], [6, 7, 8], [9, 10, 11], [0, 9, 10]]
     assert cs.Judgments(rows, items=20)._islands().tolist() == [6, 3, 3]
     assert cs.Judgments([*rows, [3, 6, 0]])._islands().tolist() == [12]

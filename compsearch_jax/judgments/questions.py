@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from compsearch_jax.embedding.judgments import Judgments
+from compsearch_jax.judgments.table import Judgments
 
 ODD = np.uint64(0x9E3779B97F4A7C15)
 _ROWS_A_BLOCK = 2**18

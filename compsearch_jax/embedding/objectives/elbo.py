@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from compsearch_jax.embedding.frames import in_order
+from compsearch_jax.judgments.frames import in_order
 from compsearch_jax.models.choice import Model, any_log_prob
 from compsearch_jax.numerics.checks import as_floats, check_count, check_number, is_traced
 from compsearch_jax.numerics.partition import Partition

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compsearch_jax.embedding.judgments import Judgments
-from compsearch_jax.embedding.questions import ODD, blocks, question_keys, row_keys, scramble
+from compsearch_jax.judgments.questions import ODD, blocks, question_keys, row_keys, scramble
+from compsearch_jax.judgments.table import Judgments
 
 SHORTEST_BLOCK = 16
 _FALSE_ALARMS = 1e-4

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from compsearch_jax.embedding import screening
-from compsearch_jax.embedding.frames import is_frame, read_frame
-from compsearch_jax.embedding.labels import as_ids, as_labels, ids_in_use, is_blank, locate
-from compsearch_jax.embedding.limits import KINDS, MOST_OPTIONS, MOST_ROWS, WIDTHS
+from compsearch_jax.judgments import screening
+from compsearch_jax.judgments.frames import is_frame, read_frame
+from compsearch_jax.judgments.labels import as_ids, as_labels, ids_in_use, is_blank, locate
+from compsearch_jax.judgments.limits import KINDS, MOST_OPTIONS, MOST_ROWS, WIDTHS
 from compsearch_jax.numerics.bundle import digest
 
 _ROWS_A_BLOCK = 1_000_000

@@ -1,0 +1,1 @@
+"""Answers of every kind: their ids, checks, splits and batches."""
