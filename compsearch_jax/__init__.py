@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from compsearch_jax.analysis.cross_validation import cross_validate
     from compsearch_jax.beliefs.gaussian import Gaussian, ep_update
     from compsearch_jax.embedding.distribution import AnswerDistribution
-    from compsearch_jax.embedding.embed import cross_validate, embed
-    from compsearch_jax.embedding.objectives.elbo import elbo
+    from compsearch_jax.embedding.embed import embed
+    from compsearch_jax.embedding.objectives.functional import elbo, log_likelihood
     from compsearch_jax.embedding.result import Embedding
     from compsearch_jax.embedding.scores import Score
     from compsearch_jax.files.judgments.reader import read_judgments
@@ -91,6 +92,7 @@ __all__ = [
     "ep_update",
     "learn",
     "load",
+    "log_likelihood",
     "procrustes",
     "read_items",
     "read_judgments",
@@ -102,10 +104,11 @@ __all__ = [
 
 # Names load on first use, so that importing the package costs nothing and starts no device.
 _MODULES = {
+    "analysis.cross_validation": ("cross_validate",),
     "beliefs.gaussian": ("Gaussian", "ep_update"),
     "embedding.distribution": ("AnswerDistribution",),
-    "embedding.objectives.elbo": ("elbo",),
-    "embedding.embed": ("cross_validate", "embed"),
+    "embedding.objectives.functional": ("elbo", "log_likelihood"),
+    "embedding.embed": ("embed",),
     "judgments.table": ("Judgments",),
     "embedding.result": ("Embedding",),
     "embedding.scores": ("Score",),

@@ -1,37 +1,43 @@
-"""Minimise an objective with Adam, in rounds that each anneal the rate to zero.
+"""The host's loop: run a kernel in compiled chunks, for many fits at once, and note the progress.
 
-With validation rows, the knobs follow the gradient of those rows' likelihood while the points
-follow that of the rest. They settle where held-out answers are predicted with the right confidence,
-so one run does the work of a grid.
+A fit is a lane of each array. The state stays on the device, where each chunk takes over the
+buffers of the last. All that the host reads between chunks is whether the state is finite.
 """
 
-from typing import Any, NamedTuple
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, Bool, Float
 
-from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.objectives.loss import Objective, Parameters, Task
+from compsearch_jax.embedding.journal import Journal, Stacked
+from compsearch_jax.embedding.kernels.adam import AdamState, Schedule, adam
+from compsearch_jax.embedding.kernels.kernel import Kernel
+from compsearch_jax.embedding.kernels.langevin import HOTTEST, Adaptation, Chain, langevin
+from compsearch_jax.embedding.objectives.knobs import Knobs
+from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters, Task
 from compsearch_jax.embedding.parallel import choose, over_lanes
+from compsearch_jax.judgments.sharding import copy_to
+from compsearch_jax.numerics.tuning import tuning
 
-FIRST_RATE = 0.1
 RATE_DECAY = 0.6
-_KNOB_RATE = 0.03
-_KNOB_RANGE = np.log([1 / 16, 1024])
+TOLERANCE = 1e-3
 _FEWEST_STEPS, _PASSES = 200, 3
 _MOST_ROUNDS = 12
-TOLERANCE = 1e-3
-_CELLS_A_CHUNK = 3 * 10**7
-_ADAM = optax.scale_by_adam(b2=0.99)
+_STEPS_A_DRAW = 12
+
+Settings = TypeVar("Settings", Schedule, Adaptation)
+State = TypeVar("State", AdamState, Chain)
+Algorithm = Callable[[Objective, Settings], Kernel[State]]
 
 
 class Outcome(NamedTuple):
-    """Each field has an entry for each lane."""
-
     parameters: Parameters
     converged: np.ndarray
     rate: np.ndarray
@@ -39,139 +45,179 @@ class Outcome(NamedTuple):
     loss: np.ndarray
 
 
-class _Schedule(NamedTuple):
-    first: Any
-    last: Any
-    steps: Any
-    free: Any
+@dataclasses.dataclass(frozen=True)
+class Driver:
+    objective: Objective
+    task: Task
+    journal: Journal
+    optimizer: optax.GradientTransformation | None = None
 
+    def replace(self, **changes: object) -> Self:
+        return dataclasses.replace(self, **changes)  # type: ignore[arg-type]
 
-def converge(
-    objective: Objective,
-    task: Task,
-    parameters: Parameters,
-    rate: float,
-    stage: str,
-    journal: Journal,
-) -> Outcome:
-    """Run rounds until one gains under a thousandth of a nat an answer, and keep the best."""
-    lanes, origin, journal = len(parameters.knobs), parameters.knobs, journal.part()
-    first = Outcome(
-        parameters,
-        np.zeros(lanes, bool),
-        np.full(lanes, rate),
-        np.full(lanes, np.inf, origin.dtype),
-    )
-    done, best = journal.recall(first)
-    for number in range(done, _MOST_ROUNDS):
-        if best.converged.all():
-            break
-        rates = np.full(lanes, rate * RATE_DECAY**number)
-        trial = run_round(objective, task, best.parameters, rates, stage, journal, origin)
-        loss = np.asarray(judge(objective, task, trial))
-        # A first round may lose to its start for being too hot, so it decides nothing.
-        better = ~best.converged & ((loss < best.loss) | (number == 0))
-        converged = best.converged | (loss > best.loss - TOLERANCE)
-        best = choose(
-            better, Outcome(trial, converged, rates, loss), best._replace(converged=converged)
-        )
-        journal.note(number + 1, best)
-    return best
+    @property
+    def is_long(self) -> bool:
+        """Whether the data's size sets the length of a round."""
+        return _PASSES * self.task.training.count > _FEWEST_STEPS
 
-
-def run_round(
-    objective: Objective,
-    task: Task,
-    parameters: Parameters,
-    rates: np.ndarray,
-    stage: str,
-    journal: Journal,
-    origin: np.ndarray | None = None,
-    turns: tuple[bool, bool] = (True, True),
-    length: int = 1,
-) -> Parameters:
-    """One round. The knobs stay within a wide range of `origin`, or without that, stand still.
-
-    `length` multiplies the fewest steps.
-    """
-    batches = task.training
-    steps = max(length * _FEWEST_STEPS, _PASSES * batches.count)
-    chunk = max(_CELLS_A_CHUNK // (batches.size * batches.answers.ids.shape[-2]), 1)
-    shapes = jax.eval_shape(jax.vmap(_ADAM.init), parameters)
-    moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
-    fixed = (parameters.knobs if origin is None else origin), rates.astype(parameters.knobs.dtype)
-    free = objective.family.free & turns & (origin is not None)
-
-    def descend(chunks: Journal) -> Parameters:
-        done, state = chunks.recall((parameters, moments))
-        for first in range(done, steps, chunk):
-            schedule = _Schedule(first, min(first + chunk, steps), steps, free)
-            state = jax.device_get(_advance((objective, schedule), task, state, *fixed))
-            check_finite(state[0])
-            chunks.note(schedule.last, state, schedule.last - first)
-        return state[0]
-
-    return journal.part(stage=stage).once(lambda whole: descend(whole.part()), parameters)
-
-
-def is_long(task: Task) -> bool:
-    """Whether the data's size sets the length of a round."""
-    return _PASSES * task.training.count > _FEWEST_STEPS
-
-
-def check_finite(values: Any) -> None:
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(values)):
-        raise ValueError(
-            "the fit diverged: the likelihood or its gradient is not finite. Check the model's "
-            "parameters, and that a model of your own has a finite gradient everywhere"
+    def descend(
+        self,
+        parameters: Parameters,
+        rate: float | np.ndarray,
+        stage: str = "",
+        *,
+        free: np.ndarray | bool = False,
+        origin: Knobs | None = None,
+        fewest_steps: int = 0,
+        passes: int = _PASSES,
+    ) -> Parameters:
+        """One round of Adam. The knobs that are `free` turn, within a range of `origin`."""
+        batches, knobs = self.task.training, np.asarray(parameters.knobs)
+        steps = max(fewest_steps, _FEWEST_STEPS, passes * batches.count)
+        # A loop of known length does not wait for the host, and equal chunks compile once.
+        chunks = -(-steps * batches.size * batches.width // tuning().ids_a_chunk)
+        chunk = -(-steps // chunks)
+        steps = chunk * -(-steps // chunk)
+        schedule = Schedule(
+            rate=self._each(rate, knobs.dtype),
+            steps=self._each(steps, np.int32),
+            free=np.broadcast_to(free, knobs.shape),
+            origin=knobs if origin is None else np.asarray(origin),
+            optimizer=self.optimizer,
         )
 
+        def run(journal: Journal) -> Parameters:
+            journal = journal.part()
+            done, state = journal.recall(_begin(adam, self.objective, schedule, parameters))
+            state = copy_to(batches.mesh, state)
+            for first in range(done, steps, chunk):
+                count = min(chunk, steps - first)
+                state = self._chunk(adam, schedule, state, first, count)
+                journal.note(first + count, state, count)
+            return state.parameters
 
-@over_lanes
+        return self.journal.part(stage=stage).once(run, parameters)
+
+    def converge(self, parameters: Parameters, rate: float, stage: str) -> Outcome:
+        """Run rounds until one gains under a thousandth of a nat an answer, and keep the best."""
+        rounds, origin = self.replace(journal=self.journal.part()), parameters.knobs
+        nothing = self._each(False), self._each(rate), self._each(np.inf, origin.dtype)
+        done, best = rounds.journal.recall(Outcome(parameters, *nothing))
+        for number in range(done, _MOST_ROUNDS):
+            if best.converged.all():
+                break
+            rates, free = self._each(rate * RATE_DECAY**number), self.objective.family.free
+            trial = rounds.descend(best.parameters, rates, stage, free=free, origin=origin)
+            loss = self.loss(trial)
+            # A first round may lose to its start for being too hot, so it decides nothing.
+            better = ~best.converged & ((loss < best.loss) | (number == 0))
+            best = best._replace(converged=best.converged | (loss > best.loss - TOLERANCE))
+            best = choose(better, Outcome(trial, best.converged, rates, loss), best)
+            rounds.journal.note(number + 1, best)
+        return best
+
+    def loss(self, parameters: Parameters) -> np.ndarray:
+        """By which to compare rounds."""
+        return np.asarray(_mean_loss(self.objective, self.task, parameters))
+
+    def start_chain(self, mode: Parameters, axes: bool) -> Chain:
+        return _begin(langevin, self.objective, self._adaptation(mode.knobs, axes=axes), mode)
+
+    def warm_up(self, chain: Chain, draws: int, knobs: np.ndarray | bool, axes: bool) -> Chain:
+        """Run for as long as `draws` would take, and adapt, ever more gently."""
+        journal = self.journal.part(stage="warming up")
+        done, chain = journal.recall(chain)
+        chain = copy_to(self.task.training.mesh, chain)
+        for number in range(done, draws):
+            strength = min(1.0, 2 * (1 - number / draws))
+            chain = self._next_draw(chain, self._adaptation(chain.knobs, strength, knobs, axes))
+            journal.note(number + 1, chain, _STEPS_A_DRAW)
+        return chain
+
+    def draw(self, chain: Chain, count: int) -> tuple[Chain, np.ndarray, np.ndarray]:
+        """The chain, its draws as (lanes, count, items, dim), and which lanes stayed cool."""
+        journal, mesh = self.journal.part(stage="drawing"), self.task.training.mesh
+        done, (chain, earlier, heat) = journal.recall((chain, Stacked([]), self._each(0.0)))
+        chain, draws = copy_to(mesh, chain), Stacked.of(earlier)
+        for number in range(done, count):
+            chain = self._next_draw(chain, self._adaptation(chain.knobs))
+            draws = Stacked([*draws.parts, copy_to(mesh, chain.points)])
+            heat = heat + np.asarray(chain.heat) / count
+            journal.note(number + 1, (chain, draws, heat), _STEPS_A_DRAW)
+        every = np.asarray(draws)
+        return chain, every, heat < HOTTEST + 5 / np.sqrt(every[0].size)
+
+    def _next_draw(self, chain: Chain, adaptation: Adaptation) -> Chain:
+        first = int(np.asarray(chain.steps)[0])
+        return self._chunk(langevin, adaptation, chain, first, _STEPS_A_DRAW)
+
+    def _adaptation(
+        self, like: Knobs, strength: float = 0, knobs: np.ndarray | bool = False, axes: bool = False
+    ) -> Adaptation:
+        free = np.broadcast_to(knobs, like.shape)
+        return Adaptation(self._each(strength, like.dtype), free, self._each(axes))
+
+    def _each(self, value: object, dtype: np.typing.DTypeLike | None = None) -> np.ndarray:
+        """`value` for each lane."""
+        return np.full(len(self.task.seed), value, dtype)
+
+    def _chunk(
+        self,
+        algorithm: Algorithm[Settings, State],
+        settings: Settings,
+        state: State,
+        first: int,
+        count: int,
+    ) -> State:
+        state, finite = _advance(
+            algorithm, count, self.objective, settings, self.task, state, first
+        )
+        if not finite:
+            raise ValueError(
+                "the fit diverged: the likelihood or its gradient is not finite. Check the model's "
+                "parameters, that a model of your own has a finite gradient everywhere, and the "
+                "rate of an optimizer of your own"
+            )
+        return state
+
+
+@functools.partial(jax.jit, static_argnames="algorithm")
+def _begin(
+    algorithm: Algorithm[Settings, State],
+    objective: Objective,
+    settings: Settings,
+    parameters: Parameters,
+) -> State:
+    def one_lane(settings: Settings, parameters: Parameters) -> State:
+        return algorithm(objective, settings).init(jax.random.key(0), parameters)
+
+    return over_lanes(one_lane, settings, parameters)
+
+
+@functools.partial(jax.jit, static_argnames=("algorithm", "count"), donate_argnames="state")
 def _advance(
-    shared: tuple[Objective, _Schedule], task: Task, state: Any, origin: Array, rate: Array
-) -> Any:
-    objective, schedule = shared
-    pace = 1.0 if objective.encoding is None else objective.encoding.PACE
+    algorithm: Algorithm[Settings, State],
+    count: int,
+    objective: Objective,
+    settings: Settings,
+    task: Task,
+    state: State,
+    first: int,
+) -> tuple[State, Bool[Array, ""]]:
+    def one_lane(settings: Settings, task: Task, state: State) -> State:
+        kernel = algorithm(objective, settings)
 
-    def step(index: Array, state: Any) -> Any:
-        parameters, moments = state
-        key = jax.random.fold_in(jax.random.key(task.seed), index)
-        done = (index / schedule.steps).astype(rate.dtype)
-        anneal = jnp.minimum(20 * done + 0.1, 1) * (1 + jnp.cos(jnp.pi * done)) / 2
-        # Where items meet, γ-CKL has a wall. Blurred by a step's length, they can pass each other.
-        blurred = objective.replace(blur=objective.blur + (rate * (1 - done) ** 2) ** 2)
-        slope = jax.grad(blurred.loss)(parameters, task, index, key)
-        slope = slope._replace(knobs=_held_out_slope(blurred, task, parameters, index))
-        direction, moments = _ADAM.update(slope, moments)
-        placement = optax.tree.add_scale(
-            parameters.placement, -pace * rate * anneal, direction.placement
-        )
-        turn = jnp.where(schedule.free, _KNOB_RATE * anneal * direction.knobs, 0)
-        knobs = jnp.clip(parameters.knobs - turn, *(origin + float(end) for end in _KNOB_RANGE))
-        return Parameters(placement, knobs), moments
+        def step(state: State, number: Array) -> tuple[State, None]:
+            key = jax.random.fold_in(jax.random.key(task.seed), number)
+            return kernel.step(key, state, Minibatch(task, number))[0], None
 
-    return lax.fori_loop(schedule.first, schedule.last, step, state)
+        return lax.scan(step, state, first + jnp.arange(count))[0]
+
+    state = over_lanes(one_lane, settings, task, state)
+    watched = state if isinstance(state, Chain) else state.parameters
+    return state, jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(watched)]).all()
 
 
-def _held_out_slope(objective: Objective, task: Task, parameters: Parameters, step: Array) -> Array:
-    batches = task.validation
-    if batches is None or objective.variational or not objective.family.free.any():
-        return jnp.zeros_like(parameters.knobs)
-    points, _ = objective.place(parameters.placement, task)
-    doubt = 2 / (batches.weights.shape[0] + 2)
-    return -jax.grad(objective.doubtful_fit, 1)(points, parameters.knobs, batches, step, doubt)
-
-
-@over_lanes
-def judge(objective: Objective, task: Task, parameters: Parameters) -> Array:
-    """The loss for each unit of weight: of the validation rows, or else the objective itself."""
-    if task.validation is not None:
-        return -objective.held_out_fit(parameters, task) / task.validation.weights.sum()
-    count = task.training.count
-    passes = -(-32 // count) if objective.variational else 1
-
-    def loss(step: Array) -> Array:  # The same draws at every call, so that calls compare.
-        return objective.loss(parameters, task, step, jax.random.fold_in(jax.random.key(0), step))
-
-    return lax.map(loss, jnp.arange(count * passes)).mean() / task.training.weights.sum()
+@jax.jit
+def _mean_loss(objective: Objective, task: Task, parameters: Parameters) -> Float[Array, "lanes"]:
+    return over_lanes(objective.mean_loss, parameters, task)

@@ -15,8 +15,26 @@ import jax
 import numpy as np
 
 State = TypeVar("State")
-Notes = dict[str, list[np.ndarray]]
-"""For each position, how many turns it has taken, and the leaves of its state."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Stacked:
+    """Arrays of (lanes, ...) that become one of (lanes, parts, ...) only on the host."""
+
+    parts: list[np.ndarray | jax.Array]
+
+    @classmethod
+    def of(cls, noted: "Stacked | np.ndarray") -> "Stacked":
+        return noted if isinstance(noted, Stacked) else cls(list(noted.swapaxes(0, 1)))
+
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.stack(self.parts, 1, dtype=dtype)
+
+
+Leaf = np.ndarray | jax.Array | Stacked
+Notes = dict[str, list[Leaf]]
+"""For each position, how many turns it has taken, and the leaves of its state. Those on the device
+leave it only when a checkpoint is written."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,16 +86,18 @@ class Journal:
         # An earlier release kept less of a finished fold, which is then fitted again.
         if noted is None or len(noted) != 1 + len(leaves):
             return 0, first
-        return int(noted[0]), jax.tree.unflatten(structure, noted[1:])
+        return int(np.asarray(noted[0])), jax.tree.unflatten(structure, noted[1:])
 
-    def note(self, turns: int, state: Any, steps: int = 0) -> None:
+    def note(self, turns: int, state: object, steps: int = 0) -> None:
         """Keep `state` in place of the parts that led to it. It took `steps` beyond theirs."""
         book, self._parts = self._book, 0
         if book.abandoned:
             raise concurrent.futures.CancelledError
         if book.on_chunk is None:
             return
-        leaves = [np.asarray(leaf) for leaf in (turns, *jax.tree.leaves(state))]
+        leaves = [np.asarray(turns), *jax.tree.leaves(state)]
+        if steps:  # The next chunk will take over these buffers.
+            leaves = [_spared(leaf) for leaf in leaves]
         with book.lock:
             last, within = book.latest, f"{self._path}/"
             notes = {path: old for path, old in last._notes.items() if not path.startswith(within)}
@@ -99,3 +119,7 @@ class Journal:
     def abandon(self) -> None:
         """Make the other threads stop at their next note."""
         self._book.abandoned = True
+
+
+def _spared(leaf: Leaf) -> Leaf:
+    return jax.device_put(leaf, may_alias=False) if isinstance(leaf, jax.Array) else leaf

@@ -9,9 +9,10 @@ import concurrent.futures
 import queue
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from compsearch_jax.embedding.journal import Journal
@@ -22,32 +23,36 @@ from compsearch_jax.numerics.tuning import tuned_for, tuning
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
+Tree = TypeVar("Tree")
 
 
-def over_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile `function(shared, *arguments)` for arguments that lead with an axis of lanes."""
-
-    def mapped(shared: Any, *arguments: Any) -> Any:
-        if len(jax.tree.leaves(arguments)[0]) > 1:
-            return jax.vmap(lambda *one: function(shared, *one))(*arguments)
-        result = function(shared, *jax.tree.map(lambda x: x[0], arguments))
-        return jax.tree.map(lambda x: x[None], result)
-
-    mapped.__name__ = function.__name__
-    return jax.jit(mapped)
+def over_lanes(function: Callable[..., Tree], *arguments: object) -> Tree:
+    """`vmap`, which a single lane is spared."""
+    if len(jax.tree.leaves(arguments)[0]) > 1:
+        return jax.vmap(function)(*arguments)
+    result = function(*jax.tree.map(lambda x: x[0], arguments))
+    return jax.tree.map(lambda x: x[None], result)
 
 
-def stack(trees: Sequence[Any]) -> Any:
+def stack(trees: Sequence[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
-def lane(tree: Any, index: int) -> Any:
+def lane(tree: Tree, index: int) -> Tree:
+    """One lane of `tree`, on the host."""
     return jax.tree.map(lambda x: np.asarray(x)[index], tree)
 
 
-def choose(mask: np.ndarray, new: Any, old: Any) -> Any:
-    """Take `new` in the lanes where `mask` holds."""
-    return jax.tree.map(lambda a, b: np.where(mask, np.asarray(a).T, np.asarray(b).T).T, new, old)
+def choose(mask: np.ndarray, new: Tree, old: Tree) -> Tree:
+    """Take `new` in the lanes where `mask` holds. What is on the device stays there."""
+    if mask.all() or not mask.any():
+        return new if mask.all() else old
+
+    def pick(one: np.ndarray | jax.Array, other: np.ndarray | jax.Array) -> np.ndarray | jax.Array:
+        where = jnp.where if isinstance(one, jax.Array) else np.where
+        return where(mask.reshape(-1, *[1] * (one.ndim - 1)), one, other)
+
+    return jax.tree.map(pick, new, old)
 
 
 def run_jobs(
@@ -81,7 +86,7 @@ def run_jobs(
         return [outcome for start in starts for outcome in run_group(start)]
 
     x64 = jax.config.read("jax_enable_x64")  # A context sets it for one thread only.
-    idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    idle: queue.SimpleQueue[jax.Device] = queue.SimpleQueue()
     for worker in range(workers):  # One CPU device serves all cores, and compiles once.
         idle.put(devices[0] if tuned.lanes_in_turn else devices[worker % len(devices)])
 

@@ -1,6 +1,7 @@
 """Probabilities of answers under a fitted embedding, averaged over what it is unsure of."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from compsearch_jax.embedding.objectives.likelihood import (
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.minibatches import padded
 from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.checks import is_traced
 from compsearch_jax.numerics.partition import Partition
 
 _GAUSSIAN_DRAWS = 128
@@ -53,9 +55,18 @@ def predict(mixture: Sequence[tuple[float, Component]], answers: Answers) -> Pre
     return functools.reduce(functools.partial(jax.tree.map, np.logaddexp), parts)
 
 
+def traced_log_prob(mixture: Sequence[tuple[float, Component]], answers: Answers) -> Array:
+    """As `predict(...).own`, for answers or components that may be traced."""
+    terms = [math.log(weight) + _mean(part, answers).own for weight, part in mixture if weight > 0]
+    return functools.reduce(jnp.logaddexp, terms)
+
+
 def quantiles(component: Component, answers: Answers, shares: Sequence[float]) -> np.ndarray:
     """Quantiles over the draws of each decision's probability."""
-    return _by_chunk(functools.partial(_quantiles, shares=np.asarray(shares)), component, answers)
+    function = functools.partial(_quantiles, shares=np.asarray(shares))
+    if is_traced(component, answers):
+        return function(component, answers)
+    return _by_chunk(function, component, answers)
 
 
 def as_answers(judgments: Judgments) -> tuple[Answers, np.ndarray]:

@@ -1,30 +1,28 @@
-"""The three methods, stage by stage."""
+"""The three methods, stage by stage: in full, and as quick refits to judgments that grow."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from compsearch_jax.embedding.driver import FIRST_RATE, Outcome, converge, run_round
+from compsearch_jax.embedding import finishing, starting, tuning
+from compsearch_jax.embedding.arguments import Job, Plan
+from compsearch_jax.embedding.driver import Outcome
 from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.kernels import langevin
-from compsearch_jax.embedding.objectives.loss import Parameters
-from compsearch_jax.embedding.plan import Job, Plan
+from compsearch_jax.embedding.kernels.adam import FIRST_RATE
+from compsearch_jax.embedding.kernels.langevin import Chain
+from compsearch_jax.embedding.objectives.loss import Parameters, Task
+from compsearch_jax.embedding.parallel import stack
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import tally
-from compsearch_jax.embedding.starting import cold_start, warm_start, with_first_knobs
-from compsearch_jax.embedding.summaries import from_draws, from_parameters
-from compsearch_jax.embedding.tuning import escape_collapse, search_knobs, search_sharpness
-from compsearch_jax.embedding.workspace import Workspace
+from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE, validation_rows
-from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.alignment import on_principal_axes
 
-_WARM_RATE = 0.04
+WARM_RATE, QUICK_VARIATIONAL_STEPS = 0.04, 1000
 _FIRST_LOG_STD = -2.0
-_MOST_MODE_WEIGHT = 0.75
-_WARM_UP_BLOCKS, _SETTLING_BLOCKS, _STACKING_DRAWS = 80, 24, 48
+_WARM_UP_DRAWS, _SETTLING_DRAWS, _STACKING_DRAWS, _QUICK_WARM_UP_DRAWS = 80, 24, 48, 16
+_MOST_HELD_SHARE = 0.2
 
 
 def fit(plan: Plan, jobs: Sequence[Job], journal: Journal) -> list[Embedding]:
@@ -32,114 +30,154 @@ def fit(plan: Plan, jobs: Sequence[Job], journal: Journal) -> list[Embedding]:
     masks = []
     if plan.tunes and (plan.family.free.any() or plan.family.scale_free):
         masks = [mask for job in jobs for mask in validation_rows(job.rng, job.judgments)]
-    work = Workspace(plan, jobs, masks if len(masks) == len(jobs) else [], jobs[0].dim, journal)
-    if plan.method != "variational":
-        return (_posterior if plan.method == "posterior" else _mode)(work, tune(work))
+    tasks = Tasks(plan, jobs, masks if len(masks) == len(jobs) else [], jobs[0].dim, journal)
+    if plan.method == "mle":
+        return _mode(tasks, tuned_mode(tasks))
+    if plan.method == "posterior":
+        return _posterior(tasks, tuned_mode(tasks))
     if plan.start is not None and not plan.tunes:
-        return _variational(work, warm_start(plan, jobs, plan.start, spreads=True), _WARM_RATE)
-    return _variational(work, tune(work).parameters, FIRST_RATE)
+        return _variational(tasks, starting.warm(tasks, plan.start, spreads=True), WARM_RATE)
+    return _variational(tasks, tuned_mode(tasks).parameters, FIRST_RATE)
 
 
-def tune(work: Workspace) -> Outcome:
+def tuned_mode(tasks: Tasks) -> Outcome:
     """Maximise the penalised likelihood of the rows that are not held."""
-    plan, objective, task = work.plan, work.objective, work.tuning
+    plan, driver = tasks.plan, tasks.driver(tasks.tuning)
     if plan.start is None:
-        first = cold_start(plan, work.jobs, task, work.journal)
+        first = starting.cold(tasks)
     else:
-        first = warm_start(plan, work.jobs, plan.start.mode or plan.start, spreads=False)
-    if plan.tunes:
-        first = with_first_knobs(plan, objective, task, first)
-    rate = FIRST_RATE if plan.tunes else _WARM_RATE
-    outcome = converge(objective, task, first, rate, "fitting", work.journal)
-    if work.held:
-        return work.journal.part().once(
-            functools.partial(search_knobs, objective, task, outcome), outcome
-        )
-    if plan.tunes and plan.family.free.any():
-        return escape_collapse(objective, task, first, outcome, work.journal)
-    return outcome
+        first = starting.warm(tasks, plan.start.mode or plan.start, spreads=False)
+    if not plan.tunes:
+        return driver.converge(first, WARM_RATE, "fitting")
+    if not plan.has_own_encoder:
+        first = tuning.with_first_knobs(driver, first, plan.prior_std)
+    outcome = driver.converge(first, FIRST_RATE, "fitting")
+    if tasks.held:
+        return tuning.search_knobs(driver, outcome)
+    return tuning.escape_collapse(driver, first, outcome)
 
 
-def _mode(work: Workspace, tuned: Outcome) -> list[Embedding]:
+def _mode(tasks: Tasks, tuned: Outcome) -> list[Embedding]:
     """Take the held rows back in, at the noise and the prior that they chose."""
-    results = trials = from_parameters(work, work.objective, tuned.parameters)
-    if work.whole is not work.tuning:
-        final = run_round(
-            work.objective, work.whole, tuned.parameters, tuned.rate, "refitting", work.journal
-        )
-        results = from_parameters(work, work.objective, final)
-    return _finished(work, results, trials, tuned.converged)
+    results = trials = finishing.from_parameters(tasks, tuned.parameters)
+    if tasks.refits:
+        final = tasks.driver(tasks.whole).descend(tuned.parameters, tuned.rate, "refitting")
+        results = finishing.from_parameters(tasks, final)
+    return _scored(tasks, results, trials, tuned.converged)
 
 
-def _variational(work: Workspace, first: Parameters, rate: float) -> list[Embedding]:
+def _variational(tasks: Tasks, first: Parameters, rate: float) -> list[Embedding]:
     """Maximise the ELBO of all rows, at the noise that the held rows choose."""
-    if work.plan.inputs is None and first.placement[1] is None:
+    if tasks.plan.inputs is None and first.placement[1] is None:
         mean = first.placement[0]
-        first = first._replace(placement=(mean, np.full_like(mean, _FIRST_LOG_STD)))
-    objective, task = work.objective_for(variational=True), work.whole._replace(validation=None)
-    trials, stage = [], "fitting spreads"
-    if work.held and work.plan.family.free.any():
-        first = search_sharpness(objective, work.tuning, first, work.journal)
-        trials = from_parameters(work, objective, first)
-    outcome = converge(objective, task, first, rate, stage, work.journal)
+        first = first._replace(placement=(mean, np.full(mean.shape, _FIRST_LOG_STD, mean.dtype)))
+    trials = []
+    if tasks.held and tasks.plan.family.tunes_noise:
+        first = tuning.search_sharpness(tasks.driver(tasks.tuning, variational=True), first)
+        trials = finishing.from_parameters(tasks, first, variational=True)
+    driver = tasks.driver(tasks.whole, variational=True, validated=False)
+    outcome = driver.converge(first, rate, "fitting spreads")
     # The draws keep the gradient noisy to the end, and a slow round averages that out.
-    final = run_round(objective, task, outcome.parameters, outcome.rate / 4, stage, work.journal)
-    return _finished(work, from_parameters(work, objective, final), trials, outcome.converged)
+    final = driver.descend(outcome.parameters, outcome.rate / 4, "fitting spreads")
+    results = finishing.from_parameters(tasks, final, variational=True)
+    return _scored(tasks, results, trials, outcome.converged)
 
 
-def _posterior(work: Workspace, tuned: Outcome) -> list[Embedding]:
+def _posterior(tasks: Tasks, tuned: Outcome) -> list[Embedding]:
     """Draw from the posterior, and let the held rows weigh the draws against the mode."""
-    plan, journal, objective = work.plan, work.journal, work.objective
-    enough = len(work.jobs[0].judgments) >= FEWEST_TO_VALIDATE  # Or EM shrinks the prior away.
-    learns = langevin.Learns(
-        plan.family.free & enough, enough and plan.prior_std is None and plan.built_in
-    )
-    task, chain = (
-        work.tuning._replace(validation=None),
-        langevin.start_chain(tuned.parameters, learns.axes),
-    )
-    chain = langevin.warm_up(objective, task, chain, _WARM_UP_BLOCKS, learns, journal)
-    trials, weights = [], [plan.start.mode_weight if plan.start else 0.0] * len(work.jobs)
-    if work.held:
-        chain, draws, _ = langevin.draw(objective, task, chain, _STACKING_DRAWS, journal)
-        trials = from_draws(work, chain, draws, from_parameters(work, objective, tuned.parameters))
-        weights = list(map(_stacking_weight, trials, work.held))
-        task = work.whole._replace(validation=None)
-        chain = langevin.warm_up(objective, task, chain, _SETTLING_BLOCKS, learns, journal)
-    chain, draws, cool = langevin.draw(objective, task, chain, plan.draws, journal)
-    mixed = list(map(langevin.has_mixed, draws, (job.rng for job in work.jobs)))
-    results = from_draws(work, chain, draws, _mode(work, tuned))
+    plan, driver = tasks.plan, tasks.driver(tasks.whole, validated=False)
+    enough = len(tasks.jobs[0].judgments) >= FEWEST_TO_VALIDATE  # Or EM shrinks the prior away.
+    knobs, axes = plan.family.free & enough, enough and plan.prior_std is None and plan.built_in
+    chain = _warm_chain(tasks, tasks.tuning, tuned.parameters, _WARM_UP_DRAWS, knobs, axes)
+    trials, weights = [], [plan.start.mode_weight if plan.start else 0.0] * len(tasks.jobs)
+    if tasks.held:
+        chain, draws, _ = tasks.driver(tasks.tuning, validated=False).draw(chain, _STACKING_DRAWS)
+        modes = finishing.from_parameters(tasks, tuned.parameters)
+        trials = finishing.from_draws(tasks, chain, draws, modes)
+        weights = list(map(tuning.stacking_weight, trials, tasks.held))
+        chain = driver.warm_up(chain, _SETTLING_DRAWS, knobs, axes)
+    chain, draws, cool = driver.draw(chain, plan.draws)
+    mixed = list(map(finishing.has_mixed, draws, (job.rng for job in tasks.jobs)))
+    results = finishing.from_draws(tasks, chain, draws, _mode(tasks, tuned))
     results, trials = (_each(fits, mode_weight=weights) for fits in (results, trials))
-    return _finished(work, results, trials, cool & mixed)
+    return _scored(tasks, results, trials, cool & mixed)
 
 
-def _stacking_weight(posterior: Embedding, held: Judgments) -> float:
-    """The mode's share in the mixture that best predicts `held` (Yao et al. 2018).
-
-    People's answers seldom come from a Gaussian cloud of items, and where the prior is that wrong,
-    the mode predicts what the draws do not.
-    """
-    assert posterior.mode is not None
-    shares = np.linspace(0, _MOST_MODE_WEIGHT, 16)[:, None]
-    with np.errstate(divide="ignore"):
-        by_mode = np.log(shares) + posterior.mode.log_prob(held)
-    mixed = np.logaddexp(np.log1p(-shares) + posterior.log_prob(held), by_mode)
-    return round(float(shares[np.average(mixed, 1, held.weights).argmax(), 0]), 2)
+def _warm_chain(
+    tasks: Tasks, task: Task, mode: Parameters, draws: int, knobs: np.ndarray | bool, axes: bool
+) -> Chain:
+    """A prior that learns its `axes` has no correlations, and so starts on the principal ones."""
+    if axes:
+        points = stack([on_principal_axes(one) for one in np.asarray(mode.placement[0])])
+        mode = mode._replace(placement=(points, None))
+    driver = tasks.driver(task, validated=False)
+    return driver.warm_up(driver.start_chain(mode, axes), draws, knobs, axes)
 
 
-def _finished(
-    work: Workspace, results: list[Embedding], trials: list[Embedding], converged: np.ndarray
+def _scored(
+    tasks: Tasks, results: list[Embedding], trials: list[Embedding], converged: np.ndarray
 ) -> list[Embedding]:
     """`trials` are the same fits without the held rows, if there are any."""
-    scores: list[Any] = [
-        tally(trial._mixture, held).score(len(held))
-        for trial, held in zip(trials, work.held, strict=False)
-    ]
+    pairs = zip(trials, tasks.held, strict=False)
+    scores = [tally(trial._mixture, held).score(len(held)) for trial, held in pairs]
     return _each(results, validation=scores or [None] * len(results), converged=converged.tolist())
 
 
-def _each(fits: list[Embedding], **columns: Sequence[Any]) -> list[Embedding]:
+def _each(fits: list[Embedding], **columns: Sequence) -> list[Embedding]:
     return [
         dataclasses.replace(one, **{name: column[index] for name, column in columns.items()})
         for index, one in enumerate(fits)
     ]
+
+
+def refit(plan: Plan, job: Job, new_rows: int) -> Embedding:
+    """Go on from `plan.start` for a fixed number of steps. The last `new_rows` are new to it."""
+    assert plan.start is not None
+    # No fit has seen the new rows, so they can tune the knobs as held-out rows do.
+    rows, masks = len(job.judgments), []
+    held = min(new_rows, int(_MOST_HELD_SHARE * rows))
+    if held and plan.family.free.any() and plan.method != "variational":
+        masks = [np.arange(rows) >= rows - held]
+    tasks = Tasks(plan, [job], masks, job.dim, Journal.open())
+    if plan.method == "variational":
+        return _quick_variational(tasks, plan.start)
+    mode = _quick_mode(tasks, starting.warm(tasks, plan.start.mode or plan.start, spreads=False))
+    modes = finishing.from_parameters(tasks, mode)
+    if plan.method == "mle":
+        return modes[0]
+    chain = _warm_chain(tasks, tasks.whole, mode, _QUICK_WARM_UP_DRAWS, False, plan.built_in)
+    chain, draws, _ = tasks.driver(tasks.whole, validated=False).draw(chain, plan.draws)
+    return finishing.from_draws(tasks, chain, draws, modes)[0]
+
+
+def _quick_mode(tasks: Tasks, first: Parameters) -> Parameters:
+    """Tune and fit, unless that lets the prior draw all items to one point.
+
+    Early fits cannot predict new rows, which then ask for any amount of noise. A collapsed fit
+    predicts nothing at any noise, so no later rows would bring it back.
+    """
+    driver = tasks.driver(tasks.whole)
+
+    def norm(parameters: Parameters) -> float:
+        return float(tuning.mean_norm(driver, parameters)[0])
+
+    fitted = tasks.driver(tasks.tuning).descend(first, 2 * WARM_RATE, free=tasks.plan.family.free)
+    fitted = driver.descend(fitted, WARM_RATE)
+    if tasks.held and norm(fitted) < tuning.LEAST_NORM:
+        untuned = driver.descend(first, WARM_RATE)
+        if driver.loss(untuned)[0] < driver.loss(fitted)[0] and norm(untuned) > norm(fitted):
+            fitted = untuned
+    return first if norm(fitted) < tuning.NO_NORM * norm(first) else fitted
+
+
+def _quick_variational(tasks: Tasks, start: Embedding) -> Embedding:
+    """The prior learns a variance for each axis, so spare dimensions cost little.
+
+    q has no correlations either, so both fit best on the principal axes.
+    """
+    start = finishing.widest_axes(start, tasks.width) if tasks.plan.built_in else start
+    driver = tasks.driver(tasks.whole, variational=True)
+    driver = driver.replace(objective=driver.objective.replace(learns_axes=True))
+    first = starting.warm(tasks, start, spreads=True)
+    fitted = driver.descend(first, WARM_RATE, fewest_steps=QUICK_VARIATIONAL_STEPS)
+    return finishing.from_parameters(tasks, fitted, variational=True)[0]

@@ -1,26 +1,36 @@
 """A fitted embedding."""
 
 import dataclasses
-import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
-from compsearch_jax.embedding.prediction import Component, predict, quantiles
+from compsearch_jax.embedding import as_pytree
+from compsearch_jax.embedding.prediction import Component, predict, quantiles, traced_log_prob
 from compsearch_jax.embedding.scores import Score, tally_rows, tally_with_unseen, with_unseen
 from compsearch_jax.judgments.answers import Answers
+from compsearch_jax.judgments.batch import Batch
 from compsearch_jax.judgments.frames import in_order
-from compsearch_jax.judgments.labels import as_labels, locate
+from compsearch_jax.judgments.labels import Labels, as_labels, locate, locate_traced
 from compsearch_jax.judgments.questions import asked_in
 from compsearch_jax.judgments.splits import independent_units
 from compsearch_jax.judgments.table import Judgments, as_judgments
 from compsearch_jax.numerics.checks import check_number, is_traced
 from compsearch_jax.numerics.partition import Partition
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Embedding:
-    """What `embed` returns. Arrays are NumPy's, with a row for each of `ids`."""
+    """What `embed` returns. Arrays are NumPy's, with a row for each of `ids`.
+
+    It is a pytree, whose leaves are those arrays and the parameters of the model and the encoder.
+    `log_prob` and `interval` work under `jit`, `vmap` and `grad`.
+    """
 
     ids: np.ndarray
     points: np.ndarray
@@ -48,17 +58,29 @@ class Embedding:
     _form: str = "pick"
     """That of the judgments to which it was fitted."""
 
-    def log_prob(self, triplets: Any) -> np.ndarray:
+    def __init_subclass__(cls) -> None:
+        as_pytree.register(cls)
+
+    def log_prob(self, triplets: Any) -> Any:
         """The log-probability of each (anchor, near, far), given by ids, or of each row of
-        `Judgments`. The probability is averaged over the embedding's uncertainty."""
+        `Judgments` or of their `batch()`. It is averaged over the embedding's uncertainty.
+
+        An unknown id is refused, or gives NaN if it is traced. Names need a batch to be traced.
+        """
         if isinstance(triplets, Judgments):
-            return -tally_rows(self._mixture, as_judgments(triplets, self.ids)).row_loss
+            if not is_traced(self._mixture):
+                return -tally_rows(self._mixture, as_judgments(triplets, self.ids)).row_loss
+            triplets = triplets.batch(items=self.ids)
+        if isinstance(triplets, Batch):
+            return self._log_prob_of_batch(triplets)
         answers, shape = self._answers(triplets)
         if not answers.count:
             return np.zeros(shape, self.points.dtype)
+        if is_traced(answers, self._mixture):
+            return _where_known(answers, traced_log_prob(self._mixture, answers)).reshape(shape)
         return predict(self._mixture, answers).own.reshape(shape)
 
-    def interval(self, triplets: Any, *, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+    def interval(self, triplets: Any, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The ends of the central credible interval for each triplet's probability."""
         tail = (1 - check_number("level", level, most=1)) / 2
         if self.std is None:
@@ -66,8 +88,19 @@ class Embedding:
         answers, shape = self._answers(triplets)
         if not answers.count:
             return np.zeros(shape), np.zeros(shape)
-        low, high = quantiles(self._mixture[0][1], answers, [tail, 1 - tail])
+        ends = quantiles(self._mixture[0][1], answers, [tail, 1 - tail])
+        low, high = _where_known(answers, ends) if is_traced(answers) else ends
         return low.reshape(shape), high.reshape(shape)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each item, indexed by `id`, with `x1`, … and any deviations as `sd1`, …"""
+        import pandas as pd
+
+        parts = {"x": self.points} if self.std is None else {"x": self.points, "sd": self.std}
+        names = [f"{name}{axis + 1}" for name in parts for axis in range(self.points.shape[1])]
+        return pd.DataFrame(
+            np.hstack([*parts.values()]), pd.Index(self.ids.tolist(), name="id"), names
+        )
 
     def score(self, judgments: Any, *, training: Any = None) -> Score:
         """Accuracy and likelihood on `Judgments`, or on a table of ids.
@@ -84,6 +117,10 @@ class Embedding:
         score = with_unseen(whole.score(len(held)), unseen, repeated)
         return dataclasses.replace(score, copies=copies)
 
+    @property
+    def _has_own_encoder(self) -> bool:
+        return self.encoder is not None and not hasattr(self.encoder, "_arguments")
+
     def _read(self, judgments: Any, items: Any) -> Judgments:
         """A bare table is of the kind to which this embedding was fitted."""
         if self._form == "pick" or isinstance(judgments, Judgments):
@@ -92,10 +129,10 @@ class Embedding:
 
     def __repr__(self) -> str:
         items, dim = self.points.shape
-        state = ", not converged" * (self.converged is False)
+        state = ", not converged" if self.converged is False else ""
         return f"Embedding({items:,} items, dim {dim}, {self.method}, {self.model}{state})"
 
-    @functools.cached_property
+    @property
     def _mixture(self) -> list[tuple[float, Component]]:
         if self.model is None:
             raise ValueError("a CSV file holds no model to predict with; save a .npz instead")
@@ -106,14 +143,28 @@ class Embedding:
         return parts + ([(self.mode_weight, self.mode._mixture[0][1])] if self.mode else [])
 
     def _answers(self, triplets: Any) -> tuple[Answers, tuple[int, ...]]:
-        if is_traced(triplets):
-            raise ValueError(
-                "ids are looked up on the host; under jit, use model.log_prob on points"
-            )
-        labels = as_labels(in_order(triplets), "triplets")
+        traced = is_traced(triplets)
+        labels: Any = jnp.asarray(triplets) if traced else as_labels(in_order(triplets), "triplets")
         if labels.shape[-1:] != (3,):
             raise ValueError(f"triplets must have the shape (..., 3), got {labels.shape}")
-        positions = locate(labels, self.ids)
-        if (positions < 0).any():
+        positions: Any = locate_traced(labels, self.ids) if traced else locate(labels, self.ids)
+        if not traced and (positions < 0).any():
             raise ValueError(f"the embedding has no item with the id {labels[positions < 0][0]}")
         return Answers(positions.reshape(-1, 3).T), labels.shape[:-1]
+
+    def _log_prob_of_batch(self, batch: Batch) -> Array:
+        if batch._ids != Labels(self.ids):
+            places = locate(batch._ids.ids, self.ids)
+            if (places < 0).any():
+                raise ValueError(
+                    f"the embedding has no item with the id {batch._ids.ids[places < 0][0]}"
+                )
+            batch = batch.replace(positions=jnp.append(places, -1)[batch.positions])
+        return batch._sum_by_row(traced_log_prob(self._mixture, batch._decisions()[0]))
+
+
+def _where_known(answers: Answers, values: Any) -> Array:
+    return jnp.where((answers.ids >= 0).all(0), values, jnp.nan)
+
+
+as_pytree.register(Embedding)

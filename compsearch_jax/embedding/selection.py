@@ -6,15 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from compsearch_jax.embedding.arguments import Job, Plan
+from compsearch_jax.embedding.finishing import from_parameters
 from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.objectives.knobs import Family
 from compsearch_jax.embedding.parallel import run_jobs
-from compsearch_jax.embedding.plan import Job, Plan
-from compsearch_jax.embedding.recipes import fit, tune
-from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.recipes import tuned_mode
 from compsearch_jax.embedding.scores import NO_TALLY, Tally, ratio, tally
-from compsearch_jax.embedding.summaries import from_parameters
-from compsearch_jax.embedding.workspace import Workspace
+from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.splits import validation_rows
 from compsearch_jax.models.hyperplane import Probit
 
@@ -25,17 +24,10 @@ _NEGLIGIBLE_ACCURACY = 0.0025
 _STANDARD_ERRORS, _DECISIVE = 1.5, 3.0
 
 
-def fit_jobs(plan: Plan, jobs: Sequence[Job], journal: Journal) -> list[Embedding]:
-    """Settle what `plan` leaves open, and fit. Jobs that may come out unlike run one by one."""
-    if plan.dim is not None and not plan.picks_model:
-        return fit(plan, jobs, journal)
-    results = []
-    for job in jobs:
-        job = job._replace(dim=plan.dim or _choose_dim(plan, job, journal))
-        results += fit(
-            _choose_model(plan, job, journal) if plan.picks_model else plan, [job], journal
-        )
-    return results
+def settle(plan: Plan, job: Job, journal: Journal) -> tuple[Plan, Job]:
+    """Choose what `plan` leaves open."""
+    job = job._replace(dim=plan.dim or _choose_dim(plan, job, journal))
+    return _choose_model(plan, job, journal) if plan.picks_model else plan, job
 
 
 def _choose_model(plan: Plan, job: Job, journal: Journal) -> Plan:
@@ -85,8 +77,8 @@ def _try(
     plan: Plan, width: int, stage: str, trials: Sequence[tuple[Job, np.ndarray]], journal: Journal
 ) -> list[Tally]:
     jobs, masks = [job for job, _ in trials], [mask for _, mask in trials]
-    work = Workspace(plan, jobs, masks, width, journal.part(stage=stage))
-    fits = from_parameters(work, work.objective, tune(work).parameters)
+    tasks = Tasks(plan, jobs, masks, width, journal.part(stage=stage))
+    fits = from_parameters(tasks, tuned_mode(tasks).parameters)
     return [
         tally(embedding._mixture, job.judgments[mask])
         for embedding, (job, mask) in zip(fits, trials, strict=True)

@@ -1,117 +1,129 @@
-"""Choices of the knobs that no gradient finds: each candidate is fitted, and then judged."""
+"""Choices of the noise and the prior that no gradient finds: each is tried, and then judged."""
 
 import jax
 import numpy as np
+from jaxtyping import Array
 
-from compsearch_jax.embedding.driver import (
-    FIRST_RATE,
-    RATE_DECAY,
-    TOLERANCE,
-    Outcome,
-    converge,
-    is_long,
-    judge,
-    run_round,
-)
-from compsearch_jax.embedding.journal import Journal
+from compsearch_jax.embedding.driver import RATE_DECAY, TOLERANCE, Driver, Outcome
+from compsearch_jax.embedding.kernels.adam import FIRST_RATE
 from compsearch_jax.embedding.objectives.loss import Objective, Parameters, Task
-from compsearch_jax.embedding.parallel import choose
+from compsearch_jax.embedding.parallel import choose, over_lanes
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.judgments.table import Judgments
 
+LEAST_NORM, NO_NORM = 0.6, 0.05
+_GRID_ANSWERS, _GRID_DOUBT, _GRID_SLACK = 2048, 0.1, 0.01
 _PARAMETER_STRIDE, _SHARPNESS_STRIDE = np.log(2), np.log(1.5)
 _MOST_STRIDES = 10
-LEAST_NORM, NO_NORM = 0.6, 0.05
+_MOST_MODE_WEIGHT = 0.75
 
 
-def search_knobs(objective: Objective, task: Task, outcome: Outcome, journal: Journal) -> Outcome:
+def with_first_knobs(driver: Driver, start: Parameters, prior_std: float | None) -> Parameters:
+    """Find the noise's order of magnitude on a grid, so that the model's units do not matter."""
+    family, dtype = driver.objective.family, start.knobs.dtype
+    knobs = family.knobs(prior_std or 1.0).astype(dtype)
+    if not family.tunes_noise:
+        return start._replace(knobs=np.tile(knobs, (len(start.knobs), 1)))
+    powers = np.linspace(0, 6, 25) if family.scale_free else np.linspace(-30, 30, 121)
+    grid = np.tile(knobs, (len(powers), 1))
+    grid[:, 0 if family.fits_scale else 1] = powers * np.log(2)
+    task = driver.task._replace(validation=None)
+    fits = np.asarray(_grid_fits(driver.objective, grid, task, start))
+    best = np.nanmax(fits, 1, keepdims=True, initial=-np.inf)
+    # t-STE ignores the scale once that is large, so take the first that is about as good as any.
+    return start._replace(knobs=grid[(fits >= best * (1 + _GRID_SLACK)).argmax(1)])
+
+
+@jax.jit
+def _grid_fits(objective: Objective, grid: Array, task: Task, start: Parameters) -> Array:
+    def one_lane(task: Task, start: Parameters) -> Array:
+        size = min(task.training.size, 3 * _GRID_ANSWERS // task.training.width)
+        sample = task.training.replace(size=size, table=False)
+        points, _ = objective.place(start.placement, task)
+        return jax.lax.map(
+            lambda knobs: objective.doubtful_fit(points, knobs, sample, 0, _GRID_DOUBT), grid
+        )
+
+    return over_lanes(one_lane, task, start)
+
+
+def search_knobs(driver: Driver, outcome: Outcome) -> Outcome:
     """Try knobs near those at which held-out answers get the right confidence.
 
     Where the scale and the parameter are both knobs, a whole line of pairs gives that, and some of
     them overfit. And the best fit may be a little more or less sure. A long data set is spared
     the cost.
     """
-    family = objective.family
-    if is_long(task) or not family.free.any():
+    family, driver = driver.objective.family, driver.replace(journal=driver.journal.part())
+    done, outcome = driver.journal.recall(outcome)
+    if done or driver.is_long or not family.tunes_noise:
         return outcome
-    if family.free.all():
-        stride = np.array([0, _PARAMETER_STRIDE])
-        outcome = _walk(objective, task, outcome, [-stride, stride], (True, False), journal)
-    stride = _SHARPNESS_STRIDE * (np.array([0.5, 0]) if family.free.all() else family.sharper)
-    return _walk(objective, task, outcome, [stride, -stride], (False, False), journal)
+    sharper = family.sharper
+    if family.fits_scale and family.fits_parameter:
+        stride, only_scale = np.array([0, _PARAMETER_STRIDE]), np.array([True, False])
+        outcome, sharper = _walk(driver, outcome, -stride, only_scale), np.array([0.5, 0])
+    outcome = _walk(driver, outcome, _SHARPNESS_STRIDE * sharper, False)
+    driver.journal.note(1, outcome)
+    return outcome
 
 
-def _walk(
-    objective: Objective,
-    task: Task,
-    outcome: Outcome,
-    strides: list[np.ndarray],
-    turns: tuple[bool, bool],
-    journal: Journal,
-) -> Outcome:
-    """Repeat the first of `strides` that gains, for as long as it does. `turns` adapt meanwhile."""
+def _walk(driver: Driver, outcome: Outcome, stride: np.ndarray, free: np.ndarray | bool) -> Outcome:
+    """Repeat `stride` for as long as it gains, or else its opposite. The `free` knobs adapt."""
     rates = np.full(len(outcome.loss), FIRST_RATE * RATE_DECAY)
     moved = np.zeros(len(rates), bool)
-    for stride in strides:
+    for change in stride, -stride:
         walking = ~moved
         for _ in range(_MOST_STRIDES):
             if not walking.any():
                 break
-            trial = _turned(outcome.parameters, stride)
-            trial = run_round(objective, task, trial, rates, "tuning", journal, trial.knobs, turns)
-            loss = np.asarray(judge(objective, task, trial))
+            trial = driver.descend(_turned(outcome.parameters, change), rates, "tuning", free=free)
+            loss = driver.loss(trial)
             walking &= loss < outcome.loss - TOLERANCE / 4
             moved |= walking
             outcome = choose(walking, Outcome(trial, outcome.converged, rates, loss), outcome)
     return outcome
 
 
-def mean_norm(objective: Objective, task: Task, parameters: Parameters) -> np.ndarray:
+def mean_norm(driver: Driver, parameters: Parameters) -> np.ndarray:
     """How far from the origin each lane's judged items lie, in units of the prior."""
-    points, _ = jax.vmap(objective.place)(parameters.placement, task)
-    return np.linalg.norm(points, axis=-1).mean(-1, where=np.asarray(task.judged))
+    points, _ = jax.vmap(driver.objective.place)(parameters.placement, driver.task)
+    return np.linalg.norm(points, axis=-1).mean(-1, where=np.asarray(driver.task.judged))
 
 
-def escape_collapse(
-    objective: Objective, task: Task, first: Parameters, outcome: Outcome, journal: Journal
-) -> Outcome:
+def escape_collapse(driver: Driver, first: Parameters, outcome: Outcome) -> Outcome:
     """With no rows to validate on, lower the noise until the rows hold out against the prior.
 
     Very few rows never do: past some noise they are met by points that lie ever closer together.
     They get the noise at which the points lie widest.
     """
-    if objective.family.scale_free:
+    family = driver.objective.family
+    if family.scale_free or not family.tunes_noise:
         return outcome
-
-    def norm_of(outcome: Outcome) -> np.ndarray:
-        return mean_norm(objective, task, outcome.parameters)
-
-    widest = norm_of(outcome)
+    widest = mean_norm(driver, outcome.parameters)
     walking = widest < LEAST_NORM
     for strides in range(1, _MOST_STRIDES):
         if not walking.any():
             break
-        start = _turned(first, 2 * strides * _SHARPNESS_STRIDE * objective.family.sharper)
-        trial = converge(objective, task, start, FIRST_RATE, "tuning", journal)
-        norm = norm_of(trial)
+        start = _turned(first, 2 * strides * _SHARPNESS_STRIDE * family.sharper)
+        trial = driver.converge(start, FIRST_RATE, "tuning")
+        norm = mean_norm(driver, trial.parameters)
         walking &= (norm > widest) | (widest < NO_NORM)
         outcome, widest = choose(walking, (trial, norm), (outcome, widest))
         walking &= widest < LEAST_NORM
     return outcome
 
 
-def search_sharpness(
-    objective: Objective, task: Task, mode: Parameters, journal: Journal
-) -> Parameters:
+def search_sharpness(driver: Driver, mode: Parameters) -> Parameters:
     """Fit q at ever less noise than that of the `mode`, until its predictions get worse.
 
     The ELBO itself is no guide. On sparse data it prefers so much noise that q falls back to the
     prior, and predicts nothing.
     """
-    lanes = len(mode.knobs)
+    lanes, stride = len(mode.knobs), _SHARPNESS_STRIDE * driver.objective.family.sharper
     best, least, walking = mode, np.full(lanes, np.inf), np.ones(lanes, bool)
     for strides in range(_MOST_STRIDES):
-        trial = _turned(mode, strides * _SHARPNESS_STRIDE * objective.family.sharper)
-        trial = run_round(objective, task, trial, np.full(lanes, FIRST_RATE), "tuning", journal)
-        loss = np.asarray(judge(objective, task, trial))
+        trial = driver.descend(_turned(mode, strides * stride), FIRST_RATE, "tuning")
+        loss = driver.loss(trial)
         best, least = choose(walking & (loss < least - TOLERANCE / 4), (trial, loss), (best, least))
         walking &= loss < least + 3 * TOLERANCE  # A q that has collapsed is flat for a while.
         if not walking.any():
@@ -120,4 +132,21 @@ def search_sharpness(
 
 
 def _turned(parameters: Parameters, change: np.ndarray) -> Parameters:
-    return parameters._replace(knobs=parameters.knobs + change.astype(parameters.knobs.dtype))
+    """With `change` added to the first two knobs."""
+    knobs = np.array(parameters.knobs)
+    knobs[:, :2] += change.astype(knobs.dtype)
+    return parameters._replace(knobs=knobs)
+
+
+def stacking_weight(posterior: Embedding, held: Judgments) -> float:
+    """The mode's share in the mixture that best predicts `held` (Yao et al. 2018).
+
+    People's answers seldom come from a Gaussian cloud of items, and where the prior is that wrong,
+    the mode predicts what the draws do not.
+    """
+    assert posterior.mode is not None
+    shares = np.linspace(0, _MOST_MODE_WEIGHT, 16)[:, None]
+    with np.errstate(divide="ignore"):
+        by_mode = np.log(shares) + posterior.mode.log_prob(held)
+    mixed = np.logaddexp(np.log1p(-shares) + posterior.log_prob(held), by_mode)
+    return round(float(shares[np.average(mixed, 1, held.weights).argmax(), 0]), 2)

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import io
 import json
+import warnings
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -114,7 +115,11 @@ def pack(embedding: Embedding, arrays: dict[str, Any], prefix: str) -> dict[str,
         answers = embedding.judgments
         history |= {"answers": answers._positions, "answer_searches": answers.groups}
         arrays |= nested(f"{prefix}learning", history)
-    if embedding.encoder is not None:
+    if embedding._has_own_encoder:
+        warnings.warn(
+            "the file holds the points, but not your encoder; save that with flax", stacklevel=4
+        )
+    elif embedding.encoder is not None:
         parts = embedding.encoder._arguments()
         for layer, weights in parts.pop("weights").items():
             parts |= {f"{layer}/{name}": array for name, array in weights.items()}

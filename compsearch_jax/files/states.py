@@ -57,7 +57,7 @@ def pack_fits(calls: dict[str, Progress]) -> Bundle:
         own: Bundle = {"stage": call.stage, "steps": call.steps, "fingerprint": call._fingerprint}
         own["positions"] = {path: len(leaves) for path, leaves in call._notes.items()}
         for path, leaves in call._notes.items():
-            own |= {f"notes{path}#{index}": leaf for index, leaf in enumerate(leaves)}
+            own |= {f"notes{path}#{index}": np.asarray(leaf) for index, leaf in enumerate(leaves)}
         state |= nested(name, own)
     return state
 

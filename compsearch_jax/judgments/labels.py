@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from compsearch_jax.numerics.checks import check_count
@@ -77,6 +79,22 @@ def locate(labels: np.ndarray, ids: np.ndarray) -> np.ndarray:
     return np.where(ids[positions] == labels, positions, -1)
 
 
+def locate_traced(labels: jax.Array, ids: np.ndarray) -> jax.Array:
+    """`locate` on the device."""
+    whole = jax.dtypes.canonicalize_dtype(int)
+    if (
+        ids.dtype.kind not in "iu"
+        or labels.dtype.kind not in "iu"
+        or (ids != ids.astype(whole)).any()
+    ):
+        raise ValueError(f"traced ids must be of {whole}; for other ids, pass Judgments.batch()")
+    if np.array_equal(ids, np.arange(len(ids))):
+        return jnp.where((labels >= 0) & (labels < len(ids)), labels.astype(whole), -1)
+    order = np.argsort(ids)
+    found = jnp.asarray(order)[jnp.searchsorted(ids[order], labels).clip(max=len(ids) - 1)]
+    return jnp.where(jnp.asarray(ids)[found] == labels, found, -1)
+
+
 def _are_compact(labels: np.ndarray) -> bool:
     """Whether a table with an entry for each number, and a last one for −1, is the smaller."""
     return (
@@ -84,3 +102,22 @@ def _are_compact(labels: np.ndarray) -> bool:
         and labels.size > 0
         and -1 <= labels.min() <= labels.max() < labels.size
     )
+
+
+class Labels:
+    """Ids as a static part of a pytree, which JAX must hash and compare."""
+
+    def __init__(self, ids: np.ndarray) -> None:
+        self.ids = ids
+
+    def __hash__(self) -> int:
+        return len(self.ids)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Labels):
+            return False
+        same_type = self.ids.dtype.kind == other.ids.dtype.kind
+        return self.ids is other.ids or (same_type and np.array_equal(self.ids, other.ids))
+
+    def __repr__(self) -> str:
+        return f"{len(self.ids):,} ids"

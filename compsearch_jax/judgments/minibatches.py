@@ -4,18 +4,23 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, Float
 
-from compsearch_jax.embedding.objectives.distances import prefers_table
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.pytree import Pytree, static
+from compsearch_jax.numerics.tuning import tuning
 
-_MOST_ITEMS_TO_MERGE = 1000
+_MOST_ITEMS_TO_MERGE, _MOST_TABLE_ITEMS = 1000, 4096
+_FEWEST_TO_SHUFFLE_ON_DEVICE = 2**21
+
+Decisions = tuple[np.ndarray, np.ndarray | None]
+"""Rows of ids, and any weights."""
 
 
 class Batches(Pytree):
@@ -32,6 +37,11 @@ class Batches(Pytree):
     @property
     def count(self) -> int:
         return self.weights.shape[-1] // self.size
+
+    @property
+    def width(self) -> int:
+        """The ids in an answer."""
+        return self.answers.ids.shape[-2]
 
     def take(self, step: Array | int) -> tuple[Answers, Float[Array, "size"]]:
         """The minibatch for `step`. They repeat in a cycle."""
@@ -74,21 +84,51 @@ def make_batches(
     dim: int,
     slots: int = 0,
     fill: bool = False,
+    without: Sequence[np.ndarray] = (),
 ) -> Batches:
-    """Stack one set of judgments for each lane, in batches of about `size`, on the host.
+    """Stack one set of judgments for each lane, in batches of about `size`.
 
     There are at least `slots` columns, so that a subset can take the shape of the whole. With
     `fill`, spare columns are no padding, but share the weight of the answers that they repeat.
+    `without` has for each lane a mask of rows to leave out. A large set is shuffled on the device,
+    where such rows just get the weight 0.
     """
-    prepared = [_weighted_decisions(judgments) for judgments in lanes]
+    items, rows = len(lanes[0].ids), len(lanes[0])
+    is_large = rows >= _FEWEST_TO_SHUFFLE_ON_DEVICE and not fill and not _merges(lanes[0])
+    if is_large:
+        masks = without or [np.zeros(len(judgments), bool) for judgments in lanes]
+        prepared = list(map(_masked_decisions, lanes, masks))
+    else:
+        kept = [one[~mask] for one, mask in zip(lanes, without, strict=False)] or lanes
+        prepared = list(map(_weighted_decisions, kept))
     slots = max(slots, padded(max(len(ids) for ids, _ in prepared)))
     count = max(slots // size, 1)
     size = -(-slots // count)
-    width = prepared[0][0].shape[1]
-    ids = np.empty((len(lanes), width, count * size), np.int32)
-    weights = np.empty((len(lanes), count * size), np.float32)
-    for lane, (rows, row_weights) in enumerate(prepared):
-        order: Any = np.arange(count * size, dtype=np.int32 if count * size < 2**31 else np.int64)
+    if is_large:
+        shuffled = [_shuffle_on_device(*one, *_shifts(rng, count, size)) for one in prepared]
+        ids, weights = (
+            shuffled[0] if len(lanes) == 1 else map(jnp.vstack, zip(*shuffled, strict=True))
+        )
+    else:
+        ids, weights = _shuffle_on_host(rng, prepared, count * size, fill)
+    table = _prefers_table(items, dim, size * ids.shape[1])
+    return Batches(Answers(ids, lanes[0]._form), weights, size, table)
+
+
+def _prefers_table(items: int, dim: int, cells: int) -> bool:
+    """Whether all pairs of items cost less than gathering a point for each of `cells` ids."""
+    cost = items**2 * (4 + dim * tuning().table_cost_a_dim)
+    return items <= _MOST_TABLE_ITEMS and cost < cells * (dim - 2)
+
+
+def _shuffle_on_host(
+    rng: np.random.Generator, lanes: Sequence[Decisions], slots: int, fill: bool
+) -> tuple[Any, Any]:
+    width = lanes[0][0].shape[1]
+    ids = np.empty((len(lanes), width, slots), np.int32)
+    weights = np.empty((len(lanes), slots), np.float32)
+    for lane, (rows, row_weights) in enumerate(lanes):
+        order: np.ndarray = np.arange(slots, dtype=np.int32 if slots < 2**31 else np.int64)
         rng.shuffle(order)
         weights[lane] = order < len(rows)
         if fill:
@@ -99,18 +139,49 @@ def make_batches(
             ids[lane, column] = rows[order, column]
         if row_weights is not None:
             weights[lane] *= row_weights[order]
-    table = prefers_table(len(lanes[0].ids), dim, size * width)
-    return Batches(Answers(ids, lanes[0]._form), weights, size, table)  # type: ignore[arg-type]
+    return ids, weights
 
 
-def _weighted_decisions(judgments: Judgments) -> tuple[np.ndarray, np.ndarray | None]:
+def _shifts(rng: np.random.Generator, count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    down = rng.integers(count, size=(2, size), dtype=np.uint32)
+    return down, rng.integers(size, size=(2, count), dtype=np.uint32)
+
+
+@jax.jit
+def _shuffle_on_device(
+    rows: Array, weights: Array, down: Array, across: Array
+) -> tuple[Array, Array]:
+    """One lane. Lay the rows out as a grid with a batch on each line. Then rotate each column of
+    the grid and each line by its own amount, twice. That permutes them without a sort."""
+    count, size = across.shape[1], down.shape[1]
+    line, column = jnp.divmod(jnp.arange(count * size, dtype=jnp.uint32), size)
+    for by_column, by_line in zip(down, across, strict=True):
+        line = (line + by_column[column]) % count
+        column = (column + by_line[line]) % size
+    order = line * size + column
+    real = order % len(rows)
+    weights = jnp.where(order < len(rows), weights[real], 0).astype(jnp.float32)
+    return jnp.stack([rows[real, i] for i in range(rows.shape[1])])[None], weights[None]
+
+
+def _merges(judgments: Judgments) -> bool:
+    return judgments._positions.shape[1] == 3 and len(judgments.ids) <= _MOST_ITEMS_TO_MERGE
+
+
+def _masked_decisions(judgments: Judgments, without: np.ndarray) -> Decisions:
+    ids, rows = judgments._decisions()
+    weights = ~without if judgments.weights is None else ~without * judgments.weights
+    return ids, weights if rows is None else weights[rows]
+
+
+def _weighted_decisions(judgments: Judgments) -> Decisions:
     """Among few items, repeated answers merge into counts."""
     ids, rows = judgments._decisions()
     weights = judgments.weights
     if weights is not None and rows is not None:
         weights = weights[rows]
     items = len(judgments.ids)
-    if ids.shape[1] > 3 or items > _MOST_ITEMS_TO_MERGE:
+    if not _merges(judgments):
         return ids, weights
     codes = (ids[:, 0] * items + ids[:, 1]) * items + ids[:, 2]
     if items**3 < 8 * len(codes):

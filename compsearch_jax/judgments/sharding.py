@@ -1,16 +1,18 @@
 """Spread the answers of one fit over several devices. Each holds all points."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.minibatches import Batches, along_columns
 from compsearch_jax.numerics.devices import count_processes, local_devices
 
 _FEWEST_ROWS_A_DEVICE = 2**18
+
+Tree = TypeVar("Tree")
 
 
 def choose_mesh(rows: int) -> Mesh | None:
@@ -22,6 +24,11 @@ def choose_mesh(rows: int) -> Mesh | None:
         return Mesh(np.array(jax.devices()), "answers")
     devices = local_devices()[: rows // _FEWEST_ROWS_A_DEVICE]
     return Mesh(np.array(devices), "answers") if len(devices) > 1 else None
+
+
+def copy_to(mesh: Mesh | None, tree: Tree) -> Tree:
+    """Fresh buffers with the values of `tree`, on each device of `mesh` or on the default one."""
+    return jax.device_put(tree, mesh and NamedSharding(mesh, PartitionSpec()), may_alias=False)
 
 
 def place(batches: Batches, mesh: Mesh | None) -> Batches:

@@ -2,19 +2,30 @@
 
 import copy
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 import scipy.sparse
 
 from compsearch_jax.judgments import screening
+from compsearch_jax.judgments.batch import Batch
 from compsearch_jax.judgments.frames import is_frame, read_frame
-from compsearch_jax.judgments.labels import as_ids, as_labels, ids_in_use, is_blank, locate
+from compsearch_jax.judgments.labels import Labels, as_ids, as_labels, ids_in_use, is_blank, locate
 from compsearch_jax.judgments.limits import KINDS, MOST_OPTIONS, MOST_ROWS, WIDTHS
 from compsearch_jax.numerics.bundle import digest
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _ROWS_A_BLOCK = 1_000_000
 _LARGEST_WEIGHT = 1e12
+_COLUMNS: dict[str, tuple[str, ...]] = {
+    "triplet": ("anchor", "near", "far"),
+    "answer": ("anchor", "near", "far"),
+    "odd-one-out": ("first", "second", "odd"),
+    "most-central": ("central", "second", "third"),
+}
 
 
 class Judgments:
@@ -166,6 +177,36 @@ class Judgments:
         view = self._positions.view()
         view.flags.writeable = False
         return view
+
+    def batch(self, *, items: Any = None) -> Batch:
+        """The rows as a pytree on the device, for `log_likelihood` and `elbo` under `jit`.
+
+        Its positions count along `ids`, or else along `items`: a number of items, or their ids.
+        """
+        source = self if items is None else as_judgments(self, items)
+        weights = np.ones(len(self), np.float32) if self.weights is None else self.weights
+        ranked = None if self._ranked is None else self._ranked.astype(np.int32)
+        most = 1 if ranked is None else int(ranked.max(initial=1))
+        return jax.device_put(
+            Batch(source._positions, weights, ranked, self.kind, most, Labels(source.ids))
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each judgment, with ids in columns that are named for their roles.
+
+        A ranking or a choice has `anchor`, `option1`, … with those picked first, and their number
+        as `ranked`. Any `weight` and `group` follow.
+        """
+        import pandas as pd
+
+        names = _COLUMNS.get(self.kind)
+        if names is None:
+            names = ("anchor", *(f"option{i}" for i in range(1, self._positions.shape[1])))
+        ids = pd.array(self.ids.tolist())
+        columns = zip(names, self._positions.T, strict=True)
+        frame = pd.DataFrame({name: ids.take(rows, allow_fill=True) for name, rows in columns})
+        others = {"ranked": self._ranked, "weight": self.weights, "group": self.groups}
+        return frame.assign(**{name: x.tolist() for name, x in others.items() if x is not None})
 
     def __len__(self) -> int:
         return len(self._positions)

@@ -7,18 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from compsearch_jax.embedding.driver import run_round
+from compsearch_jax.embedding.arguments import Job, growing_plan
 from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.objectives.elbo import lower_bound
-from compsearch_jax.embedding.objectives.loss import Objective, Parameters, Task
+from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters, lower_bound
 from compsearch_jax.embedding.parallel import lane, stack
-from compsearch_jax.embedding.plan import Job
+from compsearch_jax.embedding.recipes import QUICK_VARIATIONAL_STEPS, WARM_RATE
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.workspace import Workspace
+from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.table import Judgments
-from compsearch_jax.learning.refit import growing_plan
 
-_RATE, _LENGTH = 0.04, 5
 _LOG_GAIN_STD, _LOG_WIDTH_STD = 0.5, 1.0
 
 
@@ -46,8 +43,8 @@ class _Around(Objective):
         gains = jnp.exp(placement.log_gains)
         return gains * self.points, gains * self.std * jnp.exp(self.known * placement.log_width)
 
-    def loss(self, parameters: Parameters, task: Task, step: Any, key: PRNGKeyArray) -> Array:
-        placement, batches = parameters.placement, task.training
+    def loss(self, key: PRNGKeyArray, parameters: Parameters, batch: Minibatch) -> Array:
+        placement, batches, step = parameters.placement, batch.task.training, batch.number
         centre, std = self.moments(placement)
 
         def likelihood(z: Array) -> Array:
@@ -65,13 +62,13 @@ def adapt(
     assert given.std is not None
     dim = given.points.shape[1]
     plan = growing_plan(judgments, given, "variational", False)
-    work = Workspace(plan, [Job(judgments, dim, rng)], [], dim, Journal.open())
+    tasks = Tasks(plan, [Job(judgments, dim, rng)], [], dim, Journal.open())
     points, std, known = (x.astype(plan.dtype) for x in (given.points, given.std, known[:, None]))
     objective = _Around(plan.family, variational=True, points=points, std=std, known=known)
     zeros: Any = [np.zeros(shape, plan.dtype) for shape in (std.shape, std.shape, dim, ())]
     first = stack([Parameters(_Placement(*zeros), plan.family.knobs(1).astype(plan.dtype))])
-    rates = np.full(1, _RATE)
-    fitted = run_round(objective, work.whole, first, rates, "", work.journal, length=_LENGTH)
+    driver = tasks.driver(tasks.whole).replace(objective=objective)
+    fitted = driver.descend(first, WARM_RATE, fewest_steps=QUICK_VARIATIONAL_STEPS)
     placement = lane(fitted.placement, 0)
     centre, std = map(np.asarray, objective.moments(placement))
     moved = {"points": centre + std * placement.mean, "std": std * np.exp(placement.log_std)}

@@ -6,12 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 
+from compsearch_jax.embedding.arguments import Job, from_spec, growing_plan
+from compsearch_jax.embedding.finishing import widest_axes
 from compsearch_jax.embedding.limits import METHODS, MOST_DIM
 from compsearch_jax.embedding.objectives.knobs import Family
-from compsearch_jax.embedding.plan import Job
+from compsearch_jax.embedding.recipes import refit
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.table import Judgments
-from compsearch_jax.learning.refit import growing_plan, refit, widest_axes
 from compsearch_jax.models import calibration
 from compsearch_jax.models.choice import any_log_prob, is_built_in
 from compsearch_jax.models.distance import TSTE
@@ -44,7 +45,8 @@ class Learner:
         if method not in METHODS:
             raise ValueError(f"method must be one of {', '.join(METHODS)}; got {method!r}")
         dim = None if dim == "auto" else check_count("dim", dim, MOST_DIM)
-        fit_noise = model is None if fit_noise is None else bool(fit_noise)
+        model, is_bare = from_spec(model)
+        fit_noise = (model is None or is_bare) if fit_noise is None else bool(fit_noise)
         check_model(model := Probit(1.0) if model is None else model)
         if not is_built_in(model) and (fit_noise or dim is None):
             raise ValueError("fit_noise and dim='auto' need a built-in model")

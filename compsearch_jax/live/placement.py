@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from compsearch_jax.embedding.finishing import widest_axes
 from compsearch_jax.embedding.limits import DEFAULT_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.adapt import adapt
 from compsearch_jax.learning.learner import Learner, as_probit, with_flip_rate
-from compsearch_jax.learning.refit import widest_axes
 from compsearch_jax.live.limits import MOST_DIM
 from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.numerics.checks import float_type

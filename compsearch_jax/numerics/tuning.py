@@ -59,6 +59,13 @@ class Tuning:
     squarings_at_once: int
     """Between two divisions by the trace, which take launches. Over four could underflow."""
 
+    smallest_batch: int
+    """Of triplets, in a step of an embedding. With fewer, its launches would dominate."""
+    ids_a_chunk: int
+    """Those that an embedding's steps read between two visits to the host."""
+    table_cost_a_dim: float
+    """Of an entry in the table of all distances, beside gathering one coordinate."""
+
 
 CPU = Tuning(
     name="cpu",
@@ -78,6 +85,9 @@ CPU = Tuning(
     most_unrolled_rank=15,
     most_squared_rank=40,
     squarings_at_once=1,
+    smallest_batch=2**14,
+    ids_a_chunk=3 * 10**7,
+    table_cost_a_dim=1 / 4,
 )
 ACCELERATOR = Tuning(
     name="accelerator",
@@ -97,6 +107,9 @@ ACCELERATOR = Tuning(
     most_unrolled_rank=15,
     most_squared_rank=128,
     squarings_at_once=4,
+    smallest_batch=2**17,
+    ids_a_chunk=10**9,
+    table_cost_a_dim=1 / 32,
 )
 _BY_NAME = {one.name: one for one in (CPU, ACCELERATOR)}
 

@@ -11,7 +11,7 @@ from reference import pair_log_prob
 from scipy import special, stats
 
 import compsearch_jax as cs
-from compsearch_jax.embedding.kernels import langevin
+from compsearch_jax.embedding import finishing
 
 KEY = jax.random.key(0)
 MODEL = cs.Probit(0.8)
@@ -144,5 +144,5 @@ def test_one_judgment_tilts_the_posterior(seed):
 def test_a_chain_that_drifts_has_not_mixed():
     rng = np.random.default_rng(0)
     steps = rng.normal(size=(100, 20, 3))
-    assert langevin.has_mixed(steps, rng)
-    assert not langevin.has_mixed(steps[0] * 100 + steps.cumsum(0), rng)
+    assert finishing.has_mixed(steps, rng)
+    assert not finishing.has_mixed(steps[0] * 100 + steps.cumsum(0), rng)

@@ -4,46 +4,45 @@ The integrator is BAOAB, on the gradient of all answers, with no accept step. Wh
 the chain learns its masses, and by stochastic EM the knobs and the prior's variance on each axis.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from compsearch_jax.embedding.driver import check_finite
-from compsearch_jax.embedding.journal import Journal
+from compsearch_jax.embedding.kernels.adam import SCALE_BY_ADAM
+from compsearch_jax.embedding.kernels.kernel import Info, Kernel
 from compsearch_jax.embedding.objectives.knobs import Knobs
-from compsearch_jax.embedding.objectives.loss import Objective, Parameters, Task
-from compsearch_jax.embedding.parallel import lane, over_lanes, stack
-from compsearch_jax.numerics.alignment import on_principal_axes
+from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters
 
-STEPS_A_DRAW = 12
+HOTTEST = 1.15
 _STEP_SIZES = (0.01, 0.3)
 _ERROR_A_COORDINATE = 1e-5
 _FRICTION = 0.15
 _STRONGEST_KICK = 8.0
-_HOTTEST = 1.15
 _KNOB_RATE = 0.02
 _LEAST_VARIANCE = 1e-3
-_ADAM = optax.scale_by_adam(b2=0.99)
 
 
-class Learns(NamedTuple):
-    """What EM may change: each of the knobs, and the prior's variance on each axis."""
+class Adaptation(NamedTuple):
+    """What a chain learns as it goes."""
 
-    knobs: np.ndarray
-    axes: bool
+    strength: Float[Array | np.ndarray, ""]
+    """From 1 down to 0, at which nothing is learnt and the draws are valid."""
+    knobs: Bool[Array | np.ndarray, "knobs"]
+    axes: Bool[Array | np.ndarray, ""]
+    """Whether the prior learns its variance on each axis."""
 
 
 class _Visit(NamedTuple):
     """The log-likelihood at some points and knobs, with its gradient."""
 
-    value: Any
-    place: Any
-    slope: Any
+    value: Float[Array, ""]
+    place: tuple[Array, Knobs]
+    slope: tuple[Array, Knobs]
 
 
 class Chain(NamedTuple):
@@ -58,97 +57,50 @@ class Chain(NamedTuple):
     step_size: Array
     heat: Array
     """The running mean of the squared momentum. It passes 1 if the steps are too long."""
-    moments: Any
+    moments: optax.OptState
     steps: Array
     last: _Visit
 
 
-def start_chain(mode: Parameters, turn: bool) -> Chain:
-    """Start each lane at its mode, with `turn` on its principal axes."""
+def langevin(objective: Objective, adaptation: Adaptation) -> Kernel[Chain]:
+    strength = jnp.asarray(adaptation.strength)
 
-    def one(parameters: Parameters) -> Chain:
-        points, knobs = parameters.placement[0], parameters.knobs
-        points = on_principal_axes(points) if turn else points
-        number = points.dtype.type
-        variances = points.var(0) + number(0.05) if turn else np.ones_like(points[0])
-        moments = jax.tree.map(
-            lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_ADAM.init, knobs)
+    def init(key: PRNGKeyArray, mode: Parameters) -> Chain:
+        (points, _), knobs = mode
+        zeros, one = jnp.zeros_like(points), jnp.ones((), points.dtype)
+        return Chain(
+            points=points,
+            momentum=zeros,
+            knobs=knobs,
+            variances=jnp.where(adaptation.axes, points.var(0) + 0.05, one),
+            curvature=zeros,
+            step_size=_STEP_SIZES[1] * one,
+            heat=one,
+            moments=SCALE_BY_ADAM.init(knobs),
+            steps=jnp.zeros((), jnp.int32),
+            last=_Visit(0 * one, (points, knobs), (zeros, jnp.zeros_like(knobs))),
         )
-        state: Any = (points, 0 * points, knobs, variances, 0 * points)
-        last = _Visit(number(0), (points, knobs), (0 * points, 0 * knobs))
-        return Chain._make([*state, number(_STEP_SIZES[1]), number(1), moments, np.int32(0), last])
 
-    return stack([one(lane(mode, index)) for index in range(len(mode.knobs))])
-
-
-def warm_up(
-    objective: Objective, task: Task, chain: Chain, blocks: int, learns: Learns, journal: Journal
-) -> Chain:
-    """Run for as long as `blocks` draws would take, and adapt, ever more gently."""
-    journal = journal.part(stage="warming up")
-    done, chain = journal.recall(chain)
-    for block in range(done, blocks):
-        adaptation = min(1.0, 2 * (1 - block / blocks))
-        chain = jax.device_get(_advance((objective, adaptation, learns), task, chain))
-        check_finite(chain)
-        journal.note(block + 1, chain, STEPS_A_DRAW)
-    return chain
-
-
-def draw(
-    objective: Objective, task: Task, chain: Chain, count: int, journal: Journal
-) -> tuple[Chain, np.ndarray, np.ndarray]:
-    """Return the chain, its draws as (lanes, count, items, dim), and which lanes stayed cool."""
-    lanes, *shape = chain.points.shape
-    draws = np.zeros((lanes, count, *shape), chain.points.dtype)
-    journal = journal.part(stage="drawing")
-    done, (chain, earlier, heat) = journal.recall((chain, draws, np.zeros(lanes)))
-    draws[:, :done] = earlier[:, :done]
-    for index in range(done, count):
-        chain = jax.device_get(
-            _advance((objective, 0.0, Learns(np.zeros(2, bool), False)), task, chain)
-        )
-        check_finite(chain.points)
-        draws[:, index], heat = chain.points, heat + chain.heat / count
-        journal.note(index + 1, (chain, draws[:, : index + 1], heat), STEPS_A_DRAW)
-    return chain, draws, heat < _HOTTEST + 5 / np.sqrt(draws[0].size)
-
-
-def has_mixed(draws: np.ndarray, rng: np.random.Generator) -> bool:
-    """Whether the two halves of a chain agree on nine in ten distances between items."""
-    from numpyro.diagnostics import split_gelman_rubin
-
-    first = rng.integers(draws.shape[1], size=500)
-    second = (first + rng.integers(1, draws.shape[1], size=500)) % draws.shape[1]
-    distances = np.linalg.norm(draws[:, first] - draws[:, second], axis=-1)
-    distances /= distances.mean(1, keepdims=True)
-    return bool(np.quantile(split_gelman_rubin(distances[None]), 0.9) < 1.2)
-
-
-@over_lanes
-def _advance(shared: tuple[Objective, Array, Learns], task: Task, chain: Chain) -> Chain:
-    objective, adaptation, learns = shared
-
-    def step(_: Any, chain: Chain) -> Chain:
-        place = chain.points, chain.knobs
+    def step(key: PRNGKeyArray, chain: Chain, batch: Minibatch) -> tuple[Chain, Info]:
+        place, task = (chain.points, chain.knobs), batch.task
         value, slope = jax.value_and_grad(objective.total_fit, (0, 1))(*place, task.training)
         visit = _Visit(value, place, slope)
-        adapted = _adapt(chain, visit, adaptation)
-        moved = _move(adapted, slope[0], jax.random.fold_in(jax.random.key(task.seed), chain.steps))
-        turn, moments = _ADAM.update(slope[1], chain.moments)
+        moved = _move(_adapt(chain, visit, strength), slope[0], key)
+        turn, moments = SCALE_BY_ADAM.update(slope[1], chain.moments)
         spread = (moved.points**2).mean(0, where=task.judged[:, None])
         spread = jnp.maximum(spread, _LEAST_VARIANCE * spread.mean()) - chain.variances
-        return moved._replace(
-            knobs=chain.knobs + jnp.where(learns.knobs, _KNOB_RATE * adaptation * turn, 0),
-            variances=chain.variances + jnp.where(learns.axes, 0.1 * adaptation * spread, 0),
+        moved = moved._replace(
+            knobs=chain.knobs + jnp.where(adaptation.knobs, _KNOB_RATE * strength * turn, 0),
+            variances=chain.variances + jnp.where(adaptation.axes, 0.1 * strength * spread, 0),
             moments=moments,
             last=visit,
         )
+        return moved, Info(-value)
 
-    return lax.fori_loop(0, STEPS_A_DRAW, step, chain)
+    return Kernel(init, step)
 
 
-def _move(chain: Chain, pull: Array, key: Array) -> Chain:
+def _move(chain: Chain, pull: Array, key: PRNGKeyArray) -> Chain:
     """One step of BAOAB, whose two half kicks are merged."""
     reach, size = lax.rsqrt(_masses(chain)), chain.step_size
     kick = reach * (pull - chain.points / chain.variances)
@@ -187,6 +139,6 @@ def _adapt(chain: Chain, visit: _Visit, adaptation: Array) -> Chain:
     rounding = 4 * jnp.finfo(squares.dtype).eps * jnp.abs(visit.value)
     error = jnp.maximum(jnp.abs(visit.value - last.value - expected) - rounding, 0)
     excess = jnp.minimum(error**2 / (_ERROR_A_COORDINATE * squares.size), 10) - 1
-    excess = jnp.where(chain.heat > _HOTTEST + 4 * squares.size**-0.5, 3, excess)
+    excess = jnp.where(chain.heat > HOTTEST + 4 * squares.size**-0.5, 3, excess)
     size = jnp.clip(chain.step_size * jnp.exp(-0.01 * adaptation * excess), *_STEP_SIZES)
     return chain._replace(curvature=chain.curvature + change, step_size=size)

@@ -12,13 +12,7 @@ from compsearch_jax.numerics.safe import matmul
 Squares = Callable[[Any, Any], Float[Array, "... answers"]]
 """Maps two indices into the rows of the ids to the squared distances between those items."""
 
-_MOST_TABLE_ITEMS = 4096
 _MOST_TABLE_DIM_BY_DIFFERENCES = 4
-
-
-def prefers_table(items: int, dim: int, cells: int) -> bool:
-    """Whether all pairs of items cost less than gathering a point for each of `cells` ids."""
-    return items <= _MOST_TABLE_ITEMS and items**2 * (4 + dim / 4) < cells * (dim - 2)
 
 
 def gather(values: Array, ids: Int[Array, "..."]) -> Array:
@@ -27,7 +21,10 @@ def gather(values: Array, ids: Int[Array, "..."]) -> Array:
 
 
 def squares_between(
-    points: Float[Array, "items dim"], ids: Int[Array, "width answers"], table: bool, blur: float
+    points: Float[Array, "items dim"],
+    ids: Int[Array, "width answers"],
+    table: bool,
+    blur: float | Array,
 ) -> Squares:
     """With `table`, look distances up among those of all pairs; else work from differences.
 

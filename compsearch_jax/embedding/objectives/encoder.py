@@ -35,7 +35,9 @@ class _Network(nnx.Module):
 class Encoder(nnx.Module):
     """Maps features, (..., features), to points of the embedding, (..., dim)."""
 
-    def __init__(self, weights: Weights, centre: Any, gain: Any, scale: Any) -> None:
+    def __init__(
+        self, weights: Weights, centre: np.ndarray, gain: np.ndarray, scale: float
+    ) -> None:
         self._network = nnx.merge(_structure(*weights["direct"]["kernel"].shape)[0], weights)
         # Plain numbers, which no transformation rounds to float32.
         self._centre, self._gain = tuple(centre.tolist()), tuple(gain.tolist())
@@ -59,15 +61,13 @@ class Encoding(Pytree):
     """The network and its inputs, as an objective needs them."""
 
     standardised: Float[Array, "items features"]
-    structure: Any = static()
-    gives_spread: bool = static()
+    structure: nnx.GraphDef = static()
 
     PACE: ClassVar[float] = 0.5
     """The weights' learning rate, relative to that of free points."""
 
-    def place(self, weights: Weights) -> tuple[Array, Array | None]:
-        mean, log_std = nnx.merge(self.structure, weights)(self.standardised)
-        return mean, log_std if self.gives_spread else None
+    def place(self, weights: Weights) -> tuple[Array, Array]:
+        return nnx.merge(self.structure, weights)(self.standardised)
 
     def penalty(self, weights: Weights) -> Array:
         """The prior N(0, 1) on each weight."""
@@ -78,7 +78,7 @@ class Inputs:
     """Features, and how they are standardised: afresh, or as an `earlier` encoder did."""
 
     def __init__(self, features: np.ndarray, dtype: np.dtype, earlier: Encoder | None) -> None:
-        values = np.asarray(features, float)
+        values, self._earlier = np.asarray(features, float), earlier
         if earlier is None:
             self._centre, spread = values.mean(0), values.std(0)
             varies = np.ptp(values, 0) > 0
@@ -90,12 +90,15 @@ class Inputs:
                 raise ValueError(f"the start's encoder takes {counts}")
         self._standardised = ((values - self._centre) * self._gain).astype(dtype)
 
-    def encoding(self, dim: int, gives_spread: bool) -> Encoding:
+    def encoding(self, dim: int) -> Encoding:
         structure, _ = _structure(len(self._centre), dim)
-        return Encoding(jax.device_put(self._standardised), structure, gives_spread)
+        return Encoding(jax.device_put(self._standardised), structure)
 
     def first_weights(self, rng: np.random.Generator, dim: int) -> Weights:
-        def draw(path: Any, leaf: Any) -> np.ndarray:
+        if self._earlier is not None:
+            return self._earlier._arguments()["weights"]
+
+        def draw(path: jax.tree_util.KeyPath, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
             size = 1.0 if path[0].key == "hidden" else 0.1
             return rng.normal(0, size, leaf.shape).astype(self._standardised.dtype)
 
@@ -105,6 +108,6 @@ class Inputs:
         return Encoder(weights, self._centre, self._gain, scale)
 
 
-def _structure(features: int, dim: int) -> tuple[Any, Weights]:
+def _structure(features: int, dim: int) -> tuple[nnx.GraphDef, Weights]:
     structure, state = nnx.split(nnx.eval_shape(lambda: _Network(features, dim, nnx.Rngs(0))))
     return structure, nnx.to_pure_dict(state)

@@ -1,4 +1,4 @@
-"""A model with the two knobs that a fit may turn: the prior's scale, and the model's parameter."""
+"""A model with the knobs that a fit may turn: the prior's scale, and the model's parameters."""
 
 import math
 from typing import Any
@@ -13,8 +13,10 @@ from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.numerics.pytree import Pytree, static
 
-Knobs = Any
-"""The logarithms of the scale and of the parameter, on the device or on the host."""
+Knobs = np.ndarray | jax.Array
+"""The logarithms of the scale and of a built-in model's parameter, then any of a user's model."""
+
+_MOST_OWN_PARAMETERS = 1024
 
 
 class Family(Pytree):
@@ -28,16 +30,22 @@ class Family(Pytree):
     fits_scale: bool = static()
     fits_parameter: bool = static()
     scale_free: bool = static()
+    own_parameters: int = static(default=0)
+    """How many numbers of a user's model are fitted."""
 
     @classmethod
     def of(cls, model: Model, dim: int, fit_noise: bool, fit_prior: bool) -> "Family":
         if not callable(getattr(model, "log_prob", None)) or isinstance(model, type):
             raise ValueError(f"model must be an object with log_prob, such as STE(); got {model!r}")
         if not is_built_in(model):
-            if fit_noise:
-                raise ValueError("fit_noise needs a built-in model; your own keeps its parameters")
-            scale_free = _ignores_scale(model, dim)
-            return cls(Partition.of(model), fit_prior and not scale_free, False, scale_free)
+            parts, scale_free = Partition.of(model), _ignores_scale(model, dim)
+            count = len(_flatten(parts)) if fit_noise else 0
+            if fit_noise and not 0 < count <= _MOST_OWN_PARAMETERS:
+                raise ValueError(
+                    f"fit_noise needs a model that is a pytree of 1 to {_MOST_OWN_PARAMETERS:,} "
+                    f"floats, such as a NamedTuple of arrays; this one has {count:,}"
+                )
+            return cls(parts, fit_prior and not scale_free, False, scale_free, count)
         if any(np.ndim(value) for value in jax.tree.leaves(model)):
             raise ValueError("an embedding has one model, so its parameters must be single numbers")
         if model._parameter and getattr(model, model._parameter) == 0:
@@ -51,11 +59,15 @@ class Family(Pytree):
 
     @property
     def free(self) -> np.ndarray:
-        return np.array([self.fits_scale, self.fits_parameter])
+        return np.array([self.fits_scale, self.fits_parameter, *[True] * self.own_parameters])
+
+    @property
+    def tunes_noise(self) -> bool:
+        return self.fits_scale or self.fits_parameter
 
     @property
     def sharper(self) -> np.ndarray:
-        """The change in the knobs that makes answers e times as sure, more or less."""
+        """The change in the first two knobs that makes answers e times as sure, more or less."""
         if self.fits_scale and self.fits_parameter:
             return np.array([0.5, 1] if isinstance(self.model.join(), TSTE) else [0, 1])
         if self.fits_parameter:
@@ -66,13 +78,32 @@ class Family(Pytree):
         """The knobs at `scale` and the model's own parameter."""
         model = self.model.join()
         value = getattr(model, model._parameter) if self.fits_parameter else 1
-        return np.array([math.log(scale), math.log(value)])
+        own = _flatten(self.model) if self.own_parameters else np.zeros(0)
+        return np.array([math.log(scale), math.log(value), *own])
 
-    def at(self, knobs: Any) -> tuple[Any, Any]:
+    def at(self, knobs: Knobs) -> tuple[Model, Any]:
         """The model and the scale at `knobs`, which may be traced."""
-        scale, value = np.exp(knobs.astype(float)) if type(knobs) is np.ndarray else jnp.exp(knobs)
-        model = self.model.join()
+        logs = knobs[:2]
+        scale, value = np.exp(logs.astype(float)) if type(logs) is np.ndarray else jnp.exp(logs)
+        model = (_refill(self.model, knobs[2:]) if self.own_parameters else self.model).join()
         return model.replace(**{model._parameter: value}) if self.fits_parameter else model, scale
+
+
+def _is_float(leaf: Knobs | float) -> bool:
+    return jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+
+
+def _flatten(model: Partition) -> np.ndarray:
+    return np.concatenate([np.zeros(0), *(np.ravel(x) for x in model.arrays if _is_float(x))])
+
+
+def _refill(model: Partition, values: Knobs) -> Partition:
+    arrays, start = list(model.arrays), 0
+    for index, leaf in enumerate(model.arrays):
+        if _is_float(leaf):
+            arrays[index] = values[start : start + np.size(leaf)].reshape(np.shape(leaf))
+            start += np.size(leaf)
+    return model.replace(arrays=arrays)
 
 
 def _ignores_scale(model: Model, dim: int) -> bool:

@@ -26,9 +26,8 @@ def log_likelihood(
     model: Model,
     points: Float[Array, "items dim"],
     answers: Answers,
-    *,
     table: bool = False,
-    blur: float = _SCORING_BLUR,
+    blur: float | Array = _SCORING_BLUR,
 ) -> Float[Array, "answers"]:
     """The log-probability of each answer."""
     if answers.are_triplets:
@@ -40,9 +39,8 @@ def outcome_log_probs(
     model: Model,
     points: Float[Array, "items dim"],
     answers: Answers,
-    *,
     table: bool = False,
-    blur: float = _SCORING_BLUR,
+    blur: float | Array = _SCORING_BLUR,
 ) -> Float[Array, "outcomes answers"]:
     """The log-probability of every outcome of each question, the observed one first."""
     terms, offered = _Terms(model, points, answers, table, blur), answers.offered
@@ -71,7 +69,7 @@ class _Terms:
     """A model's terms for items that are named by their rows in `answers.ids`."""
 
     def __init__(
-        self, model: Any, points: Array, answers: Answers, table: bool, blur: float
+        self, model: Any, points: Array, answers: Answers, table: bool, blur: float | Array
     ) -> None:
         self.model, self.built_in = model, is_built_in(model)
         self.has_kernel = self.built_in and model._has_kernel

@@ -1,26 +1,30 @@
 """What a fit minimises, and what it is judged by."""
 
-import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from compsearch_jax.embedding.objectives.elbo import lower_bound
 from compsearch_jax.embedding.objectives.knobs import Family, Knobs
 from compsearch_jax.embedding.objectives.likelihood import log_likelihood, outcome_log_probs
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.minibatches import Batches
 from compsearch_jax.numerics.pytree import Pytree, static
 
+if TYPE_CHECKING:
+    from compsearch_jax.embedding.objectives.encoder import Encoding
+    from compsearch_jax.embedding.objectives.own_encoder import OwnEncoding
+
 _HELD_OUT_DRAWS = 64
 _PRIOR_ITEMS = 4
 
 
 class Parameters(NamedTuple):
-    placement: Any
+    placement: PyTree
     """The means and the log deviations or None, or else the weights of an encoder."""
     knobs: Knobs
 
@@ -30,49 +34,66 @@ class Task(NamedTuple):
 
     training: Batches
     validation: Batches | None
-    axes: Bool[Array, "dim"]
+    axes: Bool[Array | np.ndarray, "dim"]
     """The axes in use, so that lanes of several dimensions share one shape."""
     judged: Bool[Array, "items"]
     seed: Array
+
+
+class Minibatch(NamedTuple):
+    """Which of a task's batches a step reads. They repeat in a cycle."""
+
+    task: Task
+    number: Int[Array, ""]
 
 
 class Objective(Pytree):
     """The penalised negative log-likelihood, or if `variational` the negative ELBO."""
 
     family: Family
-    encoding: Any = None
-    """An `encoder.Encoding`, if the points are a function of features."""
+    encoding: "Encoding | OwnEncoding | None" = None
+    """If the points are a function of features."""
     variational: bool = static(default=False)
     learns_axes: bool = static(default=False)
     """Whether each axis of a variational prior takes the variance that suits the items."""
-    blur: Any = 1e-6
+    blur: float | Array = 1e-6
     """What is added to every squared distance, as a share of the items' variance."""
 
-    def place(self, placement: Any, task: Task) -> tuple[Array, Any]:
+    @property
+    def pace(self) -> float:
+        """The learning rate, relative to that of free points."""
+        return 1.0 if self.encoding is None else self.encoding.PACE
+
+    def place(self, placement: PyTree, task: Task) -> tuple[Array, Array | None]:
         """The items' means and log deviations, in units of the prior."""
         mean, log_std = placement if self.encoding is None else self.encoding.place(placement)
-        return mean * task.axes, log_std
+        return mean * task.axes, log_std if self.variational else None
 
-    def loss(self, parameters: Parameters, task: Task, step: Any, key: PRNGKeyArray) -> Array:
+    def loss(self, key: PRNGKeyArray, parameters: Parameters, batch: Minibatch) -> Array:
         """An unbiased estimate from one minibatch."""
+        task, step = batch
         mean, log_std = self.place(parameters.placement, task)
 
         def likelihood(points: Array) -> Array:
             return task.training.count * self.fit(points, parameters.knobs, task.training, step)
 
-        penalty = 0
+        penalty: float | Array = 0
         if self.encoding is not None:  # The prior must not teach it where unjudged items lie.
             mean, log_std = jax.tree.map(lambda x: x * task.judged[:, None], (mean, log_std))
             penalty = self.encoding.penalty(parameters.placement)
-        if self.variational:
+        if log_std is not None:
             variances = _axis_variances(mean, log_std) if self.learns_axes else 1.0
             return penalty - lower_bound(key, mean, log_std, likelihood, variances)
         return penalty + self._shrinkage(mean, task) - likelihood(mean)
 
-    def fit(self, points: Array, knobs: Knobs, batches: Batches, step: Any) -> Float[Array, ""]:
+    def fit(self, points: Array, knobs: Knobs, batches: Batches, step: Array | int) -> Array:
         """The log-likelihood of one minibatch."""
-        (model, scale), how = self.family.at(knobs), {"table": batches.table, "blur": self.blur}
-        return batches.sum(step, functools.partial(log_likelihood, model, scale * points, **how))
+        model, scale = self.family.at(knobs)
+
+        def terms(answers: Answers) -> Array:
+            return log_likelihood(model, scale * points, answers, batches.table, self.blur)
+
+        return batches.sum(step, terms)
 
     def total_fit(self, points: Array, knobs: Knobs, batches: Batches) -> Float[Array, ""]:
         """The log-likelihood of all minibatches. Its gradient holds one at a time in memory."""
@@ -81,7 +102,29 @@ class Objective(Pytree):
         one = jax.checkpoint(lambda step: self.fit(points, knobs, batches, step))
         return lax.map(one, jnp.arange(batches.count)).sum()
 
-    def held_out_fit(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
+    def mean_loss(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
+        """For each unit of weight: that of the validation rows, or else the objective itself."""
+        if task.validation is not None:
+            return -self._held_out_fit(parameters, task) / task.validation.weights.sum()
+        count = task.training.count
+        passes = -(-32 // count) if self.variational else 1
+
+        def loss(step: Array) -> Array:  # The same draws at every call, so that calls compare.
+            key = jax.random.fold_in(jax.random.key(0), step)
+            return self.loss(key, parameters, Minibatch(task, step))
+
+        return lax.map(loss, jnp.arange(count * passes)).mean() / task.training.weights.sum()
+
+    def held_out_slope(self, parameters: Parameters, batch: Minibatch) -> Knobs:
+        """The gradient in the knobs of the loss on a minibatch of the validation rows."""
+        held = batch.task.validation
+        if held is None or self.variational or not self.family.free.any():
+            return jnp.zeros_like(parameters.knobs)
+        points, _ = self.place(parameters.placement, batch.task)
+        doubt = 2 / (held.weights.shape[0] + 2)
+        return -jax.grad(self.doubtful_fit, 1)(points, parameters.knobs, held, batch.number, doubt)
+
+    def _held_out_fit(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
         """The log-likelihood of the validation rows, with each probability averaged over q."""
         (mean, log_std), batches = self.place(parameters.placement, task), task.validation
         assert batches is not None
@@ -97,16 +140,16 @@ class Objective(Pytree):
         return (batches.weights * jax.nn.logmeanexp(terms, 0)).sum()
 
     def doubtful_fit(
-        self, points: Array, knobs: Knobs, batches: Batches, step: Any, doubt: Any
+        self, points: Array, knobs: Knobs, batches: Batches, step: Array | int, doubt: float
     ) -> Float[Array, ""]:
         """`fit`, as if a share `doubt` of the answers were spread over all outcomes.
 
         Answers that are all predicted rightly would otherwise ask for no noise at all.
         """
-        (model, scale), how = self.family.at(knobs), {"table": batches.table, "blur": self.blur}
+        model, scale = self.family.at(knobs)
 
         def doubted(answers: Answers) -> Array:
-            terms = outcome_log_probs(model, scale * points, answers, **how)
+            terms = outcome_log_probs(model, scale * points, answers, batches.table, self.blur)
             return (1 - doubt) * terms[0] + doubt * terms.mean(0, where=answers.offered)
 
         return batches.sum(step, doubted)
@@ -119,6 +162,20 @@ class Objective(Pytree):
         # least at a variance of 1, and only holds the scale.
         count = task.judged.sum() * task.axes.sum()
         return (squares.sum() - count * jnp.log(squares.sum(where=task.judged) / count) - count) / 2
+
+
+def lower_bound(
+    key: PRNGKeyArray,
+    mean: Float[Array, "items dim"],
+    log_std: Float[Array, "items dim"],
+    log_likelihood: Callable[[Array], Array],
+    variances: float | Array = 1.0,
+) -> Float[Array, ""]:
+    """The ELBO from one draw, under a centred prior with these `variances` on the axes."""
+    std = jnp.exp(log_std)
+    squares = (mean * mean + std * std) / variances
+    divergence = ((squares + jnp.log(variances) - 1) / 2 - log_std).sum()
+    return log_likelihood(mean + std * jax.random.normal(key, mean.shape, mean.dtype)) - divergence
 
 
 def _axis_variances(mean: Array, log_std: Array) -> Float[Array, "dim"]:

@@ -1,0 +1,133 @@
+"""`cross_validate`."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import optax
+from jaxtyping import ArrayLike, PRNGKeyArray
+
+from compsearch_jax.embedding.arguments import Job, Plan, checked_judgments, make_plan
+from compsearch_jax.embedding.embed import advice_to_converge, warn_of_copies
+from compsearch_jax.embedding.journal import Journal, Progress
+from compsearch_jax.embedding.limits import DEFAULT_DRAWS, MOST_FOLDS
+from compsearch_jax.embedding.parallel import run_jobs
+from compsearch_jax.embedding.recipes import fit
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.resuming import open_journal
+from compsearch_jax.embedding.scores import NO_TALLY, Score, Tally, tally_with_unseen, with_unseen
+from compsearch_jax.embedding.selection import settle
+from compsearch_jax.judgments.questions import asked_in_another_fold, question_keys
+from compsearch_jax.judgments.splits import (
+    assign_folds,
+    check_folds,
+    host_generator,
+    join_copies,
+    units,
+    with_groups,
+)
+from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.models.choice import Model
+from compsearch_jax.numerics.checks import check_count
+
+if TYPE_CHECKING:
+    from flax import nnx
+
+
+def cross_validate(
+    key: PRNGKeyArray,
+    judgments: Any,
+    dim: int | Literal["auto"] | None = None,
+    *,
+    folds: int = 10,
+    model: Model | str | None = None,
+    method: str = "mle",
+    items: Any = None,
+    fit_noise: bool | None = None,
+    prior_std: float | None = None,
+    features: ArrayLike | None = None,
+    encoder: "nnx.Module | None" = None,
+    optimizer: optax.GradientTransformation | None = None,
+    draws: int = DEFAULT_DRAWS,
+    batch: int | None = None,
+    on_chunk: Callable[[Progress], object] | None = None,
+    resume: Progress | None = None,
+) -> Score:
+    """Score each of `folds` parts of `judgments` by a fit to the rest. Arguments are `embed`'s.
+
+    Rows with the same label in `judgments.groups` stay together, and so do copies of a block of
+    rows. Whatever is left to the data, the dimension included, is chosen anew for each fold,
+    without its rows.
+
+    Where people answered a question again, `unseen` has the figures for the rows whose question is
+    in no other fold. If those are fewer than half, it has those of a second cross-validation,
+    whose folds share no question.
+    """
+    judgments = checked_judgments(key, judgments, items, features)
+    plan = make_plan(
+        judgments,
+        dim,
+        method=method,
+        model=model,
+        fit_noise=fit_noise,
+        prior_std=prior_std,
+        features=features,
+        encoder=encoder,
+        optimizer=optimizer,
+        draws=draws,
+        batch=batch,
+    )
+    if check_count("folds", folds, MOST_FOLDS) < 2:
+        raise ValueError("a cross-validation needs at least 2 folds")
+    joined, copies = join_copies(judgments)
+    check_folds(judgments, joined, folds)
+    warn_of_copies(copies, judgments)
+    rng = host_generator(key, 1)
+    journal = open_journal(key, rng, joined, plan, features, on_chunk, resume, folds)
+    score = _score_folds(rng, joined, plan, folds, journal)
+    if score.repeated > score.rows / 2:
+        by_question = with_groups(judgments, question_keys(judgments))
+        if units(by_question)[1] >= folds:
+            unseen = _score_folds(host_generator(key, 2), by_question, plan, folds, journal)
+            score = dataclasses.replace(score, unseen=unseen)
+    return dataclasses.replace(score, copies=copies)
+
+
+def _score_folds(
+    rng: np.random.Generator, judgments: Judgments, plan: Plan, folds: int, journal: Journal
+) -> Score:
+    fold_of, rngs = assign_folds(rng, judgments, folds), rng.spawn(folds)
+    repeated = asked_in_another_fold(judgments, fold_of)
+
+    def outcome(number: int, fitted: Embedding) -> tuple[Tally, Tally, bool]:
+        held = fold_of == number
+        tallies = tally_with_unseen(fitted._mixture, judgments[held], repeated[held])
+        return *tallies, bool(fitted.converged)
+
+    def run(numbers: Sequence[int], journal: Journal) -> list[tuple[Tally, Tally, bool]]:
+        jobs = [Job(judgments[fold_of != i], plan.dim or 0, rngs[i]) for i in numbers]
+        return list(map(outcome, numbers, _fit_jobs(plan, jobs, journal)))
+
+    size = plan.bytes_a_job(judgments, plan.dim or 16)
+    like = NO_TALLY, NO_TALLY, True
+    outcomes = run_jobs(run, range(folds), like, size, plan.built_in, journal)
+    tallies, unseen, converged = zip(*outcomes, strict=True)
+    if unsettled := folds - int(sum(converged)):
+        cause = f"the fits of {unsettled} of {folds} folds have not converged"
+        warnings.warn(f"{cause}; {advice_to_converge(plan)}", stacklevel=3)
+    each = map(Tally.score, tallies, np.bincount(fold_of).tolist())
+    score = Tally.join(tallies).score(len(judgments), list(each))
+    return with_unseen(score, Tally.join(unseen), repeated) if repeated.any() else score
+
+
+def _fit_jobs(plan: Plan, jobs: list[Job], journal: Journal) -> list[Embedding]:
+    """Jobs that may come out with other dimensions or models run one by one."""
+    if plan.dim is not None and not plan.picks_model:
+        return fit(plan, jobs, journal)
+    results = []
+    for job in jobs:
+        settled, job = settle(plan, job, journal)
+        results += fit(settled, [job], journal)
+    return results

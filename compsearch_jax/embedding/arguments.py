@@ -1,0 +1,270 @@
+"""The checked arguments of a fit, which all its lanes share."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import ArrayLike, PRNGKeyArray
+
+from compsearch_jax.embedding.limits import DEFAULT_DIM, DEFAULT_DRAWS, METHODS, MOST_DIM
+from compsearch_jax.embedding.objectives.knobs import Family
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE
+from compsearch_jax.judgments.table import Judgments, as_judgments
+from compsearch_jax.models.choice import Model, is_built_in
+from compsearch_jax.models.distance import TSTE
+from compsearch_jax.models.spec import parse_model
+from compsearch_jax.numerics.checks import check_count, check_items, check_number, is_traced
+from compsearch_jax.numerics.memory import check_memory
+from compsearch_jax.numerics.tuning import Tuning, tuning
+
+if TYPE_CHECKING:
+    from flax import nnx
+
+    from compsearch_jax.embedding.objectives.encoder import Inputs
+    from compsearch_jax.embedding.objectives.own_encoder import OwnInputs
+
+_MOST_BATCH = 2**26
+_GROWING_DRAWS, _CHEAP_BATCH = 16, 2**13
+_FIRST_ALPHA = 16.0
+_COLLAPSED = 1e-3
+_FEWEST_DRAWS, _MOST_DRAWS = 8, 10**6
+
+
+class Job(NamedTuple):
+    """One fit."""
+
+    judgments: Judgments
+    dim: int
+    rng: np.random.Generator
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    dim: int | None
+    """None is left to the data."""
+    method: str
+    family: Family
+    picks_model: bool
+    """Whether Probit may take the place of the default model."""
+    prior_std: float | None
+    start: Embedding | None
+    tunes: bool
+    """Whether the noise and the prior are chosen anew, and not taken from `start`."""
+    inputs: "Inputs | OwnInputs | None"
+    has_own_encoder: bool
+    optimizer: optax.GradientTransformation | None
+    draws: int
+    batch: int
+    asked_batch: int | None
+    dtype: np.dtype
+    room: int = 0
+    """How many columns the answers fill, by repeating, so that a growing set compiles once."""
+
+    @property
+    def built_in(self) -> bool:
+        """Whether the model is ours, which ignores rigid motions and is safe on many threads."""
+        return is_built_in(self.family.model.join())
+
+    def bytes_a_job(self, judgments: Judgments, dim: int) -> int:
+        """A generous estimate of the memory that one fit takes."""
+        rows, width = judgments._positions.shape
+        decisions = rows if judgments._ranked is None else int(judgments._ranked.sum())
+        batch = min(2 * self.batch, decisions)
+        pairs = width if self.built_in and self.family.model.join()._has_kernel else width**2 // 2
+        copies = 24 + 3 * self.draws * (self.method == "posterior")
+        numbers = len(judgments.ids) * dim * copies + 4 * batch * pairs * (dim + 4)
+        return 12 * decisions * (width + 1) + numbers * self.dtype.itemsize
+
+
+def checked_judgments(
+    key: PRNGKeyArray,
+    judgments: object,
+    items: object,
+    features: ArrayLike | None,
+    start: object = None,
+) -> Judgments:
+    if is_traced(key, judgments, features):
+        raise ValueError(
+            "a fit is steered from the host; under jit, vmap or grad, use log_likelihood or elbo"
+        )
+    if items is None and features is not None and not isinstance(judgments, Judgments):
+        items = np.shape(features)[0] if np.ndim(features) >= 2 else None
+    if isinstance(start, Embedding):
+        return start._read(judgments, items)
+    return as_judgments(judgments, items)
+
+
+def from_spec(model: Model | str | None) -> tuple[Model | None, bool]:
+    """The model, and whether it was a bare name, whose parameter is left to the data."""
+    if not isinstance(model, str):
+        return model, False
+    spec = parse_model(model)
+    return spec.model, spec.bare
+
+
+def make_plan(
+    judgments: Judgments,
+    dim: int | Literal["auto"] | None,
+    *,
+    method: str,
+    model: Model | str | None = None,
+    fit_noise: bool | None = None,
+    prior_std: float | None = None,
+    start: Embedding | None = None,
+    features: ArrayLike | None = None,
+    encoder: "nnx.Module | None" = None,
+    optimizer: optax.GradientTransformation | None = None,
+    draws: int = DEFAULT_DRAWS,
+    batch: int | None = None,
+) -> Plan:
+    """Check the arguments of `embed`, and settle its defaults."""
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(METHODS)}; got {method!r}")
+    if start is not None and not isinstance(start, Embedding):
+        raise ValueError(f"start must be an Embedding, got {type(start).__name__}")
+    if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
+        raise ValueError(f"optimizer must be one such as optax.adam(0.1), got {optimizer!r}")
+    if prior_std is not None:
+        prior_std = float(check_number("prior_std", prior_std, zero=False))
+    items, dtype = len(judgments.ids), jax.dtypes.canonicalize_dtype(float)
+    inputs: Inputs | OwnInputs | None = None
+    if encoder is None and features is not None and start is not None and start._has_own_encoder:
+        encoder = start.encoder
+    if encoder is not None:
+        prior_std = prior_std or 1.0  # The encoder's output is in the model's units as it stands.
+        inputs = own = _own_inputs(encoder, features, items, method, prior_std, dtype)
+        if dim not in (None, own.dim):
+            raise ValueError(f"dim is {dim!r}, but the encoder gives {own.dim} dimensions")
+        dim = own.dim
+    if dim is None:
+        dim = DEFAULT_DIM if start is None else start.points.shape[1]
+    if dim == "auto" and start is not None:
+        raise ValueError("dim='auto' fits afresh, and takes no start")
+    width = None if dim == "auto" else check_count("dim", dim, MOST_DIM)
+    if encoder is None and features is not None:
+        inputs = _inputs(features, items, width, method, start, dtype)
+
+    family, tunes = _family(model, fit_noise, width, prior_std, start, method)
+    if family.own_parameters and len(judgments) < FEWEST_TO_VALIDATE:
+        raise ValueError(f"fitting a model of your own takes at least {FEWEST_TO_VALIDATE} rows")
+    batch = None if batch is None else check_count("batch", batch, _MOST_BATCH)
+    plan = Plan(
+        dim=width,
+        method=method,
+        family=family,
+        picks_model=method == "posterior" and model is start is None and family.fits_parameter,
+        prior_std=prior_std,
+        start=start,
+        tunes=tunes,
+        inputs=inputs,
+        has_own_encoder=encoder is not None,
+        optimizer=optimizer,
+        draws=check_count("draws", draws, _MOST_DRAWS),
+        batch=batch or default_batch(judgments, tuning()),
+        asked_batch=batch,
+        dtype=dtype,
+    )
+    if plan.draws < _FEWEST_DRAWS:
+        raise ValueError(f"draws must be at least {_FEWEST_DRAWS}, got {draws}")
+    advice = "use fewer dimensions or draws" if method == "posterior" else "use fewer dimensions"
+    needed = plan.bytes_a_job(judgments, width or DEFAULT_DIM)
+    check_memory(needed, f"embedding {items:,} items", advice, jax.local_devices()[0])
+    return plan
+
+
+def growing_plan(judgments: Judgments, start: Embedding, method: str, fit_noise: bool) -> Plan:
+    """A plan whose arrays have room to spare, so that more judgments seldom compile anew."""
+    # A batch reaches each item a dozen times or so, and is a power of two.
+    batch = max(24 * len(judgments.ids) // judgments._positions.shape[1], 1024)
+    rows = 1 << (len(judgments) - 1).bit_length()
+    batch = min(1 << batch.bit_length() - 1, max(rows, _CHEAP_BATCH))
+    plan = make_plan(
+        judgments,
+        None,
+        method=method,
+        fit_noise=fit_noise,
+        start=start,
+        batch=batch,
+        draws=_GROWING_DRAWS,
+    )
+    # A step of the posterior reads every column, so there room is not free.
+    room = max(rows, batch if method == "posterior" else 64 * batch)
+    return dataclasses.replace(plan, tunes=False, room=room)
+
+
+def default_batch(judgments: Judgments, device: Tuning) -> int:
+    """A batch of no fewer answers than there are items pays for updating all of them."""
+    return max(3 * device.smallest_batch // judgments._positions.shape[1], len(judgments.ids))
+
+
+def _family(
+    given: Model | str | None,
+    fit_noise: bool | None,
+    dim: int | None,
+    prior_std: float | None,
+    start: Embedding | None,
+    method: str,
+) -> tuple[Family, bool]:
+    """The model with its knobs, and whether those are chosen anew and not taken from `start`."""
+    earlier = start and (start.mode or start)
+    model, is_bare = from_spec(given)
+    if is_bare and fit_noise is None:
+        fit_noise = True
+    if fit_noise and isinstance(model, TSTE):  # The search for α is local.
+        model = model.replace(alpha=_FIRST_ALPHA)
+    if model is None:
+        model = (earlier and earlier.model) or TSTE(_FIRST_ALPHA)
+    keeps = (
+        earlier is not None
+        and not fit_noise
+        and earlier.points.std() > _COLLAPSED * earlier.prior_std
+        and (earlier.model is model or (is_built_in(model) and earlier.model == model))
+        and (earlier.method == "variational") == (method == "variational")
+    )
+    if fit_noise is None:
+        fit_noise = given is None and is_built_in(model)
+    return Family.of(model, dim or DEFAULT_DIM, fit_noise, prior_std is None), not keeps
+
+
+def _inputs(
+    features: ArrayLike,
+    items: int,
+    dim: int | None,
+    method: str,
+    start: Embedding | None,
+    dtype: np.dtype,
+) -> "Inputs":
+    from compsearch_jax.embedding.objectives.encoder import Inputs
+
+    if np.ndim(features) != 2 or np.shape(features)[0] != items:
+        raise ValueError(
+            f"features must have a row for each of {items:,} items, got {np.shape(features)}"
+        )
+    if method == "posterior":
+        raise ValueError("an encoder is fitted by the methods mle and variational, not posterior")
+    if start is not None and (start.encoder is None or start.points.shape[1] != dim):
+        raise ValueError("with features, a start must have an encoder and the same dimension")
+    return Inputs(check_items(features), dtype, start.encoder if start else None)
+
+
+def _own_inputs(
+    encoder: "nnx.Module",
+    features: ArrayLike | None,
+    items: int,
+    method: str,
+    prior_std: float,
+    dtype: np.dtype,
+) -> "OwnInputs":
+    from compsearch_jax.embedding.objectives.own_encoder import OwnInputs
+
+    features = np.arange(items) if features is None else np.asarray(features)
+    if features.shape[:1] != (items,):
+        raise ValueError(
+            f"features must have a row for each of {items:,} items, got {features.shape}"
+        )
+    if method != "mle":
+        raise ValueError(f"an encoder of your own gives no spreads, so it cannot go with {method}")
+    return OwnInputs(encoder, features, prior_std, dtype)

@@ -1,0 +1,102 @@
+"""Turn each lane's parameters or draws into an `Embedding`, in the model's units."""
+
+import dataclasses
+
+import jax
+import numpy as np
+
+from compsearch_jax.embedding.kernels.langevin import Chain
+from compsearch_jax.embedding.objectives.loss import Parameters
+from compsearch_jax.embedding.parallel import lane
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.tasks import Tasks
+from compsearch_jax.judgments.labels import locate
+from compsearch_jax.numerics.alignment import align, on_principal_axes, principal_axes, procrustes
+
+
+def from_parameters(
+    tasks: Tasks, parameters: Parameters, variational: bool = False
+) -> list[Embedding]:
+    plan, encoding, results = tasks.plan, tasks.encoding, []
+    for index, job in enumerate(tasks.jobs):
+        placement, knobs = lane(parameters, index)
+        model, scale = plan.family.at(knobs)
+        free = encoding is None
+        mean, log_std = placement if encoding is None else jax.device_get(encoding.place(placement))
+        points, judged = mean[:, : job.dim] * float(scale), np.asarray(tasks.tuning.judged)[index]
+        if free:
+            points[~judged] = points[judged].mean(0)
+        if free and plan.built_in and not variational:
+            points = _framed(points, job.judgments.ids, plan.start)
+        result = Embedding(
+            ids=job.judgments.ids,
+            points=points,
+            std=np.exp(log_std) * float(scale) if variational else None,
+            model=model,
+            method="variational" if variational else "mle",
+            prior_std=plan.prior_std or float(scale),
+            encoder=plan.inputs and plan.inputs.encoder(placement, scale),
+        )
+        results.append(result)
+    return results
+
+
+def from_draws(
+    tasks: Tasks, chain: Chain, draws: np.ndarray, modes: list[Embedding]
+) -> list[Embedding]:
+    """Draws agree only up to a rigid motion, so they are aligned before they are averaged."""
+    plan, results = tasks.plan, []
+    knobs, variances = np.asarray(chain.knobs), np.asarray(chain.variances)
+    for index, mode in enumerate(modes):
+        model, scale = plan.family.at(knobs[index])
+        aligned, mean = draws[index] * float(scale), mode.points
+        for _ in range(2):
+            for points in aligned if plan.built_in else []:
+                points[:] = procrustes(points, mean)
+            mean = aligned.mean(0)
+        result = Embedding(
+            ids=mode.ids,
+            points=mean,
+            std=aligned.std(0, ddof=1),
+            model=model,
+            method="posterior",
+            prior_std=plan.prior_std or float(scale * variances[index].mean() ** 0.5),
+            draws=aligned,
+            mode=mode,
+        )
+        results.append(result)
+    return results
+
+
+def has_mixed(draws: np.ndarray, rng: np.random.Generator) -> bool:
+    """Whether the two halves of a chain agree on nine in ten distances between items."""
+    from numpyro.diagnostics import split_gelman_rubin
+
+    first = rng.integers(draws.shape[1], size=500)
+    second = (first + rng.integers(1, draws.shape[1], size=500)) % draws.shape[1]
+    distances = np.linalg.norm(draws[:, first] - draws[:, second], axis=-1)
+    distances /= distances.mean(1, keepdims=True)
+    return bool(np.quantile(split_gelman_rubin(distances[None]), 0.9) < 1.2)
+
+
+def widest_axes(embedding: Embedding, dim: int) -> Embedding:
+    """Turn `embedding` onto its principal axes, and keep the `dim` widest."""
+    points, std, draws = embedding.points, embedding.std, embedding.draws
+    centre, axes = points.mean(0), principal_axes(points)[0][:, :dim].astype(points.dtype)
+    if draws is not None:
+        draws = (draws - centre) @ axes
+        std = draws.std(0, ddof=1)
+    elif std is not None:
+        std = np.sqrt(std**2 @ axes**2)
+    mode = embedding.mode and widest_axes(embedding.mode, dim)
+    return dataclasses.replace(
+        embedding, points=(points - centre) @ axes, std=std, draws=draws, mode=mode
+    )
+
+
+def _framed(points: np.ndarray, ids: np.ndarray, start: Embedding | None) -> np.ndarray:
+    """Move `points` rigidly: into the frame of `start`, or else onto their principal axes."""
+    if start is None or start.points.shape[1] != points.shape[1]:
+        return on_principal_axes(points)
+    old = locate(ids, start.ids)
+    return align(points, start.points[old[old >= 0]], old >= 0, scale=False).astype(points.dtype)

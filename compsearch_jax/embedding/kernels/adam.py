@@ -1,0 +1,91 @@
+"""Adam, at a rate that anneals to zero over one round.
+
+The points follow the gradient of the training rows, and the knobs that of the validation rows. So
+the knobs settle where held-out answers get the right confidence, and one run does a grid's work.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from compsearch_jax.embedding.kernels.kernel import Info, Kernel
+from compsearch_jax.embedding.objectives.knobs import Knobs
+from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters
+from compsearch_jax.numerics.pytree import Pytree, static
+
+FIRST_RATE = 0.1
+SCALE_BY_ADAM = optax.scale_by_adam(b2=0.99)
+_KNOB_RATE = 0.03
+_KNOB_RANGE = math.log(1 / 16), math.log(1024)
+
+
+class Schedule(Pytree):
+    """One round."""
+
+    rate: Float[Array | np.ndarray, ""]
+    steps: Int[Array | np.ndarray, ""]
+    free: Bool[Array | np.ndarray, "knobs"]
+    """Which knobs may turn."""
+    origin: Knobs
+    """The scale and the noise stay within a wide range of these."""
+    optimizer: optax.GradientTransformation | None = static(default=None)
+    """A user's, which moves the points in Adam's place. It keeps its own rate at `FIRST_RATE`."""
+
+
+class AdamState(NamedTuple):
+    parameters: Parameters
+    moments: optax.OptState
+
+
+def adam(objective: Objective, schedule: Schedule) -> Kernel[AdamState]:
+    own = schedule.optimizer and optax.with_extra_args_support(schedule.optimizer)
+
+    def init(key: PRNGKeyArray, parameters: Parameters) -> AdamState:
+        if own is None:
+            return AdamState(parameters, SCALE_BY_ADAM.init(parameters))
+        moments = own.init(parameters.placement), SCALE_BY_ADAM.init(parameters.knobs)
+        return AdamState(parameters, moments)
+
+    def step(key: PRNGKeyArray, state: AdamState, batch: Minibatch) -> tuple[AdamState, Info]:
+        parameters = state.parameters
+        done = (batch.number / schedule.steps).astype(schedule.rate.dtype)
+        anneal = jnp.minimum(20 * done + 0.1, 1) * (1 + jnp.cos(jnp.pi * done)) / 2
+        # Under γ-CKL the loss is infinite where two items coincide, so they could not pass each
+        # other. Early steps therefore add about their own length to every distance.
+        blurred = objective.replace(blur=objective.blur + (schedule.rate * (1 - done) ** 2) ** 2)
+        # Adam ignores the size of the loss, but other optimisers expect a mean over the answers.
+        answers = 1 if own is None else batch.task.training.weights.sum()
+
+        def loss_at(placement: optax.Params) -> Array:
+            return blurred.loss(key, Parameters(placement, parameters.knobs), batch) / answers
+
+        loss, slope = jax.value_and_grad(loss_at)(parameters.placement)
+        knob_slope = blurred.held_out_slope(parameters, batch)
+        if own is None:
+            slopes = Parameters(slope, knob_slope)
+            (uphill, turn), moments = SCALE_BY_ADAM.update(slopes, state.moments)
+            move = optax.tree.scale(-objective.pace * schedule.rate * anneal, uphill)
+        else:
+            for_line_search = {"value": loss, "grad": slope, "value_fn": loss_at}
+            theirs, ours = state.moments
+            move, theirs = own.update(slope, theirs, parameters.placement, **for_line_search)
+            move = optax.tree.scale(schedule.rate / FIRST_RATE * anneal, move)
+            turn, ours = SCALE_BY_ADAM.update(knob_slope, ours)
+            moments = theirs, ours
+        turn = jnp.where(schedule.free, _KNOB_RATE * anneal * turn, 0)
+        knobs = _within_range(jnp.subtract(parameters.knobs, turn), schedule.origin)
+        moved = Parameters(optax.apply_updates(parameters.placement, move), knobs)
+        return AdamState(moved, moments), Info(loss)
+
+    return Kernel(init, step)
+
+
+def _within_range(knobs: Array, origin: Knobs) -> Array:
+    """The parameters of a user's model, which follow the first two knobs, have no bounds."""
+    low, high = _KNOB_RANGE
+    return knobs.at[:2].set(jnp.clip(knobs[:2], origin[:2] + low, origin[:2] + high))

@@ -1,0 +1,56 @@
+"""Judgments as a pytree, for compiled code of one's own."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from compsearch_jax.judgments.answers import Answers
+from compsearch_jax.judgments.labels import Labels
+from compsearch_jax.numerics.pytree import Pytree, static
+
+
+class Batch(Pytree):
+    """What `Judgments.batch` returns. Each leaf has the rows on its first axis.
+
+    `batch[rows]` is a minibatch, also under `jit`.
+    """
+
+    positions: Int[Array | np.ndarray, "rows width"]
+    """As `Judgments.positions`."""
+    weights: Float[Array | np.ndarray, "rows"]
+    _ranked: Int[Array | np.ndarray, "rows"] | None
+    kind: str = static()
+    _most_ranked: int = static()
+    _ids: Labels = static()
+
+    def __len__(self) -> int:
+        return self.positions.shape[0]
+
+    def __getitem__(self, rows: ArrayLike | slice) -> Self:
+        rows = rows if isinstance(rows, slice) else jnp.atleast_1d(jnp.asarray(rows))
+        return jax.tree.map(lambda leaf: leaf[rows], self)
+
+    def _decisions(self) -> tuple[Answers, Bool[Array, "picks rows"]]:
+        """As many decisions for each row as any has, and which of them it really made.
+
+        The others repeat its first, so that they have a finite gradient.
+        """
+        columns = jnp.asarray(self.positions).T
+        if self._ranked is None:
+            form = self.kind if self.kind in ("odd-one-out", "most-central") else "pick"
+            return Answers(columns, form), jnp.ones((1, len(self)), bool)
+        made = np.arange(self._most_ranked)[:, None] < self._ranked
+        place = jnp.where(made, 1 + np.arange(self._most_ranked)[:, None], 1)
+        first_rival = 1 + (place if self.kind == "ranking" else self._ranked[None])
+        is_rival = np.arange(2, len(columns))[:, None, None] >= first_rival
+        rivals = jnp.where(is_rival, columns[2:, None], -1)
+        ids = [columns[:1, None], jnp.take_along_axis(columns, place, 0)[None], rivals]
+        ids = [jnp.broadcast_to(part, (len(part), *made.shape)) for part in ids]
+        return Answers(jnp.concatenate(ids).reshape(len(columns), -1)), jnp.asarray(made)
+
+    def _sum_by_row(self, terms: Float[Array, "decisions"]) -> Float[Array, "rows"]:
+        made = self._decisions()[1]
+        return terms.reshape(made.shape).sum(0, where=made)

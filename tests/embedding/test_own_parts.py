@@ -1,0 +1,79 @@
+"""`embed` with a user's model, encoder and optimiser."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from flax import nnx
+from judged import answers, misfit, planted
+from marks import slow
+
+import compsearch_jax as cs
+
+KEY = jax.random.key(0)
+TRUTH, ROWS = planted(0, model=cs.TSTE(8))
+
+
+class Careless(NamedTuple):
+    log_odds: jax.Array
+
+    def log_prob(self, anchor, near, far):
+        careful = jax.nn.sigmoid(jnp.sum((anchor - far) ** 2 - (anchor - near) ** 2))
+        lapse = jax.nn.sigmoid(self.log_odds)
+        return jnp.log(lapse / 2 + (1 - lapse) * careful)
+
+
+@pytest.mark.slow
+def test_the_parameters_of_a_user_s_model_are_fitted():
+    rng = np.random.default_rng(0)
+    rows = answers(rng, 3 * TRUTH, 20_000, cs.STE(lapse=0.3))
+    fit = cs.embed(KEY, rows, dim=2, model=Careless(jnp.array(-3.0)), fit_noise=True)
+    # Were every answer clear, 2,000 held rows would give the lapse a standard error of 0.016.
+    assert jax.nn.sigmoid(fit.model.log_odds) == pytest.approx(0.3, abs=4 * 1.3 * 0.016)
+
+
+def test_a_user_s_encoder_is_copied_and_fitted(tmp_path):
+    mixed = np.c_[TRUTH @ [[1, 2], [0, -1]], np.random.default_rng(0).normal(size=len(TRUTH))]
+    rngs = nnx.Rngs(0)
+    encoder = nnx.Sequential(nnx.Linear(3, 2, rngs=rngs), nnx.Dropout(0.5, rngs=rngs))
+    before = np.array(encoder.layers[0].kernel[...])
+    fit = cs.embed(KEY, ROWS, features=mixed, encoder=encoder, model="probit")
+    assert misfit(fit.points, TRUTH) < 0.1
+    assert type(fit.encoder) is nnx.Sequential
+    np.testing.assert_allclose(fit.encoder(mixed), fit.points, atol=1e-5)
+    np.testing.assert_array_equal(encoder.layers[0].kernel[...], before)
+    with pytest.warns(UserWarning, match="not your encoder"):
+        cs.save(tmp_path / "fit.npz", fit)
+    np.testing.assert_array_equal(cs.load(tmp_path / "fit.npz").points, fit.points)
+
+
+@pytest.mark.parametrize(
+    "optimizer", [optax.sgd(5.0, 0.9), slow(optax.lbfgs())], ids=["sgd", "lbfgs"]
+)
+def test_any_optimiser_reaches_adam_s_optimum(optimizer):
+    options = {"dim": 2, "model": "ste", "prior_std": 1.0}
+    ours, theirs = (cs.embed(KEY, ROWS, optimizer=one, **options) for one in (None, optimizer))
+    assert not np.array_equal(ours.points, theirs.points)
+    assert misfit(theirs.points, ours.points) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"optimizer": "adam"}, "such as optax.adam"),
+        ({"encoder": abs}, "nnx module"),
+        ({"encoder": (30, 2), "dim": 3}, "gives 2 dimensions"),
+        ({"encoder": (30, 2), "method": "variational"}, "no spreads"),
+        ({"encoder": (30, 2), "features": np.zeros((30, 4), int)}, r"shape \(30, dim\)"),
+        ({"model": Careless(0), "fit_noise": True}, "this one has 0"),
+        ({"model": "probit:x"}, "not a number"),
+    ],
+)
+def test_parts_that_cannot_work_are_refused(options, cause):
+    if isinstance(options.get("encoder"), tuple):
+        options = options | {"encoder": nnx.Embed(*options["encoder"], rngs=nnx.Rngs(0))}
+    with pytest.raises(ValueError, match=cause):
+        cs.embed(KEY, ROWS, **options)
