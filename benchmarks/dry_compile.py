@@ -31,8 +31,8 @@ _CARD = {
 }
 
 
-def compile_for_h100(function: Wrapped, *arguments: Any) -> Compiled:
-    """`arguments` are arrays or their shapes, in any pytree."""
+def compile_for_h100(function: Wrapped, *arguments: Any, static: int = 0) -> Compiled:
+    """`arguments` are arrays or their shapes, in any pytree, after so many `static` ones."""
     card = " ".join(f"{name}: {value}" for name, value in _CARD.items())
     target = f'gpu_device_info {{ {card} }} platform_name: "CUDA" dnn_version_info {{ major: 9 }}'
     target += ' runtime_version { major: 12 minor: 9 } device_description_str: "NVIDIA H100"'
@@ -40,8 +40,8 @@ def compile_for_h100(function: Wrapped, *arguments: Any) -> Compiled:
     there = jax.sharding.NamedSharding(jax.sharding.Mesh(topology.devices, "gpu"), jax.P())
     shapes = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=there, weak_type=x.weak_type),
-        jax.eval_shape(lambda *same: same, *arguments),
+        jax.eval_shape(lambda *same: same, *arguments[static:]),
     )
     kind = jax.sharding.AbstractDevice("NVIDIA H100", None, "cuda")  # Pallas asks for it.
     with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=kind)):
-        return function.lower(*shapes).compile({"xla_gpu_autotune_level": 0})
+        return function.lower(*arguments[:static], *shapes).compile({"xla_gpu_autotune_level": 0})

@@ -1,6 +1,7 @@
-"""Embedding speed beside two peers: cblearn on Food, and a plain PyTorch loop."""
+"""Embedding speed beside cblearn on Food, a bare JAX loop, and a plain PyTorch loop."""
 
 import argparse
+import contextlib
 import importlib.util
 import itertools
 import json
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 from memory import peaks
 from planted import Planted
 from public_sets import read
@@ -22,6 +24,11 @@ from compsearch_jax.judgments.minibatches import padded
 
 FOOD_DIM, FOOD_TARGET = 50, 0.844
 ITEMS, DIM, BATCH, BATCHES = 100_000, 10, 100_000, 80
+CHUNKS = 6
+
+
+class Enough(Exception):
+    """Ends a fit once its steps are timed."""
 
 
 def beside_cblearn(python: Path) -> dict:
@@ -48,7 +55,7 @@ def beside_cblearn(python: Path) -> dict:
     return line
 
 
-def our_rate(rows: np.ndarray) -> dict:
+def our_rate(rows: np.ndarray, items: int = ITEMS) -> dict:
     """Triplets a second between reports. The median leaves out compiling and judging rounds."""
     marks, compiling = [], []
     jax.monitoring.register_event_duration_secs_listener(
@@ -58,13 +65,48 @@ def our_rate(rows: np.ndarray) -> dict:
     def mark(progress) -> None:
         if progress.stage == "fitting":
             marks.append((progress.steps, time.perf_counter()))
+        if len(marks) > CHUNKS:
+            raise Enough
 
-    options = {"model": cs.Probit(0.6), "prior_std": 1.0, "batch": BATCH, "on_chunk": mark}
-    cs.embed(jax.random.key(0), rows, dim=DIM, items=ITEMS, **options)
-    batches = padded(len(rows)) // BATCH
+    options = {"model": cs.Probit(0.6), "prior_std": 1.0, "batch": items, "on_chunk": mark}
+    with contextlib.suppress(Enough):
+        cs.embed(jax.random.key(0), rows, dim=DIM, items=items, **options)
+    batches = padded(len(rows)) // items
     rates = [(b[0] - a[0]) / (b[1] - a[1]) for a, b in itertools.pairwise(marks)]
     rate = len(rows) / batches * float(np.median(rates))
     return {"triplets_per_s": round(rate), "compile_s": round(sum(compiling), 1), **peaks()}
+
+
+def bare_rate(rows: np.ndarray, items: int) -> float:
+    """The same loss, optimiser and batch in one jitted loop, with no driver around it."""
+    adam, model = optax.adam(0.05, b2=0.99), cs.Probit(0.6)
+    batches = jax.device_put(rows.reshape(-1, items, 3).astype(np.int32))
+
+    def loss(points: jax.Array, batch: jax.Array) -> jax.Array:
+        return (points**2).sum() / 2 - len(batches) * cs.log_likelihood(points, batch, model).sum()
+
+    def step(state: tuple, batch: jax.Array) -> tuple:
+        points, moments = state
+        updates, moments = adam.update(jax.grad(loss)(points, batch), moments)
+        return (points + updates, moments), None
+
+    one_pass = jax.jit(
+        lambda state, batches: jax.lax.scan(step, state, batches)[0], donate_argnums=0
+    )
+    points = 0.1 * jax.random.normal(jax.random.key(0), (items, DIM))
+    state, seconds = (points, adam.init(points)), []
+    for _ in range(4):  # The first pass compiles.
+        began = time.perf_counter()
+        state = jax.block_until_ready(one_pass(state, batches))
+        seconds.append(time.perf_counter() - began)
+    return len(rows) / float(np.median(seconds[1:]))
+
+
+def beside_bare_loop(items: int, rows: int) -> dict:
+    answers = Planted(0, items, DIM).answers(rows)
+    line = {"benchmark": "embed-bare", "items": items, **our_rate(answers, items)}
+    theirs = bare_rate(answers, items)
+    return line | {"bare_per_s": round(theirs), "ratio": round(line["triplets_per_s"] / theirs, 2)}
 
 
 def torch_rate(rows: np.ndarray) -> float:
@@ -106,3 +148,5 @@ if __name__ == "__main__":
     if (python := parser.parse_args().cblearn) is not None:
         print(json.dumps(beside_cblearn(python)), flush=True)
     print(json.dumps(beside_torch()), flush=True)
+    for count in ITEMS, 1_000_000:
+        print(json.dumps(beside_bare_loop(count, 8_000_000)), flush=True)

@@ -5,7 +5,6 @@ status is 1 if a program does not compile, or if it passes one of its limits.
 """
 
 import argparse
-import contextlib
 import functools
 import json
 import sys
@@ -24,7 +23,8 @@ from searches import CKL, LOGISTIC, PROBIT, ideal_point, uniform, with_method
 
 import compsearch_jax as cs
 from compsearch_jax.embedding import driver
-from compsearch_jax.embedding.kernels import langevin
+from compsearch_jax.embedding.kernels.adam import adam
+from compsearch_jax.embedding.kernels.langevin import langevin
 from compsearch_jax.numerics.nearest.kernel import has_triton
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.numerics.tuning import ACCELERATOR, tuned_for
@@ -81,25 +81,22 @@ class _Caught(Exception):
 
 
 def step(
-    module: Any, wanted: Callable[[Any], bool], items: int, fit: Callable[..., Any], **options: Any
+    kernel: Any, wanted: Callable[[Any], bool], items: int, fit: Callable[..., Any], **options: Any
 ) -> dict[str, Any]:
-    """Begin a fit, skip its descent, and compile the first step whose objective is `wanted`."""
-    real, rows = module._advance, Planted(0, items, 10).answers(200_000)
+    """Begin a fit, skip its chunks, and compile the first of `kernel` on a `wanted` objective."""
+    real, rows = driver._advance, Planted(0, items, 10).answers(200_000)
 
-    def catch(shared: Any, task: Any, state: Any, *rest: Any) -> Any:
-        if wanted(shared[0]):
-            raise _Caught(shared, task, state, *rest)
-        return state
+    def catch(algorithm: Any, count: int, objective: Any, *rest: Any) -> Any:
+        if algorithm is kernel and wanted(objective):
+            raise _Caught(algorithm, count, objective, *rest)
+        return rest[2], True
 
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(tuned_for(ACCELERATOR))
-        stack.enter_context(mock.patch.object(driver, "_advance", lambda *given: given[2]))
-        stack.enter_context(mock.patch.object(module, "_advance", catch))
+    with tuned_for(ACCELERATOR), mock.patch.object(driver, "_advance", catch):
         try:
             fit(KEY, rows, dim=10, items=items, model=PROBIT, prior_std=1.0, **options)
         except _Caught as caught:
-            lanes = len(jax.tree.leaves(caught.args[2])[0])
-            return {"lanes": lanes, **describe(compile_for_h100(real, *caught.args))}
+            lanes = len(caught.args[4].seed)
+            return {"lanes": lanes, **describe(compile_for_h100(real, *caught.args, static=2))}
     raise RuntimeError("the fit never took such a step")
 
 
@@ -116,8 +113,8 @@ def searching(build: Callable[[], Any], limits: dict[str, float] | None = None, 
     return Case(functools.partial(chunk, build, **how), limits or {})
 
 
-def fitting(module: Any, wanted: Any, items: int, fit: Any = cs.embed, **options: Any) -> Case:
-    return Case(functools.partial(step, module, wanted, items, fit, **options), {})
+def fitting(kernel: Any, wanted: Any, items: int, fit: Any = cs.embed, **options: Any) -> Case:
+    return Case(functools.partial(step, kernel, wanted, items, fit, **options), {})
 
 
 FEW, MANY = {"launches": 60, "total_gb": 2}, {"launches": 250, "total_gb": 2}
@@ -153,12 +150,12 @@ CASES = {
     "particle": searching(lambda: cs.ParticleSearch(5, CKL), budget=300),
     "backtrack": searching(lambda: cs.BacktrackSearch(2, CKL), budget=10**8),
     "backtrack-heuristic": searching(lambda: cs.HeuristicBacktrackSearch(2, CKL), budget=300),
-    "embed, mle, 100,000": fitting(driver, is_probit, 100_000),
-    "embed, mle, 100 in a table": fitting(driver, is_probit, 100),
-    "embed, five folds, 1,000": fitting(driver, is_probit, 1000, cs.cross_validate, folds=5),
-    "embed, encoder, 1,000": fitting(driver, is_probit, 1000, features=uniform(1000, 32)),
+    "embed, mle, 100,000": fitting(adam, is_probit, 100_000),
+    "embed, mle, 100 in a table": fitting(adam, is_probit, 100),
+    "embed, five folds, 1,000": fitting(adam, is_probit, 1000, cs.cross_validate, folds=5),
+    "embed, encoder, 1,000": fitting(adam, is_probit, 1000, features=uniform(1000, 32)),
     "embed, variational, 1,000": fitting(
-        driver, lambda objective: objective.variational, 1000, method="variational"
+        adam, lambda objective: objective.variational, 1000, method="variational"
     ),
     "embed, posterior, 1,000": fitting(langevin, is_probit, 1000, method="posterior"),
 }

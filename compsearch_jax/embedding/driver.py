@@ -60,6 +60,11 @@ class Driver:
         """Whether the data's size sets the length of a round."""
         return _PASSES * self.task.training.count > _FEWEST_STEPS
 
+    @property
+    def is_very_long(self) -> bool:
+        """Whether one pass over the data would make a round."""
+        return self.task.training.count > _FEWEST_STEPS
+
     def descend(
         self,
         parameters: Parameters,
@@ -106,8 +111,17 @@ class Driver:
         for number in range(done, _MOST_ROUNDS):
             if best.converged.all():
                 break
-            rates, free = self._each(rate * RATE_DECAY**number), self.objective.family.free
-            trial = rounds.descend(best.parameters, rates, stage, free=free, origin=origin)
+            # Later rounds only polish. One pass of enough steps does that, at a rate to match.
+            passes = 1 if number and self.is_very_long else _PASSES
+            rates = self._each(rate * RATE_DECAY**number * (passes / _PASSES))
+            trial = rounds.descend(
+                best.parameters,
+                rates,
+                stage,
+                free=self.objective.family.free,
+                origin=origin,
+                passes=passes,
+            )
             loss = self.loss(trial)
             # A first round may lose to its start for being too hot, so it decides nothing.
             better = ~best.converged & ((loss < best.loss) | (number == 0))

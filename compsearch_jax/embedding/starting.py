@@ -41,7 +41,8 @@ def cold(tasks: Tasks) -> Parameters:
     def fit(points: np.ndarray, dims: list[int], knobs: np.ndarray) -> np.ndarray:
         axes = np.arange(roomy) < np.array(dims)[:, None]
         on_axes = driver.replace(task=driver.task._replace(axes=axes))
-        fitted = on_axes.descend(Parameters((points, None), knobs), FIRST_RATE, "starting")
+        first, passes = Parameters((points, None), knobs), 2 if driver.is_very_long else 3
+        fitted = on_axes.descend(first, FIRST_RATE, "starting", passes=passes)
         return stack([*map(_widest_axes, np.asarray(fitted.placement[0]) * axes[:, None], jobs)])
 
     points = fit(points, [roomy] * len(jobs), knobs)

@@ -194,19 +194,22 @@ class Judgments:
     def to_frame(self) -> "pd.DataFrame":
         """A row for each judgment, with ids in columns that are named for their roles.
 
-        A ranking or a choice has `anchor`, `option1`, … with those picked first, and their number
-        as `ranked`. Any `weight` and `group` follow.
+        A ranking or a choice has `anchor`, a list of `options`, and as `response` a list of those
+        picked. Any `weight` and `group` follow. `read_judgments` reads it back, given the kind.
         """
         import pandas as pd
 
-        names = _COLUMNS.get(self.kind)
-        if names is None:
-            names = ("anchor", *(f"option{i}" for i in range(1, self._positions.shape[1])))
-        ids = pd.array(self.ids.tolist())
-        columns = zip(names, self._positions.T, strict=True)
-        frame = pd.DataFrame({name: ids.take(rows, allow_fill=True) for name, rows in columns})
-        others = {"ranked": self._ranked, "weight": self.weights, "group": self.groups}
-        return frame.assign(**{name: x.tolist() for name, x in others.items() if x is not None})
+        labels = np.array(self.ids.tolist(), object)[self._positions]
+        if self._ranked is None:
+            frame = pd.DataFrame(labels, columns=_COLUMNS[self.kind])
+        else:
+            pairs = zip(labels[:, 1:], self._positions[:, 1:], strict=True)
+            options = [row[positions >= 0].tolist() for row, positions in pairs]
+            picked = [row[:count] for row, count in zip(options, self._ranked, strict=True)]
+            frame = pd.DataFrame({"anchor": labels[:, 0], "options": options, "response": picked})
+        others = {"weight": self.weights, "group": self.groups}
+        frame = frame.assign(**{name: x.tolist() for name, x in others.items() if x is not None})
+        return frame.infer_objects()
 
     def __len__(self) -> int:
         return len(self._positions)

@@ -115,6 +115,7 @@ def test_names_cannot_be_traced():
         jax.jit(fit.log_prob)(jnp.arange(3))
 
 
+@pytest.mark.filterwarnings("ignore:the kind .* is read from")
 @pytest.mark.parametrize("kind", KINDS)
 def test_judgments_come_back_from_their_frame(kind):
     given = judged(kind, weights=np.arange(1, 13), groups=np.arange(12) // 3)

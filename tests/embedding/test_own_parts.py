@@ -8,7 +8,7 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
-from judged import answers, misfit, planted
+from judged import OwnModel, answers, misfit, planted
 from marks import slow
 
 import compsearch_jax as cs
@@ -29,10 +29,11 @@ class Careless(NamedTuple):
 @pytest.mark.slow
 def test_the_parameters_of_a_user_s_model_are_fitted():
     rng = np.random.default_rng(0)
-    rows = answers(rng, 3 * TRUTH, 20_000, cs.STE(lapse=0.3))
+    rows = answers(rng, 3 * TRUTH, 20_000, cs.STE())
+    rows = np.where(rng.random((len(rows), 1)) < 0.3 / 2, rows[:, [0, 2, 1]], rows)
     fit = cs.embed(KEY, rows, dim=2, model=Careless(jnp.array(-3.0)), fit_noise=True)
-    # Were every answer clear, 2,000 held rows would give the lapse a standard error of 0.016.
-    assert jax.nn.sigmoid(fit.model.log_odds) == pytest.approx(0.3, abs=4 * 1.3 * 0.016)
+    # Of the 2,000 held rows most are clear, and 1,500 give the lapse a standard error of 0.018.
+    assert jax.nn.sigmoid(fit.model.log_odds) == pytest.approx(0.3, abs=4 * 0.018)
 
 
 def test_a_user_s_encoder_is_copied_and_fitted(tmp_path):
@@ -40,7 +41,7 @@ def test_a_user_s_encoder_is_copied_and_fitted(tmp_path):
     rngs = nnx.Rngs(0)
     encoder = nnx.Sequential(nnx.Linear(3, 2, rngs=rngs), nnx.Dropout(0.5, rngs=rngs))
     before = np.array(encoder.layers[0].kernel[...])
-    fit = cs.embed(KEY, ROWS, features=mixed, encoder=encoder, model="probit")
+    fit = cs.embed(KEY, ROWS, features=mixed, encoder=encoder, model="tste")
     assert misfit(fit.points, TRUTH) < 0.1
     assert type(fit.encoder) is nnx.Sequential
     np.testing.assert_allclose(fit.encoder(mixed), fit.points, atol=1e-5)
@@ -68,7 +69,7 @@ def test_any_optimiser_reaches_adam_s_optimum(optimizer):
         ({"encoder": (30, 2), "dim": 3}, "gives 2 dimensions"),
         ({"encoder": (30, 2), "method": "variational"}, "no spreads"),
         ({"encoder": (30, 2), "features": np.zeros((30, 4), int)}, r"shape \(30, dim\)"),
-        ({"model": Careless(0), "fit_noise": True}, "this one has 0"),
+        ({"model": OwnModel(), "fit_noise": True}, "this one has 0"),
         ({"model": "probit:x"}, "not a number"),
     ],
 )
