@@ -9,7 +9,7 @@ import optax
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.embedding.limits import DEFAULT_DIM, DEFAULT_DRAWS, METHODS, MOST_DIM
-from compsearch_jax.embedding.objectives.knobs import Family
+from compsearch_jax.embedding.objectives.knobs import USUAL_ALPHA, Family
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE
 from compsearch_jax.judgments.table import Judgments, as_judgments
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 _MOST_BATCH = 2**26
 _GROWING_DRAWS, _CHEAP_BATCH = 16, 2**13
-_FIRST_ALPHA = 16.0
 _COLLAPSED = 1e-3
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 10**6
 
@@ -214,9 +213,9 @@ def _family(
     if is_bare and fit_noise is None:
         fit_noise = True
     if fit_noise and isinstance(model, TSTE):  # The search for α is local.
-        model = model.replace(alpha=_FIRST_ALPHA)
+        model = model.replace(alpha=USUAL_ALPHA)
     if model is None:
-        model = (earlier and earlier.model) or TSTE(_FIRST_ALPHA)
+        model = (earlier and earlier.model) or TSTE(USUAL_ALPHA)
     keeps = (
         earlier is not None
         and not fit_noise

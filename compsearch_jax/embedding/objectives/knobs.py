@@ -16,6 +16,7 @@ from compsearch_jax.numerics.pytree import Pytree, static
 Knobs = np.ndarray | jax.Array
 """The logarithms of the scale and of a built-in model's parameter, then any of a user's model."""
 
+USUAL_ALPHA, _LOG_ALPHA_STD = 16.0, 1.0
 _MOST_OWN_PARAMETERS = 1024
 
 
@@ -73,6 +74,15 @@ class Family(Pytree):
         if self.fits_parameter:
             return np.array([0, -1 if isinstance(self.model.join(), Probit) else 1])
         return np.array([0.7, 0])
+
+    def surprise(self, knobs: Knobs) -> jax.Array:
+        """The negative log-prior of `knobs`, which counts beside the held-out rows.
+
+        A few hundred rows cannot tell one α of t-STE from another, and would pick it at random.
+        """
+        if not (self.fits_parameter and isinstance(self.model.join(), TSTE)):
+            return jnp.zeros((), knobs.dtype)
+        return jnp.square((knobs[1] - math.log(USUAL_ALPHA)) / _LOG_ALPHA_STD) / 2
 
     def knobs(self, scale: float) -> np.ndarray:
         """The knobs at `scale` and the model's own parameter."""

@@ -105,7 +105,8 @@ class Objective(Pytree):
     def mean_loss(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
         """For each unit of weight: that of the validation rows, or else the objective itself."""
         if task.validation is not None:
-            return -self._held_out_fit(parameters, task) / task.validation.weights.sum()
+            loss = self.family.surprise(parameters.knobs) - self._held_out_fit(parameters, task)
+            return loss / task.validation.weights.sum()
         count = task.training.count
         passes = -(-32 // count) if self.variational else 1
 
@@ -122,7 +123,12 @@ class Objective(Pytree):
             return jnp.zeros_like(parameters.knobs)
         points, _ = self.place(parameters.placement, batch.task)
         doubt = 2 / (held.weights.shape[0] + 2)
-        return -jax.grad(self.doubtful_fit, 1)(points, parameters.knobs, held, batch.number, doubt)
+
+        def loss(knobs: Knobs) -> Array:
+            fit = self.doubtful_fit(points, knobs, held, batch.number, doubt)
+            return self.family.surprise(knobs) / held.count - fit
+
+        return jax.grad(loss)(parameters.knobs)
 
     def _held_out_fit(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
         """The log-likelihood of the validation rows, with each probability averaged over q."""
