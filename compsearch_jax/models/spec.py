@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from compsearch_jax.models.choice import ChoiceModel
+from compsearch_jax.models.choice import ChoiceModel, Model
 from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
 from compsearch_jax.models.hyperplane import SCHEMES, STE, Logistic, Probit
 
@@ -84,3 +84,14 @@ def as_model(model: Any) -> Any:
     if spec.bare:
         raise ValueError(f"the model {model!r} needs its parameter here, as in '{model}:0.5'")
     return spec.model
+
+
+def checked_model(model: Model | str) -> Model:
+    """The model that a SPEC names, or an object that has been seen to have a `log_prob`."""
+    found = as_model(model)
+    if isinstance(found, type) or not callable(getattr(found, "log_prob", None)):
+        raise ValueError(
+            "model must have a log_prob method, as CKL() has, or be a SPEC such as 'probit:0.1'; "
+            f"got {found!r}"
+        )
+    return found

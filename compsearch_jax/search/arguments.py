@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from compsearch_jax.models.choice import ChoiceModel
+from compsearch_jax.models.choice import ChoiceModel, Model
+from compsearch_jax.models.spec import checked_model
 from compsearch_jax.numerics.checks import check_count, check_items, float_type, is_traced
 from compsearch_jax.search.strategy import Query
 
@@ -15,27 +16,32 @@ _DEFAULT_HISTORY, MOST_HISTORY = 1000, 100_000
 MOST_DIM = 1024
 
 
-def check_model(model: Any, strategy: str = "", *kinds: type) -> None:
-    """Refuse what is no model, or is none of the `kinds` that `strategy` can assume."""
+def take_model(given: Model | str, strategy: str = "", *kinds: type) -> Model:
+    """The model as a strategy holds it. If there are `kinds`, `strategy` can assume no other."""
+    model = checked_model(given)
     if kinds and not isinstance(model, kinds):
         raise ValueError(
             f"{strategy} assumes a {kinds[0].__name__} model, got {type(model).__name__}; "
             "to have another model answer, pass it as oracle="
         )
-    if isinstance(model, type) or not callable(getattr(model, "log_prob", None)):
-        raise ValueError(f"model must have a log_prob method, as CKL() has; got {model!r}")
-
-
-def as_pytree(model: Any) -> Any:
-    """Let a user's model of a plain class pass through `jit`, as part of the program."""
     if isinstance(model, ChoiceModel) or not jax.tree_util.all_leaves([model]):
         return model
     return _Fixed(model)
 
 
+def check_model(model: Model) -> None:
+    """Refuse what is no model object."""
+    if isinstance(model, str):
+        raise ValueError(f"model must have a log_prob method, as CKL() has; got {model!r}")
+    checked_model(model)
+
+
 @jax.tree_util.register_static
 class _Fixed:
-    """Never equal to another, since the object may have changed in between."""
+    """Lets a user's model of a plain class pass through `jit`, as part of the program.
+
+    It is never equal to another, since the object may have changed in between.
+    """
 
     def __init__(self, model: Any) -> None:
         self.log_prob = model.log_prob

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from compsearch_jax.models.distance import CKL, GammaCKL
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.numerics.pytree import Pytree, static
-from compsearch_jax.search.arguments import check_counts, check_model, cube
+from compsearch_jax.search.arguments import check_counts, cube, take_model
 from compsearch_jax.search.strategy import MOST_REPEATS, Query, free_query
 
 # In edges of the region X: the edge of S, which the cells tile, and the step between children.
@@ -41,7 +41,7 @@ class BacktrackSearch(Pytree):
 
     Args:
         dim: 2 or 3.
-        model: The `GammaCKL` or `CKL` model that the search assumes.
+        model: The `GammaCKL` or `CKL` model that the search assumes, or its SPEC.
         error: A bound on the probability that any test of a stage is wrong.
         repeats: How often each question is asked; by default often enough for `error`. A model
             that is traced needs it given.
@@ -61,7 +61,7 @@ class BacktrackSearch(Pytree):
     repeats: Any = static(default=None)
 
     def __post_init__(self) -> None:
-        check_model(self.model, type(self).__name__, GammaCKL, CKL)
+        self._set(model=take_model(self.model, type(self).__name__, GammaCKL, CKL))
         check_dim(self.dim)
         self._set(dim=int(self.dim), error=check_number("error", self.error, most=1, zero=False))
         repeats = self._enough_repeats() if self.repeats is None else self.repeats

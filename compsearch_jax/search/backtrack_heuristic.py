@@ -16,7 +16,7 @@ from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.orthogonal import mean_variance
 from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.numerics.safe import matmul, polar
-from compsearch_jax.search.arguments import MOST_DIM, as_pytree, check_choice, check_model, cube
+from compsearch_jax.search.arguments import MOST_DIM, check_choice, cube, take_model
 from compsearch_jax.search.strategy import Query, Status, free_query
 
 # The thesis's values: p_f and b_f, then w_e, w_f, w_d and w_b, in radii of the region X.
@@ -42,7 +42,7 @@ class HeuristicBacktrackSearch(Pytree):
 
     Args:
         dim: The dimension.
-        model: Any choice model.
+        model: Any choice model, or its SPEC.
         points: K, the number of points that carry the posterior.
         shells: Whether the ball starts with the share of the points that it has in two dimensions.
             False spreads them uniformly, as the thesis does. That leaves the ball so little mass
@@ -58,8 +58,7 @@ class HeuristicBacktrackSearch(Pytree):
     _work: ClassVar[str] = "points"
 
     def __post_init__(self) -> None:
-        check_model(self.model)
-        self._set(dim=check_count("dim", self.dim, MOST_DIM), model=as_pytree(self.model))
+        self._set(dim=check_count("dim", self.dim, MOST_DIM), model=take_model(self.model))
         self._set(points=check_count("points", self.points, _MOST_POINTS, least=16))
         self._set(shells=bool(self.shells))
 

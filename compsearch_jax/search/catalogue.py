@@ -14,7 +14,7 @@ from compsearch_jax.numerics.checks import check_items, is_traced
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.numerics.nearest.index import Index
 from compsearch_jax.numerics.pytree import Pytree, static
-from compsearch_jax.search.arguments import check_choice, check_ids, check_model, check_std
+from compsearch_jax.search.arguments import check_choice, check_ids, check_std, take_model
 from compsearch_jax.search.strategy import Query
 
 # Building holds a few float64 copies of the table at once.
@@ -115,7 +115,7 @@ class ItemSearch(Pytree):
 
     def _check(self) -> None:
         """Check the model, and the arguments that a subclass adds."""
-        check_model(self.model)
+        self._set(model=take_model(self.model))
 
     def _start(self, centred: Any) -> None:
         """Prepare the belief before any answer."""

@@ -13,7 +13,6 @@ from compsearch_jax.beliefs import cloud, discrete
 from compsearch_jax.models.anchors import Answers
 from compsearch_jax.models.choice import is_built_in
 from compsearch_jax.numerics.batching import in_any_lane
-from compsearch_jax.search.arguments import as_pytree
 from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Query, Status
 
@@ -31,10 +30,6 @@ class ExactSearch(ItemSearch):
     _columns: Float[Array, "dim items"] = dataclasses.field(repr=False)
     _doubts: Any = dataclasses.field(repr=False)
     """None, or how unsure each item's place is: see `Answers`."""
-
-    def _check(self) -> None:
-        super()._check()
-        self._set(model=as_pytree(self.model))
 
     def _start(self, centred: Any) -> None:
         super()._start(centred)

@@ -23,7 +23,7 @@ class ExhaustiveSearch(ExactSearch):
 
     Args:
         items: The features, (items, dim).
-        model: Any choice model.
+        model: Any choice model, or its SPEC.
         utility: `ig` for the information gain, or `ec2` for Σ_y P(y) Σ_t P(t | y)².
         options: 2.
         prior: A weight for each item, such as its popularity.
@@ -46,7 +46,7 @@ class ExhaustiveSearch(ExactSearch):
     def __init__(
         self,
         items: ArrayLike,
-        model: Model,
+        model: Model | str,
         *,
         utility: str = "ig",
         options: int = 2,

@@ -12,7 +12,7 @@ from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.orthogonal import mean_variance
 from compsearch_jax.numerics.pytree import Pytree, static
-from compsearch_jax.search.arguments import MOST_DIM, check_choice, check_model, cube
+from compsearch_jax.search.arguments import MOST_DIM, check_choice, cube, take_model
 from compsearch_jax.search.gauss import mirrored_samples, observe_choice
 from compsearch_jax.search.strategy import Query, Status, free_query
 
@@ -24,7 +24,7 @@ class FreeGaussSearch(Pytree):
 
     Args:
         dim: The dimension.
-        model: The `Probit` model that the search assumes.
+        model: The `Probit` model that the search assumes, or its SPEC.
         options: 2, or 4 for a pair on each of the two widest axes.
     """
 
@@ -34,7 +34,7 @@ class FreeGaussSearch(Pytree):
     options: int = static(default=2)
 
     def __post_init__(self) -> None:
-        check_model(self.model, type(self).__name__, Probit)
+        self._set(model=take_model(self.model, type(self).__name__, Probit))
         if self.options not in (2, 4):
             raise ValueError(f"FreeGaussSearch shows 2 or 4 options, got {self.options!r}")
         self._set(dim=check_count("dim", self.dim, MOST_DIM), options=int(self.options))

@@ -22,7 +22,7 @@ class GammaCKLSearch(ExactSearch):
 
     Args:
         items: The features, (items, dim).
-        model: Any choice model.
+        model: Any choice model, or its SPEC.
         options: 2, or 4 for a pair on each of the two widest axes.
         radius: r in the algorithm.
         prior: A weight for each item, such as its popularity.
@@ -41,7 +41,7 @@ class GammaCKLSearch(ExactSearch):
     def __init__(
         self,
         items: ArrayLike,
-        model: Model,
+        model: Model | str,
         *,
         options: int = 2,
         radius: ArrayLike = 2.0,

@@ -20,7 +20,7 @@ from compsearch_jax.numerics.nearest.seen import Bits, Seen
 from compsearch_jax.numerics.orthogonal import mean_variance
 from compsearch_jax.numerics.pytree import static
 from compsearch_jax.numerics.safe import polar
-from compsearch_jax.search.arguments import check_model
+from compsearch_jax.search.arguments import take_model
 from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Query, Status
 
@@ -37,7 +37,7 @@ class GaussSearch(ItemSearch):
     Args:
         items: The features, (items, dim). Concrete ones are checked and indexed; traced ones are
             scanned.
-        model: The `Probit` model that the search assumes.
+        model: The `Probit` model that the search assumes, or its SPEC.
         options: 2, or 4 for a pair on each of the two widest axes.
         item_std: The deviations of an uncertain embedding, (items, dim). The nearest item is then
             by its own Mahalanobis distance, and a pair's noise is σ² + wᵀΣᵢw + wᵀΣⱼw.
@@ -69,7 +69,7 @@ class GaussSearch(ItemSearch):
     def __init__(
         self,
         items: ArrayLike,
-        model: Probit,
+        model: Probit | str,
         *,
         options: int = 2,
         item_std: ArrayLike | None = None,
@@ -81,7 +81,7 @@ class GaussSearch(ItemSearch):
         self._configure(items=items, model=model, item_std=item_std, prior=prior, **shown)
 
     def _check(self) -> None:
-        check_model(self.model, type(self).__name__, Probit)
+        self._set(model=take_model(self.model, type(self).__name__, Probit))
 
     def _start(self, centred: Any) -> None:
         if self.item_std is not None:

@@ -40,7 +40,7 @@ class IdealPointSearch(OnParticles):
 
     Args:
         items: The features, (items, dim). Any item may be shown again.
-        model: Any choice model; the authors' is `Logistic`.
+        model: Any choice model, or its SPEC; the authors' is `Logistic`.
         utility: One of those above, or `random`.
         pairs: How many pairs a query weighs. Where there are no more, it weighs all.
         balance: λ. By default it is 1 for `mcmv`, and for `epmv` √trace of the items' covariance.

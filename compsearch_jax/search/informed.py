@@ -33,7 +33,7 @@ class InformedSearch(ExactSearch):
 
     Args:
         items: The features, (items, dim).
-        model: Any choice model.
+        model: Any choice model, or its SPEC.
         options: 2 or 4.
         shortlist: How many items are candidates.
         draws: At how many draws from the posterior each question is weighed.
@@ -57,7 +57,7 @@ class InformedSearch(ExactSearch):
     def __init__(
         self,
         items: ArrayLike,
-        model: Model,
+        model: Model | str,
         *,
         options: int = 2,
         shortlist: int = 32,

@@ -12,7 +12,7 @@ from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.orthogonal import mean_variance
 from compsearch_jax.numerics.pytree import Pytree
-from compsearch_jax.search.arguments import as_pytree, check_choice, check_model, history_size
+from compsearch_jax.search.arguments import check_choice, history_size, take_model
 from compsearch_jax.search.strategy import Query, Status
 
 _MOST_PARTICLES, _MOST_MOVES = 2**22, 1000
@@ -24,10 +24,9 @@ class OnParticles(Pytree):
     _work: ClassVar[str] = "points"
 
     def __post_init__(self: Any) -> None:
-        check_model(self.model)
         least = 8 * self.box.shape[1]
         self._set(particles=check_count("particles", self.particles, _MOST_PARTICLES, least=least))
-        self._set(model=as_pytree(self.model), moves=check_count("moves", self.moves, _MOST_MOVES))
+        self._set(model=take_model(self.model), moves=check_count("moves", self.moves, _MOST_MOVES))
 
     def init(self: Any, key: PRNGKeyArray, *, budget: int | None = None) -> Particles:
         """Start from the uniform prior, with room for `budget` answers, or else 1,000."""

@@ -24,7 +24,7 @@ class ParticleSearch(OnParticles):
 
     Args:
         dim: The dimension.
-        model: Any choice model.
+        model: Any choice model, or its SPEC.
         radius: How far apart the options are.
         particles: How many points stand for the posterior.
         moves: Metropolis steps, each time that the particles are renewed.

@@ -19,7 +19,7 @@ class RandomSearch(ExactSearch):
     def __init__(
         self,
         items: ArrayLike,
-        model: Model,
+        model: Model | str,
         *,
         options: int = 2,
         prior: ArrayLike | None = None,
