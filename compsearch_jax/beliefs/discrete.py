@@ -1,12 +1,14 @@
 """The exact posterior over the items, held as each one's log mass up to a constant."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
+from compsearch_jax.models.anchors import Answers
 from compsearch_jax.numerics.checks import is_traced
 
 # An item with a weight of zero comes after all others, but can still be found.
@@ -37,6 +39,29 @@ def check_prior(prior: Any, count: int) -> Any:
 def log_prior(shares: Float[Array, "items"]) -> Float[Array, "items"]:
     """The log mass before any answer."""
     return jnp.where(shares > 0, jnp.log(jnp.where(shares > 0, shares, 1)), _LAST_RESORT)
+
+
+def observe(
+    log_mass: Float[Array, "items"],
+    answers_to: Callable[[Int[Array, "k"]], Answers],
+    offered: Bool[Array, "k"],
+    choice: Int[Array, ""],
+) -> Float[Array, "items"]:
+    """Bayes' rule: add the log-probability of `choice`, with each item as the target.
+
+    `answers_to(places)` says how the items answer a question of the options at those places. A
+    choice that is no option on offer changes nothing.
+    """
+    places = jnp.arange(len(offered))
+    answered = (choice >= 0) & (choice < len(places)) & offered[choice] & (offered.sum() > 1)
+    if len(places) == 2:
+        near = jnp.clip(choice, 0, 1)[None]
+        log_probs = answers_to(jnp.where(offered, places, 0)).log_prob(near, 1 - near)[0]
+    else:
+        turned = (places + choice) % len(places)
+        answers = answers_to(jnp.where(offered[turned], turned, 0))
+        log_probs = answers.first_log_prob(places, offered[turned])
+    return log_mass + jnp.where(answered, log_probs, 0)
 
 
 def level(log_mass: Float[Array, "items"]) -> Float[Array, "items"]:

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from compsearch_jax.models import calibration
 from compsearch_jax.models.lapse import with_lapse
-from compsearch_jax.numerics.checks import as_floats, check_number
+from compsearch_jax.numerics.checks import as_floats, check_number, is_traced
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import with_finite_gradient
 
@@ -123,7 +123,12 @@ def choice_log_probs(
         else:
             weights = _product_of_pairs(model._log_link(scores), rivals)
     else:
-        weights = _product_of_pairs(any_log_prob(model, *triplets), rivals)
+        # The diagonal is not used. A user's model may have no gradient for two equal options, so
+        # there each option meets its neighbour.
+        anchors, near, far = triplets
+        diagonal = jnp.eye(options.shape[-2], dtype=bool)[..., None]
+        far = jnp.where(diagonal, jnp.roll(far, 1, -2), far)
+        weights = _product_of_pairs(any_log_prob(model, anchors, near, far), rivals)
     log_probs = jax.nn.log_softmax(weights, where=where)
     if lapse is None:
         return log_probs
@@ -160,6 +165,12 @@ def sample_counts(
     else:
         counts = jax.random.multinomial(key, repeats, probs, dtype=probs.dtype)
     return jnp.where(valid, counts, -1).astype(jnp.int32)
+
+
+def check_choice(choice: Any, options: int) -> Int[Array, ""]:
+    if jnp.ndim(choice) or (not is_traced(choice) and choice not in range(-1, options)):
+        raise ValueError(f"choice must be a position from 0 to {options - 1}, or -1")
+    return jnp.asarray(choice, jnp.int32)
 
 
 def is_built_in(model: Model) -> TypeGuard[ChoiceModel]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from compsearch_jax.models.choice import ChoiceModel, Model
+from compsearch_jax.models.choice import ChoiceModel, Model, check_choice
 from compsearch_jax.models.spec import checked_model
 from compsearch_jax.numerics.checks import check_count, check_items, float_type, is_traced
 from compsearch_jax.search.strategy import Query
@@ -67,12 +67,6 @@ def check_ids(query: Query, count: int) -> Int[Array, "k"]:
     if not is_traced(ids) and np.asarray(ids).max() >= count:
         raise ValueError(f"the query has the ids {ids}, but there are {count:,} items")
     return ids
-
-
-def check_choice(choice: Any, options: int) -> Int[Array, ""]:
-    if jnp.ndim(choice) or (not is_traced(choice) and choice not in range(-1, options)):
-        raise ValueError(f"choice must be a position from 0 to {options - 1}, or -1")
-    return jnp.asarray(choice, jnp.int32)
 
 
 def check_counts(choice: Any) -> Int[Array, "2"]:

@@ -11,12 +11,13 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs import cloud
 from compsearch_jax.models.anchors import Answers, squared_distances
+from compsearch_jax.models.choice import check_choice
 from compsearch_jax.numerics.batching import in_any_lane, lane_by_lane
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.orthogonal import mean_variance
 from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.numerics.safe import matmul, polar
-from compsearch_jax.search.arguments import MOST_DIM, check_choice, cube, take_model
+from compsearch_jax.search.arguments import MOST_DIM, cube, take_model
 from compsearch_jax.search.strategy import Query, Status, free_query
 
 # The thesis's values: p_f and b_f, then w_e, w_f, w_d and w_b, in radii of the region X.

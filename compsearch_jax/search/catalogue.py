@@ -9,12 +9,13 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs.discrete import check_prior
+from compsearch_jax.models.choice import check_choice
 from compsearch_jax.numerics.centring import centre
 from compsearch_jax.numerics.checks import check_items, is_traced
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.numerics.nearest.index import Index
 from compsearch_jax.numerics.pytree import Pytree, static
-from compsearch_jax.search.arguments import check_choice, check_ids, check_std, take_model
+from compsearch_jax.search.arguments import check_ids, check_std, take_model
 from compsearch_jax.search.strategy import Query
 
 # Building holds a few float64 copies of the table at once.

@@ -78,15 +78,10 @@ class ExactSearch(ItemSearch):
     @jax.jit
     def _tell(self, state: State, ids: Array, choice: Array) -> State:
         offered = ids >= 0
-        answered = (choice >= 0) & (choice < len(ids)) & offered[choice] & (offered.sum() > 1)
-        if len(ids) == 2:
-            answers = self._answers(jnp.where(offered, ids, ids[0]))
-            log_probs = answers.log_prob(choice[None], 1 - choice[None])[0]
-        else:
-            turned = ids[(jnp.arange(len(ids)) + choice) % len(ids)]
-            answers = self._answers(jnp.where(turned >= 0, turned, ids[0]))
-            log_probs = answers.first_log_prob(jnp.arange(len(ids)), turned >= 0)
-        log_mass, allowed = state.log_mass + jnp.where(answered, log_probs, 0), state.allowed
+        log_mass = discrete.observe(
+            state.log_mass, lambda places: self._answers(ids[places]), offered, choice
+        )
+        allowed = state.allowed
         shown = jnp.where(offered, ids, len(allowed))
         if self.rule_out_shown:
             log_mass = log_mass.at[shown].set(-jnp.inf, mode="drop")

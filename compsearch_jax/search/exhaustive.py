@@ -6,10 +6,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs.discrete import masses
+from compsearch_jax.beliefs.information import (
+    concentration,
+    mutual_information,
+    mutual_information_or_hit,
+)
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.pytree import static
-from compsearch_jax.search import utilities
 from compsearch_jax.search.exact import ExactSearch, State
+from compsearch_jax.search.pairs import best_in_blocks, count_pairs, nth_pair
 
 MOST_ITEMS = 2000
 # Once one item has all the mass, every pair is worth the same. This makes the search show it.
@@ -72,25 +77,23 @@ class ExhaustiveSearch(ExactSearch):
         answers, items = self._answers(slice(None)), jnp.arange(count)
 
         def utility(numbers: Array) -> Array:
-            first, second = utilities.nth_pair(numbers, count)
+            first, second = nth_pair(numbers, count)
             probs, hits = answers.prob(first, second), (weights[first], weights[second])
             hidden = (items != first[:, None]) & (items != second[:, None])
             if not self.rule_out_shown and self.utility == "ig":
-                value = utilities.information_gain([probs], weights, shared=True)
+                value = mutual_information([probs], weights, shared=True)
             elif not self.rule_out_shown:
-                value = utilities.concentration([probs, 1 - probs], weights)
+                value = concentration([probs, 1 - probs], weights)
             elif self.utility == "ig":
-                value = utilities.information_gain_or_hit(
-                    [probs], weights, hidden, hits, shared=True
-                )
+                value = mutual_information_or_hit([probs], weights, hidden, hits, shared=True)
             else:
-                value = utilities.concentration([hidden * probs, hidden * (1 - probs)], weights)
+                value = concentration([hidden * probs, hidden * (1 - probs)], weights)
                 value += sum(hits)
             value += self.rule_out_shown * _TIE_BREAK * sum(hits)
             return jnp.where(state.allowed[first] & state.allowed[second], value, -jnp.inf)
 
-        best = utilities.best_in_blocks(utility, utilities.count_pairs(count), count)
-        return jnp.stack(utilities.nth_pair(best, count))
+        best = best_in_blocks(utility, count_pairs(count), count)
+        return jnp.stack(nth_pair(best, count))
 
 
 def check_size(count: int) -> None:

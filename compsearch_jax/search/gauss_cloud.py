@@ -9,11 +9,12 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.models.anchors import squared_distances
+from compsearch_jax.models.choice import check_choice
 from compsearch_jax.numerics.batching import in_any_lane
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.highest import highest
 from compsearch_jax.numerics.pytree import Pytree, static
-from compsearch_jax.search.arguments import check_choice, check_ids, cube, history_size, plain_items
+from compsearch_jax.search.arguments import check_ids, cube, history_size, plain_items
 from compsearch_jax.search.on_host import bisectors, minimise, on_host
 from compsearch_jax.search.strategy import Query, Status
 

@@ -8,6 +8,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from compsearch_jax.beliefs.information import (
+    mutual_information,
+)
 from compsearch_jax.beliefs.particles import Particles
 from compsearch_jax.models.anchors import Answers, slope
 from compsearch_jax.numerics.batching import lane_by_lane
@@ -16,10 +19,10 @@ from compsearch_jax.numerics.pytree import static
 from compsearch_jax.numerics.safe import matmul
 from compsearch_jax.numerics.sampling import draw_pairs
 from compsearch_jax.numerics.sums import weighted_sums
-from compsearch_jax.search import utilities
 from compsearch_jax.search.arguments import cube, plain_items
 from compsearch_jax.search.bisectors import measure_bisectors
 from compsearch_jax.search.on_particles import OnParticles
+from compsearch_jax.search.pairs import best_in_blocks, count_pairs, nth_pair
 from compsearch_jax.search.strategy import Query
 
 UTILITIES = ("infogain", "epmv", "mcmv", "random")
@@ -85,8 +88,8 @@ class IdealPointSearch(OnParticles):
         count = len(self.items)
         if self.utility == "random":
             ids = draw_pairs(key, count, 1)[:, 0]
-        elif (total := utilities.count_pairs(count)) <= self.pairs:
-            every = jnp.stack(utilities.nth_pair(jnp.arange(total, dtype=jnp.int32), count))
+        elif (total := count_pairs(count)) <= self.pairs:
+            every = jnp.stack(nth_pair(jnp.arange(total, dtype=jnp.int32), count))
             ids = self._best(every, state)
         else:
             ids = self._best(draw_pairs(key, count, self.pairs), state)
@@ -106,7 +109,7 @@ class IdealPointSearch(OnParticles):
                 answers = Answers(self.model, state.points, lax.collapse(options, 0, 2))
                 probs = answers.prob(np.s_[: len(near)], np.s_[len(near) :])
                 if self.utility == "infogain":
-                    return utilities.information_gain([probs], weights)
+                    return mutual_information([probs], weights)
                 imbalance = weighted_sums([probs], weights)[0] - 0.5
             value = slope(self.model, near, far, half_gap) * deviation - balance * jnp.abs(
                 imbalance
@@ -114,4 +117,4 @@ class IdealPointSearch(OnParticles):
             return jnp.where(half_gap > 0, value, -jnp.inf)  # Duplicates have no bisector.
 
         cost = 4 * len(mean) if self.utility == "mcmv" else self.particles
-        return pairs[:, utilities.best_in_blocks(utility, pairs.shape[1], cost)]
+        return pairs[:, best_in_blocks(utility, pairs.shape[1], cost)]

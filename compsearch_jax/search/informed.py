@@ -9,14 +9,18 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs.discrete import masses
+from compsearch_jax.beliefs.information import (
+    mutual_information,
+    mutual_information_or_hit,
+)
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.highest import highest
 from compsearch_jax.numerics.pytree import static
 from compsearch_jax.numerics.sampling import draw_evenly
-from compsearch_jax.search import utilities
 from compsearch_jax.search.exact import ExactSearch, State
+from compsearch_jax.search.pairs import best_in_blocks, count_pairs, nth_pair
 
 _MOST_SHORTLIST, _MOST_DRAWS = 1024, 2**16
 # Showing the target is worth its information and this many nats more, since it ends the search.
@@ -91,19 +95,19 @@ class InformedSearch(ExactSearch):
             valid = jnp.stack([state.allowed[one] for one in options]).all(0)
             valid &= jnp.stack([one != options[-1] for one in options[:-1]]).all(0)
             if not self.rule_out_shown:
-                return jnp.where(valid, utilities.information_gain(probs, weights), -jnp.inf)
+                return jnp.where(valid, mutual_information(probs, weights), -jnp.inf)
             hidden = functools.reduce(jnp.logical_and, (targets != one[:, None] for one in options))
             hits = [mass[one] for one in options]
-            gain = utilities.information_gain_or_hit(probs, weights, hidden, hits)
+            gain = mutual_information_or_hit(probs, weights, hidden, hits)
             return jnp.where(valid, gain + _HIT_WORTH * sum(hits), -jnp.inf)
 
         def pair_worth(numbers: Array) -> Array:
-            pair = utilities.nth_pair(numbers, len(listed))
+            pair = nth_pair(numbers, len(listed))
             return worth([answers.prob(*pair)], *pair)
 
         count = len(listed)
-        best = utilities.best_in_blocks(pair_worth, utilities.count_pairs(count), len(weights))
-        places = jnp.stack(utilities.nth_pair(best, count))
+        best = best_in_blocks(pair_worth, count_pairs(count), len(weights))
+        places = jnp.stack(nth_pair(best, count))
         for size in range(3, self.options + 1):
             queries = jnp.column_stack([jnp.tile(places, (count, 1)), jnp.arange(count)])
             log_probs = jax.vmap(answers.choice_log_probs, (0, None), 1)(

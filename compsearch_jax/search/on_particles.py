@@ -8,11 +8,12 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs import particles
 from compsearch_jax.beliefs.particles import Particles
+from compsearch_jax.models.choice import check_choice
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.orthogonal import mean_variance
 from compsearch_jax.numerics.pytree import Pytree
-from compsearch_jax.search.arguments import check_choice, history_size, take_model
+from compsearch_jax.search.arguments import history_size, take_model
 from compsearch_jax.search.strategy import Query, Status
 
 _MOST_PARTICLES, _MOST_MOVES = 2**22, 1000

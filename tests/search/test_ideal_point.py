@@ -11,10 +11,10 @@ from reference import pair_log_prob
 from scipy import optimize, special, stats
 
 import compsearch_jax as cs
+from compsearch_jax.beliefs.information import mutual_information
 from compsearch_jax.search.gauss_cloud import _soft_margin_point
 from compsearch_jax.search.on_host import bisectors
 from compsearch_jax.search.polytope import Polytope
-from compsearch_jax.search.utilities import information_gain
 
 KEY, MODEL = jax.random.key(0), cs.Logistic(1.5637)
 ITEMS = np.random.default_rng(0).normal(size=(30, 4)).astype(np.float32)
@@ -115,7 +115,7 @@ def test_the_propositions_on_mean_cuts():
     """On the most skewed log-concave belief, the exponential, with the mean at 0."""
     draws = stats.expon.ppf((np.arange(10_000) + 0.5) / 10_000) - 1
     probs = special.expit(np.geomspace(0.1, 1000, 20)[:, None] * draws)
-    gains = information_gain([jnp.asarray(probs)], jnp.full(10_000, 1e-4))
+    gains = mutual_information([jnp.asarray(probs)], jnp.full(10_000, 1e-4))
     assert (np.diff(gains) > 0).all()
     assert gains[-1] == pytest.approx(stats.bernoulli.entropy(1 / np.e), abs=0.005)
     assert np.abs(probs.mean(1) - 0.5).max() < 0.14
