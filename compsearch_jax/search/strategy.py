@@ -1,10 +1,11 @@
 """What the engine expects of a strategy."""
 
+import dataclasses
 import enum
 from typing import Any, Protocol
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from compsearch_jax.numerics.pytree import Pytree, static
 
@@ -20,11 +21,15 @@ class Query(Pytree):
 
     A question with `repeats` above 1 is asked so many times, and each counts as a query. `tell`
     then gets how often each option was chosen. All queries of a strategy have the same `repeats`.
+
+    `outputs` is any pytree of arrays that the strategy wants recorded with this question, such as
+    the log-probability with which a policy drew it. `rollout` stacks them in `Trace.outputs`.
     """
 
     ids: Int[Array, "k"]
     points: Float[Array, "k dim"]
     repeats: int = static(default=1, kw_only=True)
+    outputs: PyTree[Array] = dataclasses.field(default=None, kw_only=True)
 
 
 def free_query(points: Float[Array, "k dim"], repeats: int = 1) -> Query:

@@ -1,14 +1,16 @@
 """One whole search as a pure function."""
 
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
 from compsearch_jax.models.choice import Model
+from compsearch_jax.models.spec import as_model
 from compsearch_jax.numerics.batching import in_any_lane
 from compsearch_jax.numerics.checks import is_traced
 from compsearch_jax.numerics.partition import Partition
@@ -18,7 +20,7 @@ from compsearch_jax.simulation import step
 from compsearch_jax.simulation.setup import check_key, prepare
 
 STEP_FIELDS = ("ids", "choices", "estimates")
-"""The fields of a `Trace` that have an entry for each step."""
+"""The fields that every `Trace` has with an entry for each step, and that files store."""
 
 
 class Trace(Pytree):
@@ -44,6 +46,54 @@ class Trace(Pytree):
         """Whether the search found its target."""
         return self.status == Status.FOUND
 
+    @property
+    def log_probs(self) -> Float[Array, "steps"] | None:
+        """From `rollout(log_probs=True)`, each answer's log-probability under the oracle, (steps,).
+
+        It is 0 after the end, and for the query that ends a search by showing its target. A
+        repeated question has the sum over its answers. In any other trace this is None.
+        """
+        return None
+
+    @property
+    def outputs(self) -> PyTree[Array]:
+        """From `rollout`, each `Query.outputs`, stacked over the steps; zeros after the end.
+
+        It is None if the queries have none, and in a `Result`.
+        """
+        return None
+
+
+class DetailedTrace(Trace):
+    """A trace that holds `log_probs` or `outputs`.
+
+    It is a class of its own so that any other trace has five fields and five leaves, on which
+    stored files and programs that take a trace apart rely.
+    """
+
+    log_probs: Float[Array, "steps"] | None = None
+    outputs: PyTree[Array] = None
+
+
+class _Entry(NamedTuple):
+    """What a trace keeps of one question."""
+
+    ids: Int[Array, "k"]
+    choice: Int[Array, ""]
+    log_prob: Float[Array, ""] | None
+    outputs: PyTree[Array]
+
+
+class _Standing(NamedTuple):
+    """Where a search stands. It stays as it is once the search has ended."""
+
+    questions: Int[Array, ""]
+    status: Int[Array, ""]
+    estimate: Float[Array, "dim"]
+
+
+_Carry = tuple[step.Search, _Standing]
+
 
 def rollout(
     key: PRNGKeyArray,
@@ -51,15 +101,17 @@ def rollout(
     target: ArrayLike,
     budget: int = 64,
     *,
-    oracle: Model | None = None,
+    oracle: Model | str | None = None,
     stop: str | None = None,
     epsilon: ArrayLike | None = None,
     items: ArrayLike | None = None,
+    log_probs: bool = False,
 ) -> Trace:
     """Run one search against a simulated oracle, under `jit`, `vmap` or `grad` if you wish.
 
     `target` is an item's id or a point, and the other arguments are those of `simulate`. Search i
     of `simulate(key, ...)` is `rollout(jax.random.fold_in(key, i), ...)` with the same target.
+    With `log_probs=True` the trace also has each answer's log-probability under the oracle.
 
     >>> import compsearch_jax as cs
     >>> items = jax.random.uniform(jax.random.key(0), (100, 3))
@@ -70,12 +122,12 @@ def rollout(
     """
     targets = (jnp.asarray(target) if is_traced(target) else np.asarray(target))[None]
     rule: Any = {"stop": stop, "epsilon": epsilon, "budget": budget}
-    setup, targets = prepare(search, targets, oracle=oracle, items=items, **rule)
-    return _rollout(Partition.of(setup), check_key(key), targets[0])
+    setup, targets = prepare(search, targets, oracle=as_model(oracle), items=items, **rule)
+    return _rollout(Partition.of(setup), check_key(key), targets[0], bool(log_probs))
 
 
-@jax.jit
-def _rollout(parts: Partition, key: PRNGKeyArray, target: Array) -> Trace:
+@functools.partial(jax.jit, static_argnames="with_log_probs")
+def _rollout(parts: Partition, key: PRNGKeyArray, target: Array, with_log_probs: bool) -> Trace:
     setup = parts.join()
     repeats = step.count_repeats(setup)
     steps = -(-setup.budget // repeats)
@@ -85,25 +137,41 @@ def _rollout(parts: Partition, key: PRNGKeyArray, target: Array) -> Trace:
             "rollout counts 2³¹ queries or more only with jax_enable_x64; use simulate"
         )
     first = step.start(setup, key, target)
-    blank = jax.eval_shape(lambda: step.advance(setup, first)[1])
-    blank = jax.tree.map(lambda like: jnp.full(like.shape, -1, like.dtype), blank)
 
-    def ask(search: step.Search, so_far: Trace) -> tuple[step.Search, Trace]:
+    def take_step(search: step.Search, running: Array) -> tuple[step.Search, Array, _Entry]:
         search, answer, status = step.advance(setup, search)
-        now = Trace(search.questions, status, *answer, setup.search.estimate(search.state))
-        running = so_far.status == Status.RUNNING
-        return search, jax.tree.map(lambda new, old: jnp.where(running, new, old), now, so_far)
+        log_prob = None
+        if with_log_probs:
+            answer = answer._replace(counts=jnp.where(running, answer.counts, 0))
+            log_prob = step.answer_log_prob(setup, search, answer)
+        return search, status, _Entry(answer.ids, answer.choice, log_prob, answer.outputs)
 
-    def turn(carry: tuple[step.Search, Trace], _: None) -> tuple[Any, Any]:
-        search, so_far = carry[0], carry[1].replace(ids=blank.ids, choices=blank.choice)
+    blank = jax.eval_shape(lambda: take_step(first, jnp.bool_(True))[2])
+    blank = jax.tree.map(jnp.zeros_like, blank)
+    blank = blank._replace(ids=blank.ids - 1, choice=blank.choice - 1)
+
+    def ask(search: step.Search, so_far: _Standing) -> tuple[step.Search, _Standing, _Entry]:
+        running = so_far.status == Status.RUNNING
+        search, status, entry = take_step(search, running)
+        now = _Standing(search.questions, status, setup.search.estimate(search.state))
+        now, entry = jax.tree.map(
+            lambda new, old: jnp.where(running, new, old), (now, entry), (so_far, blank)
+        )
+        return search, now, entry
+
+    def turn(carry: _Carry, _: None) -> tuple[_Carry, tuple[_Entry, Array]]:
         # Under `vmap`, the steps after the end of the longest search cost nothing.
-        running = in_any_lane(so_far.status == Status.RUNNING)
-        search, now = lax.cond(running, ask, lambda *same: same, search, so_far)
-        return (search, now), (now.ids, now.choices, now.estimates)
+        running = in_any_lane(carry[1].status == Status.RUNNING)
+        search, now, entry = lax.cond(running, ask, lambda *same: (*same, blank), *carry)
+        return (search, now), (entry, now.estimate)
 
     estimate = setup.search.estimate(first.state)
-    before = Trace(first.questions, jnp.int32(Status.RUNNING), blank.ids, blank.choice, estimate)
-    (_, last), course = lax.scan(turn, (first, before), length=steps)
-    lost = setup.measures_error & jnp.isnan(last.estimates).any()
-    queries = jnp.minimum(last.queries.astype(counter) * repeats, setup.budget)
-    return Trace(queries, jnp.where(lost, jnp.int32(Status.BROKEN_DOWN), last.status), *course)
+    before = _Standing(first.questions, jnp.int32(Status.RUNNING), estimate)
+    (_, last), (entries, estimates) = lax.scan(turn, (first, before), length=steps)
+    lost = setup.measures_error & jnp.isnan(last.estimate).any()
+    status = jnp.where(lost, jnp.int32(Status.BROKEN_DOWN), last.status)
+    queries = jnp.minimum(last.questions.astype(counter) * repeats, setup.budget)
+    course = queries, status, entries.ids, entries.choice, estimates
+    if entries.log_prob is None and entries.outputs is None:
+        return Trace(*course)
+    return DetailedTrace(*course, entries.log_prob, entries.outputs)

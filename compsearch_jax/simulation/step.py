@@ -4,9 +4,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from compsearch_jax.models.choice import sample_choice, sample_counts
+from compsearch_jax.models.choice import (
+    any_log_prob,
+    choice_log_probs,
+    sample_choice,
+    sample_counts,
+)
 from compsearch_jax.numerics.centring import relative_to
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.sampling import draw_distinct
@@ -39,6 +45,13 @@ class Answer(NamedTuple):
 
     ids: Int[Array, "k"]
     choice: Int[Array, ""]
+    options: Float[Array, "k dim"]
+    """As the oracle sees them."""
+    offered: Bool[Array, "k"]
+    counts: Int[Array, "k"]
+    """How often the oracle chose each option. All are 0 if the target was among them."""
+    outputs: PyTree[Array]
+    """The strategy's own, from its query."""
 
 
 def count_repeats(setup: Setup) -> int:
@@ -81,6 +94,7 @@ def advance(setup: Setup, search: Search) -> tuple[Search, Answer, Int[Array, ""
     whole, rest = divmod(setup.budget - 1, repeats)
     if repeats == 1:
         choice = sample_choice(*asked)
+        counts = (jnp.arange(len(ids)) == choice).astype(jnp.int32)
     else:  # The budget may cut the last question short.
         counts = sample_counts(*asked, jnp.where(questions > whole, rest + 1, repeats))
         choice = jnp.where(counts.min() < 0, -1, counts.argmax().astype(jnp.int32))
@@ -90,8 +104,10 @@ def advance(setup: Setup, search: Search) -> tuple[Search, Answer, Int[Array, ""
     if setup.stop == "shown":
         found = (ids == search.target).any()
         choice = jnp.where(found, (ids == search.target).argmax().astype(jnp.int32), choice)
+    outputs = getattr(query, "outputs", None)
+    answer = Answer(ids, choice, options, offered, jnp.where(found, 0, counts), outputs)
     state = strategy.tell(tell_key, search.state, query, choice if repeats == 1 else counts)
-    _check_same_types(search.state, state)
+    check_same_types(search.state, state)
     if setup.stop == "top":
         scores = strategy.log_scores(state)
         broken |= jnp.isnan(scores).any() | jnp.isneginf(scores[search.target])
@@ -110,11 +126,35 @@ def advance(setup: Setup, search: Search) -> tuple[Search, Answer, Int[Array, ""
     spent = (questions > whole) & (status != Status.BROKEN_DOWN)
     status = jnp.where(spent, Status.OUT_OF_BUDGET, status)
     status = jnp.where(found, Status.FOUND, jnp.where(broken, Status.BROKEN_DOWN, status))
-    return (
-        search._replace(state=state, questions=questions),
-        Answer(ids, choice),
-        status.astype(jnp.int32),
+    return search._replace(state=state, questions=questions), answer, status.astype(jnp.int32)
+
+
+def answer_log_prob(setup: Setup, search: Search, answer: Answer) -> Float[Array, ""]:
+    """The log-probability under the oracle of the choices that `answer` counts; 0 for none."""
+    drawn = (answer.counts > 0).any() & (answer.offered.sum() > 1)
+    # With nothing drawn, the target may lie on an option, where a user's model can have no slope.
+    oracle, anchor, options = _gradient_only_if(
+        drawn, (setup.oracle, _anchor(setup, search), answer.options)
     )
+    if len(options) == 2:
+        # The same holds for an option that was not chosen, so it gives way to one that was.
+        near = jnp.where(answer.counts > 0, jnp.arange(2), answer.choice)
+        log_probs = any_log_prob(oracle, anchor, options[near], options[1 - near])
+    else:
+        log_probs = choice_log_probs(oracle, anchor, options, answer.offered)
+    total = (answer.counts * jnp.where(drawn & (answer.counts > 0), log_probs, 0)).sum()
+    return jnp.where(answer.choice < 0, jnp.nan, total)
+
+
+def _gradient_only_if(flag: Bool[Array, ""], tree: PyTree) -> PyTree:
+    """Drop the gradient unless `flag`. Masking the result instead would let a NaN through."""
+
+    def gate(leaf: object) -> object:
+        if not isinstance(leaf, jax.Array) or not jnp.issubdtype(leaf.dtype, jnp.floating):
+            return leaf
+        return jnp.where(flag, leaf, lax.stop_gradient(leaf))
+
+    return jax.tree.map(gate, tree)
 
 
 def errors(setup: Setup, search: Search) -> Float[Array, "measures"]:
@@ -134,14 +174,16 @@ def errors(setup: Setup, search: Search) -> Float[Array, "measures"]:
     return jnp.stack([squared_error, swapped / (count * (count - 1) // 2)])
 
 
-def _check_same_types(before: Any, after: Any) -> None:
+def check_same_types(before: PyTree, after: PyTree) -> None:
+    """Refuse a `tell` whose state could not be carried through a compiled loop."""
     old, new = (
         [f"{x.dtype}{list(x.shape)}" for x in map(jax.typeof, jax.tree.leaves(state))]
         for state in (before, after)
     )
     if old != new:
         raise ValueError(
-            f"a strategy's state must keep its shapes and types, but tell turns {old} into {new}"
+            f"a strategy's state must keep its shapes and types, but tell turns {old} into {new}; "
+            "have init make each array in its final shape and type"
         )
 
 
