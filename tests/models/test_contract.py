@@ -97,10 +97,9 @@ def test_nothing_is_nan_or_infinite(model):
         assert np.isfinite(values).all()
 
 
-@each(PLAIN + LAPSING + EXTREME)
-def test_coincident_options_give_a_half(model):
-    anchors = np.stack([ANCHOR, OPTIONS[0]])
-    np.testing.assert_allclose(np.exp(model.log_prob(anchors, OPTIONS[0], OPTIONS[0])), 0.5, 1e-6)
+@each([*PLAIN, LAPSING[0], *map(slow, LAPSING[1:]), *EXTREME, "probit:0.1"])
+def test_it_passes_the_public_check(model):
+    assert cs.check_model(model) is None
 
 
 @pytest.mark.parametrize("k", [2, 4])

@@ -12,7 +12,9 @@ from marks import slow_except
 from reference import uniform_items
 
 import compsearch_jax as cs
+from compsearch_jax.models.spec import describe_model
 from compsearch_jax.numerics.tuning import ACCELERATOR, tuned_for
+from compsearch_jax.simulation.contract import CANT_TELL, rehearse
 
 KEY, SEARCHES = jax.random.key(0), 48
 ITEMS = 2 * uniform_items(40, 2) - 1
@@ -45,6 +47,7 @@ CONTINUOUS = {
     "particle": lambda _: cs.ParticleSearch(2, CKL, particles=200),
 }
 STRATEGIES = AMONG_ITEMS | IDEAL_POINT | CONTINUOUS
+MODEL_FREE = ("gauss-cloud", "act-rank")
 
 
 class Person(NamedTuple):
@@ -127,12 +130,16 @@ def test_contract(name, subtests):
             # Another shape may round otherwise, and one flipped draw then leads elsewhere.
             # Unrelated searches end this close together about once in fifty.
             assert (np.abs(distances - result.squared_error[:16] ** 0.5) < 1e-5).sum() >= 8
+    search = STRATEGIES[name](ITEMS[:2])
+    with subtests.test("the public check"):
+        cs.check_strategy(search)
     with subtests.test("two items, and no answer"):
-        search = STRATEGIES[name](ITEMS[:2])
-        query, before, after = ask_in_vain(search)
+        turn = jax.device_get(next(rehearse(search)))
+        ids = turn.query.ids[CANT_TELL]
         if name not in CONTINUOUS:
-            assert query.ids.tolist()[:2] in ([0, 1], [1, 0])
-            assert (query.ids[2:] == -1).all()
+            assert ids.tolist()[:2] in ([0, 1], [1, 0])
+            assert (ids[2:] == -1).all()
+        before, after = turn.estimate_before[CANT_TELL], turn.reports["estimate"][CANT_TELL]
         np.testing.assert_allclose(after, before, atol=1e-6, equal_nan=False)
 
 
@@ -161,9 +168,6 @@ class TestOneStep(chex.TestCase):
             state = search.init(key, budget=4)
             query = search.ask(key, state)
             after = search.tell(key, state, query, 0)
-            chex.assert_trees_all_equal_shapes_and_dtypes(
-                *jax.tree.map(jnp.asarray, (state, after))
-            )
             return query.points, search.estimate(state), search.estimate(after)
 
         chex.clear_trace_counter()
@@ -184,11 +188,12 @@ class TestOneStep(chex.TestCase):
         self.check("mcmv")
 
 
-@jax.jit
-def ask_in_vain(search):
-    state = search.init(KEY)
-    query = search.ask(KEY, state)
-    return query, search.estimate(state), search.estimate(search.tell(KEY, state, query, -1))
+@pytest.mark.parametrize("name", [name for name in STRATEGIES if name not in MODEL_FREE])
+def test_a_model_may_be_given_by_its_spec(name):
+    search = STRATEGIES[name](ITEMS)
+    assert search.replace(model=describe_model(search.model)).model == search.model
+    with pytest.raises(ValueError, match="no model 'probitt'"):
+        search.replace(model="probitt:0.1")
 
 
 @pytest.mark.parametrize("name", STRATEGIES)
