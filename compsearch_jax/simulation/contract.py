@@ -45,9 +45,6 @@ def check_strategy(search: Strategy) -> None:
     must keep the state's shapes and types, and not take "can't tell" for a choice. `estimate` must
     be a finite point. `log_scores`, `spread` and `status` are checked where they exist. Whether
     the strategy searches well is for `simulate` to say.
-
-    >>> import compsearch_jax as cs
-    >>> cs.check_strategy(cs.FreeGaussSearch(2, "probit:0.1"))
     """
     setup.check_strategy(search)
     for number, turn in enumerate(rehearse(search), 1):

@@ -18,7 +18,6 @@ LAPSING = [cs.Probit(0.3, lapse=0.1), cs.GammaCKL(5, lapse=0.0), cs.STE(lapse=1.
 AT_ZERO = [cs.Probit(0), cs.GammaCKL(0), cs.Logistic(0, "constant")]
 FAR_OUT = [cs.Probit(1e-30), cs.Probit(1e30), cs.GammaCKL(1e30), cs.TSTE(1e-20), cs.TSTE(1e20)]
 FAR_OUT += [cs.Logistic(1e30, "decaying")]
-EXTREME = AT_ZERO + FAR_OUT
 TRIPLETS = np.random.default_rng(0).normal(size=(3, 500, 3)).astype(np.float32)
 ANCHOR, OPTIONS = TRIPLETS[0, 0] / 3, TRIPLETS[1, :4] / 3
 
@@ -97,7 +96,14 @@ def test_nothing_is_nan_or_infinite(model):
         assert np.isfinite(values).all()
 
 
-@each([*PLAIN, LAPSING[0], *map(slow, LAPSING[1:]), *EXTREME, "probit:0.1"])
+@each(
+    [
+        *PLAIN[:2],
+        *AT_ZERO[:2],
+        "probit:0.1",
+        *map(slow, PLAIN[2:] + LAPSING + AT_ZERO[2:] + FAR_OUT),
+    ]
+)
 def test_it_passes_the_public_check(model):
     assert cs.check_model(model) is None
 

@@ -117,7 +117,7 @@ def test_a_repeated_question_has_the_sum_of_its_log_probs():
 
 
 def test_a_trace_without_details_has_five_fields_and_five_leaves():
-    search = cs.GaussSearch(ITEMS, "probit:0.1")
+    search = cs.RandomSearch(ITEMS, "probit:0.1")
     trace = jax.eval_shape(lambda: cs.rollout(KEY, search, 5, oracle="ckl"))
     assert (trace.log_probs, trace.outputs) == (None, None)
     assert len(dataclasses.fields(trace)) == len(vars(trace)) == 5
