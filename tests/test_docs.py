@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PRINTS = {
     "README.md": "Result(",
     "docs/python.md": "Result(",
-    "docs/strategies.md": "Difference(",
+    "docs/extending.md": "Result(searches=500, found=500",
     "docs/judgments.md": "[['tea' 'coffee' 'soup']]",
     "docs/embedding.md": "Embedding(",
     "docs/learning.md": "Learned(",
@@ -30,7 +30,7 @@ PRINTS = {
         PRINTS,
         "README.md",
         "docs/judgments.md",
-        "docs/strategies.md",
+        "docs/extending.md",
         "docs/serving.md",
         "docs/studies.md",
     ),
