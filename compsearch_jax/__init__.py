@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from compsearch_jax.analysis.cross_validation import cross_validate
     from compsearch_jax.beliefs.gaussian import Gaussian, ep_update
+    from compsearch_jax.beliefs.posterior import bayes_update, information_gain
     from compsearch_jax.embedding.distribution import AnswerDistribution
     from compsearch_jax.embedding.embed import embed
     from compsearch_jax.embedding.objectives.functional import elbo, log_likelihood
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from compsearch_jax.learning.learn import learn
     from compsearch_jax.learning.result import Learned
     from compsearch_jax.live.session import Session
+    from compsearch_jax.models.contract import check_model
     from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
     from compsearch_jax.models.hyperplane import STE, Logistic, Probit
     from compsearch_jax.numerics.alignment import energy_dim, procrustes
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
     from compsearch_jax.search.particle import ParticleSearch
     from compsearch_jax.search.random import RandomSearch
     from compsearch_jax.search.strategy import Query, Status
+    from compsearch_jax.simulation.contract import check_strategy
     from compsearch_jax.simulation.curves import Curves
     from compsearch_jax.simulation.result import Result
     from compsearch_jax.simulation.simulate import simulate
@@ -85,11 +88,15 @@ __all__ = [
     "Study",
     "Summary",
     "Trace",
+    "bayes_update",
+    "check_model",
+    "check_strategy",
     "cross_validate",
     "elbo",
     "embed",
     "energy_dim",
     "ep_update",
+    "information_gain",
     "learn",
     "load",
     "log_likelihood",
@@ -106,6 +113,7 @@ __all__ = [
 _MODULES = {
     "analysis.cross_validation": ("cross_validate",),
     "beliefs.gaussian": ("Gaussian", "ep_update"),
+    "beliefs.posterior": ("bayes_update", "information_gain"),
     "embedding.distribution": ("AnswerDistribution",),
     "embedding.objectives.functional": ("elbo", "log_likelihood"),
     "embedding.embed": ("embed",),
@@ -120,6 +128,7 @@ _MODULES = {
     "learning.learn": ("learn",),
     "learning.result": ("Learned",),
     "live.session": ("Session",),
+    "models.contract": ("check_model",),
     "models.distance": ("CKL", "TSTE", "GammaCKL"),
     "models.hyperplane": ("STE", "Logistic", "Probit"),
     "search.act_rank": ("ActRankSearch",),
@@ -136,6 +145,7 @@ _MODULES = {
     "search.random": ("RandomSearch",),
     "search.strategy": ("Query", "Status"),
     "simulation.statistics": ("Difference",),
+    "simulation.contract": ("check_strategy",),
     "simulation.curves": ("Curves",),
     "simulation.result": ("Result",),
     "simulation.simulate": ("simulate",),
