@@ -172,7 +172,9 @@ def embed(
     line = embed_report.figures(judgments, fit, score, seconds, seed, unknown)
     title = f"{paths[0].name}: {embed_report.title(line)}"
     try:
-        typer.echo(json.dumps(line, allow_nan=False) if as_json else embed_report.for_people(line))
+        fits_alpha = line["model"].startswith("tste") and options.get("fit_noise") is not False
+        table = embed_report.for_people(line, fits_alpha)
+        typer.echo(json.dumps(line, allow_nan=False) if as_json else table)
     finally:  # Standard output may be a file on a full disk, too.
         _save(dataclasses.replace(fit, settings=line), out, plot, title)
 

@@ -15,6 +15,7 @@ from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.spec import describe_model
 from compsearch_jax.numerics.alignment import energy_dim
 
+_ENOUGH_FOR_ALPHA = 2000
 _MEASURES = ("accuracy", "stderr_accuracy", "nll", "stderr_nll", "row_nll", "stderr_row_nll")
 
 
@@ -69,10 +70,12 @@ def short_model(spec: str) -> str:
     return ":".join(f"{float(p):.3g}" if p[0].isdigit() else p for p in spec.split(":"))
 
 
-def for_people(line: dict[str, Any]) -> str:
+def for_people(line: dict[str, Any], fits_alpha: bool) -> str:
     rows = {"judgments": f"{line['judgments']:,} of kind {line['kind']}"}
-    rows["judgments"] += ", with weights" * line["weighted"]
-    rows["judgments"] += f"; {line['left_out']:,} more left out" * bool(line["left_out"])
+    if line["weighted"]:
+        rows["judgments"] += ", with weights"
+    if line["left_out"]:
+        rows["judgments"] += f"; {line['left_out']:,} more left out"
     held, source = line["validation"], "rows set aside for tuning; --folds gives a clean figure"
     if "accuracy" in line:
         held, source = line, "test rows"
@@ -89,7 +92,12 @@ def for_people(line: dict[str, Any]) -> str:
         rows["copies"] = f"{line['copies']:,} of these rows, each kept with its original"
     if line.get("repeated"):
         rows["repeats"] = f"{line['repeated']:,} of these rows ask a question that training saw"
-        rows["unseen"] = _unseen(line["unseen"])
+        rows["unseen"] = _unseen(unseen := line["unseen"])
+        if unseen and unseen["accuracy"] > line["accuracy"] + 3 * (line["stderr_accuracy"] or 1):
+            rows[""] = "the repeats mostly disagree, so leaving them out flatters the fit"
+    tuning_rows = (line["validation"] or {}).get("held_out", _ENOUGH_FOR_ALPHA)
+    if fits_alpha and tuning_rows < _ENOUGH_FOR_ALPHA:
+        rows["t-STE's α"] = f"rests on {tuning_rows:,} rows, and may vary severalfold with the seed"
     rows["spectrum"] = f"99% of the energy lies in {line['energy_dim']} of {line['dim']} dimensions"
     if line["median_std"] is not None:
         rows["spread"] = (
@@ -102,7 +110,9 @@ def for_people(line: dict[str, Any]) -> str:
         f"compiling; seed {line['seed']}, {line['dtype']} on {line['backend']}"
     )
     table = [f"{name:<12} {text}" for name, text in rows.items()]
-    return "\n".join([title(line), "", *table, *["", "± is the standard error."] * bool(held)])
+    if held:
+        table += ["", "± is the standard error."]
+    return "\n".join([title(line), "", *table])
 
 
 def _accuracy(held: dict[str, Any]) -> str:
