@@ -4,7 +4,7 @@ CUDA ?= 12
 BIN := $(VENV)/bin
 PYTEST := XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo serve notebook test test-slow lint reference commands commands-oldest
+.PHONY: demo serve notebook test test-slow lint docs commands commands-oldest
 .PHONY: benchmark benchmark-embedding gpu-check gpu
 
 demo: $(VENV)/installed
@@ -29,8 +29,8 @@ commands-oldest: $(VENV)/oldest/installed
 	$(VENV)/oldest/bin/python -m pip install --quiet --no-deps --force-reinstall .
 	$(VENV)/oldest/bin/python .ci/try_commands.py
 
-reference: $(VENV)/installed-test
-	$(BIN)/python docs/make_reference.py
+docs: $(VENV)/installed-docs
+	$(BIN)/mkdocs build --strict
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

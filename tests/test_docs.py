@@ -1,3 +1,6 @@
+import ast
+import html
+import inspect
 import re
 import runpy
 import signal
@@ -7,6 +10,8 @@ import nbclient
 import nbformat
 import pytest
 from marks import slow_except
+from mkdocs.commands.build import build
+from mkdocs.config import load_config
 
 import compsearch_jax as cs
 
@@ -22,6 +27,9 @@ PRINTS = {
     "docs/serving.md": "Session(",
     "docs/studies.md": "noise.png",
 }
+MADE_FOR_YOU = runpy.run_path(str(ROOT / "docs/hooks.py"))["MADE_FOR_YOU"]
+# A name's heading in the built reference, and the signature under it.
+ENTRY = r'<h3 id="compsearch_jax\.(\w+)"[^>]*>(?:(?!</h3>).)*</h3>\s*<div[^>]*><pre>(.*?)</pre>'
 
 
 @pytest.mark.parametrize(
@@ -54,18 +62,36 @@ def test_a_notebook_runs_and_draws(path, tmp_path):
     assert not [output for output in outputs if re.search(r"\bnan\b", output.get("text", ""))]
 
 
-def test_the_reference_is_what_the_docstrings_give():
-    page = (ROOT / "docs/reference.md").read_text("utf-8")
-    assert sorted(re.findall(r"^### (\w+)", page, re.MULTILINE)) == sorted(cs.__all__)
-    rendered = runpy.run_path(str(ROOT / "docs/make_reference.py"))["render"]()
-    assert page == rendered, "run `make reference`"
+def test_the_manual_builds_and_its_reference_has_every_signature(tmp_path):
+    build(load_config(str(ROOT / "mkdocs.yml"), site_dir=str(tmp_path), strict=True))
+    page = (tmp_path / "reference.html").read_text("utf-8")
+    documented = dict(re.findall(ENTRY, page, re.DOTALL))
+    assert sorted(documented) == sorted(cs.__all__)
+    for name, markup in documented.items():
+        shown = ast.parse(f"def {html.unescape(re.sub('<[^>]*>', '', markup)).strip()}: ...")
+        arguments = [node.arg for node in ast.walk(shown) if isinstance(node, ast.arg)]
+        expected = [] if name in MADE_FOR_YOU else inspect.signature(getattr(cs, name)).parameters
+        assert sorted(arguments) == sorted(expected), name
+        assert f'id="{name.lower()}"' in page
+    assert not re.findall(r'id="compsearch_jax[\w.]*\._\w+"', page)
+    assert "<blockquote>" not in page  # What Markdown makes of an example's bare prompts.
+
+
+def anchors(page: Path) -> list[str]:
+    """Those of the headings, and of the names that the reference documents."""
+    headings = re.findall(r"^(?:#+ |::: compsearch_jax\.)(.*)", page.read_text("utf-8"), re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_no_topic_of_the_reference_takes_the_anchor_of_a_name():
+    found = anchors(ROOT / "docs/reference.md")
+    assert len(found) == len(set(found))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w.-]+))?\)", page.read_text("utf-8")):
         target = page.parent / file if file else page
         assert target.exists(), file
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+            assert anchor in anchors(target), f"{file}#{anchor}"
