@@ -28,7 +28,7 @@ def measure(
         names += ["mean_kendall_tau", "stderr_kendall_tau"]
     figures |= {name: _plain(getattr(result, name)) for name in names}
     if result._measures and setting is not ITEMS:
-        figures["at_precision_floor"] = result._at_floor
+        figures["at_precision_floor"] = result._count_at_floor()
     difference = None
     if baseline is not None:
         by_logs = setting is CONTINUOUS and result.stop == "budget"

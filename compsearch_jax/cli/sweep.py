@@ -54,11 +54,6 @@ class _Job(NamedTuple):
     item_set: int
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class _Streamed(Summary):
-    settings: dict[str, Any]
-
-
 def check_sizes(
     shapes: list[Shape], searches: int, item_sets: int, budget: int | None, streams: bool
 ) -> None:
@@ -265,9 +260,6 @@ class Sweep:
             "version": __version__,
         }
         if self.streams:
-            fields = {
-                field.name: getattr(result, field.name) for field in dataclasses.fields(result)
-            }
-            return _Streamed(**fields, settings=settings)
+            return dataclasses.replace(result, settings=settings)
         labels = None if self.features is None else self.features.labels
         return dataclasses.replace(result, settings=settings, labels=labels)

@@ -45,7 +45,8 @@ def draw(results: Sequence[Result]) -> Figure:
         measures = [
             "log10_distance" if lines[0].get("setting") == "continuous" else "squared_error"
         ]
-        measures += ["kendall_tau"] * (curves.mean_kendall_tau is not None)
+        if curves.mean_kendall_tau is not None:
+            measures.append("kendall_tau")
         painters = [functools.partial(_draw_curves, measure) for measure in measures]
     if varied and (lines[0].get("setting"), lines[0]["stop"]) != ("continuous", "budget"):
         painters.append(_draw_means)  # Across many decades, a mean shows only the worst search.
@@ -83,7 +84,7 @@ def _draw_distributions(panel: Axes, results: Sequence[Result], varied: list[str
     for result, colour in zip(results, _run_colours(results), strict=True):
         style: dict[str, Any] = {"color": colour, "label": _label(result.settings, varied)}
         if not result._measures:
-            x = np.arange(result._longest + 1)
+            x = np.arange(result._most_queries() + 1)
             share = result.share_within(x)
         else:
             share = np.linspace(0, 1, 201)

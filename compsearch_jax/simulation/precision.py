@@ -3,13 +3,14 @@
 import math
 import warnings
 from collections.abc import Sequence
-from typing import Any
+
+from compsearch_jax.simulation.statistics import Statistics
 
 FIRST_ROUND = 1000
 _MARGIN, _MOST_GROWTH = 1.05, 16
 
 
-def searches_needed(runs: Sequence[Any], precision: float, most: int) -> int | None:
+def searches_needed(runs: Sequence[Statistics], precision: float, most: int) -> int | None:
     """The size of the next round for `runs`, or None if all are precise enough.
 
     It depends on whole rounds alone, so that the speed of a machine, or a restart, cannot move it.

@@ -1,11 +1,10 @@
-"""The outcome of many searches, and its statistics."""
+"""The outcome of each of many searches."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.curves import (
@@ -18,18 +17,20 @@ from compsearch_jax.simulation.curves import (
 from compsearch_jax.simulation.single import Trace
 from compsearch_jax.simulation.statistics import (
     Difference,
-    choose_measure,
-    describe,
+    Statistics,
     difference,
     mean_and_error,
 )
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SEARCH_FIELDS = ("queries", "status", "targets", *MEASURES)
 """The fields of a `Result` that a run fills in for each search."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Result:
+class Result(Statistics):
     """What `simulate` returns. The arrays are NumPy's, with one entry for each search.
 
     Attributes:
@@ -49,26 +50,18 @@ class Result:
         compile_s: Seconds spent compiling.
         searches_per_s: The rate, without compiling and indexing.
         labels: From `load`, the id in the user's table of each item; else None.
-        settings: From `load`, the settings and figures that the command printed.
+        settings: From `sweep` or `load`, the run's settings and figures, as in the command's JSON.
     """
 
     queries: np.ndarray
     status: np.ndarray
     targets: np.ndarray
-    stop: str
-    budget: int
     squared_error: np.ndarray | None = None
     kendall_tau: np.ndarray | None = None
-    epsilon: float | None = None
     curves: Curves | None = None
     traces: Trace | None = None
     item_set: np.ndarray | None = None
-    compile_s: float = 0.0
-    searches_per_s: float = float("nan")
     labels: np.ndarray | None = None
-    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
-    _key: tuple[int, ...] = ()
-    _arguments: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def found(self) -> np.ndarray:
@@ -76,116 +69,74 @@ class Result:
         return self.status == Status.FOUND
 
     @property
-    def done(self) -> int:
-        """How many searches have ended. Only `on_chunk` sees fewer than all."""
-        return int(np.count_nonzero(self.status))
-
-    @property
-    def endings(self) -> dict[Status, int]:
-        """How many ended with each `Status`."""
-        return {one: int(np.count_nonzero(self.status == one)) for one in Status if one}
-
-    @property
-    def mean_queries(self) -> float:
-        """The mean of `queries`: only a lower bound, unless every search found its target."""
-        return self._mean(self.queries)[0]
-
-    @property
-    def mean_squared_error(self) -> float:
-        """The mean of `squared_error`, or NaN if there is none."""
-        return self._mean(self.squared_error)[0]
-
-    @property
-    def stderr_squared_error(self) -> float:
-        """The standard error of `mean_squared_error`."""
-        return self._mean(self.squared_error)[1]
-
-    @property
     def log10_distance(self) -> np.ndarray | None:
         """From each last estimate to its target. A distance of 0 counts as half a float's step."""
         error = self.squared_error
         return None if error is None else log10_distance(error, self.targets)
 
-    @property
-    def median_log10_distance(self) -> float:
-        """The median of `log10_distance`, or NaN if there is none."""
-        values = self.log10_distance
-        return np.nan if values is None or not self.done else float(np.median(self._ended(values)))
+    def to_frame(self) -> "pd.DataFrame":
+        """A pandas DataFrame with a row for each search that has ended, indexed by its number.
 
-    @property
-    def mean_kendall_tau(self) -> float:
-        """The mean of `kendall_tau`, or NaN if there is none."""
-        return self._mean(self.kendall_tau)[0]
-
-    @property
-    def stderr_kendall_tau(self) -> float:
-        """The standard error of `mean_kendall_tau`."""
-        return self._mean(self.kendall_tau)[1]
-
-    @property
-    def stderr_queries(self) -> float:
-        """The standard error of `mean_queries`: between the item sets if there are several."""
-        return self._mean(self.queries)[1]
-
-    def quantile(self, q: ArrayLike) -> Any:
-        """The fewest queries within which a share `q` found the target; ∞ if no such share did."""
-        needed = self._ended(np.where(self.found, self.queries, np.inf))
-        needed = needed if len(needed) else np.array([np.nan])
-        return np.quantile(needed, np.asarray(q, float), method="inverted_cdf")
-
-    def share_within(self, queries: ArrayLike) -> Any:
-        """The share of the searches that found the target in at most this many `queries`."""
-        within = np.searchsorted(np.sort(self.queries[self.found]), queries, "right")
-        return within / (self.done or np.nan)
-
-    def compare(self, baseline: "Result", *, measure: str | None = None) -> Difference:
-        """This run less `baseline`, search by search. Both must have faced the same targets.
-
-        `measure` is `queries`, `squared_error`, `kendall_tau` or `log10_distance`. By default it
-        is the squared error under `stop="budget"`, and otherwise the queries.
+        The columns are `target` (for a point, `target1` and so on), `queries`, `status` as a word
+        and `found`; and `item_set`, `label`, `squared_error` and `kendall_tau` where they apply.
         """
-        if not isinstance(baseline, Result):
-            raise ValueError(f"a Result compares with another, not a {type(baseline).__name__}")
-        measure = choose_measure(measure, self.stop)
-        ours, theirs = getattr(self, measure), getattr(baseline, measure)
-        if ours is None or theirs is None:
-            raise ValueError(f"these runs have not both measured {measure}")
-        if min(self.done, baseline.done) < len(ours) or not np.array_equal(
-            self.targets, baseline.targets
-        ):
-            raise ValueError("only finished runs on the same targets pair up; give both one key")
-        gap = mean_and_error(ours.astype(float) - theirs, self.item_set)
-        return difference(measure, *gap, theirs.mean(dtype=float))
+        import pandas as pd
 
-    def __repr__(self) -> str:
-        return describe(self)
-
-    @property
-    def _measures(self) -> list[str]:
-        return [name for name in MEASURES if getattr(self, name) is not None]
-
-    @property
-    def _at_floor(self) -> int:
-        errors = self.squared_error
-        return 0 if errors is None else int(at_floor(errors, self.targets).sum())
-
-    @property
-    def _longest(self) -> int:
-        return int(self.queries.max())
+        columns = {"item_set": self.item_set}
+        if self.targets.ndim == 2:
+            columns |= {f"target{axis}": x for axis, x in enumerate(self.targets.T, 1)}
+        else:
+            columns["target"] = self.targets
+            if self.labels is not None:
+                columns["label"] = self.labels.astype(object)[self.targets]
+        columns["queries"] = self.queries
+        columns["status"] = pd.Categorical.from_codes(self.status, [s.name.lower() for s in Status])
+        columns["found"] = self.found
+        columns |= {name: getattr(self, name) for name in MEASURES}
+        frame = pd.DataFrame({name: x for name, x in columns.items() if x is not None})
+        return frame[self.status != Status.RUNNING].rename_axis("search")
 
     @property
     def _planned(self) -> int:
         return len(self.status)
 
-    def _ended(self, values: np.ndarray) -> np.ndarray:
-        return values if self.done == len(values) else values[self.status != Status.RUNNING]
+    def _has(self, measure: str) -> bool:
+        return getattr(self, measure) is not None
 
-    def _mean(self, values: np.ndarray | None) -> tuple[float, float]:
-        """The mean of a value of each search, and its standard error."""
-        if values is None:
+    def _count(self, status: Status | None = None) -> int:
+        return int(np.count_nonzero(self.status if status is None else self.status == status))
+
+    def _count_at_floor(self) -> int:
+        errors = self.squared_error
+        return 0 if errors is None else int(at_floor(errors, self.targets).sum())
+
+    def _most_queries(self) -> int:
+        return int(self.queries.max())
+
+    def _found_after(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.unique(self.queries[self.found], return_counts=True)
+
+    def _mean(self, measure: str) -> tuple[float, float]:
+        if (values := getattr(self, measure)) is None:
             return np.nan, np.nan
         sets = None if self.item_set is None else self._ended(self.item_set)
         return mean_and_error(self._ended(values), sets)[:2]
+
+    def _median_log10_distance(self) -> float:
+        values = self.log10_distance
+        return np.nan if values is None or not self.done else float(np.median(self._ended(values)))
+
+    def _pairs_with(self, baseline: Self) -> bool:
+        finished = min(self.done, baseline.done) == self._planned
+        return finished and np.array_equal(self.targets, baseline.targets)
+
+    def _difference(self, baseline: Self, measure: str) -> Difference:
+        ours, theirs = getattr(self, measure), getattr(baseline, measure)
+        gap = mean_and_error(ours.astype(float) - theirs, self.item_set)
+        return difference(measure, *gap, theirs.mean(dtype=float))
+
+    def _ended(self, values: np.ndarray) -> np.ndarray:
+        return values if self.done == len(values) else values[self.status != Status.RUNNING]
 
 
 def combine_item_sets(results: Sequence[Result]) -> Result:

@@ -1,10 +1,13 @@
-"""Means over searches, and paired differences between two runs."""
+"""The statistics of a run, and paired differences between two runs."""
 
+import abc
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from compsearch_jax.numerics.resuming import Arguments
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.curves import MEASURES
 
@@ -31,6 +34,145 @@ class Difference:
     ratio: float
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Statistics(abc.ABC):
+    """What a `Result` and a `Summary` share. One works from each search, the other from totals."""
+
+    stop: str
+    budget: int
+    epsilon: float | None = None
+    compile_s: float = 0.0
+    searches_per_s: float = float("nan")
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    _key: tuple[int, ...] = ()
+    _arguments: Arguments = dataclasses.field(default_factory=dict)
+
+    @property
+    def done(self) -> int:
+        """How many searches have ended. Only `on_chunk` sees fewer than all."""
+        return self._count()
+
+    @property
+    def endings(self) -> dict[Status, int]:
+        """How many ended with each `Status`."""
+        return {status: self._count(status) for status in Status if status != Status.RUNNING}
+
+    @property
+    def mean_queries(self) -> float:
+        """The mean number of queries: only a lower bound, unless every search found its target."""
+        return self._mean("queries")[0]
+
+    @property
+    def stderr_queries(self) -> float:
+        """The standard error of `mean_queries`: between the item sets if there are several."""
+        return self._mean("queries")[1]
+
+    @property
+    def mean_squared_error(self) -> float:
+        """From the last estimate to the target, or NaN if that is not measured."""
+        return self._mean("squared_error")[0]
+
+    @property
+    def stderr_squared_error(self) -> float:
+        """The standard error of `mean_squared_error`."""
+        return self._mean("squared_error")[1]
+
+    @property
+    def median_log10_distance(self) -> float:
+        """From the last estimate to the target, or NaN. A `Summary` has it to within 0.02."""
+        return self._median_log10_distance()
+
+    @property
+    def mean_kendall_tau(self) -> float:
+        """The mean share of pairs of items that the last estimate ranks wrongly, or NaN."""
+        return self._mean("kendall_tau")[0]
+
+    @property
+    def stderr_kendall_tau(self) -> float:
+        """The standard error of `mean_kendall_tau`."""
+        return self._mean("kendall_tau")[1]
+
+    def quantile(self, q: ArrayLike) -> np.ndarray:
+        """The fewest queries within which a share `q` found the target; ∞ if no such share did."""
+        shares = np.asarray(q, float)
+        if not self.done:
+            return np.quantile([np.nan], shares)
+        queries, counts = self._found_after()
+        needed, weights = np.append(queries, np.inf), np.append(counts, self.done - counts.sum())
+        return np.quantile(needed, shares, method="inverted_cdf", weights=weights)
+
+    def share_within(self, queries: ArrayLike) -> np.ndarray:
+        """The share of the searches that found the target in at most this many `queries`."""
+        needed, counts = self._found_after()
+        found = np.r_[0, np.cumsum(counts)]
+        return found[np.searchsorted(needed, np.asarray(queries), "right")] / (self.done or np.nan)
+
+    def compare(self, baseline: Self, *, measure: str | None = None) -> Difference:
+        """This run less `baseline`, search by search. Both must have faced the same targets.
+
+        `measure` is `queries`, `squared_error`, `kendall_tau` or `log10_distance`. By default it
+        is the squared error under `stop="budget"`, and otherwise the queries. A `Summary` takes
+        the standard error between 4,096 groups of searches.
+        """
+        if not isinstance(baseline, type(self)):
+            ours, theirs = type(self).__name__, type(baseline).__name__
+            raise ValueError(f"a {ours} compares with another, not a {theirs}")
+        measure = _choose_measure(measure, self.stop)
+        if not (self._has(measure) and baseline._has(measure)):
+            raise ValueError(f"these runs have not both measured {measure}")
+        if not self._pairs_with(baseline):
+            raise ValueError("only finished runs on the same targets pair up; give both one key")
+        return self._difference(baseline, measure)
+
+    def __repr__(self) -> str:
+        if self.stop == "budget" and self._measures:
+            figures = f"mean_squared_error={self.mean_squared_error:.4g} "
+            figures += f"± {self.stderr_squared_error:.2g}"
+        else:
+            figures = f"found={self._count(Status.FOUND)}, "
+            figures += f"mean_queries={self.mean_queries:.4g} ± {self.stderr_queries:.2g}"
+        return f"{type(self).__name__}(searches={self.done}, {figures})"
+
+    @property
+    def _measures(self) -> list[str]:
+        """The errors that were measured."""
+        return [name for name in MEASURES if self._has(name)]
+
+    @abc.abstractmethod
+    def _has(self, measure: str) -> bool:
+        """Whether the run has taken `measure`."""
+
+    @abc.abstractmethod
+    def _count(self, status: Status | None = None) -> int:
+        """How many searches ended with `status`, or by default with any."""
+
+    @abc.abstractmethod
+    def _count_at_floor(self) -> int:
+        """How many came as near to their target as the floats can tell."""
+
+    @abc.abstractmethod
+    def _most_queries(self) -> int:
+        """Those of the longest search."""
+
+    @abc.abstractmethod
+    def _found_after(self) -> tuple[np.ndarray, np.ndarray]:
+        """Numbers of queries in rising order, and how many searches found their target at each."""
+
+    @abc.abstractmethod
+    def _mean(self, measure: str) -> tuple[float, float]:
+        """The mean and its standard error, or NaN for a measure that was not taken."""
+
+    @abc.abstractmethod
+    def _median_log10_distance(self) -> float: ...
+
+    @abc.abstractmethod
+    def _pairs_with(self, baseline: Self) -> bool:
+        """Whether both runs are finished, and faced the same targets."""
+
+    @abc.abstractmethod
+    def _difference(self, baseline: Self, measure: str) -> Difference: ...
+
+
 def mean_and_error(values: np.ndarray, sets: np.ndarray | None) -> tuple[float, float, int]:
     """The mean, its standard error, and how many independent units that rests on."""
     units = values if sets is None else np.bincount(sets, values) / np.bincount(sets)
@@ -39,7 +181,7 @@ def mean_and_error(values: np.ndarray, sets: np.ndarray | None) -> tuple[float, 
     return float(mean), float(error), len(units)
 
 
-def choose_measure(measure: str | None, stop: str) -> str:
+def _choose_measure(measure: str | None, stop: str) -> str:
     """What two runs are compared by."""
     if measure is None:
         return "squared_error" if stop == "budget" else "queries"
@@ -57,14 +199,3 @@ def difference(measure: str, mean: float, error: float, units: int, base: float)
     ratio = 10**mean if measure == "log10_distance" else 1 + mean / base if base else np.nan
     ends = {"low": mean - reach, "high": mean + reach}
     return Difference(measure=measure, mean=mean, stderr=error, ratio=float(ratio), **ends)
-
-
-def describe(run: Any) -> str:
-    """The `repr` of a `Result` or a `Summary`."""
-    if run.stop == "budget" and run._measures:
-        figures = f"mean_squared_error={run.mean_squared_error:.4g} "
-        figures += f"± {run.stderr_squared_error:.2g}"
-    else:
-        figures = f"found={run.endings[Status.FOUND]}, "
-        figures += f"mean_queries={run.mean_queries:.4g} ± {run.stderr_queries:.2g}"
-    return f"{type(run).__name__}(searches={run.done}, {figures})"
