@@ -25,6 +25,8 @@ def test_a_folder_imports_only_from_those_above_it():
         folder = path.relative_to(ROOT).parts[1]
         if path.match("judgments/frames.py"):  # A data frame is read as a file is.
             folder = "files"
+        if path.match("numerics/checkpoint.py"):  # It hands `checkpoint=` to the code that writes.
+            folder = "files"
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 assert not getattr(node, "level", 0), f"relative import in {path}"

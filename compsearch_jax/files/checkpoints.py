@@ -32,8 +32,12 @@ def read(folder: Path, settings: dict[str, Any]) -> Bundle:
         unset = dict.fromkeys(settings | header["settings"])
         check_same("it", unset | json.loads(json.dumps(settings)), unset | header["settings"])
     except ValueError as error:
-        raise ValueError(f"{path}: {error}. It is left as it is; name another folder") from error
+        raise refusal(folder, str(error)) from error
     return state | header["values"]
+
+
+def refusal(folder: Path, cause: str) -> ValueError:
+    return ValueError(f"{folder / NAME}: {cause}. It is left as it is; name another folder")
 
 
 def write(folder: Path, settings: dict[str, Any], state: Bundle) -> None:

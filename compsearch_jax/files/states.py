@@ -1,7 +1,8 @@
-"""What each command keeps in a checkpoint, as arrays and plain values by name."""
+"""What each long run keeps in a checkpoint, as arrays and plain values by name."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,7 @@ _LEARNING_RUN = ("key", "the number of items", "dim", "method", "options", "budg
 """The arguments that are kept with the state. The checkpoint's settings cover the others."""
 
 
-def pack_searches(runs: dict[str, Any]) -> Bundle:
-    """From a `Result` or a `Summary` for each name."""
+def pack_searches(runs: Mapping[str, Result | Summary]) -> Bundle:
     state: Bundle = {}
     for name, run in runs.items():
         own = {field: getattr(run, field) for field in _RULE} | {"key": run._key}
@@ -30,17 +30,18 @@ def pack_searches(runs: dict[str, Any]) -> Bundle:
         else:
             own |= {field: getattr(run, field) for field in SEARCH_FIELDS}
             own |= {field: getattr(run.traces, field, None) for field in STEP_FIELDS}
-            own |= nested("curves", run.curves._tally.bundle() if run.curves else {})
+            if run.curves is not None and run.curves._tally is not None:
+                own |= nested("curves", run.curves._tally.bundle())
         state |= nested(name, own)
     return state
 
 
-def unpack_searches(state: Bundle) -> dict[str, Any]:
+def unpack_searches(state: Bundle) -> dict[str, Result | Summary]:
     return {name: _unpack_run(own) for name, own in parts(state).items()}
 
 
 def _unpack_run(own: Bundle) -> Result | Summary:
-    fields: Any = {field: own.get(field) for field in _RULE} | {"_key": tuple(own["key"])}
+    fields: Bundle = {field: own.get(field) for field in _RULE} | {"_key": tuple(own["key"])}
     if "totals" in (inner := parts(own)):
         return Summary(
             _totals=Totals.from_bundle(inner["totals"]), _planned=own["planned"], **fields
@@ -57,7 +58,8 @@ def pack_fits(calls: dict[str, Progress]) -> Bundle:
         own: Bundle = {"stage": call.stage, "steps": call.steps, "fingerprint": call._fingerprint}
         own["positions"] = {path: len(leaves) for path, leaves in call._notes.items()}
         for path, leaves in call._notes.items():
-            own |= {f"notes{path}#{index}": np.asarray(leaf) for index, leaf in enumerate(leaves)}
+            for index, leaf in enumerate(leaves):
+                own[f"notes{path}#{index}"] = np.asarray(leaf)  # Only now does it leave a device.
         state |= nested(name, own)
     return state
 
@@ -81,8 +83,7 @@ def pack_learning(so_far: Learned) -> Bundle:
     return state
 
 
-def unpack_learning(state: Bundle) -> Any:
-    """The `Learned`, or None."""
+def unpack_learning(state: Bundle) -> Learned | None:
     if not state:
         return None
     ids = np.arange(len(state["fit/points"]))
@@ -90,3 +91,21 @@ def unpack_learning(state: Bundle) -> Any:
     assert isinstance(learned, Learned)
     arguments = dict(zip(_LEARNING_RUN, state["run"], strict=True))
     return dataclasses.replace(learned, _fit=fit, _arguments=arguments)
+
+
+class Codec(NamedTuple):
+    """Between what a call gives to `on_chunk` and a checkpoint's state."""
+
+    pack: Callable[[Any], Bundle]
+    unpack: Callable[[Bundle], Any]
+
+
+_RUN = Codec(lambda run: pack_searches({"run": run}), lambda state: unpack_searches(state)["run"])
+_FIT = Codec(lambda fit: pack_fits({"fit": fit}), lambda state: unpack_fits(state)["fit"])
+CODECS = {
+    "simulate": _RUN,
+    "stream": _RUN,
+    "embed": _FIT,
+    "cross_validate": _FIT,
+    "learn": Codec(pack_learning, unpack_learning),
+}

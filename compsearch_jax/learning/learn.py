@@ -15,7 +15,9 @@ from compsearch_jax.learning.limits import DEFAULT_SEARCHES, MOST_ITEMS, MOST_SE
 from compsearch_jax.learning.result import Learned, as_judgments, with_history
 from compsearch_jax.models.choice import Model
 from compsearch_jax.models.hyperplane import Probit
+from compsearch_jax.models.spec import describe_model
 from compsearch_jax.numerics.bundle import digest
+from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 from compsearch_jax.numerics.checks import check_count, check_items, is_traced
 from compsearch_jax.numerics.resuming import Arguments, check_same, describe
 from compsearch_jax.search.strategy import Strategy
@@ -44,6 +46,7 @@ def learn(
     budget: int | None = None,
     on_chunk: Callable[[Learned], object] | None = None,
     resume: Learned | None = None,
+    checkpoint: Folder | None = None,
 ) -> Learned:
     """Start with no features, and let simulated searches teach the embedding for those that follow.
 
@@ -66,6 +69,8 @@ def learn(
         budget: The most queries in a search; by default enough to show every item.
         on_chunk: Called after each refit, with the result so far.
         resume: Such a result, from a call with the same arguments, to go on from.
+        checkpoint: In place of `resume`, a folder. The result after the latest refit is kept
+            there, and the same call goes on from it. `model` must then be a built-in one.
 
     >>> import compsearch_jax as cs
     >>> hidden = jax.random.uniform(jax.random.key(0), (100, 2))
@@ -81,6 +86,8 @@ def learn(
     budget = check_count("budget", -(-count // 2) if budget is None else budget, MOST_QUESTIONS)
     learner = Learner.of(count, hidden.shape[1] if dim is None else dim, model, method, fit_noise)
     make, ends = searching.strategy_maker(strategy, options, prior), _schedule(refits, searches)
+    if checkpoint is not None:
+        _check_storable(learner.model)
     if oracle is None:
         oracle = Probit(1.0).calibrate(jax.random.key(0), hidden, _FLIP_RATE)
 
@@ -93,37 +100,40 @@ def learn(
     arguments["fit_noise"] = learner.fit_noise
     arguments["prior weights"] = None if prior is None else digest(np.asarray(prior, float))
     arguments["refits"] = None if refits is None else np.unique(refits).tolist()
-    if resume is not None:
-        _check_resume(resume, arguments, searches)
-    true = simulate(jax.random.fold_in(key, 0), knowing, searches=searches, prior=prior, **world)
-    so_far, fit = (
-        resume,
-        learner.first_fit(host_generator(key, 0)) if resume is None else resume._fit,
-    )
-    assert fit is not None
-    done = 0 if resume is None else len(resume.queries)
-    for end in ends[ends > done].tolist():
-        search, batch_key = make(learner.for_searches(fit)), jax.random.fold_in(key, end)
-        batch = searching.collect(batch_key, search, true.targets[done:end], items=hidden, **world)
-        queries, status, rows, numbers = _append(so_far, *batch)
-        judgments = as_judgments(rows, numbers, ids)
-        fit = learner.refit(
-            host_generator(key, end), fit, judgments, len(batch[2]), end == searches
+    with checkpointed(checkpoint, "learn", on_chunk, resume) as (on_chunk, resume):
+        if resume is not None:
+            _check_resume(resume, arguments, searches)
+        true = simulate(
+            jax.random.fold_in(key, 0), knowing, searches=searches, prior=prior, **world
         )
-        so_far = with_history(
-            learner.for_searches(fit),
-            queries=queries,
-            status=status,
-            targets=true.targets[:end],
-            true_queries=true.queries[:end],
-            refits=np.append([] if so_far is None else so_far.refits, end).astype(np.int64),
-            judgments=judgments,
-            _fit=fit,
-            _arguments=arguments,
-        )
-        done = end
-        if on_chunk is not None:
-            on_chunk(so_far)
+        so_far = resume
+        fit = learner.first_fit(host_generator(key, 0)) if resume is None else resume._fit
+        assert fit is not None
+        done = 0 if resume is None else len(resume.queries)
+        for end in ends[ends > done].tolist():
+            search, batch_key = make(learner.for_searches(fit)), jax.random.fold_in(key, end)
+            batch = searching.collect(
+                batch_key, search, true.targets[done:end], items=hidden, **world
+            )
+            queries, status, rows, numbers = _append(so_far, *batch)
+            judgments = as_judgments(rows, numbers, ids)
+            fit = learner.refit(
+                host_generator(key, end), fit, judgments, len(batch[2]), end == searches
+            )
+            so_far = with_history(
+                learner.for_searches(fit),
+                queries=queries,
+                status=status,
+                targets=true.targets[:end],
+                true_queries=true.queries[:end],
+                refits=np.append([] if so_far is None else so_far.refits, end).astype(np.int64),
+                judgments=judgments,
+                _fit=fit,
+                _arguments=arguments,
+            )
+            done = end
+            if on_chunk is not None:
+                on_chunk(so_far)
     assert so_far is not None
     return so_far
 
@@ -148,6 +158,15 @@ def _append(so_far: Learned | None, *batch: np.ndarray) -> tuple[np.ndarray, ...
     old: Any = so_far.queries, so_far.status, so_far.judgments._positions, so_far.judgments.groups
     new = *batch[:3], batch[3] + len(so_far.queries)
     return tuple(map(np.concatenate, zip(old, new, strict=True)))
+
+
+def _check_storable(model: Model) -> None:
+    try:
+        describe_model(model)
+    except ValueError:
+        raise ValueError(
+            "checkpoint= stores only a built-in model; with your own, use on_chunk= and resume="
+        ) from None
 
 
 def _check_resume(resume: Any, arguments: Arguments, searches: int) -> None:

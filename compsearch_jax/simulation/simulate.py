@@ -1,12 +1,12 @@
 """Many searches against a simulated oracle."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.models.choice import Model
+from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 from compsearch_jax.numerics.checks import check_count, is_traced
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.ledger import Ledger
@@ -37,6 +37,7 @@ def simulate(
     record: bool | str | Sequence[int] | np.ndarray = False,
     on_chunk: Callable[[Result], object] | None = None,
     resume: Result | None = None,
+    checkpoint: Folder | None = None,
 ) -> Result:
     """Run many searches, and return how each ended.
 
@@ -70,6 +71,8 @@ def simulate(
             not ended is `Status.RUNNING`, and its other entries mean nothing.
         resume: Such a result, or a shorter run's, from a call with the same arguments. The
             searches that it has finished are not run again. One from other arguments is refused.
+        checkpoint: In place of `resume`, a folder. The result so far is saved there every few
+            seconds and when the call is interrupted, and the same call goes on from it.
 
     >>> import jax, compsearch_jax as cs
     >>> items = jax.random.uniform(jax.random.key(0), (1000, 5))
@@ -85,15 +88,25 @@ def simulate(
         searches = check_count("searches", searches, MOST_SEARCHES)
     if targets is None and hasattr(search, "box") and stop not in ("shown", "top"):
         targets = first_points(key, searches or DEFAULT_SEARCHES, search.box)
-    rule: Any = {"stop": stop, "epsilon": epsilon, "budget": budget}
-    setup, chosen = prepare(search, targets, oracle=oracle, items=items, **rule)
+    setup, chosen = prepare(
+        search, targets, oracle=oracle, items=items, stop=stop, epsilon=epsilon, budget=budget
+    )
     if searches is None:
         searches = DEFAULT_SEARCHES if chosen is None else len(chosen)
         searches = check_count("searches", searches, MOST_SEARCHES)
     if chosen is not None and len(chosen) != searches:
         raise ValueError(f"there are {len(chosen):,} targets for {searches:,} searches")
     given = None if chosen is None else given_targets(chosen)
-    how: Any = {"prior": prior, "lanes": lanes, "record": record}
     source = {"targets": "drawn" if given is None else "given"}
-    run = Run(key, setup, given, searches=searches, source=source, **how)
-    return run.finish(Ledger(run, targets, resume), resume, on_chunk)
+    with checkpointed(checkpoint, "simulate", on_chunk, resume) as (on_chunk, resume):
+        run = Run(
+            key,
+            setup,
+            given,
+            searches=searches,
+            prior=prior,
+            lanes=lanes,
+            record=record,
+            source=source,
+        )
+        return run.finish(Ledger(run, targets, resume), resume, on_chunk)

@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.bundle import Bundle, digest
+from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.adding import Sums, add_up
@@ -40,6 +40,7 @@ def stream(
     record: bool | str | Sequence[int] | np.ndarray = False,
     on_chunk: Callable[[Summary], object] | None = None,
     resume: Summary | None = None,
+    checkpoint: Folder | None = None,
 ) -> Summary:
     """Run the searches of `simulate`, in memory that does not grow with their number.
 
@@ -52,6 +53,7 @@ def stream(
         record: "curves", or a list of numbers of queries, as in `simulate`.
         on_chunk: Called a few times a second with the summary so far.
         resume: Such a summary, or a shorter run's, from a call with the same arguments.
+        checkpoint: In place of `resume`, a folder in which the summary so far is kept.
 
     The other arguments are those of `simulate`.
 
@@ -72,25 +74,37 @@ def stream(
         if searches is not None:
             raise ValueError("pass searches= or precision=, not both")
         precision = check_number("precision", precision, zero=False)
-        searches = FIRST_ROUND if resume is None else resume._planned
+        searches = FIRST_ROUND
     searches = DEFAULT_SEARCHES if searches is None else searches
     key, searches = check_key(key), check_count("searches", searches, MOST_STREAMED)
     if box is None and stop not in ("shown", "top"):
         box = getattr(search, "box", None)
     corners = None if box is None else check_box(box)
-    rule: Any = {"stop": stop, "epsilon": epsilon, "budget": budget}
-    setup, framed = prepare(search, corners, oracle=oracle, items=items, **rule)
+    setup, framed = prepare(
+        search, corners, oracle=oracle, items=items, stop=stop, epsilon=epsilon, budget=budget
+    )
     targets = None if corners is None else drawn_targets(key, corners, setup.origin, framed.dtype)
-    how: Any = {"prior": prior, "lanes": lanes, "record": record}
-    how["source"] = {"corners of the box": None if corners is None else digest(corners)}
+    source = {"corners of the box": None if corners is None else digest(corners)}
     compile_s = 0.0
-    while searches is not None:
-        run = Run(key, setup, targets, searches=searches, **how)
-        resume = run.finish(_Books(run, corners, resume), resume, on_chunk)
-        compile_s += resume.compile_s
-        searches = (
-            None if precision is None else searches_needed([resume], precision, MOST_STREAMED)
-        )
+    with checkpointed(checkpoint, "stream", on_chunk, resume) as (on_chunk, resume):
+        if precision is not None and resume is not None:
+            searches = resume._planned
+        while searches is not None:
+            run = Run(
+                key,
+                setup,
+                targets,
+                searches=searches,
+                prior=prior,
+                lanes=lanes,
+                record=record,
+                source=source,
+            )
+            resume = run.finish(_Books(run, corners, resume), resume, on_chunk)
+            compile_s += resume.compile_s
+            if precision is None:
+                break
+            searches = searches_needed([resume], precision, MOST_STREAMED)
     assert resume is not None
     return dataclasses.replace(resume, compile_s=compile_s)
 
