@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -47,12 +47,12 @@ def print_rows(rows: Sequence[dict[str, str]], left: Sequence[str]) -> None:
 
 
 @contextlib.contextmanager
-def shown_as(word: str) -> Iterator[None]:
+def shown_as(word: str, reword: Callable[[str], str] = str) -> Iterator[None]:
     """Print the library's warnings as plain lines, each once."""
     shown = set()
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (text := str(message)) not in shown:
+        if (text := reword(str(message))) not in shown:
             shown.add(text)
             typer.echo(f"{word}: {text}", err=True)
 

@@ -93,13 +93,13 @@ def learn(
     import compsearch_jax as cs
     from compsearch_jax.cli import embed_inputs, learn_report, simulate_inputs, specs
     from compsearch_jax.cli.checkpointing import checkpointing
-    from compsearch_jax.cli.conditions import Calibrator
     from compsearch_jax.files import features as tables
     from compsearch_jax.files.states import pack_learning, unpack_learning
     from compsearch_jax.learning.result import with_ids
     from compsearch_jax.models.spec import describe_model, parse_model
     from compsearch_jax.numerics.bundle import digest
     from compsearch_jax.numerics.checks import float_type
+    from compsearch_jax.sweeps.conditions import Calibrator
 
     if not job.start(coordinator, processes, process_id):
         out = judgments = plot = None
@@ -122,13 +122,13 @@ def learn(
     if path is not None:
         features = simulate_inputs.read_items(path, reading)
     if prior is not None:
-        weights, features = simulate_inputs.take_prior(prior, features)
+        popularity, features = simulate_inputs.take_prior(prior, features)
     if features is None:
         shape = items or _DEFAULT_ITEMS, hidden_dim or _DEFAULT_HIDDEN_DIM
         hidden = np.random.default_rng([seed, 0]).random(shape, np.float32).astype(float)
     else:
         hidden = tables.standardize(features.values) if standardize else features.values
-    settings["prior"] = None if prior is None else weights(len(hidden))
+    settings["prior"] = None if prior is None else popularity.weights(len(hidden))
 
     def identity() -> dict[str, Any]:
         plain = ("searches", "strategy", "options", "budget", "dim", "method", "refits")

@@ -1,28 +1,31 @@
 """`compsearch simulate`. The library is imported late, so that `--help` need not load JAX."""
 
+import contextlib
 import dataclasses
-import functools
-import itertools
 import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from compsearch_jax.cli import item_options as table
-from compsearch_jax.cli import job, settings
-from compsearch_jax.cli.common import options_under, progress_bar
+from compsearch_jax.cli import job
+from compsearch_jax.cli.common import options_under, progress_bar, shown_as
 from compsearch_jax.cli.outputs import Output, check_outputs, figure_output, save_outputs
 from compsearch_jax.simulation.limits import DEFAULT_EPSILON, MOST_LANES, STOPS
+from compsearch_jax.sweeps import settings
 
 if TYPE_CHECKING:
-    from compsearch_jax.cli.sweep import Sweep
-    from compsearch_jax.simulation.result import Result
+    from matplotlib.figure import Figure
 
-_DEFAULT_ITEMS, _DEFAULT_DIM, _DEFAULT_FLIP_RATE = "1000", "5", "0.1"
-_MOST_KEPT = 2**20
-"""Of more searches than this, only the statistics are kept, unless they are to be saved."""
+    from compsearch_jax.simulation.runs import Runs
 
+_ARGUMENT = re.compile(
+    r"(?<![\w:])(items|dim|item_sets|setting|strategy|model|oracle|flip_rate|prior|options|stop"
+    r"|epsilon|budget|searches|precision|within|curves|fit_cube)=(?:'([^']*)'|(?=[ ,]|$))"
+)
 
 _synthetic = options_under("Synthetic items, uniform in the unit cube")
 _search = options_under("The searches")
@@ -37,10 +40,10 @@ def simulate(
         ),
     ] = None,
     items: Annotated[
-        str | None, _synthetic("N,...", "How many.", show_default=_DEFAULT_ITEMS)
+        str | None, _synthetic("N,...", "How many.", show_default=str(settings.DEFAULT_ITEMS))
     ] = None,
     dim: Annotated[
-        str | None, _synthetic("D,...", "Their dimension.", show_default=_DEFAULT_DIM)
+        str | None, _synthetic("D,...", "Their dimension.", show_default=str(settings.DEFAULT_DIM))
     ] = None,
     item_sets: Annotated[int, _synthetic("R", "Spread the searches over R sets of items.")] = 1,
     drop: table.Drop = None,
@@ -98,7 +101,7 @@ def simulate(
         _search(
             "F,...",
             "The share of wrong answers from a bare model.",
-            show_default=_DEFAULT_FLIP_RATE,
+            show_default=str(settings.DEFAULT_FLIP_RATE),
         ),
     ] = None,
     stop: Annotated[
@@ -160,148 +163,127 @@ def simulate(
     import jax
 
     from compsearch_jax.cli import simulate_inputs, specs
-    from compsearch_jax.cli.conditions import Calibrator
-    from compsearch_jax.cli.strategies import parse_strategy
-    from compsearch_jax.cli.sweep import Shape, Sweep, check_sizes
     from compsearch_jax.files import features as tables
-    from compsearch_jax.models.spec import parse_model
-    from compsearch_jax.numerics.checks import check_number
-
-    def listed(text: str | None, option: str, parse: Any) -> list[Any]:
-        return [None] if text is None else specs.parse_list(text, option, parse)
-
-    def count(text: str | None, option: str) -> Any:
-        return None if text is None else specs.parse_option(text, option, specs.parse_count)
 
     if leads := job.start(coordinator, processes, process_id):
         sources = {"the items": path, "the prior": Path(prior) if prior else None}
         check_outputs(sources, {"--out": out, "--plot": plot}, checkpoint)
-    if precision is not None:
-        check_number("--precision", precision, zero=False)
-        if searches is not None or item_sets != 1:
-            raise ValueError(
-                "--precision sets the searches on one set of items; omit --searches and --item-sets"
-            )
-    if trace and (out is None or out.suffix.lower() != ".npz"):
+    saves_npz = out is not None and out.suffix.lower() == ".npz"
+    if trace and not saves_npz:
         raise ValueError("--trace needs --out with a .npz file")
-    place, stop = settings.choose_setting(setting, stop)
-    measures_error = stop in ("budget", "volume")
-    if epsilon is not None and stop != "volume":
-        raise ValueError("--epsilon needs --stop volume")
+    with _in_options():
+        place, stop = settings.choose_setting(setting, stop)
+    measures_error = stop in settings.STOPS_WITH_ERRORS
     if curves and not (as_json and measures_error):
         raise ValueError("--curves needs --json, and --stop budget or volume")
-    if prior is not None and place is not settings.ITEMS:
-        raise ValueError("--prior weighs items as targets, so it needs --setting items")
-    if place is settings.CONTINUOUS and (path or items or item_sets != 1):
-        raise ValueError("--setting continuous has no items; omit ITEMS, --items and --item-sets")
-    strategies = listed(
-        strategy or place.strategy, "--strategy", functools.partial(parse_strategy, place)
-    )
-    models = listed(model, "--model", parse_model)
-    oracles = listed(oracle, "--oracle", parse_model)
-    rates = listed(flip_rate or _DEFAULT_FLIP_RATE, "--flip-rate", specs.parse_rate)
+    if place is settings.CONTINUOUS and path is not None:
+        raise ValueError("--setting continuous has no items; omit ITEMS")
+
+    given: dict[str, Any] = {"setting": setting, "stop": stop, "epsilon": epsilon, "lanes": lanes}
+    given |= {"item_sets": item_sets, "options": options, "precision": precision}
+    given |= {"curves": curves, "keep_searches": out is not None, "record": trace}
+    if measures_error and not trace and (plot or saves_npz):
+        given["record"] = "curves"
+    for name, text in {"searches": searches, "budget": budget}.items():
+        if text is not None:
+            given[name] = specs.parse_option(text, f"--{name}", specs.parse_count)
+    for name, text in {"items": items, "dim": dim, "within": within}.items():
+        if text is not None:
+            given[name] = specs.parse_list(text, f"--{name}", specs.parse_count)
+    for name, text in {"strategy": strategy or None, "model": model, "oracle": oracle}.items():
+        if text is not None:
+            given[name] = specs.parse_list(text, f"--{name}", str)
+    if flip_rate:
+        given["flip_rate"] = specs.parse_list(flip_rate, "--flip-rate", specs.parse_rate)
+
     reading = table.read_options(drop, id_column, variable, separator, decimal, header)
-    shapes: list[Shape]
-    if path is None:
-        if standardize or fit_cube or reading != tables.ReadOptions():
-            raise ValueError("--drop, --standardize and the other options for a table need ITEMS")
-        features = None
-        counts = listed(_DEFAULT_ITEMS if items is None else items, "--items", specs.parse_count)
-        dims = listed(_DEFAULT_DIM if dim is None else dim, "--dim", specs.parse_count)
-        shapes = list(itertools.product([None] if place is settings.CONTINUOUS else counts, dims))
-    elif items is not None or dim is not None or item_sets != 1:
+    if path is None and (standardize or fit_cube or reading != tables.ReadOptions()):
+        raise ValueError("--drop, --standardize and the other options for a table need ITEMS")
+    if path is not None and (items is not None or dim is not None or item_sets != 1):
         raise ValueError("--items, --dim and --item-sets make synthetic items; omit them or ITEMS")
-    else:
-        features = simulate_inputs.read_items(path, reading)
-    weights = values = None
+    features = None if path is None else simulate_inputs.read_items(path, reading)
     if prior is not None:
-        weights, features = simulate_inputs.take_prior(prior, features)
+        given["prior"], features = simulate_inputs.take_prior(prior, features)
     if features is not None:
         values = tables.standardize(features.values) if standardize else features.values
         values = tables.fit_cube(values) if fit_cube else values
-        features, shapes = dataclasses.replace(features, values=values), [values.shape]
-        if place is settings.IDEAL_POINT:
-            simulate_inputs.note_if_off_the_cube(values)
-    each_run, most = count(searches, "--searches") or place.searches, count(budget, "--budget")
-    streams = out is None and item_sets == 1 and (precision is not None or each_run > _MOST_KEPT)
-    check_sizes(shapes, each_run, item_sets, most, streams)
-    for one, shape in itertools.product(strategies, shapes):
-        one.check(*shape, options)
+        given["items"] = dataclasses.replace(features, values=values)
 
-    with jax.enable_x64(float64 or jax.config.read("jax_enable_x64")):
-        conditions = {
-            dim: Calibrator(values, dim, place.low).conditions(strategies, models, oracles, rates)
-            for dim in {dim for _, dim in shapes}
-        }
-        if flip_rate and all(c.flip_rate is None for c in conditions[shapes[0][1]]):
-            typer.echo("note: --flip-rate is unused, since no model is left to calibrate", err=True)
-        for one in strategies if model and oracle else ():
-            if not all(isinstance(spec.model, one.kind.assumes) for spec in models):
-                typer.echo(f"note: {one.name} ignores a --model that it cannot assume", err=True)
-        wants_curves = measures_error and (curves or plot or (out and out.suffix.lower() == ".npz"))
-        sweep = Sweep(
-            features=features,
-            shapes=shapes,
-            conditions=conditions,
-            setting=place,
-            prior=weights,
-            prior_spec=prior,
-            options=options,
-            item_sets=item_sets,
-            searches=None if precision else each_run,
-            precision=precision,
-            streams=streams,
-            stop=stop,
-            epsilon=epsilon,
-            budget=most,
-            seed=seed,
-            lanes=lanes,
-            record=trace or ("curves" if wants_curves else False),
-            list_curves=curves,
-            within=listed(within, "--within", specs.parse_count),
-        )
-        results: list[Result] = []
-        try:
-            _run(sweep, checkpoint, as_json, results)
-        finally:  # Standard output may be a file on a full disk, too.
-            if leads and len(results) == sweep.count_runs():
-                _save(results, out, plot)
+    with jax.enable_x64(float64 or jax.config.read("jax_enable_x64")), _in_options():
+        runs, failure = _sweep_and_print(seed, given, checkpoint, as_json)
+    if leads:
+        _save(runs, out, plot)
+    if failure is not None:
+        raise failure
 
 
-def _run(sweep: "Sweep", folder: Path | None, as_json: bool, results: list["Result"]) -> None:
-    """Print each run, and add it to `results`."""
-    from compsearch_jax.cli.checkpointing import checkpointing
+def _sweep_and_print(
+    seed: int, given: dict[str, Any], folder: Path | None, as_json: bool
+) -> tuple["Runs", OSError | None]:
+    """Also return why printing the last run failed, if it did, so that all can still be saved."""
+    import jax
+
+    from compsearch_jax.cli.checkpointing import CommandSaver
     from compsearch_jax.cli.table import print_table
-    from compsearch_jax.files.states import pack_searches, unpack_searches
+    from compsearch_jax.simulation.runs import Runs
+    from compsearch_jax.simulation.statistics import Statistics
+    from compsearch_jax.sweeps.sweep import sweep
+
+    lines: list[dict[str, Any]] = []
+    runs, failure, progress = Runs(), None, progress_bar(hidden=as_json)
+    bar = progress.add_task("Searching", total=None)
+
+    def on_run(run: Statistics) -> None:
+        nonlocal failure
+        if failure is not None:  # Nobody reads on, as after `| head -1`.
+            raise failure
+        lines.append(run.settings)
+        try:
+            if as_json:
+                typer.echo(json.dumps(run.settings, allow_nan=False))
+        except OSError as error:  # Standard output may be a file on a full disk, too.
+            failure = error
 
     try:
-        with (
-            checkpointing(folder, "simulate", sweep.identity) as saver,
-            progress_bar(hidden=as_json) as progress,
-        ):
-            bar, parts = progress.add_task("Searching", total=None), unpack_searches(saver.earlier)
-
-            def on_progress(done: int, planned: int) -> None:
-                progress.update(bar, completed=done, total=planned)
-                saver.offer(lambda: pack_searches(parts))
-
-            for result in sweep.run(parts, on_progress):
-                results.append(result)
-                if as_json:
-                    typer.echo(json.dumps(result.settings, allow_nan=False))
+        with progress:
+            runs = sweep(
+                jax.random.key(seed),
+                on_run=on_run,
+                on_progress=lambda done, total: progress.update(bar, completed=done, total=total),
+                checkpoint=CommandSaver(folder),
+                **given,
+            )
     finally:  # An interrupted sweep still shows the runs that it finished.
-        if results and not as_json:
-            print_table([result.settings for result in results])
+        try:
+            if lines and not as_json:
+                print_table(lines)
+        except OSError as error:
+            failure = error
+    return runs, failure
 
 
-def _save(results: list["Result"], out: Path | None, plot: Path | None) -> None:
-    from compsearch_jax.files.results import save
+@contextlib.contextmanager
+def _in_options() -> Iterator[None]:
+    """Make the library's errors and warnings name options: stop='top' becomes --stop top."""
 
-    def draw() -> Any:
+    def option(match: re.Match[str]) -> str:
+        return f"--{match[1].replace('_', '-')} {match[2] or ''}".rstrip()
+
+    try:
+        with shown_as("note", lambda text: _ARGUMENT.sub(option, text)):
+            yield
+    except ValueError as error:
+        raise ValueError(_ARGUMENT.sub(option, str(error))) from error
+
+
+def _save(runs: "Runs", out: Path | None, plot: Path | None) -> None:
+    from compsearch_jax.files.saving import save
+
+    def draw() -> "Figure":
         from compsearch_jax.plots import searches
 
-        return searches.draw(results)
+        return searches.draw(runs)
 
     save_outputs(
-        Output("the searches", out, lambda path: save(path, results)), figure_output(plot, draw)
+        Output("the searches", out, lambda path: save(path, runs)), figure_output(plot, draw)
     )

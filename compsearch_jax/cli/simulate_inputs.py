@@ -1,7 +1,6 @@
 """The items of `compsearch simulate`, and the prior over them."""
 
 import dataclasses
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +12,7 @@ from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.features import Features, ReadOptions
 from compsearch_jax.files.tables import read_features
-from compsearch_jax.models.spec import parse_number
-
-Prior = Callable[[int], np.ndarray]
-"""The weights for so many items."""
+from compsearch_jax.sweeps.priors import Prior, zipf
 
 
 def read_items(path: Path, reading: ReadOptions) -> Features:
@@ -36,8 +32,7 @@ def take_prior(text: str, features: Features | None) -> tuple[Prior, Features | 
         weights, rest = features.values[:, column], np.delete(features.values, column, 1)
         features = dataclasses.replace(features, values=rest, names=None)
     elif text.lower().partition(":")[0] == "zipf":
-        power = parse_option(text, "--prior", _zipf_power)
-        return lambda count: np.arange(1.0, count + 1) ** -power, features
+        return parse_option(text, "--prior", zipf), features
     elif features is not None and Path(text).exists():
         weights = _match(read_items(Path(text), ReadOptions()), features, text)
     else:
@@ -45,21 +40,7 @@ def take_prior(text: str, features: Features | None) -> tuple[Prior, Features | 
             f"--prior {text}: give zipf[:S], or with ITEMS one of its columns or a file of weights"
         )
     weights = parse_option(text, "--prior", lambda _: check_prior(weights, len(features.values)))
-    return lambda _: weights, features
-
-
-def note_if_off_the_cube(values: np.ndarray) -> None:
-    """Ideal points lie in [−1, 1]^d, and items far from it ask nothing about them."""
-    if (np.abs(values.mean(0)) > 1 + values.std(0)).any() or not 0.1 < values.std(0).max() < 100:
-        advice = "the targets lie in [-1, 1]^d and the items do not surround it; try --fit-cube"
-        typer.echo(f"note: {advice}", err=True)
-
-
-def _zipf_power(text: str) -> float:
-    power = parse_number(text.partition(":")[2] or "1")
-    if not 0 <= power < np.inf:
-        raise ValueError("the power must be finite and not negative")
-    return power
+    return Prior(text, lambda _: weights), features
 
 
 def _match(table: Features, features: Features, path: str) -> np.ndarray:

@@ -18,6 +18,7 @@ from compsearch_jax.numerics.resuming import Arguments, describe
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.curves import CURVE_FIELDS, Curves
 from compsearch_jax.simulation.result import SEARCH_FIELDS, Result
+from compsearch_jax.simulation.runs import Runs
 from compsearch_jax.simulation.single import STEP_FIELDS, Trace
 
 _KIND, _VERSION = "compsearch-results", 1
@@ -29,21 +30,12 @@ _CSV_SEARCH = ("item_set", "target", "label", "queries", "status", "squared_erro
 CUT_SHORT = "it is cut short, as by a copy that was interrupted or a full disk"
 
 
-class Runs(tuple[Result, ...]):
-    """One `Result` for each line that the command printed. A single run also acts as its result."""
-
-    def __getattr__(self, name: str) -> Any:
-        if len(self) != 1:
-            raise AttributeError(f"the file holds {len(self)} runs; pick one, as in runs[0].{name}")
-        return getattr(self[0], name)
-
-
 def load(path: Path) -> Runs:
     return Runs(_load_csv(path) if path.suffix.lower() == ".csv" else _load_npz(path))
 
 
 def save(path: Path, results: Sequence[Result]) -> None:
-    """Write runs of the command, which have `settings` and share their `labels`."""
+    """Write runs that share their `labels`."""
     with replacing(path) as file:
         (_save_csv if path.suffix.lower() == ".csv" else _save_npz)(file, results)
 
@@ -105,7 +97,8 @@ def _save_csv(file: BinaryIO, results: Sequence[Result]) -> None:
     rows = sum(len(result.queries) for result in results)  # Or a cut between two would not show.
     statuses = [status.name.lower() for status in Status]
     for run, result in enumerate(results):
-        settings = [_KIND, _VERSION, run, *(result.settings[name] for name in _CSV_SETTINGS)]
+        known = {"stop": result.stop, "budget": result.budget} | result.settings
+        settings = [_KIND, _VERSION, run, *map(known.get, _CSV_SETTINGS)]
         at_points = result.targets.ndim == 2
         labels = None if at_points else result.labels
         columns: list[Any] = [

@@ -1,20 +1,21 @@
-"""Open whatever a command has written."""
+"""Open whatever a command or `save` has written."""
 
 import os
 import zipfile
 from pathlib import Path
 from typing import Any
 
-from compsearch_jax.files import embeddings, results
+from compsearch_jax.files import embeddings, results, summaries
 from compsearch_jax.files.arrays import decoding, read_header
+from compsearch_jax.files.judgments import archive
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read what a command's `--out` wrote.
+    """Read what a command's `--out` or `save` wrote.
 
     `embed` gives an `Embedding`, and `learn` one that is `Learned` unless it is a .csv. `simulate`
     gives a tuple with a `Result` for each run; if there is one run, the tuple also has that
-    result's attributes.
+    result's attributes. Its `to_frame()` has a row a run. A .npz of judgments gives `Judgments`.
     """
     path = Path(path)
     path.stat()  # A missing file raises FileNotFoundError, as it does anywhere else.
@@ -33,6 +34,10 @@ def load(path: str | os.PathLike[str]) -> Any:
                 raise ValueError(results.CUT_SHORT)
             if (header := read_header(path)).get("format") == embeddings.FORMAT:
                 return embeddings.load_npz(path, header)
+            if header.get("format") == archive.FORMAT:
+                return archive.load_npz(path, header)
+            if header.get("format") == summaries.FORMAT:
+                return summaries.load_npz(path, header)
             return results.load(path)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error

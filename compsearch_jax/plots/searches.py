@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from compsearch_jax.plots.colours import colour_of
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.result import Result
+from compsearch_jax.simulation.summary import Summary
 
 _SETTINGS = ("items", "dim", "oracle", "model", "strategy")
 _AXIS_NAMES = {"items": "items", "dim": "dimension", "oracle": "simulated oracle"}
@@ -25,7 +26,7 @@ _MEASURE_NAMES = {
 _MOST_IN_LEGEND = 20
 
 
-def draw(results: Sequence[Result]) -> Figure:
+def draw(results: Sequence[Result | Summary]) -> Figure:
     """Draw runs of `compsearch simulate`, which share their stopping rule. They may be streamed."""
     lines = [result.settings for result in results]
     matched = all(line["model"] == line["oracle"] for line in lines)
@@ -63,7 +64,9 @@ def draw(results: Sequence[Result]) -> Figure:
     return figure
 
 
-def _draw_curves(measure: str, panel: Axes, results: Sequence[Result], varied: list[str]) -> None:
+def _draw_curves(
+    measure: str, panel: Axes, results: Sequence[Result | Summary], varied: list[str]
+) -> None:
     for result, colour in zip(results, _run_colours(results), strict=True):
         curves: Any = result.curves
         if measure == "log10_distance":
@@ -80,10 +83,12 @@ def _draw_curves(measure: str, panel: Axes, results: Sequence[Result], varied: l
         panel.set_yscale("log")
 
 
-def _draw_distributions(panel: Axes, results: Sequence[Result], varied: list[str]) -> None:
+def _draw_distributions(
+    panel: Axes, results: Sequence[Result | Summary], varied: list[str]
+) -> None:
     for result, colour in zip(results, _run_colours(results), strict=True):
         style: dict[str, Any] = {"color": colour, "label": _label(result.settings, varied)}
-        if not result._measures:
+        if isinstance(result, Summary) or not result._measures:
             x = np.arange(result._most_queries() + 1)
             share = result.share_within(x)
         else:
@@ -104,14 +109,14 @@ def _draw_distributions(panel: Axes, results: Sequence[Result], varied: list[str
         )
 
 
-def _draw_means(panel: Axes, results: Sequence[Result], varied: list[str]) -> None:
+def _draw_means(panel: Axes, results: Sequence[Result | Summary], varied: list[str]) -> None:
     along, rates = varied[0], {result.settings["flip_rate"] for result in results}
     if along == "oracle" and None not in rates and _follows(results, along, "flip_rate"):
         along = "flip_rate"
     others = [name for name in varied[1:] if not _follows(results, name, along)]
     if along == "dim" and len(rates) > 1:  # Each dimension calibrates the rates to other models.
         others = ["flip_rate", *(name for name in others if name == "strategy")]
-    series: dict[str, list[Result]] = {}
+    series: dict[str, list[Result | Summary]] = {}
     for result in results:
         series.setdefault(_label(result.settings, others), []).append(result)
     by_error = results[0]._measures and results[0].stop != "volume"
@@ -148,13 +153,13 @@ def _draw_means(panel: Axes, results: Sequence[Result], varied: list[str]) -> No
     panel.set(ylabel=_MEASURE_NAMES[measure], ylim=(0, None))
 
 
-def _follows(results: Sequence[Result], name: str, leader: str) -> bool:
+def _follows(results: Sequence[Result | Summary], name: str, leader: str) -> bool:
     """Whether each value of the setting `leader` comes with one value of `name`."""
     pairs = {(result.settings[leader], result.settings[name]) for result in results}
     return len(pairs) == len(dict(pairs))
 
 
-def _run_colours(results: Sequence[Result]) -> list[Any]:
+def _run_colours(results: Sequence[Result | Summary]) -> list[Any]:
     """Each strategy's own, where those tell the runs apart."""
     own = [colour_of(result.settings["strategy"]) for result in results]
     return own if len(set(own) - {None}) == len(own) else _colours(len(own))

@@ -12,8 +12,8 @@ from reference import uniform_items
 from scipy import stats
 
 import compsearch_jax as cs
-from compsearch_jax.cli import sweep
 from compsearch_jax.models.spec import describe_model, parse_model
+from compsearch_jax.sweeps import plan
 
 SMALL = "--items 60 --dim 3 --searches 500"
 
@@ -64,7 +64,7 @@ def test_lists_run_every_combination_in_order(lines):
 
 @pytest.mark.slow
 def test_a_sweep_lets_go_of_the_programs_of_earlier_shapes(lines, monkeypatch):
-    monkeypatch.setattr(sweep, "_SHAPES_BETWEEN_CLEARINGS", 1)
+    monkeypatch.setattr(plan, "_SHAPES_BETWEEN_CLEARINGS", 1)
     client, counts = jax.devices()[0].client, []
     for items in "40,72", "104,136,168,200":
         lines(f"--items {items} --dim 2 --model probit:0.1 --searches 4")

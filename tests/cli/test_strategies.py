@@ -9,12 +9,12 @@ from reference import uniform_items
 from scipy import stats
 
 import compsearch_jax as cs
-from compsearch_jax.cli import settings, strategies
-from compsearch_jax.cli.conditions import Calibrator
 from compsearch_jax.cli.simulate_inputs import read_items, take_prior
 from compsearch_jax.files.features import ReadOptions, fit_cube
 from compsearch_jax.files.tables import read_features
 from compsearch_jax.models.spec import parse_model
+from compsearch_jax.sweeps import settings, strategies
+from compsearch_jax.sweeps.conditions import Calibrator
 
 PLAYS = np.resize([0, 1, 2, 27], 30)
 
@@ -48,7 +48,7 @@ def test_a_prior_is_a_column_a_file_or_a_power_law(run):
         ("plays.csv", PLAYS[:20] / 150),
         ("zipf:2", 1 / np.arange(1, 21) ** 2),
     ]:
-        np.testing.assert_allclose(take_prior(text, features)[0](20), expected)
+        np.testing.assert_allclose(take_prior(text, features)[0].weights(20), expected)
 
 
 @pytest.mark.slow

@@ -12,15 +12,25 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from compsearch_jax.files.arrays import decoding, read_header
 from compsearch_jax.files.cells import is_number
+from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.files.joining import join
+from compsearch_jax.files.judgments import archive
 from compsearch_jax.files.judgments.advice import advise
 from compsearch_jax.files.judgments.entries import Sample
 from compsearch_jax.files.judgments.ids import doubts_about
 from compsearch_jax.files.judgments.plausibility import Reading, interpret
 from compsearch_jax.files.judgments.request import Request, as_conditions, as_list
-from compsearch_jax.files.judgments.roles import count_known, find_roles, roles_of
+from compsearch_jax.files.judgments.roles import (
+    ANCHORLESS,
+    Roles,
+    count_known,
+    find_roles,
+    roles_of,
+)
+from compsearch_jax.files.judgments.writer import HEADERS
 from compsearch_jax.files.layout import Form
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.files.sources import read_sheet
@@ -85,11 +95,15 @@ def read(source: Any, **given: Any) -> Reading:
     if request.kind is not None:
         check_kind(request.kind)
     sources = [source] if isinstance(source, str | os.PathLike | pd.DataFrame) else list(source)
+    for one in sources:
+        with named_errors(one if isinstance(one, str | os.PathLike) else ""):
+            if (stored := _stored(one)) is not None:
+                return _as_stored(stored, request, len(sources))
     sheets, name = _read_sheets(sources, request, ReadOptions(decimal=request.decimal, **options))
     with named_errors(name):
         sheet = join(sheets)
         del sheets
-        request = _with_answers_beside(sheet, request)
+        request = _with_saved_columns(sheet, _with_answers_beside(sheet, request))
         try:
             reading = interpret(sheet, request)
         except screening.Misfit as misfit:
@@ -127,6 +141,54 @@ def _read_sheets(
     if len(sheets) > 1:
         return sheets, f"{sheets[0][0]} and {len(sheets) - 1:,} more"
     return sheets, name if isinstance(source, Path) else ""
+
+
+def _stored(source: Source) -> Judgments | None:
+    """What `source` holds, if `save` wrote it as a .npz."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    if (path := Path(source)).suffix.lower() != ".npz" or not path.is_file():
+        return None
+    with decoding(".npz"):
+        header = read_header(path)
+        return archive.load_npz(path, header) if header.get("format") == archive.FORMAT else None
+
+
+def _as_stored(judgments: Judgments, request: Request, sources: int) -> Reading:
+    """There is nothing to interpret. The sheet and the roles only name the columns."""
+    if sources > 1:
+        raise ValueError("saved judgments are read by themselves; to join several, save as .csv")
+    if request.kind not in (None, judgments.kind):
+        raise ValueError(f"it holds judgments of kind {judgments.kind}, not {request.kind}")
+    if dataclasses.replace(request, kind=None, strict=False) != Request(
+        columns=[], codes=[], where=[]
+    ):
+        raise ValueError("saved judgments are read as they are; omit the options for a table")
+    width = judgments.positions.shape[1]
+    sheet = Sheet(pd.DataFrame(), Columns(width + 1, [""] * width + ["weights"]))
+    weight = None if judgments.weights is None else width
+    roles = Roles(
+        kind=judgments.kind,
+        ids=list(range(width)),
+        answer=None,
+        weight=weight,
+        group=None,
+        lists=[],
+        by_order=False,
+        spare=False,
+    )
+    return Reading(judgments, sheet, roles, [])
+
+
+def _with_saved_columns(sheet: Sheet, request: Request) -> Request:
+    """The header that `save` gives to a kind with no anchor leaves no doubt about the columns."""
+    if request.columns or request.codes:
+        return request
+    names = [name for name in sheet.columns.names or [] if name not in ("weight", "screen")]
+    for kind in ANCHORLESS:
+        if tuple(names) == HEADERS[kind] and request.kind in (None, kind):
+            return dataclasses.replace(request, kind=kind, columns=names)
+    return request
 
 
 def _with_answers_beside(sheet: Sheet, request: Request) -> Request:

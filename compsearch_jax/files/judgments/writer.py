@@ -2,7 +2,7 @@
 
 import csv
 import io
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -10,18 +10,24 @@ from compsearch_jax.files.cells import as_cell
 from compsearch_jax.judgments.table import Judgments
 
 _ROWS_A_BLOCK = 100_000
+HEADERS = {
+    "pick": ("anchor", "near", "far"),
+    "odd-one-out": ("item1", "item2", "odd"),
+    "most-central": ("central", "item1", "item2"),
+}
 
 
-def write_triplets(file: BinaryIO, judgments: Judgments) -> None:
-    """A row for each triplet implied. The column `screen` keeps groups together, or else rows."""
-    if judgments._form != "pick":
-        raise ValueError(f"judgments of kind {judgments.kind} have no anchor, and so no triplets")
+def write_csv(file: BinaryIO, judgments: Judgments) -> None:
+    """A row for each triplet implied, or with no anchor for each judgment.
+
+    The column `screen` keeps groups together, or else the triplets of one row.
+    """
     picks, rows = judgments._decisions()
     pick, rival = np.nonzero(picks[:, 2:] >= 0)
     source = pick if rows is None else rows[pick]
     cells = np.array([*map(as_cell, judgments.ids.tolist())], object)
     triplets = picks[pick, 0], picks[pick, 1], picks[pick, 2 + rival]
-    columns: dict[str, Any] = dict(zip(("anchor", "near", "far"), cells[[*triplets]], strict=True))
+    columns = dict(zip(HEADERS[judgments._form], cells[[*triplets]], strict=True))
     if judgments.weights is not None:
         columns["weight"] = judgments.weights[source]
     if judgments.groups is not None or len(source) > len(judgments):

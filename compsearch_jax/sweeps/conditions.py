@@ -1,4 +1,4 @@
-"""Decide from the options which model answers, and which one the strategy assumes."""
+"""Decide from a sweep's arguments which model answers, and which one the strategy assumes."""
 
 import dataclasses
 import functools
@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from compsearch_jax.cli.strategies import StrategySpec
 from compsearch_jax.models import calibration
 from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.models.spec import ModelSpec, describe_model
+from compsearch_jax.sweeps.strategies import StrategySpec
 
 _UNIFORM_POINTS, _UNIFORM_COORDINATES = 2**16, 2**23
 
@@ -30,7 +30,7 @@ class Condition(NamedTuple):
 class Calibrator:
     """Completes bare models for one table of items, or for uniform points if there is none.
 
-    Its random numbers are fixed, so that `--seed` changes the searches and not the model.
+    Its random numbers are fixed, so that the key changes the searches and not the model.
     """
 
     items: np.ndarray | None
@@ -86,7 +86,7 @@ class Calibrator:
         except ValueError:
             raise ValueError(
                 f"{describe_model(oracle)} flips {rate:.1%} of the answers on these items, which "
-                f"no {type(own).__name__} model does; give it as --oracle, with a --model such as "
+                f"no {type(own).__name__} model does; give it as oracle=, with a model= such as "
                 f"{describe_model(own)} for {strategy.name}"
             ) from None
 

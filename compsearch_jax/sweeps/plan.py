@@ -1,4 +1,4 @@
-"""Run every combination that the options list."""
+"""The runs of a sweep, once its arguments are checked: in which order, and on which items."""
 
 import dataclasses
 import functools
@@ -8,36 +8,38 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
 from compsearch_jax import __version__
-from compsearch_jax.cli.conditions import Condition
-from compsearch_jax.cli.figures import measure
-from compsearch_jax.cli.settings import DEFAULT_STAGES, ITEMS, Setting
-from compsearch_jax.cli.simulate_inputs import Prior
 from compsearch_jax.files.features import Features
 from compsearch_jax.models.spec import describe_model
 from compsearch_jax.numerics.bundle import digest
-from compsearch_jax.numerics.checks import check_count, float_type
+from compsearch_jax.numerics.checks import float_type
 from compsearch_jax.numerics.devices import count_processes, local_devices
 from compsearch_jax.numerics.memory import check_memory
-from compsearch_jax.search.arguments import MOST_DIM, cube
-from compsearch_jax.search.catalogue import check_room_for_items
+from compsearch_jax.search.arguments import cube
 from compsearch_jax.search.gauss import GaussSearch
+from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.ledger import BYTES_A_SEARCH
-from compsearch_jax.simulation.limits import MOST_BUDGET, MOST_SEARCHES, MOST_STREAMED
+from compsearch_jax.simulation.limits import MOST_SEARCHES, MOST_STREAMED
 from compsearch_jax.simulation.precision import FIRST_ROUND, searches_needed
 from compsearch_jax.simulation.result import Result, combine_item_sets
 from compsearch_jax.simulation.simulate import simulate
 from compsearch_jax.simulation.stream import stream
 from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.simulation.targets import first_points
+from compsearch_jax.sweeps.conditions import Condition
+from compsearch_jax.sweeps.figures import measure
+from compsearch_jax.sweeps.priors import Prior
+from compsearch_jax.sweeps.settings import DEFAULT_STAGES, ITEMS, Setting
 
 Shape = tuple[int | None, int]
 """How many items, if the setting has any, and the dimension."""
 
-Parts = dict[str, Any]
+Run = Result | Summary
+Parts = dict[str, Run]
 """The `Result` or `Summary` so far of each run on each set of items."""
-Keep = Callable[[str, Any], None]
+Keep = Callable[[str, Run], None]
 
 # JAX keeps about 10 MB of traces for each shape, and a sweep never comes back to one.
 _SHAPES_BETWEEN_CLEARINGS = 8
@@ -47,40 +49,24 @@ class _Job(NamedTuple):
     """One run on one set of items."""
 
     name: str
-    search: Any
+    search: Strategy
     condition: Condition
     prior: np.ndarray | None
     dim: int
     item_set: int
 
 
-def check_sizes(
-    shapes: list[Shape], searches: int, item_sets: int, budget: int | None, streams: bool
-) -> None:
-    """Refuse at once what would stop a sweep part of the way through."""
-    check_count("--searches", searches, MOST_STREAMED if streams else MOST_SEARCHES)
-    check_count("--budget", budget or 1, MOST_BUDGET)
-    check_count("--item-sets", item_sets, searches)
-    for count, dim in shapes:
-        if count is None:
-            check_count("--dim", dim, MOST_DIM)
-        elif count < 2:
-            raise ValueError(f"a search needs at least two items, got --items {count}")
-        else:
-            check_room_for_items(count, dim)
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Sweep:
-    """The runs of one command: on `features`, or else on synthetic items of each shape."""
+class Plan:
+    """The runs of one sweep: on `features`, or else on synthetic items of each shape."""
 
+    key: PRNGKeyArray
     setting: Setting
     features: Features | None
     shapes: list[Shape]
     conditions: dict[int, list[Condition]]
     """For each dimension. The strategy varies fastest."""
     prior: Prior | None
-    prior_spec: str | None
     options: int
     item_sets: int
     searches: int | None
@@ -91,20 +77,26 @@ class Sweep:
     stop: str
     epsilon: float | None
     budget: int | None
-    seed: int
     lanes: int | None
     record: bool | str
     within: list[int]
     list_curves: bool
 
+    @functools.cached_property
+    def seed(self) -> int | list[int]:
+        """The S for which the key is `jax.random.key(S)`, or else all of the key's words."""
+        words = jax.random.key_data(self.key).tolist()
+        is_plain = words == jax.random.key_data(jax.random.key(words[-1])).tolist()
+        return words[-1] if is_plain else words
+
     def identity(self) -> dict[str, Any]:
-        """All that the results depend on."""
+        """All that the results depend on, by the names that checkpoints hold."""
         conditions = [one for _, dim in self.shapes for one in self.conditions[dim]]
 
         def listed(values: Iterable[Any]) -> str | None:
             return ",".join(dict.fromkeys(str(v) for v in values if v is not None)) or None
 
-        priors = [self.prior(count) for count, _ in self.shapes if count and self.prior]
+        priors = [self.prior.weights(count) for count, _ in self.shapes if count and self.prior]
         plain = ("options", "item_sets", "searches", "precision", "stop", "epsilon", "budget")
         return {
             "--setting": self.setting.name,
@@ -121,15 +113,15 @@ class Sweep:
             + {False: "", True: " with its trace", "curves": " with curves"}[self.record],
         }
 
-    def count_runs(self) -> int:
+    def _count_runs(self) -> int:
         return sum(len(self.conditions[dim]) for _, dim in self.shapes)
 
-    def run(self, parts: Parts, on_progress: Callable[[int, int], None]) -> Iterator[Any]:
+    def run(self, parts: Parts, on_progress: Callable[[int, int], None]) -> Iterator[Run]:
         """Yield each run as it ends, with its `settings`. Go on from `parts`, and keep it current.
 
         `on_progress` gets the searches that have ended, and how many are planned.
         """
-        count = self.count_runs() * self.item_sets
+        count = self._count_runs() * self.item_sets
         each = (self.searches or FIRST_ROUND) // self.item_sets
         if not self.streams:
             check_memory(BYTES_A_SEARCH * each * count, f"{each * count:,} searches", "run fewer")
@@ -144,7 +136,7 @@ class Sweep:
             if finished and finished % _SHAPES_BETWEEN_CLEARINGS == 0:
                 jax.clear_caches()
             conditions = self.conditions[shape[1]]
-            prior = self.prior(shape[0]) if self.prior and shape[0] else None
+            prior = self.prior.weights(shape[0]) if self.prior and shape[0] else None
             names = [
                 [f"{run}.{k}" for k in range(self.item_sets)]
                 for _, run in zip(conditions, numbers, strict=False)
@@ -166,8 +158,8 @@ class Sweep:
                     if item_set + 1 < self.item_sets:
                         continue
                     if first:
-                        baseline = None
-                    result = combine_item_sets([parts[name] for name in names[place]])
+                        baseline: Run | None = None
+                    result = _combined([parts[name] for name in names[place]])
                     earlier = sum(resumed.get(name, 0) for name in names[place])
                     result = self._label(result, job, shape, baseline, earlier)
                     baseline = baseline or result
@@ -189,11 +181,15 @@ class Sweep:
             return dim
         if self.features is not None:
             return self.features.values
-        # Drawn in float32, so that --float64 changes the arithmetic and not the items.
-        unit = np.random.default_rng([self.seed, item_set]).random((count, dim), np.float32)
+        # Drawn in float32, so that float64 changes the arithmetic and not the items.
+        unit = np.random.default_rng(np.append(self.seed, item_set).tolist()).random(
+            (count, dim), np.float32
+        )
         return self.setting.low + (1 - self.setting.low) * unit.astype(float)
 
-    def _build(self, conditions: list[Condition], space: Any, prior: Any) -> list[Any]:
+    def _build(
+        self, conditions: list[Condition], space: np.ndarray | int, prior: np.ndarray | None
+    ) -> list[Strategy]:
         """The search of each condition. A strategy indexes the items once, whatever its model."""
         usual = {"options": self.options, "repeat": self.stop != "shown"}
         built: dict[Any, Any] = {}
@@ -210,8 +206,7 @@ class Sweep:
     def _advance(self, job: _Job, searches: int, parts: Parts, keep: Keep) -> None:
         if (earlier := parts.get(job.name)) is not None and earlier.done == searches:
             return
-        key = jax.random.key(self.seed)
-        key = key if self.item_sets == 1 else jax.random.fold_in(key, job.item_set)
+        key = self.key if self.item_sets == 1 else jax.random.fold_in(self.key, job.item_set)
         stage = getattr(job.search, "queries_a_stage", 0)
         how: dict[str, Any] = {
             "searches": searches,
@@ -232,7 +227,9 @@ class Sweep:
         compile_s = result.compile_s + (earlier.compile_s if earlier else 0)
         keep(job.name, dataclasses.replace(result, compile_s=compile_s))
 
-    def _label(self, result: Any, job: _Job, shape: Shape, baseline: Any, resumed: int) -> Any:
+    def _label(
+        self, result: Run, job: _Job, shape: Shape, baseline: Run | None, resumed: int
+    ) -> Run:
         search, condition = job.search, job.condition
         settings = {
             "setting": self.setting.name,
@@ -243,7 +240,7 @@ class Sweep:
             "items": shape[0],
             "dim": shape[1],
             "item_sets": self.item_sets,
-            "prior": self.prior_spec,
+            "prior": self.prior and self.prior.name,
             "options": getattr(search, "options", 2),
             "repeat": getattr(search, "repeat", True),
             "stop": self.stop,
@@ -256,10 +253,16 @@ class Sweep:
             "dtype": str(float_type()),
             "backend": jax.default_backend(),
             "devices": len(local_devices()) * count_processes(),
-            "seed": self.seed,
+            "seed": self.seed if isinstance(self.seed, int) else None,
             "version": __version__,
         }
-        if self.streams:
+        if isinstance(result, Summary):
             return dataclasses.replace(result, settings=settings)
         labels = None if self.features is None else self.features.labels
         return dataclasses.replace(result, settings=settings, labels=labels)
+
+
+def _combined(runs: list[Run]) -> Run:
+    """A run on several sets of items keeps each search, so a `Summary` comes alone."""
+    results = [run for run in runs if isinstance(run, Result)]
+    return combine_item_sets(results) if results else runs[0]

@@ -1,0 +1,1 @@
+"""Sweeps: every combination of items, models and strategies."""

@@ -1,0 +1,34 @@
+"""The values within a SPEC, and errors that say which argument holds it."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from compsearch_jax.models.spec import parse_number
+
+T = TypeVar("T")
+
+
+def parse_argument(name: str, text: object, parse: Callable[[str], T]) -> T:
+    if not isinstance(text, str):
+        raise ValueError(
+            f"{name}= cannot take a {type(text).__name__}; give a SPEC, or run your own in simulate"
+        )
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise ValueError(f"{name}={text!r}: {error}") from None
+
+
+def parse_count(text: str) -> int:
+    """Parse a positive whole number, which may be written as 1e6."""
+    value = parse_number(text)
+    if not value.is_integer() or value < 1:
+        raise ValueError(f"{text!r} is not a positive whole number; write a thousand as 1000")
+    return int(value)
+
+
+def parse_switch(text: str) -> bool:
+    """Parse true or false."""
+    if text not in ("true", "false"):
+        raise ValueError(f"{text!r} is neither true nor false")
+    return text == "true"

@@ -1,0 +1,146 @@
+"""The strategies of each setting: their names and SPECs, and how a sweep builds them."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from compsearch_jax.beliefs.gaussian import fit_box
+from compsearch_jax.models.choice import ChoiceModel
+from compsearch_jax.models.distance import CKL, GammaCKL
+from compsearch_jax.models.hyperplane import Logistic, Probit
+from compsearch_jax.models.spec import parse_number
+from compsearch_jax.search import backtrack, exhaustive
+from compsearch_jax.search.act_rank import ActRankSearch
+from compsearch_jax.search.arguments import cube
+from compsearch_jax.search.backtrack_heuristic import HeuristicBacktrackSearch
+from compsearch_jax.search.free_gauss import FreeGaussSearch
+from compsearch_jax.search.gamma_ckl import GammaCKLSearch
+from compsearch_jax.search.gauss import GaussSearch
+from compsearch_jax.search.gauss_cloud import GaussCloudSearch
+from compsearch_jax.search.ideal_point import IdealPointSearch
+from compsearch_jax.search.informed import InformedSearch
+from compsearch_jax.search.particle import ParticleSearch
+from compsearch_jax.search.random import RandomSearch
+from compsearch_jax.search.strategy import Strategy
+from compsearch_jax.sweeps.settings import CONTINUOUS, IDEAL_POINT, ITEMS, Setting
+from compsearch_jax.sweeps.specs import parse_count, parse_switch
+
+_SWITCHES, _NUMBERS = ("repeat", "prior", "shells"), ("radius", "balance", "error")
+_AMONG_ITEMS, _PARTICLES = ("repeat", "prior"), ("particles", "moves")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Kind:
+    make: Callable[..., Strategy]
+    own_model: Callable[[float], ChoiceModel]
+    """The class of the model that answers if the options name none."""
+    keys: tuple[str, ...] = ()
+    utility: str | None = None
+    assumes: tuple[type, ...] = (object,)
+    """The models that it can assume. It has none where this is empty."""
+
+
+def _ideal_point(utility: str, *keys: str) -> _Kind:
+    return _Kind(IdealPointSearch, Logistic, (*keys, *_PARTICLES), utility)
+
+
+_KINDS = {
+    ITEMS: {
+        "gauss": _Kind(GaussSearch, Probit, ("options", *_AMONG_ITEMS), assumes=(Probit,)),
+        "gamma-ckl": _Kind(GammaCKLSearch, GammaCKL, ("options", "radius", *_AMONG_ITEMS)),
+        "informed": _Kind(InformedSearch, Probit, ("options", "shortlist", "draws", *_AMONG_ITEMS)),
+        "ig": _Kind(exhaustive.ExhaustiveSearch, Probit, _AMONG_ITEMS, "ig"),
+        "ec2": _Kind(exhaustive.ExhaustiveSearch, Probit, _AMONG_ITEMS, "ec2"),
+        "random": _Kind(RandomSearch, Probit, ("options", *_AMONG_ITEMS)),
+    },
+    IDEAL_POINT: {
+        "infogain": _ideal_point("infogain", "pairs"),
+        "epmv": _ideal_point("epmv", "pairs", "balance"),
+        "mcmv": _ideal_point("mcmv", "pairs", "balance"),
+        "random": _ideal_point("random"),
+        "gauss-cloud": _Kind(GaussCloudSearch, Logistic, ("stages",), assumes=()),
+        "act-rank": _Kind(ActRankSearch, Logistic, ("votes",), assumes=()),
+        "gauss": _Kind(GaussSearch, Probit, ("options", "repeat"), assumes=(Probit,)),
+    },
+    CONTINUOUS: {
+        "gauss": _Kind(FreeGaussSearch, Probit, ("options",), assumes=(Probit,)),
+        "backtrack": _Kind(
+            backtrack.BacktrackSearch, GammaCKL, ("error", "repeats"), assumes=(GammaCKL, CKL)
+        ),
+        "backtrack-heuristic": _Kind(HeuristicBacktrackSearch, GammaCKL, ("points", "shells")),
+        "particle": _Kind(ParticleSearch, GammaCKL, ("radius", *_PARTICLES)),
+    },
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class StrategySpec:
+    """A strategy as the user wrote it."""
+
+    name: str
+    setting: Setting
+    given: dict[str, Any]
+
+    @property
+    def kind(self) -> _Kind:
+        return _KINDS[self.setting][self.name]
+
+    def __str__(self) -> str:
+        return ":".join([self.name, *(f"{k}={v}".lower() for k, v in self.given.items())])
+
+    def check(self, count: int | None, dim: int, options: int) -> None:
+        """Refuse, before any run starts, a size that this strategy cannot serve."""
+        if options != 2 and "options" not in self.kind.keys:
+            raise ValueError(f"{self.name} shows pairs only, so options= must be 2")
+        if self.kind.make is exhaustive.ExhaustiveSearch:
+            exhaustive.check_size(count or 0)
+        if self.kind.make is backtrack.BacktrackSearch:
+            backtrack.check_dim(dim)
+
+    def build(
+        self,
+        space: np.ndarray | int,
+        model: ChoiceModel | None,
+        prior: np.ndarray | None,
+        **usual: int,
+    ) -> Strategy:
+        """The search among items, or in a dimension. `usual` holds `options` and `repeat`."""
+        kind = self.kind
+        arguments = {key: value for key, value in usual.items() if key in kind.keys} | self.given
+        if self.setting is ITEMS:
+            arguments["prior"] = prior if self.given.get("prior", True) else None
+        elif kind.make is GaussSearch:
+            arguments["prior"] = fit_box(cube(self.setting.low, np.shape(space)[1]))
+        if kind.utility is not None:
+            arguments["utility"] = kind.utility
+        if kind.assumes:
+            return kind.make(space, model, **arguments)
+        return kind.make(space, **arguments)
+
+
+def parse_strategy(setting: Setting, text: str) -> StrategySpec:
+    """Parse NAME[:key=value...]."""
+    name, *parts = text.lower().split(":")
+    if name not in _KINDS[setting]:
+        home = next((other.name for other, kinds in _KINDS.items() if name in kinds), None)
+        cause = f"{name} needs setting={home!r}" if home else f"there is no strategy {name!r}"
+        known = ", ".join(_KINDS[setting])
+        raise ValueError(f"{cause}; with setting={setting.name!r}, the strategies are: {known}")
+    keys, given = _KINDS[setting][name].keys, {}
+    for part in parts:
+        key, equals, value = part.partition("=")
+        if key not in keys or key in given or not equals:
+            forms = ", ".join(f"{key}={_form(key)[0]}" for key in keys)
+            raise ValueError(f"{name} takes {forms}, each once; not {part!r}")
+        given[key] = _form(key)[1](value)
+    return StrategySpec(name, setting, given)
+
+
+def _form(key: str) -> tuple[str, Callable[[str], Any]]:
+    if key in _SWITCHES:
+        return "true|false", parse_switch
+    if key in _NUMBERS:
+        return "X", parse_number
+    return "2|4" if key == "options" else "N", parse_count

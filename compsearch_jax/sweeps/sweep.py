@@ -1,0 +1,222 @@
+"""`sweep`. Its messages name an argument as `name=`, which the command turns into its option."""
+
+import itertools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import ArrayLike, PRNGKeyArray
+
+from compsearch_jax.files.features import Features
+from compsearch_jax.files.saver import Saver
+from compsearch_jax.files.states import pack_searches, unpack_searches
+from compsearch_jax.models.choice import ChoiceModel
+from compsearch_jax.models.spec import ModelSpec, parse_model
+from compsearch_jax.numerics.checkpoint import Folder
+from compsearch_jax.numerics.checks import check_count, check_items, check_number, is_traced
+from compsearch_jax.search.arguments import MOST_DIM
+from compsearch_jax.search.catalogue import check_room_for_items
+from compsearch_jax.simulation.limits import MOST_BUDGET, MOST_SEARCHES, MOST_STREAMED
+from compsearch_jax.simulation.result import Result
+from compsearch_jax.simulation.runs import Runs
+from compsearch_jax.simulation.setup import check_key
+from compsearch_jax.simulation.summary import Summary
+from compsearch_jax.sweeps import settings
+from compsearch_jax.sweeps.conditions import Calibrator
+from compsearch_jax.sweeps.plan import Plan, Shape
+from compsearch_jax.sweeps.priors import Prior, as_prior
+from compsearch_jax.sweeps.specs import parse_argument
+from compsearch_jax.sweeps.strategies import StrategySpec, parse_strategy
+
+_MOST_KEPT = 2**20
+
+
+def sweep(
+    key: PRNGKeyArray,
+    *,
+    items: int | Sequence[int] | ArrayLike | Features | None = None,
+    dim: int | Sequence[int] | None = None,
+    item_sets: int = 1,
+    setting: str = "items",
+    strategy: str | Sequence[str] | None = None,
+    model: str | ChoiceModel | Sequence[str | ChoiceModel] | None = None,
+    oracle: str | ChoiceModel | Sequence[str | ChoiceModel] | None = None,
+    flip_rate: float | Sequence[float] | None = None,
+    prior: str | ArrayLike | Prior | None = None,
+    options: int = 2,
+    stop: str | None = None,
+    epsilon: float | None = None,
+    budget: int | None = None,
+    searches: int | None = None,
+    precision: float | None = None,
+    within: int | Sequence[int] = 20,
+    curves: bool = False,
+    record: bool | str = False,
+    keep_searches: bool = False,
+    lanes: int | None = None,
+    on_run: Callable[[Result | Summary], object] | None = None,
+    on_progress: Callable[[int, int], object] | None = None,
+    checkpoint: Folder | Saver | None = None,
+) -> Runs:
+    """Simulate every combination of the values listed, as `compsearch simulate` does.
+
+    Returns a tuple with a `Result` for each run, or a `Summary` where only statistics are kept.
+    Its `to_frame()` has a row a run. `jax.random.key(S)` gives the numbers of `--seed S`, and
+    arguments that are not described here are the command's options of the same name.
+
+    Args:
+        items: One or more numbers of uniform random items, or features of shape (items, dim).
+        strategy: One or more SPECs, such as "gauss:options=4". Each is compared with the first.
+        model: One or more built-in models, or SPECs such as "probit:0.1", for the strategy to
+            assume. A bare name gets the noise at which a share `flip_rate` of answers are wrong.
+        oracle: The same for the model that answers; by default `model`.
+        prior: A weight for each item, or "zipf:S".
+        record: True keeps each search's `Trace`, and "curves" the errors after each query.
+        keep_searches: Keep each search, even with `precision` or over 2²⁰ searches a run.
+        on_run: Called with each run as it ends.
+        on_progress: Called with how many searches have ended, and how many are planned.
+        checkpoint: A folder in which the state is kept. The same call or command goes on from it.
+    """
+    if is_traced(key, items, model, oracle):
+        raise ValueError("sweep loops on the host; under jit, vmap or grad, use rollout")
+    key, (place, stop) = check_key(key), settings.choose_setting(setting, stop)
+    if precision is not None:
+        precision = check_number("precision=", precision, zero=False)
+        if searches is not None or item_sets != 1:
+            raise ValueError(
+                "precision= sets the searches on one set of items; omit searches= and item_sets="
+            )
+    if epsilon is not None and stop != "volume":
+        raise ValueError("epsilon= needs stop='volume'")
+    if curves and stop not in settings.STOPS_WITH_ERRORS:
+        raise ValueError("curves= needs stop='budget' or stop='volume'")
+    if prior is not None and place is not settings.ITEMS:
+        raise ValueError("prior= weighs items as targets, so it needs setting='items'")
+    if not isinstance(record, bool | str) or record not in (False, True, "curves"):
+        raise ValueError(f"record= must be True, False or 'curves'; got {record!r}")
+    strategies = _strategies(place, place.strategy if strategy is None else strategy)
+    models, oracles = _models("model", model), _models("oracle", oracle)
+    rates = _listed("flip_rate", settings.DEFAULT_FLIP_RATE if flip_rate is None else flip_rate)
+    rates = [check_number("flip_rate=", rate, most=0.5) for rate in rates]
+    features, shapes = _items(place, items, dim, item_sets)
+    for spec, shape in itertools.product(strategies, shapes):
+        spec.check(*shape, options)
+
+    most = MOST_STREAMED
+    if keep_searches or record is True or item_sets != 1:
+        most = MOST_SEARCHES
+    searches = check_count("searches=", place.searches if searches is None else searches, most)
+    streams = most == MOST_STREAMED and (precision is not None or searches > _MOST_KEPT)
+    item_sets = check_count("item_sets=", item_sets, searches)
+    budget = None if budget is None else check_count("budget=", budget, MOST_BUDGET)
+
+    values = None if features is None else features.values
+    conditions = {
+        dim: Calibrator(values, dim, place.low).conditions(strategies, models, oracles, rates)
+        for dim in {dim for _, dim in shapes}
+    }
+    if flip_rate is not None and all(one.flip_rate is None for one in conditions[shapes[0][1]]):
+        warnings.warn("flip_rate= is unused, since no model is left to calibrate", stacklevel=2)
+    if model is not None and oracle is not None:
+        for spec in strategies:
+            if not all(isinstance(one.model, spec.kind.assumes) for one in models if one):
+                warnings.warn(f"{spec.name} ignores a model= that it cannot assume", stacklevel=2)
+    plan = Plan(
+        key=key,
+        setting=place,
+        features=features,
+        shapes=shapes,
+        conditions=conditions,
+        prior=None if prior is None else as_prior(prior),
+        options=options,
+        item_sets=item_sets,
+        searches=searches if precision is None else None,
+        precision=precision,
+        streams=streams,
+        stop=stop,
+        epsilon=epsilon,
+        budget=budget,
+        lanes=lanes,
+        record="curves" if curves and not record else record,
+        within=[check_count("within=", one, 2**63) for one in _listed("within", within)],
+        list_curves=curves,
+    )
+
+    saver, runs = checkpoint if isinstance(checkpoint, Saver) else Saver(checkpoint), []
+    with saver.open("simulate", plan.identity):
+        parts = unpack_searches(saver.earlier)
+
+        def save_and_tell(done: int, planned: int) -> None:
+            saver.offer(lambda: pack_searches(parts))
+            if on_progress is not None:
+                on_progress(done, planned)
+
+        for run in plan.run(parts, save_and_tell):
+            runs.append(run)
+            if on_run is not None:
+                on_run(run)
+    return Runs(runs)
+
+
+def _listed(name: str, given: Any) -> list[Any]:
+    """One value or several, as a list."""
+    values = given.tolist() if hasattr(given, "tolist") else given
+    if isinstance(values, str) or not isinstance(values, Sequence):
+        return [values]
+    if not values:
+        raise ValueError(f"{name}= lists nothing")
+    return list(values)
+
+
+def _strategies(setting: settings.Setting, given: str | Sequence[str]) -> list[StrategySpec]:
+    return [
+        parse_argument("strategy", text, lambda text: parse_strategy(setting, text))
+        for text in _listed("strategy", given)
+    ]
+
+
+def _models(name: str, given: object) -> list[ModelSpec | None]:
+    if given is None:
+        return [None]
+    return [
+        ModelSpec(one, bare=False)
+        if isinstance(one, ChoiceModel) and type(one).__module__.startswith("compsearch_jax.")
+        else parse_argument(name, one, parse_model)
+        for one in _listed(name, given)
+    ]
+
+
+def _items(
+    setting: settings.Setting, items: Any, dim: int | Sequence[int] | None, item_sets: int
+) -> tuple[Features | None, list[Shape]]:
+    """The user's features, if any, and the shape of each set of items."""
+    if setting is settings.CONTINUOUS and (items is not None or item_sets != 1):
+        raise ValueError("setting='continuous' has no items; omit items= and item_sets=")
+    if not isinstance(items, Features) and np.ndim(items) > 1:
+        items = Features(check_items(items))
+    if isinstance(items, Features):
+        if dim is not None or item_sets != 1:
+            raise ValueError("dim= and item_sets= make synthetic items; omit them with features")
+        _warn_if_off_the_cube(setting, items.values)
+        return items, [items.values.shape]
+    dims = _listed("dim", settings.DEFAULT_DIM if dim is None else dim)
+    if setting is settings.CONTINUOUS:
+        return None, [(None, check_count("dim=", one, MOST_DIM)) for one in dims]
+    shapes: list[Shape] = []
+    counts = _listed("items", settings.DEFAULT_ITEMS if items is None else items)
+    for count, width in itertools.product(counts, dims):
+        if check_count("items=", count, 2**63) < 2:
+            raise ValueError(f"a search needs at least two items, and items= has {count}")
+        check_room_for_items(count, check_count("dim=", width, 2**63))
+        shapes.append((int(count), int(width)))
+    return None, shapes
+
+
+def _warn_if_off_the_cube(setting: settings.Setting, values: np.ndarray) -> None:
+    """Ideal points lie in [−1, 1]^d, and items far from it ask nothing about them."""
+    if setting is not settings.IDEAL_POINT:
+        return
+    if (np.abs(values.mean(0)) > 1 + values.std(0)).any() or not 0.1 < values.std(0).max() < 100:
+        cause = "the targets lie in [-1, 1]^d and the items do not surround it"
+        warnings.warn(f"{cause}; try reading them with fit_cube=", stacklevel=4)

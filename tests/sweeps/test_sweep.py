@@ -1,0 +1,72 @@
+import json
+
+import jax
+import numpy as np
+import pytest
+from reference import uniform_items
+
+import compsearch_jax as cs
+from compsearch_jax.cli.main import main
+
+KEY = jax.random.key(3)
+SMALL = {"items": 60, "dim": 3, "model": ["probit:0.1", cs.Probit(0.2)], "searches": 500}
+COMMAND = "simulate --items 60 --dim 3 --model probit:0.1,probit:0.2 --searches 500 --seed 3 --json"
+
+
+def command(capsys, *more):
+    with pytest.raises(SystemExit, match="0"):
+        main([*COMMAND.split(), *more])
+    return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+
+
+def test_the_frame_is_what_the_command_prints(capsys):
+    frame, lines = cs.sweep(KEY, **SMALL).to_frame(), command(capsys)
+    assert list(frame.columns) == list(lines[0])
+    for name in frame.columns.drop(["searches_per_s", "compile_s"]):
+        assert frame[name].tolist() == [line[name] for line in lines], name
+
+
+def test_the_command_finishes_what_an_interrupted_call_saved(tmp_path, capsys):
+    def press_ctrl_c(run):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cs.sweep(KEY, checkpoint=tmp_path, on_run=press_ctrl_c, **SMALL)
+    assert capsys.readouterr() == ("", "")
+    assert [one["resumed_from"] for one in command(capsys, f"--checkpoint={tmp_path}")] == [500, 0]
+
+
+def test_features_and_any_key_give_the_searches_of_simulate(tmp_path):
+    key, items = jax.random.fold_in(KEY, 1), uniform_items(60, 3)
+    runs = cs.sweep(key, items=items, model="probit:0.1", searches=500)
+    result = cs.simulate(key, cs.GaussSearch(items, cs.Probit(0.1)), searches=500)
+    np.testing.assert_array_equal(runs[0].queries, result.queries)
+    cs.save(tmp_path / "runs.npz", runs)
+    assert cs.load(tmp_path / "runs.npz").to_frame().equals(runs.to_frame())
+    assert runs[0].settings["seed"] is None
+
+
+def test_a_streamed_sweep_is_saved_whole(tmp_path):
+    runs = cs.sweep(KEY, items=60, dim=3, model="probit:0.1", precision=1)
+    cs.save(tmp_path / "runs.npz", runs)
+    found = cs.load(tmp_path / "runs.npz")
+    assert found.to_frame().equals(runs.to_frame())
+    assert found[0].compare(runs[0]).mean == 0
+    with pytest.raises(ValueError, match="a Summary has none"):
+        cs.save(tmp_path / "runs.csv", runs)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"items": []}, "items= lists nothing"),
+        ({"items": [2.5]}, "items= must be a whole number"),
+        ({"items": np.eye(3)}, "omit them with features"),
+        ({"model": object()}, "model= cannot take"),
+        ({"strategy": "mcmv"}, "needs setting='ideal-point'"),
+        ({"prior": [1, 2]}, "each of the 60 items"),
+    ],
+)
+def test_bad_input_names_the_argument(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        cs.sweep(KEY, **SMALL | arguments)
