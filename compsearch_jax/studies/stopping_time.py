@@ -15,16 +15,24 @@ def run(study: cs.Study) -> None:
     items = study.rng.normal(0, 0.7, (study.setting("items", 5000), dim))
     pairs, particles = study.setting("pairs", 500), study.setting("particles", 500)
     panel = study.panel(f"d = {dim}", "ε", "mean queries", log="xy")
-    for k, style in zip(
-        study.setting("k", [5, 15, 50], quick=[15]), ["-", "--", "-."], strict=False
-    ):
-        model = cs.Logistic(k, scheme="normalized")
-        search = cs.IdealPointSearch(items, model, utility="epmv", pairs=pairs, particles=particles)
-        results = [
-            cs.simulate(study.key, search, searches=searches, stop="volume", epsilon=e, budget=2000)
-            for e in epsilons
-        ]
-        means, errors = np.transpose([(r.mean_queries, r.stderr_queries) for r in results])
+    ks = study.setting("k", [5, 15, 50], quick=[15])
+    sweeps = [
+        cs.sweep(
+            study.key,
+            items=items,
+            setting="ideal-point",
+            strategy=f"epmv:pairs={pairs}:particles={particles}",
+            model=[cs.Logistic(k, scheme="normalized") for k in ks],
+            searches=searches,
+            stop="volume",
+            epsilon=epsilon,
+            budget=2000,
+        )
+        for epsilon in epsilons
+    ]
+    for place, (k, style) in enumerate(zip(ks, ["-", "--", "-."], strict=False)):
+        means = [runs[place].mean_queries for runs in sweeps]
+        errors = [runs[place].stderr_queries for runs in sweeps]
         panel.line(f"epmv, k = {k}", epsilons, means, errors, ls=style)
     least = dim / 2 * np.log2(2 / (np.pi * np.e * epsilons))
     panel.line("lower bound", epsilons, least, color="black", ls=":")

@@ -112,7 +112,7 @@ class Study:
             raise ValueError("the study has no panel to save")
 
     def _paths(self, folder: str | os.PathLike[str]) -> list[Path]:
-        stem = self._name + "-quick" * self._quick
+        stem = f"{self._name}-quick" if self._quick else self._name
         return [Path(folder, f"{stem}.{suffix}") for suffix in ("csv", "json", "png")]
 
     def _write_numbers(self, file: BinaryIO) -> None:
@@ -147,7 +147,7 @@ class Study:
     def _draw(self, file: BinaryIO) -> None:
         from compsearch_jax.plots.panels import arrange
 
-        title = self._title + " – quick run" * self._quick
+        title = f"{self._title} – quick run" if self._quick else self._title
         arrange(self._figure, title, [(panel.axes, panel._image) for panel in self._panels])
         self._figure.savefig(file, format="png")
 
