@@ -45,7 +45,7 @@ def _row(line: dict[str, Any], paired: bool) -> dict[str, str]:
     else:
         mean = with_error(line["mean_queries"], line["stderr_queries"])
         row = {"found" if line["epsilon"] is None else "stopped": _cell(line["found"])}
-        row["mean queries"] = "≥ " * line["mean_is_lower_bound"] + mean
+        row["mean queries"] = f"≥ {mean}" if line["mean_is_lower_bound"] else mean
     if "mean_squared_error" not in line:
         for share, queries in line["quantiles"].items():
             row[f"{float(share):.0%}"] = _cell(queries and int(queries))
@@ -78,7 +78,7 @@ def _notes(lines: Sequence[dict[str, Any]]) -> list[str]:
         counts = [line[ending] for line in lines]
         if any(counts) and (first["stop"], ending) != ("budget", "out_of_budget"):
             bound = "" if first["stop"] == "budget" else "; ≥ marks the mean as a lower bound"
-            by_row = f" (by row: {'; '.join(map(_cell, counts))})" * (len(counts) > 1)
+            by_row = f" (by row: {'; '.join(map(_cell, counts))})" if len(counts) > 1 else ""
             notes.append(f"{sum(counts):,} searches {words}{by_row}{bound}.")
     if floored := sum(line.get("at_precision_floor", 0) for line in lines):
         advice = "; --float64 goes further" if first["dtype"] == "float32" else ""
@@ -111,4 +111,6 @@ def with_error(mean: float | None, error: float | None) -> str:
 def _cell(value: Any, form: str = "") -> str:
     if value is None:
         return "–"
-    return format(value, form or "," * isinstance(value, int))
+    if not form and isinstance(value, int):
+        return f"{value:,}"
+    return format(value, form)

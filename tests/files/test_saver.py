@@ -46,6 +46,17 @@ def test_an_interrupted_call_saves_silently_and_goes_on(call, tmp_path, capsys):
     assert (len(set(handlers)), *capsys.readouterr()) == (1, "", "")
 
 
+def test_a_stream_goes_on_in_the_round_that_it_had_reached(tmp_path):
+    def stop_in_the_second_round(so_far):
+        if so_far._planned > 1000:
+            raise KeyboardInterrupt
+
+    run = functools.partial(cs.stream, KEY, SEARCH, precision=0.03, budget=12)
+    with pytest.raises(KeyboardInterrupt):
+        run(checkpoint=tmp_path, on_chunk=stop_in_the_second_round)
+    assert run(checkpoint=tmp_path).compare(run()).stderr == 0
+
+
 def test_a_checkpoint_from_another_call_is_refused_and_kept(tmp_path):
     how = SIZES | {"checkpoint": str(tmp_path)}
     first = cs.simulate(KEY, SEARCH, **how)

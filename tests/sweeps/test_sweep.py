@@ -56,6 +56,14 @@ def test_a_streamed_sweep_is_saved_whole(tmp_path):
         cs.save(tmp_path / "runs.csv", runs)
 
 
+def test_a_note_names_an_argument_in_python_and_an_option_in_the_command(capsys):
+    with pytest.warns(UserWarning, match="flip_rate= is unused"):
+        cs.sweep(KEY, flip_rate=0.2, **SMALL)
+    with pytest.raises(SystemExit, match="0"):
+        main([*COMMAND.split(), "--flip-rate=0.2"])
+    assert capsys.readouterr().err.startswith("note: --flip-rate is unused")
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
