@@ -27,13 +27,13 @@ nav:
   - Python:
       - python.md
       - extending.md
+      - embedding-python.md
       - reference.md
   - Details:
       - files.md
       - methods.md
       - embedding-methods.md
       - measurements.md
-      - embedding-measurements.md
       - development.md
 
 validation:

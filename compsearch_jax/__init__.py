@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from compsearch_jax.simulation.summary import Summary
     from compsearch_jax.studies.harness.panel import Panel
     from compsearch_jax.studies.harness.study import Study
+    from compsearch_jax.sweeps.sweep import sweep
 
 __all__ = [
     "CKL",
@@ -107,6 +108,7 @@ __all__ = [
     "save",
     "simulate",
     "stream",
+    "sweep",
 ]
 
 # Names load on first use, so that importing the package costs nothing and starts no device.
@@ -154,6 +156,7 @@ _MODULES = {
     "simulation.summary": ("Summary",),
     "studies.harness.panel": ("Panel",),
     "studies.harness.study": ("Study",),
+    "sweeps.sweep": ("sweep",),
 }
 
 

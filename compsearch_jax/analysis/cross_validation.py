@@ -30,6 +30,7 @@ from compsearch_jax.judgments.splits import (
 )
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.choice import Model
+from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 from compsearch_jax.numerics.checks import check_count
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def cross_validate(
     batch: int | None = None,
     on_chunk: Callable[[Progress], object] | None = None,
     resume: Progress | None = None,
+    checkpoint: Folder | None = None,
 ) -> Score:
     """Score each of `folds` parts of `judgments` by a fit to the rest. Arguments are `embed`'s.
 
@@ -85,13 +87,14 @@ def cross_validate(
     check_folds(judgments, joined, folds)
     warn_of_copies(copies, judgments)
     rng = host_generator(key, 1)
-    journal = open_journal(key, rng, joined, plan, features, on_chunk, resume, folds)
-    score = _score_folds(rng, joined, plan, folds, journal)
-    if score.repeated > score.rows / 2:
-        by_question = with_groups(judgments, question_keys(judgments))
-        if units(by_question)[1] >= folds:
-            unseen = _score_folds(host_generator(key, 2), by_question, plan, folds, journal)
-            score = dataclasses.replace(score, unseen=unseen)
+    with checkpointed(checkpoint, "cross_validate", on_chunk, resume) as (on_chunk, resume):
+        journal = open_journal(key, rng, joined, plan, features, on_chunk, resume, folds)
+        score = _score_folds(rng, joined, plan, folds, journal)
+        if score.repeated > score.rows / 2:
+            by_question = with_groups(judgments, question_keys(judgments))
+            if units(by_question)[1] >= folds:
+                unseen = _score_folds(host_generator(key, 2), by_question, plan, folds, journal)
+                score = dataclasses.replace(score, unseen=unseen)
     return dataclasses.replace(score, copies=copies)
 
 

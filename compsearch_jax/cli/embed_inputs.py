@@ -61,7 +61,7 @@ def features_for(
 
 def earlier_embedding(path: Path) -> Embedding:
     if not isinstance(found := load(path), Embedding):
-        raise ValueError(f"--start {path} holds simulated searches, not an embedding")
+        raise ValueError(f"--start {path} holds searches or judgments, not an embedding")
     return found
 
 

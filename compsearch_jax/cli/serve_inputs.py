@@ -3,9 +3,7 @@
 import warnings
 from pathlib import Path
 
-from compsearch_jax.cli.settings import ITEMS
 from compsearch_jax.cli.specs import parse_list
-from compsearch_jax.cli.strategies import parse_strategy
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files import embeddings, features
 from compsearch_jax.files.features import ReadOptions
@@ -17,6 +15,8 @@ from compsearch_jax.live.limits import MOST_STRATEGIES, OPTIONS, STRATEGIES
 from compsearch_jax.live.pictures import Picture, read_pictures
 from compsearch_jax.live.readable import only_readable
 from compsearch_jax.search.strategy import Strategy
+from compsearch_jax.sweeps.settings import ITEMS
+from compsearch_jax.sweeps.strategies import parse_strategy
 
 
 def strategies(text: str) -> list[str]:

@@ -23,6 +23,7 @@ from compsearch_jax.judgments.splits import (
 )
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.choice import Model
+from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 
 if TYPE_CHECKING:
     from flax import nnx
@@ -46,6 +47,7 @@ def embed(
     batch: int | None = None,
     on_chunk: Callable[[Progress], object] | None = None,
     resume: Progress | None = None,
+    checkpoint: Folder | None = None,
 ) -> Embedding:
     """Place items so that `judgments` are likely.
 
@@ -72,6 +74,7 @@ def embed(
         batch: about how many answers a step uses. The default grows with the number of items.
         on_chunk: is called now and then with an object that has `stage` and `steps`.
         resume: such an object, from a call with the same arguments, to go on from.
+        checkpoint: a folder in which the fit is saved as it goes. The same call goes on from there.
 
     The judgments are shared among the processes under `jax.distributed`, each of which makes the
     same call, and among the devices of one process if there are 250,000 rows or more for each.
@@ -111,9 +114,10 @@ def embed(
     warn_of_copies(copies, judgments)
     job = Job(joined, plan.dim or 0, host_generator(key, 0))
     split = joined if copies else judgments
-    journal = open_journal(key, job.rng, split, plan, features, on_chunk, resume)
-    settled, job = settle(plan, job, journal)
-    (result,) = fit(settled, [job], journal)
+    with checkpointed(checkpoint, "embed", on_chunk, resume) as (on_chunk, resume):
+        journal = open_journal(key, job.rng, split, plan, features, on_chunk, resume)
+        settled, job = settle(plan, job, journal)
+        (result,) = fit(settled, [job], journal)
     if not result.converged:
         warnings.warn(f"the fit has not converged; {advice_to_converge(plan)}", stacklevel=2)
     if result.validation is not None:

@@ -15,7 +15,7 @@ from compsearch_jax.learning.limits import DEFAULT_SEARCHES, MOST_ITEMS, MOST_SE
 from compsearch_jax.learning.result import Learned, as_judgments, with_history
 from compsearch_jax.models.choice import Model
 from compsearch_jax.models.hyperplane import Probit
-from compsearch_jax.models.spec import describe_model
+from compsearch_jax.models.spec import as_model, describe_model
 from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 from compsearch_jax.numerics.checks import check_count, check_items, is_traced
@@ -88,6 +88,11 @@ def learn(
     make, ends = searching.strategy_maker(strategy, options, prior), _schedule(refits, searches)
     if checkpoint is not None:
         _check_storable(learner.model)
+    if resume is not None and (not isinstance(resume, Learned) or resume._fit is None):
+        raise ValueError(
+            "resume= must be what learn returned or gave to on_chunk, and not a file's"
+        )
+    oracle = as_model(oracle)
     if oracle is None:
         oracle = Probit(1.0).calibrate(jax.random.key(0), hidden, _FLIP_RATE)
 
@@ -169,11 +174,7 @@ def _check_storable(model: Model) -> None:
         ) from None
 
 
-def _check_resume(resume: Any, arguments: Arguments, searches: int) -> None:
-    if not isinstance(resume, Learned) or resume._fit is None:
-        raise ValueError(
-            "resume= must be what learn returned or gave to on_chunk, and not a file's"
-        )
+def _check_resume(resume: Learned, arguments: Arguments, searches: int) -> None:
 
     def so_far(given: Arguments) -> Arguments:
         """A longer run may list further refits."""

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.models.choice import ChoiceModel, Model, is_built_in
+from compsearch_jax.models.spec import as_model
 from compsearch_jax.numerics.centring import centre, relative_to
 from compsearch_jax.numerics.checks import (
     check_count,
@@ -67,7 +68,7 @@ def prepare(
     Points come back relative to the setup's origin.
     """
     check_strategy(search)
-    oracle = getattr(search, "model", None) if oracle is None else oracle
+    oracle = as_model(getattr(search, "model", None) if oracle is None else oracle)
     if (
         oracle is None
         or isinstance(oracle, type)

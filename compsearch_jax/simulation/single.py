@@ -10,7 +10,6 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
 from compsearch_jax.models.choice import Model
-from compsearch_jax.models.spec import as_model
 from compsearch_jax.numerics.batching import in_any_lane
 from compsearch_jax.numerics.checks import is_traced
 from compsearch_jax.numerics.partition import Partition
@@ -122,7 +121,7 @@ def rollout(
     """
     targets = (jnp.asarray(target) if is_traced(target) else np.asarray(target))[None]
     rule: Any = {"stop": stop, "epsilon": epsilon, "budget": budget}
-    setup, targets = prepare(search, targets, oracle=as_model(oracle), items=items, **rule)
+    setup, targets = prepare(search, targets, oracle=oracle, items=items, **rule)
     return _rollout(Partition.of(setup), check_key(key), targets[0], bool(log_probs))
 
 

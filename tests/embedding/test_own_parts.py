@@ -8,7 +8,7 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
-from judged import OwnModel, answers, misfit, planted
+from judged import answers, misfit, planted
 from marks import slow
 
 import compsearch_jax as cs
@@ -69,7 +69,6 @@ def test_any_optimiser_reaches_adam_s_optimum(optimizer):
         ({"encoder": (30, 2), "dim": 3}, "gives 2 dimensions"),
         ({"encoder": (30, 2), "method": "variational"}, "no spreads"),
         ({"encoder": (30, 2), "features": np.zeros((30, 4), int)}, r"shape \(30, dim\)"),
-        ({"model": OwnModel(), "fit_noise": True}, "this one has 0"),
         ({"model": "probit:x"}, "not a number"),
     ],
 )

@@ -81,3 +81,18 @@ def test_another_calls_progress_is_refused():
         cs.cross_validate(**usual)
     with pytest.raises(ValueError, match="what on_chunk was given"):
         cs.embed(**usual | {"resume": "folder"})
+
+
+def test_an_interrupted_fit_goes_on_from_its_folder(tmp_path):
+    def interrupt(progress):
+        if progress.steps > 500:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cs.embed(KEY, ROWS, dim=2, on_chunk=interrupt, checkpoint=tmp_path)
+    seen = []
+    resumed = cs.embed(KEY, ROWS, dim=2, on_chunk=seen.append, checkpoint=tmp_path)
+    assert seen[0].steps > 500
+    np.testing.assert_array_equal(resumed.points, cs.embed(KEY, ROWS, dim=2).points)
+    with pytest.raises(ValueError, match="dim was 2, and is now 3"):
+        cs.embed(KEY, ROWS, dim=3, checkpoint=tmp_path)

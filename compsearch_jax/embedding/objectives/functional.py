@@ -61,7 +61,8 @@ def elbo(
     This is the evidence lower bound of Chumbalov (2023), Algorithm 1.
 
     Args:
-        mean, log_std: of each coordinate of each item, (items, dim).
+        mean: of each coordinate of each item, (items, dim).
+        log_std: the logarithms of their standard deviations.
         triplets: answers of any kind, as `log_likelihood` takes them. Each counts by its weight.
         total: the number of rows in the data set, if these are a random minibatch of it.
         samples: how many draws from q to average over.
