@@ -173,8 +173,8 @@ def embed(
     title = f"{paths[0].name}: {embed_report.title(line)}"
     try:
         fits_alpha = line["model"].startswith("tste") and options.get("fit_noise") is not False
-        table = embed_report.for_people(line, fits_alpha)
-        typer.echo(json.dumps(line, allow_nan=False) if as_json else table)
+        words = embed_report.for_people(line, fits_alpha)
+        typer.echo(json.dumps(line, allow_nan=False) if as_json else words)
     finally:  # Standard output may be a file on a full disk, too.
         _save(dataclasses.replace(fit, settings=line), out, plot, title)
 

@@ -34,7 +34,7 @@ def learn(
     items: ArrayLike,
     searches: int = DEFAULT_SEARCHES,
     *,
-    oracle: Model | None = None,
+    oracle: Model | str | None = None,
     strategy: str | Callable[[Embedding], Strategy] = "gauss",
     options: int = 2,
     dim: int | Literal["auto"] | None = None,
@@ -89,9 +89,7 @@ def learn(
     if checkpoint is not None:
         _check_storable(learner.model)
     if resume is not None and (not isinstance(resume, Learned) or resume._fit is None):
-        raise ValueError(
-            "resume= must be what learn returned or gave to on_chunk, and not a file's"
-        )
+        raise ValueError("resume= must be what learn returned or gave to on_chunk, not a file's")
     oracle = as_model(oracle)
     if oracle is None:
         oracle = Probit(1.0).calibrate(jax.random.key(0), hidden, _FLIP_RATE)

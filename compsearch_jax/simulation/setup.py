@@ -57,7 +57,7 @@ def prepare(
     search: Strategy,
     targets: Any,
     *,
-    oracle: Model | None,
+    oracle: Model | str | None,
     items: Any,
     stop: str | None,
     budget: int,

@@ -26,7 +26,7 @@ def simulate(
     search: Strategy,
     *,
     searches: int | None = None,
-    oracle: Model | None = None,
+    oracle: Model | str | None = None,
     targets: ArrayLike | None = None,
     prior: ArrayLike | None = None,
     stop: str | None = None,

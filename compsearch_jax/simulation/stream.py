@@ -29,7 +29,7 @@ def stream(
     *,
     searches: int | None = None,
     precision: float | None = None,
-    oracle: Model | None = None,
+    oracle: Model | str | None = None,
     box: ArrayLike | None = None,
     prior: ArrayLike | None = None,
     stop: str | None = None,

@@ -105,8 +105,8 @@ class Objective(Pytree):
     def mean_loss(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
         """For each unit of weight: that of the validation rows, or else the objective itself."""
         if task.validation is not None:
-            loss = self.family.surprise(parameters.knobs) - self._held_out_fit(parameters, task)
-            return loss / task.validation.weights.sum()
+            total = self.family.surprise(parameters.knobs) - self._held_out_fit(parameters, task)
+            return total / task.validation.weights.sum()
         count = task.training.count
         passes = -(-32 // count) if self.variational else 1
 
