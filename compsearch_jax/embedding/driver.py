@@ -24,13 +24,13 @@ from compsearch_jax.embedding.objectives.knobs import Knobs
 from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters, Task
 from compsearch_jax.embedding.parallel import choose, over_lanes
 from compsearch_jax.judgments.sharding import copy_to
-from compsearch_jax.numerics.tuning import tuning
 
 RATE_DECAY = 0.6
 TOLERANCE = 1e-3
 _FEWEST_STEPS, _PASSES = 200, 3
 _MOST_ROUNDS = 12
 _STEPS_A_DRAW = 12
+_IDS_A_CHUNK = 3 * 10**7
 
 Settings = TypeVar("Settings", Schedule, Adaptation)
 State = TypeVar("State", AdamState, Chain)
@@ -80,7 +80,7 @@ class Driver:
         batches, knobs = self.task.training, np.asarray(parameters.knobs)
         steps = max(fewest_steps, _FEWEST_STEPS, passes * batches.count)
         # A loop of known length does not wait for the host, and equal chunks compile once.
-        chunks = -(-steps * batches.size * batches.width // tuning().ids_a_chunk)
+        chunks = -(-steps * batches.size * batches.width // _IDS_A_CHUNK)
         chunk = -(-steps // chunks)
         steps = chunk * -(-steps // chunk)
         schedule = Schedule(

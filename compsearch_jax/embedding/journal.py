@@ -122,4 +122,6 @@ class Journal:
 
 
 def _spared(leaf: Leaf) -> Leaf:
-    return jax.device_put(leaf, may_alias=False) if isinstance(leaf, jax.Array) else leaf
+    if not isinstance(leaf, jax.Array):
+        return leaf
+    return jax.device_put(leaf, leaf.sharding if leaf.committed else None, may_alias=False)

@@ -1,6 +1,7 @@
 """A fitted embedding."""
 
 import dataclasses
+import functools
 from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
@@ -132,11 +133,16 @@ class Embedding:
         state = ", not converged" if self.converged is False else ""
         return f"Embedding({items:,} items, dim {dim}, {self.method}, {self.model}{state})"
 
-    @property
-    def _mixture(self) -> list[tuple[float, Component]]:
+    @functools.cached_property
+    def _model_parts(self) -> Partition:
+        """Kept, since a user's plain object would otherwise compile anew at each prediction."""
         if self.model is None:
             raise ValueError("a CSV file holds no model to predict with; save a .npz instead")
-        model = Partition.of(self.model)
+        return Partition.of(self.model)
+
+    @property
+    def _mixture(self) -> list[tuple[float, Component]]:
+        model = self._model_parts
         if self.draws is None:
             return [(1.0, Component(model, self.points[None], self.std))]
         parts = [(1 - self.mode_weight, Component(model, self.draws))]

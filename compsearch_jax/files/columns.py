@@ -40,7 +40,8 @@ class Columns:
         known = f"with no header, columns go by number, from 1 to {self.count}"
         if self.names:
             known = "the columns are " + ", ".join(map(quoted, self.names[:30]))
-            known += ", …" * (self.count > 30)
+            if self.count > 30:
+                known += ", …"
         raise ValueError(f"{option} {quoted(wanted)} names no column; {known}")
 
     def find_all(self, wanted: Iterable[str], option: str) -> list[int]:

@@ -96,9 +96,9 @@ def describe(
     """A phrase for each cause."""
     phrases = []
     for cause, numbers in left_out.items():
-        plural = "s" * (len(numbers) > 1)
-        listed = ", ".join(map(name, numbers[:_MOST_LISTED])) + ", …" * (
-            len(numbers) > _MOST_LISTED
-        )
+        plural = "s" if len(numbers) > 1 else ""
+        listed = ", ".join(map(name, numbers[:_MOST_LISTED]))
+        if len(numbers) > _MOST_LISTED:
+            listed += ", …"
         phrases.append(f"{len(numbers):,} row{plural} in which {cause} ({word}{plural} {listed})")
     return phrases

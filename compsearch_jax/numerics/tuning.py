@@ -61,8 +61,6 @@ class Tuning:
 
     smallest_batch: int
     """Of triplets, in a step of an embedding. With fewer, its launches would dominate."""
-    ids_a_chunk: int
-    """Those that an embedding's steps read between two visits to the host."""
     table_cost_a_dim: float
     """Of an entry in the table of all distances, beside gathering one coordinate."""
 
@@ -86,7 +84,6 @@ CPU = Tuning(
     most_squared_rank=40,
     squarings_at_once=1,
     smallest_batch=2**14,
-    ids_a_chunk=3 * 10**7,
     table_cost_a_dim=1 / 4,
 )
 ACCELERATOR = Tuning(
@@ -108,7 +105,6 @@ ACCELERATOR = Tuning(
     most_squared_rank=128,
     squarings_at_once=4,
     smallest_batch=2**17,
-    ids_a_chunk=10**9,
     table_cost_a_dim=1 / 32,
 )
 _BY_NAME = {one.name: one for one in (CPU, ACCELERATOR)}

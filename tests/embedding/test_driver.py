@@ -1,5 +1,3 @@
-import dataclasses
-
 import jax
 import numpy as np
 import pytest
@@ -9,7 +7,6 @@ from marks import slow
 import compsearch_jax as cs
 from compsearch_jax.embedding import driver
 from compsearch_jax.judgments import minibatches
-from compsearch_jax.numerics.tuning import CPU
 
 _, ROWS = planted(0, model=cs.TSTE(8))
 
@@ -31,7 +28,7 @@ def test_between_chunks_the_state_stays_on_the_device(monkeypatch, method):
         return state, finite
 
     chunks, reports = [], []
-    monkeypatch.setattr(driver, "tuning", lambda: dataclasses.replace(CPU, ids_a_chunk=500_000))
+    monkeypatch.setattr(driver, "_IDS_A_CHUNK", 500_000)
     monkeypatch.setattr(driver, "_advance", watched)
     cs.embed(jax.random.key(0), ROWS, dim=2, method=method, draws=100, on_chunk=reports.append)
     new_stages = 3 if method == "posterior" else 0

@@ -8,7 +8,7 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
-from judged import answers, misfit, planted
+from judged import OwnModel, answers, misfit, planted
 from marks import slow
 
 import compsearch_jax as cs
@@ -77,3 +77,11 @@ def test_parts_that_cannot_work_are_refused(options, cause):
         options = options | {"encoder": nnx.Embed(*options["encoder"], rngs=nnx.Rngs(0))}
     with pytest.raises(ValueError, match=cause):
         cs.embed(KEY, ROWS, **options)
+
+
+def test_predictions_with_a_plain_object_compile_once(compilations):
+    fit = cs.Embedding(ids=np.arange(30), points=TRUTH, model=OwnModel())
+    fit.log_prob(ROWS)
+    before = len(compilations)
+    fit.log_prob(ROWS)
+    assert len(compilations) == before > 0

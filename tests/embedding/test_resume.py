@@ -1,5 +1,3 @@
-import dataclasses
-
 import jax
 import numpy as np
 import pytest
@@ -8,7 +6,6 @@ from marks import slow
 
 import compsearch_jax as cs
 from compsearch_jax.embedding import driver
-from compsearch_jax.numerics.tuning import CPU
 
 KEY = jax.random.key(0)
 _, ROWS = planted(0, model=cs.TSTE(8))
@@ -19,7 +16,7 @@ pytestmark = pytest.mark.skipif(
 
 @pytest.fixture(autouse=True)
 def several_chunks_a_round(monkeypatch):
-    monkeypatch.setattr(driver, "tuning", lambda: dataclasses.replace(CPU, ids_a_chunk=500_000))
+    monkeypatch.setattr(driver, "_IDS_A_CHUNK", 500_000)
 
 
 def each_stage(seen):
