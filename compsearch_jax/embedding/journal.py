@@ -70,7 +70,7 @@ class Journal:
     def open(
         cls, start: Progress | None = None, on_chunk: Callable[[Progress], object] | None = None
     ) -> "Journal":
-        """Without `on_chunk` nobody could resume, so nothing is kept."""
+        """With neither, nobody could resume, so nothing is kept."""
         return cls(_Book(start or Progress("", 0), on_chunk), "", None)
 
     def part(self, name: str | None = None, *, stage: str | None = None) -> "Journal":
@@ -93,7 +93,9 @@ class Journal:
         book, self._parts = self._book, 0
         if book.abandoned:
             raise concurrent.futures.CancelledError
-        if book.on_chunk is None:
+        # Even with nobody listening, a resumed call must forget the parts that this one replaces,
+        # since the next turn takes their positions.
+        if book.on_chunk is None and not book.latest._notes:
             return
         leaves = [np.asarray(turns), *jax.tree.leaves(state)]
         if steps:  # The next chunk will take over these buffers.
@@ -106,7 +108,7 @@ class Journal:
             book.latest = dataclasses.replace(
                 last, stage=stage, steps=last.steps + steps, _notes=notes
             )
-            if steps:
+            if steps and book.on_chunk is not None:
                 book.on_chunk(book.latest)
 
     def once(self, compute: Callable[["Journal"], State], like: State) -> State:

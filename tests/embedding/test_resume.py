@@ -93,3 +93,12 @@ def test_an_interrupted_fit_goes_on_from_its_folder(tmp_path):
     np.testing.assert_array_equal(resumed.points, cs.embed(KEY, ROWS, dim=2).points)
     with pytest.raises(ValueError, match="dim was 2, and is now 3"):
         cs.embed(KEY, ROWS, dim=3, checkpoint=tmp_path)
+
+
+def test_a_resume_with_no_listener_takes_no_round_for_the_next():
+    seen = []
+    whole = cs.embed(KEY, ROWS, dim=2, on_chunk=seen.append)
+    for earlier in (one for one in seen if one.stage == "fitting"):
+        np.testing.assert_array_equal(
+            cs.embed(KEY, ROWS, dim=2, resume=earlier).points, whole.points
+        )
