@@ -15,6 +15,7 @@ from compsearch_jax.embedding.scores import Score
 from compsearch_jax.files.arrays import check_version, read_header, write_archive
 from compsearch_jax.files.cells import as_cell, from_text
 from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all, read_table
+from compsearch_jax.judgments.answers import form_of
 from compsearch_jax.learning.result import HISTORY_FIELDS, Learned, as_judgments, with_history
 from compsearch_jax.models.spec import describe_model, parse_model
 from compsearch_jax.numerics.bundle import nested
@@ -140,7 +141,7 @@ def unpack(fields: dict[str, Any], archive: Any, prefix: str, ids: np.ndarray) -
     kind = fields["settings"].get("kind")  # All that a file without a form says of it.
     embedding = Embedding(
         ids=ids,
-        _form=fields.get("form", kind if kind in ("odd-one-out", "most-central") else "pick"),
+        _form=fields.get("form", form_of(kind)),
         model=parse_model(fields["model"]).model,
         validation=fields["validation"] and Score(**fields["validation"]),
         mode=fields["mode"] and unpack(fields["mode"], archive, f"{prefix}mode/", ids),

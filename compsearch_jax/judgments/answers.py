@@ -36,3 +36,8 @@ class Answers(Pytree):
 
     def window(self, start: Array | int, size: int) -> "Answers":
         return Answers(lax.dynamic_slice_in_dim(self.ids, start, size, axis=1), self.form)
+
+
+def form_of(kind: str | None) -> str:
+    """The form of `Answers` that holds judgments of `kind`."""
+    return kind if kind in ("odd-one-out", "most-central") else "pick"

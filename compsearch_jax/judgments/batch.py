@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from compsearch_jax.judgments.answers import Answers
+from compsearch_jax.judgments.answers import Answers, form_of
 from compsearch_jax.judgments.labels import Labels
 from compsearch_jax.numerics.pytree import Pytree, static
 
@@ -40,8 +40,7 @@ class Batch(Pytree):
         """
         columns = jnp.asarray(self.positions).T
         if self._ranked is None:
-            form = self.kind if self.kind in ("odd-one-out", "most-central") else "pick"
-            return Answers(columns, form), jnp.ones((1, len(self)), bool)
+            return Answers(columns, form_of(self.kind)), jnp.ones((1, len(self)), bool)
         made = np.arange(self._most_ranked)[:, None] < self._ranked
         place = jnp.where(made, 1 + np.arange(self._most_ranked)[:, None], 1)
         first_rival = 1 + (place if self.kind == "ranking" else self._ranked[None])

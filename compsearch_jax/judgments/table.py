@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from compsearch_jax.judgments import screening
+from compsearch_jax.judgments.answers import form_of
 from compsearch_jax.judgments.batch import Batch
 from compsearch_jax.judgments.frames import is_frame, read_frame
 from compsearch_jax.judgments.labels import Labels, as_ids, as_labels, ids_in_use, is_blank, locate
@@ -227,8 +228,7 @@ class Judgments:
 
     @property
     def _form(self) -> str:
-        """The form of `Answers` that holds this kind."""
-        return self.kind if self.kind in ("odd-one-out", "most-central") else "pick"
+        return form_of(self.kind)
 
     def _decisions(self) -> tuple[np.ndarray, np.ndarray | None]:
         """Split rankings and choices into picks. Returns those, and the row of each if split."""
