@@ -2,11 +2,12 @@
 
 import copy
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs.discrete import check_prior
 from compsearch_jax.models.choice import check_choice
@@ -17,6 +18,9 @@ from compsearch_jax.numerics.nearest.index import Index
 from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.search.arguments import check_ids, check_std, take_model
 from compsearch_jax.search.strategy import Query
+
+ANY_OPTIONS = range(2, 17)
+"""The sizes of screen that a strategy on the exact posterior can show."""
 
 # Building holds a few float64 copies of the table at once.
 _BYTES_A_COORDINATE = 64
@@ -78,7 +82,7 @@ class ItemSearch(Pytree):
     rule_out_shown: bool = static()
 
     _INDEXED: ClassVar[bool] = False
-    _OPTIONS: ClassVar[tuple[int, ...]] = (2, 4)
+    _OPTIONS: ClassVar[Sequence[int]] = (2, 4)
 
     @property
     def items(self) -> Float[Array, "items dim"]:
@@ -98,7 +102,8 @@ class ItemSearch(Pytree):
         """Check and set the constructor's arguments, or some of them."""
         self._set(**{name: value for name, value in arguments.items() if name != "items"})
         if self.options not in self._OPTIONS:
-            counts = " or ".join(map(str, self._OPTIONS))
+            word = "or" if len(self._OPTIONS) == 2 else "to"
+            counts = f"{self._OPTIONS[0]} {word} {self._OPTIONS[-1]}"
             raise ValueError(f"{type(self).__name__} shows {counts} options, got {self.options!r}")
         self._set(options=int(self.options), repeat=bool(self.repeat))
         self._set(rule_out_shown=bool(self.rule_out_shown))
@@ -143,6 +148,10 @@ class ItemSearch(Pytree):
         return rounded + (remainder + self._centred_estimate(state))
 
     def _tell(self, state: Any, ids: Array, choice: Array) -> Any:
+        raise NotImplementedError
+
+    def _restrict(self, state: Any, allowed: Bool[Array, "items"]) -> Any:
+        """Narrow the search: an item outside `allowed` loses its mass, and is never shown."""
         raise NotImplementedError
 
     def _centred_estimate(self, state: Any) -> Float[Array, "dim"]:

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from compsearch_jax.beliefs import cloud, discrete
 from compsearch_jax.models.anchors import Answers
 from compsearch_jax.models.choice import is_built_in
 from compsearch_jax.numerics.batching import in_any_lane
-from compsearch_jax.search.catalogue import ItemSearch
+from compsearch_jax.search.catalogue import ANY_OPTIONS, ItemSearch
 from compsearch_jax.search.strategy import Query, Status
 
 
@@ -30,6 +30,8 @@ class ExactSearch(ItemSearch):
     _columns: Float[Array, "dim items"] = dataclasses.field(repr=False)
     _doubts: Any = dataclasses.field(repr=False)
     """None, or how unsure each item's place is: see `Answers`."""
+
+    _OPTIONS: ClassVar = ANY_OPTIONS
 
     def _start(self, centred: Any) -> None:
         super()._start(centred)
@@ -89,6 +91,10 @@ class ExactSearch(ItemSearch):
             allowed = allowed.at[shown].set(False, mode="drop")
         return State(discrete.level(log_mass), allowed)
 
+    def _restrict(self, state: State, allowed: Bool[Array, "items"]) -> State:
+        log_mass = jnp.where(allowed, state.log_mass, -jnp.inf)
+        return State(discrete.level(log_mass), state.allowed & allowed)
+
     def log_scores(self, state: State) -> Float[Array, "items"]:
         """Each item's log posterior mass, up to a constant."""
         return state.log_mass
@@ -108,9 +114,11 @@ def _mend(ids: Int[Array, "k"], valid: Bool[Array, "k"], state: State) -> Int[Ar
     """Give each position that is not `valid` to the likeliest item left, or move it last."""
     lowest = jnp.finfo(state.log_mass.dtype).min
     scores = jnp.where(state.allowed, jnp.maximum(state.log_mass, lowest), -jnp.inf)
-    ids = jnp.where(valid, ids, -1)
-    for place in range(len(ids)):
+
+    def fill(place: Array, ids: Array) -> Array:
         left = jnp.where((jnp.arange(len(scores)) == ids[:, None]).any(0), -jnp.inf, scores)
         spare = jnp.where(jnp.isneginf(left.max()), -1, left.argmax().astype(jnp.int32))
-        ids = ids.at[place].set(jnp.where(valid[place], ids[place], spare))
+        return ids.at[place].set(jnp.where(valid[place], ids[place], spare))
+
+    ids = lax.fori_loop(0, len(ids), fill, jnp.where(valid, ids, -1))
     return ids[jnp.argsort(ids < 0, stable=True)]

@@ -45,7 +45,6 @@ class ExhaustiveSearch(ExactSearch):
 
     utility: str = static()
 
-    _OPTIONS: ClassVar = (2,)
     _work: ClassVar[str] = "all pairs"
 
     def __init__(
@@ -93,7 +92,7 @@ class ExhaustiveSearch(ExactSearch):
             return jnp.where(state.allowed[first] & state.allowed[second], value, -jnp.inf)
 
         best = best_in_blocks(utility, count_pairs(count), count)
-        return jnp.stack(nth_pair(best, count))
+        return jnp.resize(jnp.stack(nth_pair(best, count)), self.options)
 
 
 def check_size(count: int) -> None:

@@ -57,7 +57,8 @@ class GammaCKLSearch(ExactSearch):
         self._set(radius=check_number("radius", self.radius, zero=False))
 
     def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
-        return likely_near_probes(self._columns, state, self.options // 2, self.radius)
+        pairs = -(-self.options // 2)
+        return likely_near_probes(self._columns, state, pairs, self.radius)[: self.options]
 
 
 def likely_near_probes(

@@ -121,6 +121,19 @@ def test_units_and_origin_do_not_matter_and_exact_answers_break_nothing():
     assert run(items, 0, cs.Probit(0.3)).found.all()
 
 
+def test_a_restricted_search_shows_the_allowed_items_alone_until_they_run_out():
+    search, allowed = cs.RandomSearch(ITEMS, PROBIT, options=4, prior=PRIOR), np.arange(14) % 3 == 0
+    state = jax.jit(search._restrict)(search.init(KEY), allowed)
+    shares = special.softmax(search.log_scores(state))
+    np.testing.assert_allclose(shares, PRIOR * allowed / (PRIOR @ allowed), rtol=1e-5)
+    shown = []
+    for _ in range(2):
+        query = search.ask(KEY, state)
+        state, shown = search.tell(KEY, state, query, 0), shown + query.ids.tolist()
+    assert sorted(shown[:5]) + shown[5:] == [0, 3, 6, 9, 12, -1, -1, -1]
+    assert search.status(state) == cs.Status.OUT_OF_ITEMS
+
+
 def test_an_item_with_no_weight_comes_last_and_is_still_found():
     search = cs.InformedSearch(ITEMS, PROBIT, prior=np.arange(14) < 4)
     trace = cs.rollout(KEY, search, 9, budget=7)
@@ -174,7 +187,7 @@ def test_gauss_starts_from_the_weighted_moments_or_from_a_given_belief():
     ("make", "cause"),
     [
         (lambda: cs.ExhaustiveSearch(uniform_items(2001, 2), PROBIT), "at most 2,000 items"),
-        (lambda: cs.ExhaustiveSearch(ITEMS, PROBIT, options=4), "shows 2 options"),
+        (lambda: cs.ExhaustiveSearch(ITEMS, PROBIT, options=17), "shows 2 to 16 options"),
         (lambda: cs.ExhaustiveSearch(ITEMS, PROBIT, utility="best"), "ig or ec2"),
         (lambda: cs.InformedSearch(ITEMS, PROBIT, shortlist=1), "shortlist must be from 4"),
         (lambda: cs.InformedSearch(ITEMS, cs.CKL), "log_prob method"),
