@@ -16,21 +16,26 @@ from compsearch_jax.files.cells import quoted
 from compsearch_jax.numerics.memory import check_memory
 
 _MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
-
+# A smaller file is copied, so that it may change or go while a server runs.
+_LEAST_MAPPED = 2**23
 
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
 
 
 def read_arrays(path: Path, variable: str | None, beside: str) -> tuple[np.ndarray, Any]:
-    """The one table in a file, or the one called `variable`; and any array called `beside`."""
+    """The one table in a file, or the one called `variable`; and any array called `beside`.
+
+    A large .npy file of features, which have `ids` beside them, is mapped and not copied.
+    """
     if path.suffix.lower() == ".npz":
         return _read_npz(path, variable, beside)
     if path.suffix.lower() == ".mat":
         return _read_mat(path, variable, beside)
     with decoding(".npy"):
         array = np.lib.format.open_memmap(path, "r")
-    _check_size(array.shape)
-    return np.array(array), None
+    _check_size(array.shape, array.dtype.itemsize if beside == "ids" else None)
+    is_mapped = beside == "ids" and array.nbytes >= _LEAST_MAPPED
+    return np.asarray(array) if is_mapped else np.array(array), None
 
 
 def _read_npz(path: Path, variable: str | None, beside: str) -> tuple[np.ndarray, Any]:
@@ -39,7 +44,8 @@ def _read_npz(path: Path, variable: str | None, beside: str) -> tuple[np.ndarray
     numeric = {name: shape for name, (shape, dtype) in headers.items() if dtype.kind in "biuf"}
     numeric.pop("ids", None)
     name = _choose(numeric, list(headers), variable)
-    _check_size(headers[name][0])
+    shape, dtype = headers[name]
+    _check_size(shape, dtype.itemsize if beside == "ids" else None)
     with decoding(".npz"), np.load(path, allow_pickle=False) as archive:
         return archive[name], None if name == beside else archive.get(beside)
 
@@ -118,5 +124,8 @@ def _choose(numeric: dict[str, tuple[int, ...]], names: list[str], variable: str
     raise ValueError(f"holds no table of numbers{called}; it has {listing}")
 
 
-def _check_size(shape: tuple[int, ...]) -> None:
-    check_memory(32 * math.prod(shape), f"an array of shape {shape}", "use fewer items")
+def _check_size(shape: tuple[int, ...], itemsize: int | None = None) -> None:
+    """A table with no `itemsize` is converted on its way, which takes several copies."""
+    check_memory(
+        (itemsize or 32) * math.prod(shape), f"an array of shape {shape}", "use fewer items"
+    )

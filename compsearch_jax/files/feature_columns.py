@@ -10,6 +10,7 @@ from compsearch_jax.files.dialect import SAMPLE_ROWS
 from compsearch_jax.files.features import Features, ReadOptions, check_labels
 from compsearch_jax.files.layout import ID_NAMES, counts_up
 from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.numerics.blocks import first_not_finite
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 _LIKE_AN_ID = re.compile(r".*(?i:[\W_](id|idx|index))|.*[a-z](ID|Id)|(?i:id[\W_].*|uu?id)")
@@ -20,8 +21,9 @@ def as_features(sheet: Sheet, options: ReadOptions) -> Features:
     used = _used_columns(sheet)
     id_column, kept = _choose_columns(sheet, used, options, notes)
     decimal = sheet.find_decimal(kept, options.decimal)
-    values = np.stack([sheet.numbers(column, decimal) for column in kept], 1)
-    for row, column in np.argwhere(~np.isfinite(values))[:1]:
+    values = sheet.table(kept, decimal)
+    if place := first_not_finite(values):
+        row, column = place
         raise ValueError(_explain(sheet, row, kept[column], decimal))
     names = [columns.names[i] for i in kept] if columns.names else []
     if id_column is None:

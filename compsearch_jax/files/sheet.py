@@ -30,13 +30,15 @@ class Sheet:
     """The column of an array that was saved beside the table."""
     files: pd.Categorical | None = None
     """The source of each row, if there are several."""
+    array: np.ndarray | None = None
+    """The first columns, if they came as one array."""
 
     def place(self, row: int | np.integer) -> str:
         return f"{self.word} {self.name_line(self.frame.index[row])}"
 
     def rows(self, which: Any) -> Self:
         files = None if self.files is None else self.files[which]
-        return dataclasses.replace(self, frame=self.frame.iloc[which], files=files)
+        return dataclasses.replace(self, frame=self.frame.iloc[which], files=files, array=None)
 
     def distinct(self, column: int) -> tuple[np.ndarray, list[str]]:
         """A number for each row, and the text for which each number stands. −1 is a blank."""
@@ -77,6 +79,14 @@ class Sheet:
                 return _floats(cells.str.strip().str.replace(decimal, ".", regex=False))
         codes, texts = self.distinct(column)
         return np.array([number(text, decimal) for text in texts], float)[codes]
+
+    def table(self, columns: list[int], decimal: str) -> np.ndarray:
+        """The `numbers` of `columns`, side by side. All the columns of an array are not copied."""
+        if self.array is None or max(columns) >= self.array.shape[1]:
+            return np.stack([self.numbers(column, decimal) for column in columns], 1)
+        if columns == list(range(self.array.shape[1])):
+            return np.ascontiguousarray(self.array)
+        return self.array.take(columns, 1)
 
 
 def as_cell_text(value: Any) -> str:

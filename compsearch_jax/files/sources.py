@@ -171,9 +171,10 @@ def _from_arrays(path: Path, options: ReadOptions, form: Form) -> Sheet:
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     frame = pd.DataFrame(array, pd.RangeIndex(1, len(array) + 1), copy=False)
     if extra is None:
-        return Sheet(frame, Columns(array.shape[1]))
+        return Sheet(frame, Columns(array.shape[1]), array=array)
     if extra.size != len(array) or (extra.ndim > 1 and extra.size not in extra.shape):
         rows = "items" if form.of_numbers else "rows"
         raise ValueError(f"{beside!r} has the shape {extra.shape}; there are {len(array):,} {rows}")
     frame[array.shape[1]] = extra.ravel()
-    return Sheet(frame, Columns(array.shape[1] + (beside == "y")), beside=array.shape[1])
+    columns = Columns(array.shape[1] + (beside == "y"))
+    return Sheet(frame, columns, beside=array.shape[1], array=array)

@@ -60,7 +60,8 @@ def read_items(
     for note in table.notes:
         warnings.warn(note, stacklevel=2)
     values = scaling.standardize(table.values) if standardize else table.values
-    return scaling.fit_cube(values) if fit_cube else values
+    values = scaling.fit_cube(values) if fit_cube else values
+    return np.require(values, requirements="W")  # The caller may change them, unlike a mapped file.
 
 
 def read_features(source: Any, options: ReadOptions) -> Features:

@@ -13,8 +13,11 @@ from compsearch_jax.beliefs import cloud, discrete
 from compsearch_jax.models.anchors import Answers
 from compsearch_jax.models.choice import is_built_in
 from compsearch_jax.numerics.batching import in_any_lane
+from compsearch_jax.numerics.checks import as_floats
 from compsearch_jax.search.catalogue import ANY_OPTIONS, ItemSearch
 from compsearch_jax.search.strategy import Query, Status
+
+FEW_DIMENSIONS = 32
 
 
 class State(NamedTuple):
@@ -27,7 +30,8 @@ class State(NamedTuple):
 class ExactSearch(ItemSearch):
     """Bayes' rule over all items, under any choice model. A subclass supplies `_choose`."""
 
-    _columns: Float[Array, "dim items"] = dataclasses.field(repr=False)
+    _columns: Float[Array, "dim items"] | None = dataclasses.field(repr=False)
+    """The centred items, transposed. In many dimensions their rows serve better, and it is None."""
     _doubts: Any = dataclasses.field(repr=False)
     """None, or how unsure each item's place is: see `Answers`."""
 
@@ -35,16 +39,17 @@ class ExactSearch(ItemSearch):
 
     def _start(self, centred: Any) -> None:
         super()._start(centred)
-        self._set(_columns=jnp.asarray(centred.T), _doubts=None)
+        columns = None if centred.shape[1] > FEW_DIMENSIONS else jnp.asarray(centred.T)
+        self._set(_columns=columns, _doubts=None)
 
     def _with_doubts(self, doubts: Float[ArrayLike, "items"]) -> Self:
         search = copy.copy(self)
-        search._set(_doubts=jnp.asarray(doubts, self._columns.dtype))
+        search._set(_doubts=jnp.asarray(doubts, self._catalogue.origin.dtype))
         return search
 
     def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> State:
         """Start from the prior. The state holds no history."""
-        log_mass = jnp.zeros_like(self._columns[0])
+        log_mass = jnp.zeros(len(self.items), self._catalogue.origin.dtype)
         if self.prior is not None:
             log_mass = discrete.level(discrete.log_prior(self.prior))
         return State(log_mass, jnp.ones(len(log_mass), bool))
@@ -67,15 +72,19 @@ class ExactSearch(ItemSearch):
         """The options. One that repeats or is not allowed is replaced afterwards."""
         raise NotImplementedError
 
+    def _as_columns(self, ids: Any = slice(None)) -> Float[Array, "dim n"]:
+        """The centred items, or some of them."""
+        return self._catalogue.rows(ids).T if self._columns is None else self._columns[:, ids]
+
     def _answers(self, options: Any, anchors: Any = slice(None)) -> Answers:
         """How the items `anchors`, as targets, answer questions made of the items `options`."""
         if is_built_in(self.model):
-            places = self._columns[:, anchors], self._catalogue.centred[options]
+            places = self._as_columns(anchors), self._catalogue.rows(options)
             if self._doubts is None:
                 return Answers(self.model, *places)
             return Answers(self.model, *places, (self._doubts[anchors], self._doubts[options]))
         # A user's model may depend on the origin.
-        return Answers(self.model, self.items[anchors].T, self.items[options])
+        return Answers(self.model, *as_floats(self.items[anchors].T, self.items[options]))
 
     @jax.jit
     def _tell(self, state: State, ids: Array, choice: Array) -> State:
@@ -93,7 +102,7 @@ class ExactSearch(ItemSearch):
 
     def _restrict(self, state: State, allowed: Bool[Array, "items"]) -> State:
         log_mass = jnp.where(allowed, state.log_mass, -jnp.inf)
-        return State(discrete.level(log_mass), state.allowed & allowed)
+        return state._replace(log_mass=discrete.level(log_mass), allowed=state.allowed & allowed)
 
     def log_scores(self, state: State) -> Float[Array, "items"]:
         """Each item's log posterior mass, up to a constant."""
@@ -107,7 +116,7 @@ class ExactSearch(ItemSearch):
 
     @jax.jit
     def _centred_estimate(self, state: State) -> Float[Array, "dim"]:
-        return cloud.mean(self._columns, discrete.masses(state.log_mass))
+        return cloud.mean(self._as_columns(), discrete.masses(state.log_mass))
 
 
 def _mend(ids: Int[Array, "k"], valid: Bool[Array, "k"], state: State) -> Int[Array, "k"]:

@@ -58,7 +58,7 @@ class GammaCKLSearch(ExactSearch):
 
     def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
         pairs = -(-self.options // 2)
-        return likely_near_probes(self._columns, state, pairs, self.radius)[: self.options]
+        return likely_near_probes(self._as_columns(), state, pairs, self.radius)[: self.options]
 
 
 def likely_near_probes(

@@ -6,7 +6,8 @@ import pytest
 import scipy.io
 import scipy.sparse
 
-from compsearch_jax.files.features import ReadOptions
+import compsearch_jax as cs
+from compsearch_jax.files.features import ReadOptions, normalize
 from compsearch_jax.files.tables import read_features
 
 TABLE = np.array([[5.0, 1, 2], [3, 4, 0.5]])
@@ -77,3 +78,31 @@ def test_arrays_are_read(tmp_path, name, content, options, values, labels):
 def test_bad_files_are_refused(tmp_path, name, content, cause):
     with pytest.raises(ValueError, match=f"{name}: .*{cause}"):
         read_features(write(tmp_path / name, content), ReadOptions())
+
+
+def test_a_large_npy_file_is_mapped_and_stays_float16(tmp_path):
+    table = np.random.default_rng(0).random((2**16, 64), np.float32).astype(np.float16)
+    path = write(tmp_path / "a.npy", table)
+    values = read_features(path, ReadOptions()).values
+    np.testing.assert_array_equal(values, table, strict=True)
+    assert cs.read_items(path).flags.writeable
+    np.testing.assert_array_equal(cs.read_items(path, drop=1), table[:, 1:])
+
+    np.load(path, mmap_mode="r+")[60_000, 2] = np.inf
+    assert values[60_000, 2] == np.inf  # No copy would see that.
+    with pytest.raises(ValueError, match=r"row 60001, column 3: .* not a finite number"):
+        read_features(path, ReadOptions())
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("f2", 1e4), ("f4", 1e-30), ("f8", 1e300)])
+def test_rows_are_scaled_to_unit_length_at_any_scale(dtype, scale):
+    table = np.random.default_rng(0).uniform(0.1, 1, (3000, 100))
+    values = (table * scale).astype(dtype)
+    table = values.astype(float) / scale
+    expected = table / np.linalg.norm(table, axis=1, keepdims=True)
+    np.testing.assert_allclose(normalize(values), expected, rtol=1e-6)
+    values[2900] = 0
+    with pytest.raises(ValueError, match="row 2901 is all zeros"):
+        normalize(values)
+    with pytest.raises(ValueError, match="the item '2900' is all zeros"):
+        normalize(values, np.arange(3000))
