@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from compsearch_jax.search.informed import InformedSearch
     from compsearch_jax.search.particle import ParticleSearch
     from compsearch_jax.search.random import RandomSearch
+    from compsearch_jax.search.robust import RobustSearch
     from compsearch_jax.search.strategy import Query, Status
     from compsearch_jax.simulation.contract import check_strategy
     from compsearch_jax.simulation.curves import Curves
@@ -83,6 +84,7 @@ __all__ = [
     "Query",
     "RandomSearch",
     "Result",
+    "RobustSearch",
     "Score",
     "Session",
     "Status",
@@ -145,6 +147,7 @@ _MODULES = {
     "search.informed": ("InformedSearch",),
     "search.particle": ("ParticleSearch",),
     "search.random": ("RandomSearch",),
+    "search.robust": ("RobustSearch",),
     "search.strategy": ("Query", "Status"),
     "simulation.statistics": ("Difference",),
     "simulation.contract": ("check_strategy",),
