@@ -1,17 +1,46 @@
 """Rank items by a Gaussian belief that may be singular."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
 from compsearch_jax.beliefs.gaussian import Gaussian
-from compsearch_jax.numerics.orthogonal import orthonormalise
+from compsearch_jax.numerics.orthogonal import mean_variance, orthonormalise
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import matmul, polar
 
 _BLUR_IN_EPSILONS = 64
+_ITEMS_AT_ONCE = 2**14
+
+
+class Marginal(NamedTuple):
+    """A Gaussian belief along one unit normal, or along each of several."""
+
+    mean: Float[Array, "..."]
+    deviation: Float[Array, "..."]
+
+    @classmethod
+    def of(cls, belief: Gaussian, normal: Float[Array, "dim"]) -> Self:
+        return cls((belief.mean * normal).sum(), polar((belief._root * normal[:, None]).sum(0))[1])
+
+
+class Cuts(NamedTuple):
+    """The updates that one answer made. Each changed the belief along its normal alone."""
+
+    normals: Float[Array, "pairs dim"]
+    before: Marginal
+    after: Marginal
+
+
+class Tally(NamedTuple):
+    """A belief's scores and spread, kept up to date where computing them anew costs dim³."""
+
+    log_scores: Float[Array, "items"]
+    spread: Float[Array, ""]
 
 
 class Density(Pytree):
@@ -36,12 +65,45 @@ class Density(Pytree):
 
     def log_scores(self, belief: Gaussian, points: Float[Array, "items dim"]) -> Array:
         """The log density at each of `points`, up to a constant."""
+        return self._scorer(belief)(points)
+
+    @jax.jit
+    def tally(self, belief: Gaussian, points: Float[Array, "items dim"]) -> Tally:
+        """Where `update` starts from. The points go in blocks, so that no copy of them is made."""
+        score, size = self._scorer(belief), min(len(points), _ITEMS_AT_ONCE)
+
+        def score_block(number: Array, scores: Array) -> Array:
+            start = jnp.minimum(number * size, len(points) - size)  # The last block overlaps.
+            block = score(lax.dynamic_slice_in_dim(points, start, size))
+            return lax.dynamic_update_slice_in_dim(scores, block, start, 0)
+
+        scores = lax.fori_loop(
+            0, -(-len(points) // size), score_block, jnp.zeros_like(points[:, 0])
+        )
+        return Tally(scores, mean_variance(belief._root))
+
+    def update(self, tally: Tally, cuts: Cuts, points: Float[Array, "items dim"]) -> Tally:
+        """A cut multiplies the density by the ratio of its two marginals, at items × dim."""
+        blur = polar(cuts.normals * self.blur)[1] if self.basis is None else self.blur[0]
+        blur = jnp.maximum(blur, jnp.finfo(points.dtype).tiny)
+        wide, narrow = (jnp.hypot(one.deviation, blur) for one in (cuts.before, cuts.after))
+        places = matmul(points, cuts.normals.T)
+        old, new = (places - cuts.before.mean) / wide, (places - cuts.after.mean) / narrow
+        scores = tally.log_scores + ((old - new) * (old + new)).sum(1) / 2
+        return Tally(scores, tally.spread * (narrow / wide).prod() ** (2 / points.shape[1]))
+
+    def _scorer(self, belief: Gaussian) -> Callable[[Array], Array]:
         mean, root = belief.mean, belief._root
         if self.basis is not None:
-            mean, root, points = (matmul(x, self.basis) for x in (mean, root.T, points))
-            root = root.T
-        white = matmul(points - mean, (_whitening(root / self.blur[:, None]) / self.blur).T)
-        return -(white * white).sum(1) / 2
+            mean, root = matmul(mean, self.basis), matmul(root.T, self.basis).T
+        whitening = (_whitening(root / self.blur[:, None]) / self.blur).T
+
+        def score(points: Array) -> Array:
+            points = points if self.basis is None else matmul(points, self.basis)
+            white = matmul(points - mean, whitening)
+            return -(white * white).sum(1) / 2
+
+        return score
 
 
 def _whitening(root: Float[Array, "dim rank"]) -> Float[Array, "dim dim"]:

@@ -4,22 +4,27 @@ import collections
 import copy
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
+import jax
 import numpy as np
+from jaxtyping import Array, ArrayLike, Float
 
 from compsearch_jax.files.arrays import check_version
 from compsearch_jax.judgments.labels import as_ids, as_labels, locate
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.result import as_judgments
 from compsearch_jax.live import steps
+from compsearch_jax.live.filters import Filter, takes_filters
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.search.catalogue import ItemSearch
+from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.search.strategy import Status, Strategy
 from compsearch_jax.simulation.setup import check_strategy
 
-_FORMAT, _VERSION = "compsearch-session", 1
+# Version 2 adds filters. A session that needs none is saved as version 1, which any release reads.
+_FORMAT, _VERSION = "compsearch-session", 2
 # A state may be as large as the items, so `undo` keeps a few, and beyond them replays the answers.
 _STATES_KEPT = 4
 _ENDINGS: dict[int, str] = {
@@ -46,6 +51,7 @@ class Session:
         seed: Fixes the questions; from 0 to 2³² − 1.
         ids: A label for each item, such as an embedding's `ids`. By default its row.
         answers: The `answers` of an earlier session, to go on from them.
+        allowed: A filter: True or False for each item. See `restrict`.
 
     >>> import compsearch_jax as cs
     >>> search = cs.GammaCKLSearch(np.arange(101.0)[:, None], cs.GammaCKL(3), radius=1)
@@ -59,8 +65,12 @@ class Session:
 
     _answers: list[_Answer]
     _states: collections.deque[Any]
+    """They know nothing of the filter, which is applied on the way out. So it can be widened."""
     _pending: tuple[int, list[int], Any] | None
     """What `steps.ask` gives for the open question."""
+    _filter: Filter | None
+    _weighed: tuple[int, Float[Array, "items"]] | None
+    """For a `GaussSearch`, the exact posterior after so many answers, once `best` has asked."""
 
     def __init__(
         self,
@@ -69,17 +79,24 @@ class Session:
         *,
         ids: Any = None,
         answers: Iterable[Mapping[str, Any]] = (),
+        allowed: ArrayLike | None = None,
     ) -> None:
         check_strategy(search)
         items = getattr(search, "items", None)
         if items is None:
             raise ValueError(f"a session shows items, and {type(search).__name__} has no `items`")
+        if _is_weighed(search):
+            search = search._without_tally()
         self._search, self._parts = search, Partition.of(search)
         self._ids = np.arange(len(items)) if ids is None else as_ids(ids)
         if len(self._ids) != len(items):
             raise ValueError(f"there are {len(self._ids):,} ids for {len(items):,} items")
         self._seed = check_count("seed", seed, 2**32 - 1, least=0)
+        self._filter = self._checked_filter(allowed)
+        self._was_filtered = allowed is not None
         self._replay(self._read(answers))
+        if takes_filters(search):  # Compile now what a filter in mid-search would wait for.
+            steps.restrict(self._parts, self._states[-1], jax.device_put(np.ones(len(items), bool)))
 
     @property
     def seed(self) -> int:
@@ -95,13 +112,18 @@ class Session:
         ]
 
     @property
+    def allowed(self) -> np.ndarray | None:
+        """The filter, which is read-only, or None if there is none."""
+        return None if self._filter is None else self._filter.mask
+
+    @property
     def target(self) -> Any:
         """The id that `finish` named, or None."""
         last = self._answers[-1] if self._answers else None
         return self._ids.item(last.rows[last.position]) if last and last.found else None
 
     def ask(self) -> list[Any]:
-        """The ids of the options. They stay the same until there is an answer.
+        """The ids of the options. They stay the same until an answer, or a filter that bars one.
 
         There are fewer than usual when the items run short, and none once all have been shown.
         """
@@ -115,8 +137,25 @@ class Session:
         """Say that the option at `position` is the target."""
         self._take(self._checked(position, found=True))
 
+    def restrict(self, allowed: ArrayLike | None) -> None:
+        """From now on, show and rank only the items for which `allowed`, (items,), is True.
+
+        The filter replaces the last one, so it may also widen the search, and None lifts it. All
+        answers keep their meaning, including those about items that are now excluded. The open
+        question stays, unless it shows an excluded item or was short of options. Nothing compiles.
+        """
+        self._filter = self._checked_filter(allowed)
+        self._was_filtered |= allowed is not None
+        if self._pending is not None and self._was_filtered:
+            status, rows, _ = self._pending
+            if status != Status.RUNNING or min(rows) < 0 or not self._allows(rows):
+                self._pending = None
+
     def undo(self) -> None:
-        """Take back the last `tell` or `finish`. Its question is asked again."""
+        """Take back the last `tell` or `finish`, but not a filter.
+
+        Its question is asked again, unless the filter now excludes one of the options.
+        """
         if not self._answers:
             raise ValueError("there is no answer to undo")
         last = self._answers.pop()
@@ -124,27 +163,39 @@ class Session:
             self._states.pop()
         else:
             self._replay(self._answers)
-        self._show(last.rows)
+        if self._weighed is not None and self._weighed[0] > len(self._answers):
+            self._weighed = None
+        self._pending = None
+        if self._allows(last.rows):
+            self._show(last.rows)
 
     def best(self, k: int = 5) -> list[tuple[Any, float]]:
-        """Up to `k` items as (id, probability of being the target), the likeliest first."""
+        """Up to `k` items as (id, probability of being the target), the likeliest first.
+
+        The probabilities are among the allowed items. For a `GaussSearch` they come from weighing
+        each answer exactly, and not from its Gaussian.
+        """
         k = check_count("k", k, 2**31)
         if self.target is not None:
             return [(self.target, 1.0)]
         if not hasattr(self._search, "log_scores"):
             name = type(self._search).__name__
             raise ValueError(f"best needs the method log_scores; {name} has none, so use estimate")
-        scores = np.asarray(steps.log_scores(self._parts, self._states[-1]), float)
+        scores = self._log_scores()
         if np.isnan(scores).any():
             raise ValueError("the belief has broken down; undo the last answer")
-        rows = np.argsort(-scores, kind="stable")[:k]
-        rows = rows[scores[rows] > -np.inf]
-        probabilities = np.exp(scores[rows] - np.logaddexp.reduce(scores))
+        least = np.partition(scores, -k)[-k] if k < len(scores) else -np.inf
+        rows = np.flatnonzero((scores >= least) & (scores > -np.inf))
+        if not len(rows):
+            return []
+        rows = rows[np.argsort(-scores[rows], kind="stable")[:k]]
+        weights = np.exp(scores - scores[rows[0]])
+        probabilities = weights[rows] / weights.sum()
         return list(zip(self._ids[rows].tolist(), probabilities.tolist(), strict=True))
 
     def estimate(self) -> np.ndarray:
         """The strategy's estimate of the target's features, (dim,)."""
-        return np.asarray(steps.estimate(self._parts, self._states[-1]))
+        return np.asarray(steps.estimate(self._parts, self._filtered()))
 
     def judgments(self, target: Any = None) -> Judgments:
         """The answers so far, as `embed` takes them, with the target as their anchor.
@@ -166,10 +217,15 @@ class Session:
         return as_judgments(table.reshape(-1, width), None, self._ids)
 
     def to_json(self) -> str:
-        """The seed and the answers, as text for `from_json`."""
+        """The seed, the answers and the filter, as text for `from_json`."""
         labelled = not np.array_equal(self._ids, np.arange(len(self._ids)))
         saved = {"seed": self.seed, "labelled": labelled, "answers": self.answers}
-        return json.dumps({"format": _FORMAT, "version": _VERSION} | saved)
+        more = {}
+        if self._filter is not None:
+            more["allowed"] = self._ids[self._filter.mask].tolist()
+        if self._is_carried_over():
+            more["question"] = self.ask()
+        return json.dumps({"format": _FORMAT, "version": _VERSION if more else 1} | saved | more)
 
     @classmethod
     def from_json(cls, search: Strategy, text: str | bytes, *, ids: Any = None) -> "Session":
@@ -177,12 +233,24 @@ class Session:
         saved = json.loads(text)
         if not isinstance(saved, dict) or saved.get("format") != _FORMAT:
             raise ValueError("this is no saved session")
-        check_version(saved.get("version"), _VERSION)
+        if saved.get("version") != 1:
+            check_version(saved.get("version"), _VERSION)
         for key in sorted({"seed", "answers"} - saved.keys()):
             raise ValueError(f"the saved session has no {key}")
         if saved.get("labelled") and ids is None:
             raise ValueError("the saved session names its items by their labels; pass ids=")
-        return cls(search, saved["seed"], ids=ids, answers=saved["answers"])
+        session = cls(search, saved["seed"], ids=ids, answers=saved["answers"])
+        if "allowed" in saved:
+            mask = np.zeros(len(session._ids), bool)
+            mask[session._saved_rows(saved, "allowed")] = True
+            session.restrict(mask)
+        if "question" in saved:
+            rows = session._saved_rows(saved, "question")
+            if len(set(rows)) < len(rows) or not session._allows(rows):
+                raise ValueError("the saved question must show distinct items that are allowed")
+            session._show(rows)
+            session._was_filtered = True
+        return session
 
     def __repr__(self) -> str:
         found = "" if self.target is None else f", found {self.target!r}"
@@ -194,6 +262,42 @@ class Session:
         session._seed = seed
         session._replay(session._read(answers))
         return session
+
+    def _checked_filter(self, allowed: ArrayLike | None) -> Filter | None:
+        if allowed is None:
+            return None
+        if not takes_filters(self._search):
+            raise ValueError(
+                f"{type(self._search).__name__} takes no filter, as only the built-in strategies "
+                "among items do; build it on the allowed items alone"
+            )
+        return Filter.of(allowed, len(self._ids))
+
+    def _allows(self, rows: Sequence[int]) -> bool:
+        return self._filter is None or bool(self._filter.mask[list(rows)].all())
+
+    def _filtered(self) -> Any:
+        """The last state, under the filter."""
+        if self._filter is None:
+            return self._states[-1]
+        return steps.restrict(self._parts, self._states[-1], self._filter.on_device)
+
+    def _is_carried_over(self) -> bool:
+        """Whether the open question dates from another filter, and differs from a new one."""
+        if not self._was_filtered or self._pending is None or self.target is not None:
+            return False
+        return self._pending[1] != self._ask_anew()[1]
+
+    def _log_scores(self) -> np.ndarray:
+        search = self._search
+        if not _is_weighed(search):
+            return np.asarray(steps.log_scores(self._parts, self._filtered()), float)
+        done, log_mass = self._weighed or (0, steps.first_log_mass(self._parts))
+        for rows, position, _ in self._answers[done:]:
+            log_mass = steps.weigh(self._parts, log_mass, _padded(rows, search.options), position)
+        self._weighed = len(self._answers), log_mass
+        scores = np.asarray(log_mass, float)
+        return scores if self._filter is None else np.where(self._filter.mask, scores, -np.inf)
 
     def _options(self) -> tuple[int, ...]:
         if self.target is not None:
@@ -210,9 +314,11 @@ class Session:
 
     def _asked(self) -> tuple[int, list[int], Any]:
         if self._pending is None:
-            number = len(self._answers) + 1
-            self._pending = steps.ask(self._parts, self._seed, number, self._states[-1])
+            self._pending = self._ask_anew()
         return self._pending
+
+    def _ask_anew(self) -> tuple[int, list[int], Any]:
+        return steps.ask(self._parts, self._seed, len(self._answers) + 1, self._filtered())
 
     def _show(self, rows: Sequence[int]) -> None:
         """Make `rows` the options of the open question, as they once were.
@@ -222,7 +328,7 @@ class Session:
         """
         search, self._pending = self._search, None
         if isinstance(search, ItemSearch) and len(rows) <= search.options:
-            self._pending = Status.RUNNING, [*rows] + [-1] * (search.options - len(rows)), None
+            self._pending = Status.RUNNING, _padded(rows, search.options), None
         elif (asked := self._options()) != tuple(rows):
             raise ValueError(
                 f"answer {len(self._answers) + 1} is to the options {self._ids[list(rows)]}, and "
@@ -244,7 +350,7 @@ class Session:
         self._pending = None
 
     def _replay(self, answers: list[_Answer]) -> None:
-        self._answers, self._pending = [], None
+        self._answers, self._pending, self._weighed = [], None, None
         self._states = collections.deque([steps.start(self._parts, self._seed)], _STATES_KEPT)
         for answer in answers:
             self._show(answer.rows)
@@ -265,11 +371,25 @@ class Session:
             for options, position, found in given
         ]
 
+    def _saved_rows(self, saved: Mapping[str, Any], key: str) -> list[int]:
+        if not isinstance(saved[key], list) or not saved[key]:
+            raise ValueError(f"{key} in the saved session must list at least one id")
+        return self._rows(saved[key])
+
     def _rows(self, labels: list[Any]) -> list[int]:
         rows = locate(as_labels(labels, "ids"), self._ids).tolist() if labels else []
         if -1 in rows:
             raise ValueError(f"no item has the id {labels[rows.index(-1)]!r}")
         return rows
+
+
+def _is_weighed(search: Strategy) -> TypeGuard[GaussSearch]:
+    """Whether it is a `GaussSearch`, and no subclass with scores of its own."""
+    return getattr(type(search), "log_scores", None) is GaussSearch.log_scores
+
+
+def _padded(rows: Sequence[int], options: int) -> list[int]:
+    return [*rows] + [-1] * (options - len(rows))
 
 
 def _answer(rows: tuple[int, ...], position: Any, found: bool) -> _Answer:

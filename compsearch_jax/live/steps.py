@@ -9,8 +9,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Bool, Float
 
+from compsearch_jax.live.filters import takes_filters
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Query, Status
@@ -34,6 +35,13 @@ def tell(
     return _tell(parts, _packed(seed, question, choice, *rows), state, query)
 
 
+def weigh(
+    parts: Partition, log_mass: Float[Array, "items"], rows: list[int], choice: int
+) -> Float[Array, "items"]:
+    """The exact posterior of a `GaussSearch` after one more answer."""
+    return _weigh(parts, _packed(choice, *rows), log_mass)
+
+
 def _packed(*numbers: int) -> np.ndarray:
     return np.array(numbers, np.int64).astype(np.int32)  # A seed wraps, and `_key` undoes that.
 
@@ -44,8 +52,11 @@ def _key(numbers: Array) -> Array:
 
 @jax.jit
 def _start(parts: Partition, numbers: Array) -> Any:
-    """The types are made firm, as `tell` would make them, so that each step compiles once."""
-    state = parts.join().init(start_key(_key(numbers)), budget=None)
+    """The state gets the form that a filter or `tell` would give it, so each step compiles once."""
+    search = parts.join()
+    state = search.init(start_key(_key(numbers)), budget=None)
+    if takes_filters(search):
+        state = search._restrict(state, jnp.ones(len(search.items), bool))
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
 
 
@@ -65,6 +76,21 @@ def _tell(parts: Partition, numbers: Array, state: Any, query: Query | None) -> 
     search = parts.join()
     query = search._catalogue.query(numbers[3:]) if query is None else query
     return search.tell(step_keys(_key(numbers), numbers[1])[2], state, query, numbers[2])
+
+
+@jax.jit
+def restrict(parts: Partition, state: Any, allowed: Bool[Array, "items"]) -> Any:
+    return parts.join()._restrict(state, allowed)
+
+
+@jax.jit
+def first_log_mass(parts: Partition) -> Float[Array, "items"]:
+    return parts.join()._first_log_mass()
+
+
+@jax.jit
+def _weigh(parts: Partition, numbers: Array, log_mass: Array) -> Array:
+    return parts.join()._weigh(log_mass, numbers[1:], numbers[0])
 
 
 @jax.jit

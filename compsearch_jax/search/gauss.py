@@ -2,16 +2,17 @@
 
 import copy
 import dataclasses
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from compsearch_jax.beliefs.density import Density
-from compsearch_jax.beliefs.discrete import log_prior
+from compsearch_jax.beliefs.density import Cuts, Density, Marginal, Tally
+from compsearch_jax.beliefs.discrete import level, log_prior
 from compsearch_jax.beliefs.gaussian import Gaussian, fit_gaussian, observe
+from compsearch_jax.beliefs.weighing import weigh
 from compsearch_jax.models.hyperplane import Probit, bisect
 from compsearch_jax.numerics.batching import in_any_lane
 from compsearch_jax.numerics.centring import relative_to
@@ -24,11 +25,19 @@ from compsearch_jax.search.arguments import take_model
 from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Query, Status
 
+# Above this, `log_scores` and `spread` are kept up to date, since computing them costs dim³.
+_MOST_DIM_WITHOUT_TALLY = 64
+
+_Seen = TypeVar("_Seen", bound=Seen)
+
 
 class _State(NamedTuple):
     belief: Gaussian
     seen: Seen
     unseen: Int[Array, ""]
+    tally: Tally | None = None
+    barred: Bits | None = None
+    """The items that a filter excludes, once there has been one."""
 
 
 class GaussSearch(ItemSearch):
@@ -59,6 +68,7 @@ class GaussSearch(ItemSearch):
     item_std: Any = dataclasses.field(repr=False)
     _first: Gaussian = dataclasses.field(repr=False)
     _density: Density = dataclasses.field(repr=False)
+    _first_tally: Tally | None = dataclasses.field(repr=False)
     _held_back: Bits | None = dataclasses.field(repr=False)
     """The items of prior 0, as the index marks them."""
     _most_marks: int | None = static(default=None, repr=False)
@@ -98,33 +108,43 @@ class GaussSearch(ItemSearch):
                 f"the prior has the shape {self.prior.mean.shape}, an item {centred.shape[1:]}"
             )
         index, unlikely = self._catalogue.index, self._unlikely
-        self._set(_first=first, _density=Density.around(first))
+        self._set(_first=first, _density=Density.around(first), _first_tally=None)
+        if centred.shape[1] > _MOST_DIM_WITHOUT_TALLY:
+            self._set(_first_tally=self._density.tally(first, self._catalogue.centred))
         self._set(_held_back=None if unlikely is None else index.mark_where(unlikely))
 
     def _within(self, budget: int) -> Self:
-        # A subclass may mark more, and an item that repeats would be marked twice.
-        if type(self) is not GaussSearch or (self.repeat and self.rule_out_shown):
+        if type(self) is not GaussSearch:  # A subclass may mark more.
             return self
-        if self._held_back is not None:  # They are joined to the items seen bit by bit.
-            return self
+        # A simulation rules out what is shown only if it stops there, and so needs no scores.
+        search = self._without_tally() if self.rule_out_shown else copy.copy(self)
+        # An item that repeats would be marked twice, and those held back are joined bit by bit.
+        if not (self.repeat and self.rule_out_shown) and self._held_back is None:
+            search._set(_most_marks=0 if self.repeat else budget * self.options)
+        return search
+
+    def _without_tally(self) -> Self:
+        """The same strategy for a caller that will not ask for scores or spread at every step."""
         search = copy.copy(self)
-        search._set(_most_marks=0 if self.repeat else budget * self.options)
+        search._set(_first_tally=None)
         return search
 
     def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> _State:
         """Start from the mean and covariance of the items. The state holds no history."""
         seen = self._catalogue.index.blank(self._most_marks)
-        return _State(self._first, seen, jnp.int32(len(self.items)))
+        return _State(self._first, seen, jnp.int32(len(self.items)), self._first_tally)
 
     @jax.jit
     def ask(self, key: PRNGKeyArray, state: _State) -> Query:
         """Return the next query. Its ids are −1 where no unseen item is left."""
         points = self._catalogue.centred
         probes = mirrored_samples(key, state.belief, self.options // 2)
-        ids = self._nearest(probes, state.seen, state.seen)
+        seen = _or_barred(state.seen, state.barred)
+        ids = self._nearest(probes, seen, seen)
         if self.repeat and self.rule_out_shown:
             # A shown item yields only to an unseen copy, which would otherwise lose every tie.
-            unseen, ids = ids, self._nearest(probes, self._nothing_seen(), state.seen)
+            closed = self._nothing_seen() if state.barred is None else state.barred
+            unseen, ids = ids, self._nearest(probes, closed, seen)
             is_copy = (unseen >= 0) & (points[unseen] == points[ids]).all(1)
             ids = jnp.where(is_copy & ~jnp.isin(unseen, ids), unseen, ids)
         return self._catalogue.query(ids)
@@ -155,38 +175,81 @@ class GaussSearch(ItemSearch):
     def _tell(self, state: _State, ids: Array, choice: Array) -> _State:
         points, index = self._catalogue.centred[ids], self._catalogue.index
         std = None if self.item_std is None else self.item_std[ids]
-        belief = observe_choice(state.belief, self.model, points, ids >= 0, choice, std)
+        belief, cuts = _observe_pairs(state.belief, self.model, points, ids >= 0, choice, std)
+        state = state._replace(belief=belief)
+        if state.tally is not None:
+            tally = self._density.update(state.tally, cuts, self._catalogue.centred)
+            state = state._replace(tally=tally)
         if self.repeat and not self.rule_out_shown:
-            return state._replace(belief=belief)
-        return _State(
-            belief, index.mark(state.seen, ids), state.unseen - (ids >= 0).sum(dtype=jnp.int32)
+            return state
+        unseen = state.unseen - (ids >= 0).sum(dtype=jnp.int32)
+        return state._replace(seen=index.mark(state.seen, ids), unseen=unseen)
+
+    def _restrict(self, state: _State, allowed: Bool[Array, "items"]) -> _State:
+        index, seen = self._catalogue.index, state.seen
+        if not isinstance(seen, Bits):
+            seen = index.mark_where(index.marked(seen))
+        return state._replace(
+            seen=seen, barred=_or_barred(index.mark_where(~allowed), state.barred)
         )
+
+    def _first_log_mass(self) -> Float[Array, "items"]:
+        """The exact posterior over the items before any answer, for `_weigh`."""
+        points = self._catalogue.centred
+        if isinstance(self.prior, Gaussian):
+            return level(self._density.log_scores(self._first, points))
+        return jnp.zeros_like(points[:, 0]) if self.prior is None else level(log_prior(self.prior))
+
+    def _weigh(
+        self, log_mass: Float[Array, "items"], ids: Int[Array, "k"], choice: Int[Array, ""]
+    ) -> Float[Array, "items"]:
+        """The exact posterior after one more answer. The Gaussian is surer than it should be."""
+        log_mass = weigh(log_mass, self.model, self._catalogue.centred, self.item_std, ids, choice)
+        if self.rule_out_shown:
+            shown = jnp.where(ids >= 0, ids, len(log_mass))
+            log_mass = log_mass.at[shown].set(-jnp.inf, mode="drop")
+        return level(log_mass)
 
     @jax.jit
     def log_scores(self, state: _State) -> Float[Array, "items"]:
-        """Each item's log posterior mass, up to a constant."""
+        """Each item's log mass under the Gaussian belief, up to a constant.
+
+        This ranks the items. For probabilities that hold, use `Session.best`.
+        """
         catalogue = self._catalogue
-        scores = self._density.log_scores(state.belief, catalogue.centred)
+        if state.tally is None:
+            scores = self._density.log_scores(state.belief, catalogue.centred)
+        else:
+            scores = state.tally.log_scores
         if isinstance(self.prior, jax.Array):
             scores += log_prior(self.prior)
-        if not self.rule_out_shown:
-            return scores
-        return jnp.where(catalogue.index.marked(state.seen), -jnp.inf, scores)
+        out = _or_barred(state.seen, state.barred) if self.rule_out_shown else state.barred
+        return scores if out is None else jnp.where(catalogue.index.marked(out), -jnp.inf, scores)
 
     @jax.jit
     def spread(self, state: _State) -> Float[Array, ""]:
         """The belief's det(Σ)^(1/dim)."""
-        return mean_variance(state.belief._root)
+        return mean_variance(state.belief._root) if state.tally is None else state.tally.spread
 
     def status(self, state: _State) -> Int[Array, ""]:
         """`Status.RUNNING`, or the reason that the search cannot go on."""
         sound = jnp.isfinite(state.belief.mean).all()
         spent = (state.unseen <= 0) & (not self.repeat)
+        if state.barred is not None:
+            closed = state.barred if self.repeat else _or_barred(state.seen, state.barred)
+            spent = ((closed.words | self._catalogue.index.leaves.empty) == -1).all()
         status = jnp.where(spent, Status.OUT_OF_ITEMS, Status.RUNNING)
         return jnp.where(sound, status, Status.BROKEN_DOWN).astype(jnp.int32)
 
     def _centred_estimate(self, state: _State) -> Float[Array, "dim"]:
         return state.belief.mean
+
+
+def _or_barred(seen: _Seen, barred: Bits | None) -> _Seen | Bits:
+    if barred is None:
+        return seen
+    assert isinstance(seen, Bits)
+    return Bits(seen.words | barred.words)
 
 
 def observe_choice(
@@ -195,15 +258,23 @@ def observe_choice(
     points: Float[Array, "k dim"],
     offered: Array,
     choice: Array,
-    std: Any = None,
 ) -> Gaussian:
-    """Update `belief` on each pair that choosing one of `points` implies, in turn.
+    """Update `belief` on each pair that choosing one of `points` implies, in turn."""
+    return _observe_pairs(belief, model, points, offered, choice, None)[0]
 
-    The points' deviations `std` add their variance across the bisector to the noise.
-    """
+
+def _observe_pairs(
+    belief: Gaussian,
+    model: Probit,
+    points: Float[Array, "k dim"],
+    offered: Array,
+    choice: Array,
+    std: Float[Array, "k dim"] | None,
+) -> tuple[Gaussian, Cuts]:
+    """The points' deviations `std` add their variance across the bisector to the noise."""
     answered = (choice >= 0) & (choice < len(points)) & offered[choice]
 
-    def prefer_to(belief: Gaussian, shift: Array) -> tuple[Gaussian, None]:
+    def prefer_to(belief: Gaussian, shift: Array) -> tuple[Gaussian, Cuts]:
         rival = (choice + shift) % len(points)
         normal, margin = bisect(belief.mean, points[choice], points[rival])
         normal = jnp.where(answered & offered[rival], normal, 0)  # Zero changes nothing.
@@ -211,9 +282,10 @@ def observe_choice(
         if std is not None:
             across = jnp.stack([std[choice], std[rival]]) * normal
             sigma = polar(jnp.append(across, jnp.asarray(sigma, across.dtype)))[1]
-        return observe(belief, normal, margin, sigma, model.lapse), None
+        after = observe(belief, normal, margin, sigma, model.lapse)
+        return after, Cuts(normal, Marginal.of(belief, normal), Marginal.of(after, normal))
 
-    return lax.scan(prefer_to, belief, jnp.arange(1, len(points), dtype=jnp.int32))[0]
+    return lax.scan(prefer_to, belief, jnp.arange(1, len(points), dtype=jnp.int32))
 
 
 def mirrored_samples(key: PRNGKeyArray, belief: Gaussian, pairs: int) -> Float[Array, "k dim"]:

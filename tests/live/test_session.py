@@ -181,7 +181,10 @@ def answer(options, position=0, found=False):
     ("saved", "cause"),
     [
         ({"format": "other"}, "no saved session"),
-        ({"version": 2}, "format version is 2"),
+        ({"version": 3}, "format version is 3"),
+        ({"allowed": []}, "allowed in the saved session must list"),
+        ({"allowed": [3, 30]}, "no item has the id 30"),
+        ({"allowed": [1, 2], "question": [2, 3]}, "items that are allowed"),
         ({"labelled": True}, "pass ids="),
         ({"seed": -1}, "seed must be from 0"),
         ({"answers": [0, 1]}, "needs options, position and found"),

@@ -80,6 +80,43 @@ def test_repeat_lets_items_return(rule_out_shown):
     assert search.status(state) == cs.Status.RUNNING
 
 
+@pytest.mark.parametrize(
+    ("repeat", "rule_out_shown"), [(True, True), slow(True, False), slow(False, False)]
+)
+def test_a_filter_holds_whatever_becomes_of_the_items_shown(repeat, rule_out_shown):
+    search = cs.GaussSearch(ITEMS, MODEL, repeat=repeat, rule_out_shown=rule_out_shown)
+    restrict, rows = jax.jit(search._restrict), np.arange(len(ITEMS))
+    state = restrict(restrict(search.init(KEY), rows % 5 == 0), rows >= 100)
+    allowed = (rows % 5 == 0) & (rows >= 100)
+    np.testing.assert_array_equal(np.isfinite(search.log_scores(state)), allowed)
+    for key in jax.random.split(KEY, 8):
+        query = search.ask(key, state)
+        assert allowed[query.ids].all()
+        state = search.tell(key, state, query, 0)
+    assert search.status(state) == cs.Status.RUNNING
+    assert search.status(restrict(state, ~allowed)) == cs.Status.OUT_OF_ITEMS
+
+
+@pytest.mark.parametrize("count", [200, slow(50)])
+def test_in_many_dimensions_the_scores_and_the_spread_follow_each_answer(count):
+    items = uniform_items(count, 70) * np.linspace(1, 0.1, 70, dtype=np.float32)
+    search = cs.GaussSearch(items, cs.Probit(0.02, lapse=0.05), options=4, repeat=True)
+    search = search.replace(rule_out_shown=False)
+    state = search.init(KEY)
+    for step, key in enumerate(jax.random.split(KEY, 60)):
+        query = search.ask(key, state)
+        closest = np.square(np.asarray(query.points) - items[3]).sum(1).argmin()
+        state = search.tell(key, state, query, closest if step % 9 else -1)
+    root = np.asarray(state.belief._root, float)
+    white = np.linalg.pinv(root, 1e-5) @ (items - np.asarray(search.estimate(state))).T
+    np.testing.assert_allclose(search.log_scores(state), -np.square(white).sum(0) / 2, 1e-3, 0.01)
+    if count > 70:
+        exact = np.exp(2 * np.linalg.slogdet(root)[1] / 70)
+        assert search.spread(state) == pytest.approx(exact, 1e-3)
+    for method in search.log_scores, search.spread:
+        assert "scan" not in str(jax.make_jaxpr(method)(state))  # Gram–Schmidt is one.
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [2, 4])
 def test_the_mean_cost_matches_a_plain_numpy_search(options):
