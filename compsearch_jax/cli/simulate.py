@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 _ARGUMENT = re.compile(
     r"(?<![\w:])(items|dim|item_sets|setting|strategy|model|oracle|flip_rate|prior|options|stop"
-    r"|epsilon|budget|searches|precision|within|curves|fit_cube)=(?:'([^']*)'|(?=[ ,]|$))"
+    r"|epsilon|budget|searches|precision|within|curves|fit_cube|oracle_items|normalize|claims)"
+    r"=(?:'([^']*)'|(?=[ ,]|$))"
 )
 
 _synthetic = options_under("Synthetic items, uniform in the unit cube")
@@ -48,6 +49,9 @@ def simulate(
     item_sets: Annotated[int, _synthetic("R", "Spread the searches over R sets of items.")] = 1,
     drop: table.Drop = None,
     standardize: table.Standardize = False,
+    normalize: Annotated[
+        bool, table.option("", "Scale each row of ITEMS to unit length.", "--normalize")
+    ] = False,
     fit_cube: Annotated[
         bool, table.option("", "Centre and scale the items around [-1, 1]^d.", "--fit-cube")
     ] = False,
@@ -68,10 +72,10 @@ def simulate(
         str | None,
         _search(
             "SPEC,...",
-            "For items: gauss, gamma-ckl, informed, ig, ec2, random. For ideal-point: infogain, "
-            "epmv, mcmv, random, gauss-cloud, act-rank, gauss. For continuous: gauss, backtrack, "
-            "backtrack-heuristic, particle. Settings follow colons, as in mcmv:pairs=8000. Each is "
-            "compared with the first.",
+            "For items: gauss, robust, gamma-ckl, informed, ig, ec2, random. For ideal-point: "
+            "infogain, epmv, mcmv, random, gauss-cloud, act-rank, gauss. For continuous: gauss, "
+            "backtrack, backtrack-heuristic, particle. Settings follow colons, as in "
+            "mcmv:pairs=8000. Each is compared with the first.",
             show_default=settings.by_setting("strategy"),
         ),
     ] = None,
@@ -83,7 +87,7 @@ def simulate(
             "1/row^S. A strategy with :prior=false is not told.",
         ),
     ] = None,
-    options: Annotated[int, _search("K", "Options in a query: 2 or 4.")] = 2,
+    options: Annotated[int, _search("K", "Options in a query: 2 to 16; for gauss 2 or 4.")] = 2,
     model: Annotated[
         str | None,
         _search(
@@ -95,6 +99,23 @@ def simulate(
     ] = None,
     oracle: Annotated[
         str | None, _search("SPEC,...", "The model that answers.", show_default="--model")
+    ] = None,
+    oracle_items: Annotated[
+        Path | None,
+        _search(
+            "FILE",
+            "Other features of the same items, from which the oracle answers. They are matched by "
+            "id, and never scaled.",
+            show_default="ITEMS",
+        ),
+    ] = None,
+    oracle_read: Annotated[
+        list[str] | None,
+        table.option(
+            "KEY=VALUE",
+            "The same options for --oracle-items, as in drop=price: drop, id-column, variable, "
+            "separator, decimal, header.",
+        ),
     ] = None,
     flip_rate: Annotated[
         str | None,
@@ -148,6 +169,14 @@ def simulate(
     curves: Annotated[
         bool, _output("", "Add the errors after each query to the JSON.", "--curves")
     ] = False,
+    claims: Annotated[
+        bool | None,
+        _output(
+            "",
+            "Report the probability claimed for the ten best items, and how often it held.",
+            show_default="with --oracle-items",
+        ),
+    ] = None,
     out: Annotated[Path | None, _output("FILE", "Save every search, as .npz or .csv.")] = None,
     trace: Annotated[bool, _output("", "Also save every query, in a .npz.", "--trace")] = False,
     plot: Annotated[Path | None, _output("FILE", "Save a figure, as .png, .pdf or .svg.")] = None,
@@ -167,6 +196,7 @@ def simulate(
 
     if leads := job.start(coordinator, processes, process_id):
         sources = {"the items": path, "the prior": Path(prior) if prior else None}
+        sources["the oracle's items"] = oracle_items
         check_outputs(sources, {"--out": out, "--plot": plot}, checkpoint)
     saves_npz = out is not None and out.suffix.lower() == ".npz"
     if trace and not saves_npz:
@@ -182,7 +212,8 @@ def simulate(
     given: dict[str, Any] = {"setting": setting, "stop": stop, "epsilon": epsilon, "lanes": lanes}
     given |= {"item_sets": item_sets, "options": options, "precision": precision}
     given |= {"curves": curves, "keep_searches": out is not None, "record": trace}
-    if measures_error and not trace and (plot or saves_npz):
+    given |= {"normalize": normalize, "claims": claims}
+    if measures_error and oracle_items is None and not trace and (plot or saves_npz):
         given["record"] = "curves"
     for name, text in {"searches": searches, "budget": budget}.items():
         if text is not None:
@@ -197,13 +228,23 @@ def simulate(
         given["flip_rate"] = specs.parse_list(flip_rate, "--flip-rate", specs.parse_rate)
 
     reading = table.read_options(drop, id_column, variable, separator, decimal, header)
-    if path is None and (standardize or fit_cube or reading != tables.ReadOptions()):
+    if path is None and (standardize or normalize or fit_cube or reading != tables.ReadOptions()):
         raise ValueError("--drop, --standardize and the other options for a table need ITEMS")
     if path is not None and (items is not None or dim is not None or item_sets != 1):
         raise ValueError("--items, --dim and --item-sets make synthetic items; omit them or ITEMS")
+    if normalize and fit_cube:
+        raise ValueError("--normalize would undo --fit-cube; give one of them")
+    if oracle_items is not None and path is None:
+        raise ValueError("--oracle-items needs ITEMS, the features that the strategy searches by")
+    if oracle_read and oracle_items is None:
+        raise ValueError("--oracle-read needs --oracle-items")
     features = None if path is None else simulate_inputs.read_items(path, reading)
     if prior is not None:
         given["prior"], features = simulate_inputs.take_prior(prior, features)
+    if oracle_items is not None:
+        given["oracle_items"] = simulate_inputs.read_oracle_items(
+            oracle_items, oracle_read or [], id_column
+        )
     if features is not None:
         values = tables.standardize(features.values) if standardize else features.values
         values = tables.fit_cube(values) if fit_cube else values

@@ -1,7 +1,10 @@
-"""The items of `compsearch simulate`, and the prior over them."""
+"""The items of `compsearch simulate`, the oracle's view of them, and the prior over them."""
 
 import dataclasses
+import functools
+import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import typer
@@ -13,6 +16,10 @@ from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.features import Features, ReadOptions
 from compsearch_jax.files.tables import read_features
 from compsearch_jax.sweeps.priors import Prior, zipf
+from compsearch_jax.sweeps.specs import parse_switch
+
+_READING_KEYS = ("drop", "id-column", "variable", "separator", "decimal", "header")
+_READING_OPTION = re.compile(rf"(?<![\w-])--({'|'.join(_READING_KEYS)}|no-header)\b")
 
 
 def read_items(path: Path, reading: ReadOptions) -> Features:
@@ -20,6 +27,45 @@ def read_items(path: Path, reading: ReadOptions) -> Features:
     for note in features.notes:
         typer.echo(f"note: {note}", err=True)
     return features
+
+
+def read_oracle_items(
+    path: Path, settings: list[str], id_column: str | None, option: str = "--oracle-read"
+) -> Features:
+    """`settings` are the values of `option`. A column named as the items' ids holds ids too."""
+    reading = ReadOptions()
+    for setting in settings:
+        reading = parse_option(setting, option, functools.partial(_with_setting, reading))
+    try:
+        features = read_features(path, reading)
+        names = [name.casefold() for name in features.names or ()]
+        if id_column and id_column.casefold() in names and reading.id_column is None:
+            features = read_features(path, dataclasses.replace(reading, id_column=id_column))
+    except ValueError as error:
+        raise ValueError(_as_settings(str(error), option)) from error
+    for note in features.notes:
+        typer.echo(f"note: {_as_settings(note, option)}", err=True)
+    return features
+
+
+def _with_setting(reading: ReadOptions, setting: str) -> ReadOptions:
+    key, equals, value = setting.partition("=")
+    if key not in _READING_KEYS or not equals:
+        raise ValueError(f"give KEY=VALUE, where KEY is one of {', '.join(_READING_KEYS)}")
+    if key == "drop":
+        return dataclasses.replace(reading, drop=(*reading.drop, value))
+    if key == "header":
+        return dataclasses.replace(reading, header=parse_switch(value.lower()))
+    changes: dict[str, Any] = {key.replace("-", "_"): value}
+    return dataclasses.replace(reading, **changes)
+
+
+def _as_settings(text: str, option: str) -> str:
+    """The reader's advice names the options of ITEMS, which do not reach this file."""
+    switches = {"header": "header=true", "no-header": "header=false"}
+    return _READING_OPTION.sub(
+        lambda match: f"{option} " + switches.get(match[1], f"{match[1]}="), text
+    )
 
 
 def take_prior(text: str, features: Features | None) -> tuple[Prior, Features | None]:

@@ -8,7 +8,7 @@ import typer
 
 from compsearch_jax.cli.common import print_rows
 
-_SETTINGS = ("strategy", "model", "oracle", "items", "dim")
+_SETTINGS = ("strategy", "model", "oracle", "items", "dim", "oracle_dim")
 _RULES = ("prior", "searches", "stop", "epsilon", "budget")
 _ENDINGS = {
     "out_of_budget": "were cut off by the budget",
@@ -21,9 +21,11 @@ _ENDINGS = {
 def print_table(lines: Sequence[dict[str, Any]]) -> None:
     """Print the settings that all runs share, a row for each run, and what qualifies the rows."""
     first = lines[0]
-    matched = all(line["model"] == line["oracle"] for line in lines)
+    matched = all(line["model"] == line["oracle"] and not line["oracle_dim"] for line in lines)
     names = [name for name in (*_SETTINGS, *_RULES) if any(line[name] for line in lines)]
     names = [name for name in names if not (matched and name == "oracle")]
+    if any(line["options"] != 2 for line in lines):
+        names.insert(names.index("searches"), "options")
     varied = [name for name in names if any(line[name] != first[name] for line in lines)]
     shared = [name for name in names if name not in varied]
     if len({line["flip_rate"] for line in lines}) > 1:
@@ -33,7 +35,8 @@ def print_table(lines: Sequence[dict[str, Any]]) -> None:
         {name.replace("_", " "): _cell(line[name]) for name in varied} | _row(line, paired)
         for line in lines
     ]
-    typer.echo(", ".join(f"{name} {_cell(first[name])}" for name in shared) + "\n")
+    title = (f"{name.replace('_', ' ')} {_cell(first[name])}" for name in shared)
+    typer.echo(", ".join(title) + "\n")
     print_rows(rows, left=_SETTINGS[:3])
     for note in _notes(lines):
         typer.echo(note)
@@ -55,6 +58,10 @@ def _row(line: dict[str, Any], paired: bool) -> dict[str, str]:
             row[heading] = with_error(line[f"mean_{name}"], line[f"stderr_{name}"])
     if line["setting"] == "continuous":
         row["median log10 distance"] = _cell(line["median_log10_distance"], ".2f")
+    if claims := line.get("claims"):
+        row |= {
+            name: with_error(claims[name], claims[f"stderr_{name}"]) for name in ("claimed", "held")
+        }
     if paired:
         difference = line["difference"] or dict.fromkeys(("mean", "low", "high", "ratio"))
         mean, low, high = (_cell(difference[name], "+.3g") for name in ("mean", "low", "high"))
@@ -69,6 +76,16 @@ def _notes(lines: Sequence[dict[str, Any]]) -> list[str]:
     among = f"between {first['item_sets']} sets" if first["item_sets"] > 1 else "for one set"
     among = f", {among} of items" if first["items"] else ""
     notes = [f"± is the standard error{among}. The answers are simulated."]
+    if first["oracle_dim"] and any(line["model"] for line in lines):
+        notes.append(
+            "The oracle answers from its own features, and the model is for the strategy's. Unless "
+            "both are given, they flip the same share of answers."
+        )
+    if claims := first.get("claims"):
+        notes.append(
+            f"Over screens {claims['first']} to {claims['last']}, claimed is the probability given "
+            f"to the {claims['best']} best items, and held is how often they held the target."
+        )
     if paired := next((line["difference"] for line in lines if line["difference"]), None):
         notes.append(
             f"The difference is in mean {paired['measure'].replace('_', ' ')} from "

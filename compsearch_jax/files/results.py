@@ -16,6 +16,7 @@ from compsearch_jax.files.cells import as_text
 from compsearch_jax.models.spec import parse_model
 from compsearch_jax.numerics.resuming import Arguments, describe
 from compsearch_jax.search.strategy import Status
+from compsearch_jax.simulation.claims import as_claims
 from compsearch_jax.simulation.curves import CURVE_FIELDS, Curves
 from compsearch_jax.simulation.result import SEARCH_FIELDS, Result
 from compsearch_jax.simulation.runs import Runs
@@ -57,6 +58,7 @@ def _save_npz(file: BinaryIO, results: Sequence[Result]) -> None:
         arrays |= {
             f"{run}/curves/{name}": getattr(result.curves, name, None) for name in CURVE_FIELDS
         }
+        arrays[f"{run}/claims"] = result.claims and result.claims._moments
     labels = None if results[0].labels is None else results[0].labels.tolist()
     header = {"format": _KIND, "version": _VERSION, "runs": runs, "labels": labels}
     header["arguments"] = [result._arguments for result in results]
@@ -80,6 +82,7 @@ def _load_npz(path: Path) -> list[Result]:
             if f"{run}/curves/queries" in archive:
                 curves = {name: archive.get(f"{run}/curves/{name}") for name in CURVE_FIELDS}
                 fields["curves"] = Curves(**curves)
+            fields["claims"] = as_claims(archive.get(f"{run}/claims"))
             results.append(Result(**fields, labels=labels))
     return results
 

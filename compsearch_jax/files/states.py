@@ -10,6 +10,7 @@ from compsearch_jax.embedding.journal import Progress
 from compsearch_jax.files import embeddings
 from compsearch_jax.learning.result import Learned
 from compsearch_jax.numerics.bundle import Bundle, nested, parts
+from compsearch_jax.simulation.claims import as_claims
 from compsearch_jax.simulation.curves import Tally
 from compsearch_jax.simulation.result import SEARCH_FIELDS, Result
 from compsearch_jax.simulation.single import STEP_FIELDS, Trace
@@ -30,6 +31,7 @@ def pack_searches(runs: Mapping[str, Result | Summary]) -> Bundle:
         else:
             own |= {field: getattr(run, field) for field in SEARCH_FIELDS}
             own |= {field: getattr(run.traces, field, None) for field in STEP_FIELDS}
+            own["claims"] = run.claims and run.claims._moments
             if run.curves is not None and run.curves._tally is not None:
                 own |= nested("curves", run.curves._tally.bundle())
         state |= nested(name, own)
@@ -49,6 +51,7 @@ def _unpack_run(own: Bundle) -> Result | Summary:
     fields |= {field: own.get(field) for field in SEARCH_FIELDS}
     if "ids" in own:
         fields["traces"] = Trace(own["queries"], own["status"], *map(own.__getitem__, STEP_FIELDS))
+    fields["claims"] = as_claims(own.get("claims"))
     return Result(**fields, curves=Tally.of(inner["curves"]).curves() if inner else None)
 
 

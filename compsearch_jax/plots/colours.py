@@ -6,6 +6,7 @@ _COLOURS = {
     "gauss": "#1f77b4",
     "gamma-ckl": "#2ca02c",
     "informed": "#d62728",
+    "robust": "#222222",
     "ig": "#9467bd",
     "ec2": "#8c564b",
     "random": "#7f7f7f",

@@ -24,6 +24,8 @@ _MEASURE_NAMES = {
     "log10_distance": "median log₁₀ distance",
 }
 _MOST_IN_LEGEND = 20
+_FEWEST_CLAIMS = 20
+"""Where fewer searches are left, the share that held is mostly noise."""
 
 
 def draw(results: Sequence[Result | Summary]) -> Figure:
@@ -51,6 +53,8 @@ def draw(results: Sequence[Result | Summary]) -> Figure:
         painters = [functools.partial(_draw_curves, measure) for measure in measures]
     if varied and (lines[0].get("setting"), lines[0]["stop"]) != ("continuous", "budget"):
         painters.append(_draw_means)  # Across many decades, a mean shows only the worst search.
+    if results[0].claims is not None:
+        painters.append(_draw_claims)
     figure = Figure(figsize=(3 + 4 * len(painters), 4.5), dpi=150, layout="constrained")
     figure.suptitle(f"Simulated searches: {_label(lines[0], shared)}", fontsize="medium", wrap=True)
     panels = figure.subplots(1, len(painters), squeeze=False)[0]
@@ -107,6 +111,19 @@ def _draw_distributions(
         panel.set_xscale(
             "log" if any(result.mean_squared_error for result in results) else "linear"
         )
+
+
+def _draw_claims(panel: Axes, results: Sequence[Result | Summary], varied: list[str]) -> None:
+    for result, colour in zip(results, _run_colours(results), strict=True):
+        assert result.claims is not None
+        frame = result.claims.to_frame()
+        frame = frame[frame["count"] >= min(_FEWEST_CLAIMS, frame["count"].max())]
+        panel.plot(frame.index, frame["held"], color=colour, label=_label(result.settings, varied))
+        panel.plot(frame.index, frame["claimed"], color=colour, ls="--")
+        band = 1.96 * frame["stderr_held"]
+        low, high = frame["held"] - band, frame["held"] + band
+        panel.fill_between(frame.index, low, high, color=colour, alpha=0.2, lw=0)
+    panel.set(xlabel="queries", ylabel="ten best items: claimed (dashed) and held", ylim=(0, 1.02))
 
 
 def _draw_means(panel: Axes, results: Sequence[Result | Summary], varied: list[str]) -> None:

@@ -40,6 +40,8 @@ class Sums(NamedTuple):
     at_floor: Int[Array, ""]
     errors: ErrorSums | None
     curves: ErrorSums | None
+    claims: Float[Array, "terms terms"] | None
+    """The moments that `Claims` holds."""
 
 
 def add_up(
@@ -61,6 +63,14 @@ def add_up_curves(outcomes: Outcomes, origin: np.ndarray | None) -> ErrorSums:
     """Targets that are points lie relative to `origin`, if there is one."""
     with jax.enable_x64(True):
         return _add_up_curves(outcomes._replace(log={}), origin)
+
+
+def add_up_claims(outcomes: Outcomes) -> Float[Array, "terms terms"] | None:
+    """The moments that `Claims` holds, if the run notes any."""
+    if outcomes.claims is None:
+        return None
+    with jax.enable_x64(True):
+        return _claim_moments(outcomes.claims, outcomes.status)
 
 
 @functools.partial(jax.jit, static_argnames=("lanes", "steps"))
@@ -90,7 +100,18 @@ def _add_up(
     bits = lax.bitcast_convert_type(targets.astype(float), jnp.uint64).reshape(len(ended), -1)
     checksum = bits.sum(where=ended[:, None])
     curves = None if outcomes.curve is None else _curve_sums(outcomes, targets)
-    return Sums(endings[:lanes], started, groups, checksum, floored, errors, curves)
+    claims = None if outcomes.claims is None else _claim_moments(outcomes.claims, outcomes.status)
+    return Sums(endings[:lanes], started, groups, checksum, floored, errors, curves, claims)
+
+
+@jax.jit
+def _claim_moments(
+    tables: Float[Array, "rows 2 screens"], status: Int[Array, "rows"]
+) -> Float[Array, "terms terms"]:
+    ended = status[:, None] != 0
+    made = ended & (tables[:, 0] >= 0)
+    terms = jnp.hstack([ended, made, made * tables[:, 0], made * tables[:, 1]]).astype(float)
+    return terms.T @ terms
 
 
 @jax.jit

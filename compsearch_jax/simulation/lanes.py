@@ -17,7 +17,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.search.strategy import Status
-from compsearch_jax.simulation import step
+from compsearch_jax.simulation import claiming, step
 from compsearch_jax.simulation.refill import Pool, refill
 from compsearch_jax.simulation.setup import Setup
 from compsearch_jax.simulation.sizes import Sizes
@@ -31,6 +31,7 @@ class _Lane(NamedTuple):
     search: step.Search
     curve: Float[Array, "marks measures"] | None
     """Its errors so far, and −1 where it has not come yet."""
+    claims: claiming.Record | None
 
 
 class Lanes(NamedTuple):
@@ -59,6 +60,7 @@ class _Ending(NamedTuple):
     """Its status and its questions, side by side so that one launch writes both."""
     errors: Float[Array, "measures"] | None
     curve: Float[Array, "marks measures"] | None
+    claims: Float[Array, "2 screens"] | None
 
 
 class Outcomes(NamedTuple):
@@ -70,6 +72,7 @@ class Outcomes(NamedTuple):
     questions: Int[Array, "rows"]
     errors: Float[Array, "rows measures"] | None
     curve: Float[Array, "rows marks measures"] | None
+    claims: Float[Array, "rows 2 screens"] | None
     log: dict[str, Array]
     """If traces are recorded, what each lane did at each step, and the row of its search."""
 
@@ -135,19 +138,21 @@ def run_chunk(
     targets = jnp.concatenate([lanes.searches.search.target, targets])
     carried, busy = numbers[:, jnp.minimum(rows, idle - 1)], rows != idle
     status, questions = endings.counts.T
+    measured = endings.errors, endings.curve, endings.claims
     return (
         Lanes(searches, carried, busy, lanes.taken + used),
         Progress(used, steps, carried, busy),
-        Outcomes(numbers, targets, status, questions, endings.errors, endings.curve, log),
+        Outcomes(numbers, targets, status, questions, *measured, log),
     )
 
 
 def _start(setup: Setup, key: PRNGKeyArray, target: Array) -> _Lane:
     search = step.start(setup, key, target)
+    claims = claiming.start(setup) if setup.claimed_screens else None
     if setup.marks is None:
-        return _Lane(search, None)
+        return _Lane(search, None, claims)
     like = jax.eval_shape(lambda: step.errors(setup, search))
-    return _Lane(search, jnp.full((len(setup.marks), *like.shape), -1, like.dtype))
+    return _Lane(search, jnp.full((len(setup.marks), *like.shape), -1, like.dtype), claims)
 
 
 def _advance(
@@ -169,6 +174,10 @@ def _advance(
         if curve is not None:
             places = jnp.arange(len(busy)), jnp.where(due, mark, curve.shape[1])
             curve = _write(curve, places, errors)
+    claims = lanes.claims
+    if claims is not None:
+        note = jax.vmap(functools.partial(claiming.note, setup))
+        claims = note(claims, searches, answers, status)
     entry = {}
     if record:
         entry = {"rows": jnp.where(busy, rows, -1), "questions": searches.questions}
@@ -176,8 +185,9 @@ def _advance(
         entry["estimates"] = jnp.zeros((len(busy), 0))
         if record == "traces":
             entry["estimates"] = jax.vmap(setup.search.estimate)(searches.state)
-    ending = _Ending(jnp.stack([status, searches.questions], 1), errors, curve)
-    return _Lane(searches, curve), ending, entry
+    counts = jnp.stack([status, searches.questions], 1)
+    ending = _Ending(counts, errors, curve, None if claims is None else claims.table)
+    return _Lane(searches, curve, claims), ending, entry
 
 
 def _write(tables: T, rows: Any, values: T) -> T:

@@ -4,10 +4,12 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax import Array
 
 from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
 from compsearch_jax.numerics.memory import check_memory
-from compsearch_jax.simulation.adding import ErrorSums, add_up_curves
+from compsearch_jax.simulation.adding import ErrorSums, add_up_claims, add_up_curves
+from compsearch_jax.simulation.claims import as_claims
 from compsearch_jax.simulation.curves import MEASURES, Tally
 from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.ranges import Ranges
@@ -24,6 +26,8 @@ class _Rows(NamedTuple):
     outcomes: Outcomes
     curves: ErrorSums | None
     """In place of each row's own."""
+    claims: Array | None
+    """Likewise: the moments that `Claims` holds."""
 
 
 class Ledger:
@@ -36,7 +40,7 @@ class Ledger:
             BYTES_A_SEARCH * searches, f"the results of {searches:,} searches", "use stream"
         )
         self._origin = None if run.setup.origin is None else np.asarray(run.setup.origin)
-        like, curves = run.rehearse(self.condense)
+        like, curves, claims = run.rehearse(self.condense)
         errors: Any = {name: np.zeros(searches, x.dtype) for name, x in _errors(like).items()}
         self._result = Result(
             queries=np.zeros(searches, np.int64),
@@ -46,6 +50,8 @@ class Ledger:
             **run.rule,
         )
         self._curves = self._new_curves = self._no_curves = run.no_curves(curves)
+        self._claims: np.ndarray | None = claims
+        self._new_claims = np.zeros(np.shape(claims))
         self._traces: Trace | None = None
         if like.log:
             columns = [like.log[name] for name in STEP_FIELDS]
@@ -60,10 +66,10 @@ class Ledger:
 
     def condense(self, outcomes: Outcomes) -> _Rows:
         curves = None if outcomes.curve is None else add_up_curves(outcomes, self._origin)
-        return _Rows(outcomes._replace(curve=None), curves)
+        return _Rows(outcomes._replace(curve=None, claims=None), curves, add_up_claims(outcomes))
 
     def enter(self, ended: Ranges, condensed: _Rows) -> None:
-        outcomes, curves = condensed
+        outcomes, curves, claims = condensed
         if self._traces is not None:
             self._enter_log(outcomes)
         (rows,) = np.nonzero(outcomes.status)
@@ -75,17 +81,25 @@ class Ledger:
         self._write(from_halves(outcomes.numbers[:, rows]), fields)
         if self._new_curves is not None and curves is not None:
             self._new_curves = self._new_curves.add(*map(np.asarray, curves))
+        if claims is not None:
+            self._new_claims = self._new_claims + np.asarray(claims)
 
     def news(self) -> Bundle:
         (numbers,) = np.nonzero((self._result.status != 0) & ~self._told)
         curves, self._told[numbers] = self._new_curves, True
         self._curves, self._new_curves = self._all_curves(), self._no_curves
-        return _rows(self._shared(), numbers) | nested("curves", curves.bundle() if curves else {})
+        news = _rows(self._shared(), numbers) | nested("curves", curves.bundle() if curves else {})
+        if self._claims is not None:
+            news["claims"] = self._new_claims
+            self._claims, self._new_claims = self._all_claims(), np.zeros_like(self._claims)
+        return news
 
     def take(self, news: Bundle) -> None:
         numbers = news["numbers"]
         if self._curves is not None and "curves/sums" in news:
             self._curves += Tally.of(parts(news)["curves"])
+        if "claims" in news:
+            self._claims = self._claims + news["claims"]
         if self._traces is not None and len(numbers):
             self._make_room(steps := news["ids"].shape[1])
             for name in STEP_FIELDS:
@@ -99,7 +113,11 @@ class Ledger:
         result = self._shared()
         traces = result.traces and result.traces.replace(status=status)
         return dataclasses.replace(
-            result, status=status, traces=traces, curves=curves.curves() if curves else None
+            result,
+            status=status,
+            traces=traces,
+            curves=curves.curves() if curves else None,
+            claims=as_claims(self._all_claims()),
         )
 
     def _shared(self) -> Result:
@@ -111,6 +129,9 @@ class Ledger:
 
     def _all_curves(self) -> Tally | None:
         return self._curves + self._new_curves if self._curves and self._new_curves else None
+
+    def _all_claims(self) -> np.ndarray | None:
+        return None if self._claims is None else self._claims + self._new_claims
 
     def _write(self, numbers: np.ndarray, outcomes: Bundle) -> None:
         for name in outcomes.keys() & SEARCH_FIELDS:
@@ -145,7 +166,8 @@ class Ledger:
         def kinds(result: Result) -> dict[str, Any]:
             curves = result.curves and result.curves._tally and result.curves.queries.tolist()
             record = result.traces and result.traces.estimates.shape[2:], curves
-            return {"kind of targets": result.targets.shape[1:], "record": record}
+            claims = result.claims is not None
+            return {"kind of targets": result.targets.shape[1:], "record": record, "claims": claims}
 
         if not isinstance(earlier, Result):
             raise ValueError(f"resume= must be a Result, got {type(earlier).__name__}")
@@ -156,6 +178,7 @@ class Ledger:
             theirs["targets"] = digest(earlier.targets[ended].astype(float))
         self._run.check_resume(earlier, len(earlier.status), ours, theirs)
         self._curves = earlier.curves._tally if earlier.curves else None
+        self._claims = earlier.claims._moments if earlier.claims else None
         self.take(_rows(earlier, ended))
 
 

@@ -7,6 +7,10 @@ DEFAULT_SEARCHES = 10_000
 MOST_BUDGET = 10**15
 MOST_QUESTIONS = 10**8
 """In one search. A question that is asked many times counts once here, and often in the budget."""
+CLAIMED_ITEMS = 10
+MOST_CLAIMED_SCREENS = 50
+FIRST_JUDGED, LAST_JUDGED = 4, 24
+"""The screens whose claims a table pools. Earlier ones claim little, and few searches go later."""
 MOST_LANES = 2**24
 MOST_SEARCHES = 2**31 - 1
 """Of a run that keeps each search."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from compsearch_jax.search.strategy import Status
+from compsearch_jax.simulation.claims import Claims, combine_claims
 from compsearch_jax.simulation.curves import (
     MEASURES,
     Curves,
@@ -42,6 +43,7 @@ class Result(Statistics):
         kendall_tau: For a point target among items, the share of pairs of 15 random items that
             the last estimate ranks in the wrong order; else None.
         curves: With `record=`, the errors against the queries, where errors are measured.
+        claims: With `claims=True`, how well the probabilities of the best items held; else None.
         traces: With `record=True`, a `Trace` as long as the longest search; else None.
         item_set: Where the searches ran on several sets of items, which one; else None.
         stop: The stopping rule.
@@ -59,6 +61,7 @@ class Result(Statistics):
     squared_error: np.ndarray | None = None
     kendall_tau: np.ndarray | None = None
     curves: Curves | None = None
+    claims: Claims | None = None
     traces: Trace | None = None
     item_set: np.ndarray | None = None
     labels: np.ndarray | None = None
@@ -151,11 +154,13 @@ def combine_item_sets(results: Sequence[Result]) -> Result:
     counts = [result.done for result in results]
     arrays = {name: joined(name) for name in SEARCH_FIELDS}
     curves = [result.curves for result in results if result.curves is not None]
+    claims = [result.claims for result in results if result.claims is not None]
     traces = [result.traces for result in results if result.traces is not None]
     return dataclasses.replace(
         results[0],
         **arrays,
         curves=combine_curves(curves) if curves else None,
+        claims=combine_claims(claims) if claims else None,
         traces=_join_traces(traces) if traces else None,
         item_set=np.repeat(np.arange(len(results), dtype=np.int32), counts),
         compile_s=sum(result.compile_s for result in results),

@@ -22,7 +22,12 @@ from compsearch_jax.numerics.checks import (
 from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Strategy
-from compsearch_jax.simulation.limits import DEFAULT_EPSILON, MOST_BUDGET, STOPS
+from compsearch_jax.simulation.limits import (
+    DEFAULT_EPSILON,
+    MOST_BUDGET,
+    MOST_CLAIMED_SCREENS,
+    STOPS,
+)
 
 _COARSEST_STEP = 1e-3
 """Between floats, as a share of the region that is searched."""
@@ -46,6 +51,8 @@ class Setup(Pytree):
     """The bounds by which targets are drawn."""
     marks: Array | None = None
     """After how many questions the error is taken, for curves."""
+    claimed_screens: int = static(default=0)
+    """After how many of the first questions the strategy's claim is noted."""
 
     def framed(self, points: Any) -> Any:
         """Targets as a search holds them: relative to `origin`, and in the items' precision."""
@@ -62,6 +69,7 @@ def prepare(
     stop: str | None,
     budget: int,
     epsilon: Any = None,
+    claims: bool = False,
 ) -> tuple[Setup, Any]:
     """Check a run's arguments. `targets` is None, ids (searches,) or points (searches, dim).
 
@@ -115,6 +123,9 @@ def prepare(
     measures_error = stop in ("volume", "budget") and not hidden
     frame = seen_items, origin
     setup = Setup(search, oracle, *frame, epsilon, stop, budget, shares_frame, measures_error)
+    if claims:
+        _check_claims(stop, search, at_points)
+        setup = setup.replace(claimed_screens=min(budget, MOST_CLAIMED_SCREENS))
     return setup, setup.framed(targets) if at_points else targets
 
 
@@ -200,6 +211,18 @@ def _check_within_reach(search: Strategy, targets: Any, items: Array, origin: Ar
             f"the items lie {distance:.3g} from the targets, too far for {origin.dtype} to tell "
             "one target from another; centre the items around the targets, as --fit-cube does"
         )
+
+
+def _check_claims(stop: str, search: Strategy, at_points: bool) -> None:
+    if at_points:
+        raise ValueError("claims= needs targets that are items, not points")
+    if stop == "top":
+        raise ValueError(
+            "claims= cannot be judged under stop='top', which ends a search whenever the best "
+            "item is right"
+        )
+    if not hasattr(search, "log_scores"):
+        raise ValueError(f"claims= needs the method log_scores; {type(search).__name__} has none")
 
 
 def _check_stop(stop: str, search: Strategy, at_points: bool) -> None:

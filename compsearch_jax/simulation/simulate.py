@@ -35,6 +35,7 @@ def simulate(
     items: ArrayLike | None = None,
     lanes: int | None = None,
     record: bool | str | Sequence[int] | np.ndarray = False,
+    claims: bool = False,
     on_chunk: Callable[[Result], object] | None = None,
     resume: Result | None = None,
     checkpoint: Folder | None = None,
@@ -61,12 +62,15 @@ def simulate(
             that are points.
         epsilon: For `stop="volume"`; by default 0.01.
         budget: The most queries in a search.
-        items: The features from which the oracle answers; by default `search.items`.
+        items: The features from which the oracle answers, a row for each of the strategy's items
+            and of any dimension; by default `search.items`.
         lanes: How many searches a core or a GPU advances together. It changes the speed and the
             memory. Another number rounds differently, which changes a rare search.
         record: True keeps each search's `Trace`, and `Curves` where errors are measured. "curves"
             keeps only those, after each query or at 1,000 even steps. A list of numbers of
             queries keeps them only there. "answers" keeps traces whose estimates have no columns.
+        claims: Whether to set the probability of the ten best items beside how often they hold
+            the target, as the result's `Claims`. Each step then reads every item's score.
         on_chunk: Called a few times a second with the result so far, in which a search that has
             not ended is `Status.RUNNING`, and its other entries mean nothing.
         resume: Such a result, or a shorter run's, from a call with the same arguments. The
@@ -89,7 +93,14 @@ def simulate(
     if targets is None and hasattr(search, "box") and stop not in ("shown", "top"):
         targets = first_points(key, searches or DEFAULT_SEARCHES, search.box)
     setup, chosen = prepare(
-        search, targets, oracle=oracle, items=items, stop=stop, epsilon=epsilon, budget=budget
+        search,
+        targets,
+        oracle=oracle,
+        items=items,
+        stop=stop,
+        epsilon=epsilon,
+        budget=budget,
+        claims=claims,
     )
     if searches is None:
         searches = DEFAULT_SEARCHES if chosen is None else len(chosen)

@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 
 from compsearch_jax.numerics.tuning import tuning
-from compsearch_jax.simulation import step
+from compsearch_jax.simulation import claiming, step
 from compsearch_jax.simulation.setup import Setup
 
 _MOST_STEPS, _MOST_RECORDED_STEPS = 1024, 128
 _FEWEST_LANES_IN_CACHE, _FEWEST_LANES_IN_WAVES = 4, 128
+# Each ticket has a row of claims, which is cleared and added up whether it is used or not.
+_MOST_CLAIMING_TICKETS_A_LANE = 8
 # A step starts searches in this share of the lanes at a time, or without a loop, at most.
 _LOOPED_REFILL_SHARE, _REFILL_SHARE = 8, 4
 # A state of up to so many numbers costs less to rewrite in every lane than to pick some lanes.
@@ -41,6 +43,8 @@ class Sizes:
         tuned = tuning()
         steps = _MOST_RECORDED_STEPS if record or setup.marks is not None else _MOST_STEPS
         tickets_a_lane = tuned.tickets_a_lane
+        if setup.claimed_screens:
+            tickets_a_lane = min(tickets_a_lane, _MOST_CLAIMING_TICKETS_A_LANE)
         if setup.stop == "budget":  # Searches of a known length need no rows to spare.
             tickets_a_lane = min(tickets_a_lane, -(-steps // questions) + 1)
         if tuned.refills_in_a_loop:
@@ -82,7 +86,9 @@ def _power_of_two(least: int) -> int:
 
 
 def _count_numbers(setup: Setup, kind: Any = jnp.number) -> int:
-    """In one lane: those of its strategy's state, and its curve."""
+    """In one lane: those of its strategy's state, its claims and its curve."""
     state = jax.eval_shape(lambda: step.start(setup, jax.random.key(0), jnp.int32(0)).state)
+    if setup.claimed_screens:
+        state = state, jax.eval_shape(lambda: claiming.start(setup))
     parts = [like for like in jax.tree.leaves(state) if jnp.issubdtype(like.dtype, kind)]
     return sum(like.size for like in parts) + (0 if setup.marks is None else len(setup.marks))

@@ -38,6 +38,7 @@ def stream(
     items: ArrayLike | None = None,
     lanes: int | None = None,
     record: bool | str | Sequence[int] | np.ndarray = False,
+    claims: bool = False,
     on_chunk: Callable[[Summary], object] | None = None,
     resume: Summary | None = None,
     checkpoint: Folder | None = None,
@@ -81,7 +82,14 @@ def stream(
         box = getattr(search, "box", None)
     corners = None if box is None else check_box(box)
     setup, framed = prepare(
-        search, corners, oracle=oracle, items=items, stop=stop, epsilon=epsilon, budget=budget
+        search,
+        corners,
+        oracle=oracle,
+        items=items,
+        stop=stop,
+        epsilon=epsilon,
+        budget=budget,
+        claims=claims,
     )
     targets = None if corners is None else drawn_targets(key, corners, setup.origin, framed.dtype)
     source = {"corners of the box": None if corners is None else digest(corners)}
@@ -150,4 +158,5 @@ class _Books:
 
 def _kinds(totals: Totals) -> Bundle:
     marks = totals.curves and totals.curves.queries.tolist()
-    return {"kind of targets": sorted(totals.groups), "record": marks}
+    claims = totals.claims is not None
+    return {"kind of targets": sorted(totals.groups), "record": marks, "claims": claims}

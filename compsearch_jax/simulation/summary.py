@@ -8,6 +8,7 @@ import numpy as np
 
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.adding import GROUPS, STATUS_BITS
+from compsearch_jax.simulation.claims import Claims, as_claims
 from compsearch_jax.simulation.curves import Curves
 from compsearch_jax.simulation.statistics import Difference, Statistics, difference
 from compsearch_jax.simulation.totals import Totals
@@ -34,6 +35,11 @@ class Summary(Statistics):
     def curves(self) -> Curves | None:
         """With `record=`, the errors against the queries."""
         return self._totals.curves.curves() if self._totals.curves else None
+
+    @property
+    def claims(self) -> Claims | None:
+        """With `claims=True`, how well the probabilities of the best items held."""
+        return as_claims(self._totals.claims)
 
     def _has(self, measure: str) -> bool:
         return measure in self._totals.groups

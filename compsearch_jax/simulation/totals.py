@@ -31,6 +31,8 @@ class Totals:
     errors: Tally | None
     """Where errors are measured, those at the end."""
     curves: Tally | None
+    claims: np.ndarray | None
+    """The moments that `Claims` holds."""
 
     @classmethod
     def of(
@@ -52,7 +54,9 @@ class Totals:
             curves = no_curves.add(*map(np.asarray, sums.curves))
         groups = {name: np.asarray(values) for name, values in sums.groups.items()}
         checksum = np.reshape(sums.checksum, 1)
-        return cls(ended, endings, counts, groups, checksum, int(sums.at_floor), errors, curves)
+        claims = None if sums.claims is None else np.asarray(sums.claims)
+        at_floor = int(sums.at_floor)
+        return cls(ended, endings, counts, groups, checksum, at_floor, errors, curves, claims)
 
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(
@@ -63,6 +67,7 @@ class Totals:
             self.at_floor + other.at_floor,
             self.errors and other.errors and self.errors + other.errors,
             self.curves and other.curves and self.curves + other.curves,
+            None if self.claims is None else self.claims + other.claims,
         )
 
     def bundle(self) -> Bundle:
@@ -71,6 +76,8 @@ class Totals:
         }
         for name in _TALLIES:
             plain |= nested(name, tally.bundle() if (tally := getattr(self, name)) else {})
+        if self.claims is not None:
+            plain["claims"] = self.claims
         return plain | {"ended": self.ended.edges} | nested("groups", self.groups)
 
     @classmethod
@@ -78,6 +85,7 @@ class Totals:
         inner = parts(bundle)
         fields: Any = {name: Tally.of(inner[name]) if name in inner else None for name in _TALLIES}
         fields |= {name: bundle[name] for name in ("endings", "counts", "checksum")}
+        fields["claims"] = bundle.get("claims")
         ended, at_floor = Ranges(bundle["ended"]), int(bundle["at_floor"])
         return cls(ended=ended, groups=inner["groups"], at_floor=at_floor, **fields)
 

@@ -39,9 +39,11 @@ def run(study: cs.Study) -> None:
             runs = [cs.learn(k, items, searches, refits=refits, **LEARNERS[learner]) for k in keys]
             x, curves, _ = np.stack([one.curve(window) for one in runs], 1)[..., :: window // 20]
             error = curves.std(0, ddof=1) / len(keys) ** 0.5
-            dims = sorted({one.points.shape[1] for one in runs})
-            label = learner + f" = {', '.join(map(str, dims))}" * ("dim" in LEARNERS[learner])
-            panel.line(label, x[0], curves.mean(0), error, ls="-" if label == learner else "--")
+            label, style = learner, "-"
+            if "dim" in LEARNERS[learner]:
+                dims = sorted({one.points.shape[1] for one in runs})
+                label, style = f"{learner} = {', '.join(map(str, dims))}", "--"
+            panel.line(label, x[0], curves.mean(0), error, ls=style)
         true = np.concatenate([one.true_queries for one in runs])
         error = true.std() / len(true) ** 0.5
         panel.line("true features", x[0], true.mean(), error, color="black", ls=":")

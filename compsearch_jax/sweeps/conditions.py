@@ -44,17 +44,25 @@ class Calibrator:
         models: Sequence[ModelSpec | None],
         oracles: Sequence[ModelSpec | None],
         rates: Sequence[float],
+        oracle_items: np.ndarray | None = None,
     ) -> list[Condition]:
-        """Every combination, in the order given."""
+        """Every combination, in the order given. The oracle answers from `oracle_items`, if any."""
+        theirs = self
+        if oracle_items is not None:
+            theirs = Calibrator(oracle_items, oracle_items.shape[1], self.low)
         conditions, usual = [], ModelSpec(strategies[0].kind.own_model(1.0), True)
         for model, oracle in itertools.product(models, oracles):
             given = [spec for spec in (model, oracle) if spec] or [usual]
             calibrated = any(spec.needs_calibration for spec in given)
             for rate in rates if calibrated else [None]:
-                complete = [self.complete(spec, rate) for spec in given]
+                told = None if model is None else self.complete(model, rate)
+                if oracle is None and told is not None and (theirs is self or not given[0].bare):
+                    answering = theirs._carried_over(told, self)
+                else:
+                    answering = theirs.complete(given[-1], rate)
                 for strategy in strategies:
-                    assumed = self._assumed(strategy, complete)
-                    conditions.append(Condition(strategy, assumed, complete[-1], rate))
+                    assumed = self._assumed(strategy, told, answering, theirs)
+                    conditions.append(Condition(strategy, assumed, answering, rate))
         return conditions
 
     @functools.cached_property
@@ -74,13 +82,40 @@ class Calibrator:
             return self._calibrate(spec.model, rate)
         return spec.model.replace(alpha=max(self.dim - 1, 1)) if spec.bare else spec.model
 
-    def _assumed(self, strategy: StrategySpec, given: list[ChoiceModel]) -> ChoiceModel | None:
-        """The first of `given` that it can assume, or else its own at the oracle's flip rate."""
-        kind, oracle = strategy.kind, given[-1]
-        fitting = [model for model in given if isinstance(model, kind.assumes)]
-        if fitting or not kind.assumes:
-            return fitting[0] if fitting else None
-        rate, own = calibration.flip_rate(oracle, self._triplets), kind.own_model(1.0)
+    def _carried_over(self, model: ChoiceModel, source: "Calibrator") -> ChoiceModel:
+        """The model that flips as many answers on these items as `model` does on the `source`'s.
+
+        A σ is a length, and so means nothing in other features. A flip rate means the same in all.
+        """
+        if source is self or model._noise is None:
+            return model
+        rate = calibration.flip_rate(model, source._triplets)
+        if rate == calibration.flip_rate(model, self._triplets):
+            return model
+        try:
+            return self._calibrate(model, rate)
+        except ValueError:
+            raise ValueError(
+                f"{describe_model(model)} flips {rate:.1%} of the answers, and no such model does "
+                "that on the other features; give both model= and oracle="
+            ) from None
+
+    def _assumed(
+        self,
+        strategy: StrategySpec,
+        told: ChoiceModel | None,
+        oracle: ChoiceModel,
+        theirs: "Calibrator",
+    ) -> ChoiceModel | None:
+        """The model that it is `told`, or else the oracle's, or else its own at that flip rate."""
+        kind = strategy.kind
+        if not kind.assumes:
+            return None
+        if told is not None and isinstance(told, kind.assumes):
+            return told
+        if isinstance(oracle, kind.assumes):
+            return self._carried_over(oracle, theirs)
+        rate, own = calibration.flip_rate(oracle, theirs._triplets), kind.own_model(1.0)
         try:
             return self._calibrate(own, rate)
         except ValueError:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from compsearch_jax.simulation.curves import CURVE_FIELDS
+from compsearch_jax.simulation.limits import CLAIMED_ITEMS, FIRST_JUDGED, LAST_JUDGED
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.runs import for_json, main_figures
 from compsearch_jax.simulation.statistics import Statistics
@@ -36,6 +37,9 @@ def measure(
         figures["curves"] = {
             k: [*map(for_json, v.tolist())] for k, v in columns.items() if v is not None
         }
+    if result.claims is not None:
+        figures["claims"] = {"best": CLAIMED_ITEMS, "first": FIRST_JUDGED, "last": LAST_JUDGED}
+        figures["claims"] |= {k: for_json(v) for k, v in result.claims.over().items()}
     quantiles = zip(map(str, _QUANTILES), map(for_json, result.quantile(_QUANTILES)), strict=True)
     return {
         **figures,

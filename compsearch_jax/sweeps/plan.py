@@ -63,6 +63,10 @@ class Plan:
     key: PRNGKeyArray
     setting: Setting
     features: Features | None
+    oracle_items: np.ndarray | None
+    """The features from which the oracle answers, if they are others, in the same order."""
+    normalize: bool
+    """Whether `features` have been scaled to unit length."""
     shapes: list[Shape]
     conditions: dict[int, list[Condition]]
     """For each dimension. The strategy varies fastest."""
@@ -79,6 +83,7 @@ class Plan:
     budget: int | None
     lanes: int | None
     record: bool | str
+    claims: bool
     within: list[int]
     list_curves: bool
 
@@ -103,11 +108,13 @@ class Plan:
             "--items": listed(count for count, _ in self.shapes),
             "--dim": listed(dim for _, dim in self.shapes),
             "data": digest(self.features and self.features.values, *priors),
+            "--oracle-items": None if self.oracle_items is None else digest(self.oracle_items),
             "--strategy": listed(one.strategy for one in conditions),
             "--flip-rate": listed(one.flip_rate for one in conditions),
             "--oracle": listed(describe_model(one.oracle) for one in conditions),
             "--model": listed(one.model and describe_model(one.model) for one in conditions),
             **{f"--{name.replace('_', '-')}": getattr(self, name) for name in (*plain, "seed")},
+            "--claims": self.claims or None,
             "the type of float": str(float_type()),
             "what is kept": ("statistics" if self.streams else "each search")
             + {False: "", True: " with its trace", "curves": " with curves"}[self.record],
@@ -211,12 +218,14 @@ class Plan:
         how: dict[str, Any] = {
             "searches": searches,
             "oracle": job.condition.oracle,
+            "items": self.oracle_items,
             "prior": job.prior,
             "stop": self.stop,
             "epsilon": self.epsilon,
             "budget": self.budget or DEFAULT_STAGES * stage or self.setting.budget,
             "lanes": self.lanes,
             "record": self.record,
+            "claims": self.claims,
             "on_chunk": functools.partial(keep, job.name),
             "resume": earlier,
         }
@@ -239,6 +248,8 @@ class Plan:
             "flip_rate": condition.flip_rate,
             "items": shape[0],
             "dim": shape[1],
+            "oracle_dim": None if self.oracle_items is None else self.oracle_items.shape[1],
+            "normalize": self.normalize,
             "item_sets": self.item_sets,
             "prior": self.prior and self.prior.name,
             "options": getattr(search, "options", 2),

@@ -23,6 +23,7 @@ from compsearch_jax.search.ideal_point import IdealPointSearch
 from compsearch_jax.search.informed import InformedSearch
 from compsearch_jax.search.particle import ParticleSearch
 from compsearch_jax.search.random import RandomSearch
+from compsearch_jax.search.robust import RobustSearch
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.sweeps.settings import CONTINUOUS, IDEAL_POINT, ITEMS, Setting
 from compsearch_jax.sweeps.specs import parse_count, parse_switch
@@ -39,7 +40,7 @@ class _Kind:
     keys: tuple[str, ...] = ()
     utility: str | None = None
     assumes: tuple[type, ...] = (object,)
-    """The models that it can assume. It has none where this is empty."""
+    """The models that it can assume. It is given none where this is empty."""
 
 
 def _ideal_point(utility: str, *keys: str) -> _Kind:
@@ -49,6 +50,7 @@ def _ideal_point(utility: str, *keys: str) -> _Kind:
 _KINDS = {
     ITEMS: {
         "gauss": _Kind(GaussSearch, Probit, ("options", *_AMONG_ITEMS), assumes=(Probit,)),
+        "robust": _Kind(RobustSearch, Probit, ("options", *_AMONG_ITEMS), assumes=()),
         "gamma-ckl": _Kind(GammaCKLSearch, GammaCKL, ("options", "radius", *_AMONG_ITEMS)),
         "informed": _Kind(InformedSearch, Probit, ("options", "shortlist", "draws", *_AMONG_ITEMS)),
         "ig": _Kind(exhaustive.ExhaustiveSearch, Probit, _AMONG_ITEMS, "ig"),
@@ -143,4 +145,4 @@ def _form(key: str) -> tuple[str, Callable[[str], Any]]:
         return "true|false", parse_switch
     if key in _NUMBERS:
         return "X", parse_number
-    return "2|4" if key == "options" else "N", parse_count
+    return "N", parse_count

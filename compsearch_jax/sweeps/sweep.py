@@ -1,5 +1,6 @@
 """`sweep`. Its messages name an argument as `name=`, which the command turns into its option."""
 
+import dataclasses
 import itertools
 import warnings
 from collections.abc import Callable, Sequence
@@ -8,13 +9,14 @@ from typing import Any
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
+from compsearch_jax.files import features as scaling
 from compsearch_jax.files.features import Features
 from compsearch_jax.files.saver import Saver
 from compsearch_jax.files.states import pack_searches, unpack_searches
 from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.models.spec import ModelSpec, parse_model
 from compsearch_jax.numerics.checkpoint import Folder
-from compsearch_jax.numerics.checks import check_count, check_items, check_number, is_traced
+from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.search.arguments import MOST_DIM
 from compsearch_jax.search.catalogue import check_room_for_items
 from compsearch_jax.simulation.limits import MOST_BUDGET, MOST_SEARCHES, MOST_STREAMED
@@ -24,6 +26,7 @@ from compsearch_jax.simulation.setup import check_key
 from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.sweeps import settings
 from compsearch_jax.sweeps.conditions import Calibrator
+from compsearch_jax.sweeps.items import Table, as_features, in_order_of, is_table
 from compsearch_jax.sweeps.plan import Plan, Shape
 from compsearch_jax.sweeps.priors import Prior, as_prior
 from compsearch_jax.sweeps.specs import parse_argument
@@ -35,7 +38,9 @@ _MOST_KEPT = 2**20
 def sweep(
     key: PRNGKeyArray,
     *,
-    items: int | Sequence[int] | ArrayLike | Features | None = None,
+    items: int | Sequence[int] | Table | None = None,
+    oracle_items: Table | None = None,
+    normalize: bool = False,
     dim: int | Sequence[int] | None = None,
     item_sets: int = 1,
     setting: str = "items",
@@ -52,6 +57,7 @@ def sweep(
     precision: float | None = None,
     within: int | Sequence[int] = 20,
     curves: bool = False,
+    claims: bool | None = None,
     record: bool | str = False,
     keep_searches: bool = False,
     lanes: int | None = None,
@@ -66,19 +72,24 @@ def sweep(
     arguments that are not described here are the command's options of the same name.
 
     Args:
-        items: One or more numbers of uniform random items, or features of shape (items, dim).
+        items: One or more numbers of uniform random items, or features: an array (items, dim), a
+            DataFrame, or the path of a file.
+        oracle_items: Other features of the same items, of any dimension, from which the oracle
+            answers. The ids in a file and the index of a DataFrame say which row is which.
+        normalize: Scale each row of `items` to unit length, and leave `oracle_items` as they are.
         strategy: One or more SPECs, such as "gauss:options=4". Each is compared with the first.
         model: One or more built-in models, or SPECs such as "probit:0.1", for the strategy to
             assume. A bare name gets the noise at which a share `flip_rate` of answers are wrong.
         oracle: The same for the model that answers; by default `model`.
         prior: A weight for each item, or "zipf:S".
+        claims: Give each run its `Claims`. It is the default with `oracle_items`.
         record: True keeps each search's `Trace`, and "curves" the errors after each query.
         keep_searches: Keep each search, even with `precision` or over 2²⁰ searches a run.
         on_run: Called with each run as it ends.
         on_progress: Called with how many searches have ended, and how many are planned.
         checkpoint: A folder in which the state is kept. The same call or command goes on from it.
     """
-    if is_traced(key, items, model, oracle):
+    if is_traced(key, items, oracle_items, model, oracle):
         raise ValueError("sweep loops on the host; under jit, vmap or grad, use rollout")
     key, (place, stop) = check_key(key), settings.choose_setting(setting, stop)
     if precision is not None:
@@ -93,13 +104,22 @@ def sweep(
         raise ValueError("curves= needs stop='budget' or stop='volume'")
     if prior is not None and place is not settings.ITEMS:
         raise ValueError("prior= weighs items as targets, so it needs setting='items'")
+    if claims and place is not settings.ITEMS:
+        raise ValueError("claims= needs setting='items', since a claim is for the best items")
     if not isinstance(record, bool | str) or record not in (False, True, "curves"):
         raise ValueError(f"record= must be True, False or 'curves'; got {record!r}")
     strategies = _strategies(place, place.strategy if strategy is None else strategy)
     models, oracles = _models("model", model), _models("oracle", oracle)
     rates = _listed("flip_rate", settings.DEFAULT_FLIP_RATE if flip_rate is None else flip_rate)
     rates = [check_number("flip_rate=", rate, most=0.5) for rate in rates]
-    features, shapes = _items(place, items, dim, item_sets)
+    features, shapes = _items(place, items, dim, item_sets, normalize)
+    seen = None
+    if oracle_items is not None:
+        _check_oracle_items(place, features, wants_curves=curves or record == "curves")
+        assert features is not None
+        seen = in_order_of(features, as_features(oracle_items))
+    if claims is None:
+        claims = seen is not None and stop != "top"
     for spec, shape in itertools.product(strategies, shapes):
         spec.check(*shape, options)
 
@@ -113,7 +133,7 @@ def sweep(
 
     values = None if features is None else features.values
     conditions = {
-        dim: Calibrator(values, dim, place.low).conditions(strategies, models, oracles, rates)
+        dim: Calibrator(values, dim, place.low).conditions(strategies, models, oracles, rates, seen)
         for dim in {dim for _, dim in shapes}
     }
     if flip_rate is not None and all(one.flip_rate is None for one in conditions[shapes[0][1]]):
@@ -126,6 +146,8 @@ def sweep(
         key=key,
         setting=place,
         features=features,
+        oracle_items=seen,
+        normalize=bool(normalize),
         shapes=shapes,
         conditions=conditions,
         prior=None if prior is None else as_prior(prior),
@@ -139,6 +161,7 @@ def sweep(
         budget=budget,
         lanes=lanes,
         record="curves" if curves and not record else record,
+        claims=bool(claims),
         within=[check_count("within=", one, 2**63) for one in _listed("within", within)],
         list_curves=curves,
     )
@@ -188,18 +211,26 @@ def _models(name: str, given: object) -> list[ModelSpec | None]:
 
 
 def _items(
-    setting: settings.Setting, items: Any, dim: int | Sequence[int] | None, item_sets: int
+    setting: settings.Setting,
+    items: Any,
+    dim: int | Sequence[int] | None,
+    item_sets: int,
+    normalize: bool,
 ) -> tuple[Features | None, list[Shape]]:
     """The user's features, if any, and the shape of each set of items."""
     if setting is settings.CONTINUOUS and (items is not None or item_sets != 1):
         raise ValueError("setting='continuous' has no items; omit items= and item_sets=")
-    if not isinstance(items, Features) and np.ndim(items) > 1:
-        items = Features(check_items(items))
-    if isinstance(items, Features):
+    if is_table(items):
         if dim is not None or item_sets != 1:
             raise ValueError("dim= and item_sets= make synthetic items; omit them with features")
-        _warn_if_off_the_cube(setting, items.values)
-        return items, [items.values.shape]
+        features = as_features(items)
+        if normalize:
+            values = scaling.normalize(features.values, features.labels)
+            features = dataclasses.replace(features, values=values)
+        _warn_if_off_the_cube(setting, features.values)
+        return features, [features.values.shape]
+    if normalize:
+        raise ValueError("normalize= scales given features, and these items are synthetic")
     dims = _listed("dim", settings.DEFAULT_DIM if dim is None else dim)
     if setting is settings.CONTINUOUS:
         return None, [(None, check_count("dim=", one, MOST_DIM)) for one in dims]
@@ -211,6 +242,17 @@ def _items(
         check_room_for_items(count, check_count("dim=", width, 2**63))
         shapes.append((int(count), int(width)))
     return None, shapes
+
+
+def _check_oracle_items(
+    setting: settings.Setting, features: Features | None, *, wants_curves: bool
+) -> None:
+    if features is None:
+        raise ValueError("oracle_items= needs features for the strategy too, not synthetic items")
+    if setting is not settings.ITEMS:
+        raise ValueError("oracle_items= needs setting='items', since a point has no other features")
+    if wants_curves:
+        raise ValueError("curves= measures errors in the strategy's features; omit oracle_items=")
 
 
 def _warn_if_off_the_cube(setting: settings.Setting, values: np.ndarray) -> None:

@@ -166,7 +166,7 @@ def test_a_spec_is_printed_as_it_is_read(spec):
         ("--model gamma-ckl:0", "no Probit model"),
         ("--flip-rate 10", "write 10% as 0.1"),
         ("--strategy magic", "the strategies are: gauss"),
-        ("--strategy gauss:pairs=3", "options=2|4"),
+        ("--strategy gauss:pairs=3", "options=N"),
         ("--options 3 --model probit:1", "2 or 4"),
         ("--stop never", "shown, top, budget"),
         ("--searches 0", "--searches 0: '0' is not a positive"),

@@ -33,7 +33,8 @@ class Panel:
     ) -> None:
         """A curve, with a 95% band if there is a `stderr`."""
         x, y, error = self._keep(series, x, y, stderr)[:3]
-        style = {"color": colour_of(series), "marker": "o" * (len(x) < 20), "ms": 4} | style
+        marker = "o" if len(x) < 20 else ""
+        style = {"color": colour_of(series), "marker": marker, "ms": 4} | style
         (drawn,) = self.axes.plot(x, y, label=series, **style)
         if stderr is not None:
             low, high = y - _Z * error, y + _Z * error

@@ -1,0 +1,87 @@
+"""The features that a sweep is given, and which row of the oracle's is which item."""
+
+import collections
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import ArrayLike, Float
+
+from compsearch_jax.files.cells import quoted
+from compsearch_jax.files.features import Features, ReadOptions
+from compsearch_jax.numerics.checks import check_items
+
+Table = ArrayLike | Features | str | os.PathLike[str]
+
+
+def is_table(given: int | Sequence[int] | Table) -> bool:
+    """Whether `given` stands for features, and not for numbers of synthetic items."""
+    return isinstance(given, Features | str | os.PathLike) or np.ndim(given) > 1
+
+
+def as_features(given: Table) -> Features:
+    """A DataFrame's ids are its index, unless that only counts the rows."""
+    if isinstance(given, Features):
+        return given
+    if isinstance(given, str | os.PathLike):
+        from compsearch_jax.files.tables import read_features
+
+        features = read_features(Path(given), ReadOptions())
+        for note in features.notes:
+            warnings.warn(note, stacklevel=4)
+        return features
+    values = check_items(given, keep_half=True)
+    index = getattr(given, "index", None) if hasattr(given, "columns") else None
+    if index is None or np.array_equal(index, np.arange(len(values))):
+        return Features(values)
+    return Features(values, np.array([*map(str, index)], np.dtypes.StringDType()))
+
+
+def in_order_of(
+    items: Features, other: Features, name: str = "oracle_items="
+) -> Float[np.ndarray, "items other_dim"]:
+    """The row of `other` for each of the `items`. Messages call it `name`."""
+    if items.labels is not None and other.labels is not None:
+        return _by_id(items, other, name)
+    one_has_ids = items.labels is not None or other.labels is not None
+    # An embedding of an array, or a shuffled DataFrame, has row numbers as its ids.
+    if one_has_ids and set(_ids(items)) == set(_ids(other)):
+        return _by_id(items, other, name)
+    if len(other.values) != len(items.values):
+        raise ValueError(
+            f"{name} has {len(other.values):,} rows for {len(items.values):,} items; "
+            "rows are matched in order, unless both tables have ids"
+        )
+    if one_has_ids:
+        which = f"the items have ids and {name} has none"
+        if items.labels is None:
+            which = f"{name} has ids and the items have none"
+        warnings.warn(f"{which}, so the rows are matched in order", stacklevel=3)
+    return other.values
+
+
+def _ids(table: Features) -> list[str]:
+    """Its own, or else the numbers of its rows from 0."""
+    return [*map(str, range(len(table.values)) if table.labels is None else table.labels)]
+
+
+def _by_id(items: Features, other: Features, name: str) -> Float[np.ndarray, "items other_dim"]:
+    ours, theirs = _ids(items), _ids(other)
+    for owner, labels in ("items=", ours), (name, theirs):
+        label, count = collections.Counter(labels).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"{owner} has the id {quoted(label)} {count} times")
+    rows = {label: row for row, label in enumerate(theirs)}
+    if missing := [label for label in ours if label not in rows]:
+        raise ValueError(
+            f"{name} lacks {len(missing):,} of the {len(ours):,} items, such as "
+            f"{quoted(missing[0])}; its own first id is {quoted(theirs[0])}"
+        )
+    if extra := len(rows) - len(ours):
+        warnings.warn(
+            f"{name} has ids that no item has, so {extra:,} of its {len(rows):,} rows went unused",
+            stacklevel=4,
+        )
+    return other.values[[rows[label] for label in ours]]
