@@ -14,7 +14,7 @@ import typer
 from compsearch_jax.cli import item_options as table
 from compsearch_jax.cli.cache import keep_compiled_programs, share_with_children
 from compsearch_jax.cli.common import options_under, shown_as
-from compsearch_jax.live.limits import STRATEGIES
+from compsearch_jax.live.limits import MOST_OPTIONS, OPTIONS, STRATEGIES
 
 _LOOPBACK_NAMES = ["localhost", "127.0.0.1", "[::1]"]
 _LAST_REQUESTS_S = 5
@@ -39,6 +39,9 @@ def serve(
     strategy: Annotated[
         str, _search("SPEC,...", f"{', '.join(STRATEGIES)}. Several make a blind A/B test.")
     ] = STRATEGIES[0],
+    options: Annotated[
+        int, _search("K", "The pictures on a screen; gauss takes 2 or 4.", min=2, max=MOST_OPTIONS)
+    ] = OPTIONS,
     learn: Annotated[
         bool, _search("", "Whether to refit the embedding as searches finish.")
     ] = True,
@@ -82,11 +85,11 @@ def serve(
     _start_jax()
     keep_compiled_programs()
     share_with_children()
-    strategies = inputs.strategies(strategy)
+    strategies = inputs.strategies(strategy, options)
     database = inputs.database(database, path)
     with contextlib.ExitStack() as exits:
         with shown_as("note"):
-            pictures, features = inputs.pictures(path)
+            pictures, features = inputs.pictures(path, options)
             reading = table.read_options(drop, id_column, variable, separator, decimal, header)
             settings = Settings(
                 pictures=pictures,

@@ -1,5 +1,6 @@
 """Turn the options of `compsearch serve` into the arguments of a site."""
 
+import dataclasses
 import warnings
 from pathlib import Path
 
@@ -19,15 +20,21 @@ from compsearch_jax.sweeps.settings import ITEMS
 from compsearch_jax.sweeps.strategies import parse_strategy
 
 
-def strategies(text: str) -> list[str]:
-    """The SPECs, each in its plain spelling."""
+def strategies(text: str, options: int = OPTIONS) -> list[str]:
+    """The SPECs, each in its plain spelling.
+
+    They name `options` unless it is the default. So a search keeps its size of screen through a
+    restart, and another size begins another trial.
+    """
 
     def parse(part: str) -> str:
         if (name := part.lower().partition(":")[0]) not in STRATEGIES:
             raise ValueError(f"the page takes {', '.join(STRATEGIES)}; not {name!r}")
         spec = parse_strategy(ITEMS, part)
         for key in sorted(spec.given.keys() & {"options", "repeat", "prior"}):
-            raise ValueError(f"{key} is fixed: the page shows {OPTIONS} unseen pictures")
+            raise ValueError(f"{key} is fixed: the page shows as many unseen pictures as --options")
+        if options != OPTIONS:
+            spec = dataclasses.replace(spec, given=spec.given | {"options": options})
         placement.try_out(spec.kind.make, **spec.given)
         return str(spec)
 
@@ -39,7 +46,7 @@ def strategies(text: str) -> list[str]:
 
 def build(text: str, fit: Embedding) -> Strategy:
     spec = parse_strategy(ITEMS, text)
-    return placement.search_on(fit, spec.kind.make, options=OPTIONS, **spec.given)
+    return placement.search_on(fit, spec.kind.make, **{"options": OPTIONS} | spec.given)
 
 
 def database(given: Path | None, pictures: Path | None) -> Path:
@@ -50,14 +57,24 @@ def database(given: Path | None, pictures: Path | None) -> Path:
     return path
 
 
-def pictures(path: Path | None) -> tuple[list[Picture], Embedding | None]:
+def pictures(path: Path | None, options: int) -> tuple[list[Picture], Embedding | None]:
     """With their features, if those are known."""
-    return (only_readable(read_pictures(path)), None) if path else faces()
+    if path is None:
+        return faces()
+    readable = only_readable(read_pictures(path))
+    if len(readable) <= options:
+        raise ValueError(
+            f"{path}: --options {options} needs at least {options + 1} pictures, and there are "
+            f"{len(readable)}"
+        )
+    return readable, None
 
 
-def embedding(path: Path | None, options: ReadOptions, standardize: bool) -> Embedding | None:
+def embedding(
+    path: Path | None, options: ReadOptions, standardize: bool, normalize: bool = False
+) -> Embedding | None:
     """What a command saved, or any table of features with ids."""
-    as_it_is = options == ReadOptions() and not standardize
+    as_it_is = options == ReadOptions() and not standardize and not normalize
     if path is None:
         if not as_it_is:
             raise ValueError("--drop, --standardize and the like are for the table of --embedding")
@@ -70,4 +87,6 @@ def embedding(path: Path | None, options: ReadOptions, standardize: bool) -> Emb
     for note in table.notes:
         warnings.warn(note, stacklevel=1)
     points = features.standardize(table.values) if standardize else table.values
+    if normalize:
+        points = features.normalize(points, table.labels)
     return Embedding(ids=table.labels, points=points)

@@ -28,6 +28,7 @@ _PAGE = {
     "/page.js": ("page.js", "text/javascript"),
     "/keys.js": ("keys.js", "text/javascript"),
     "/pictures.js": ("pictures.js", "text/javascript"),
+    "/layout.js": ("layout.js", "text/javascript"),
     "/page.css": ("page.css", "text/css"),
 }
 _ALWAYS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}

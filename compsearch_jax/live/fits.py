@@ -15,7 +15,6 @@ from compsearch_jax.files.embeddings import from_bytes, to_bytes
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.learning.result import as_judgments
 from compsearch_jax.live import history, placement
-from compsearch_jax.live.limits import OPTIONS
 from compsearch_jax.live.matching import match
 from compsearch_jax.live.pictures import Picture
 from compsearch_jax.models.spec import describe_model
@@ -94,9 +93,8 @@ def refit(db: sqlite3.Connection, seed: int) -> tuple[bytes, int]:
     fit, found = newest(db), history.count_found(db)
     assert fit is not None
     last, given = load(db, fit.number), None if fit.given is None else load(db, fit.given)
-    picks = [pick.pictures for pick in history.picks(db)]
+    numbers = history.pick_table(db)
     db.rollback()
-    numbers = np.array(picks, np.int64).reshape(-1, 1 + OPTIONS)
     rows = locate(numbers, last.ids)
     rows = rows[((rows >= 0) | (numbers < 0)).all(1)]
     rng = np.random.default_rng([seed, 1, found])

@@ -6,6 +6,9 @@ import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
+import numpy as np
+from jaxtyping import Int
+
 from compsearch_jax.files.cells import as_text
 from compsearch_jax.live.limits import OPTIONS
 
@@ -13,7 +16,7 @@ from compsearch_jax.live.limits import OPTIONS
 class Pick(NamedTuple):
     search: sqlite3.Row
     pictures: list[int]
-    """The target, the option chosen, and the others, padded with −1."""
+    """The target, the option chosen, and the others, padded with −1 to the widest screen."""
 
 
 def count_found(db: sqlite3.Connection) -> int:
@@ -22,6 +25,7 @@ def count_found(db: sqlite3.Connection) -> int:
 
 def picks(db: sqlite3.Connection) -> Iterator[Pick]:
     """The answers that compare options with a target that the visitor went on to find."""
+    width = _widest_screen(db)
     for row in db.execute(
         "SELECT number, visitor, day, trial, mode, strategy, target, answers.options, position, "
         "seconds FROM searches JOIN answers ON search = number "
@@ -30,14 +34,20 @@ def picks(db: sqlite3.Connection) -> Iterator[Pick]:
         options = json.loads(row["options"])
         if len(options) > 1 and row["target"] not in options:
             chosen = options.pop(row["position"])
-            yield Pick(row, [row["target"], chosen, *options] + [-1] * (OPTIONS - 1 - len(options)))
+            yield Pick(row, [row["target"], chosen, *options] + [-1] * (width - 1 - len(options)))
+
+
+def pick_table(db: sqlite3.Connection) -> Int[np.ndarray, "picks pictures"]:
+    """The `pictures` of each pick."""
+    rows = [pick.pictures for pick in picks(db)]
+    return np.array(rows, np.int64).reshape(-1, 1 + _widest_screen(db))
 
 
 def export(db: sqlite3.Connection, file: TextIO) -> int:
     """Write a CSV row for each pick, and return how many there are."""
     rows = db.execute("SELECT number, id FROM pictures")
     labels = {number: as_text(label) for number, label in rows} | {-1: ""}
-    rejected = [f"rejected{place}" for place in range(1, OPTIONS)]
+    rejected = [f"rejected{place}" for place in range(1, _widest_screen(db))]
     about = ["visitor", "day", "trial", "mode", "strategy"]
     writer, count = csv.writer(file, lineterminator="\n"), 0
     writer.writerow(["search", "anchor", "chosen", *rejected, "seconds", *about])
@@ -47,3 +57,12 @@ def export(db: sqlite3.Connection, file: TextIO) -> int:
         writer.writerow([search["number"], *cells, seconds, *(search[name] for name in about)])
         count += 1
     return count
+
+
+def _widest_screen(db: sqlite3.Connection) -> int:
+    """At least the default, so that an export always has the columns for that."""
+    # Options are a JSON list of numbers, and not every SQLite has the functions for JSON.
+    commas = "length(options) - length(replace(options, ',', ''))"
+    return max(
+        db.execute(f"SELECT ifnull(max({commas}), 0) + 1 FROM answers").fetchone()[0], OPTIONS
+    )

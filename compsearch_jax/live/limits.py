@@ -3,7 +3,8 @@
 STRATEGIES = ("gamma-ckl", "informed", "gauss", "random")
 """The first is the default."""
 MOST_STRATEGIES = 8
-OPTIONS = 4
+OPTIONS, MOST_OPTIONS = 4, 16
+"""The pictures on a screen: by default, and at most."""
 MODES = ("any", "shown")
 
 FEWEST_PICTURES, MOST_PICTURES = OPTIONS + 1, 100_000

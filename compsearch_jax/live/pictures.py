@@ -157,7 +157,7 @@ def _with_checked_ids(pictures: list[Picture], place: Callable[[int], str]) -> l
     first: dict[int, int] = {}
     for row, (picture, at) in enumerate(zip(pictures, positions.tolist(), strict=True)):
         if at < 0:
-            cause = f"; {quoted(picture.id)} stands for a blank" * bool(picture.id)
+            cause = f"; {quoted(picture.id)} stands for a blank" if picture.id else ""
             raise ValueError(f"{place(row)}: the id is missing{cause}")
         if first.setdefault(at, row) != row:
             raise ValueError(

@@ -21,7 +21,7 @@ import scipy.stats
 import compsearch_jax as cs
 from compsearch_jax.cli import serve_inputs
 from compsearch_jax.files.features import ReadOptions
-from compsearch_jax.live import limits
+from compsearch_jax.live import database, history, limits
 from compsearch_jax.live.pictures import Picture
 from compsearch_jax.live.site import Settings, open_site
 
@@ -53,8 +53,8 @@ def test_the_report_of_version_1(command, version_1):
     assert (shown["searches"], shown["mean_queries"], shown["unit"]) == (1, None, "search")
 
 
-def change(database, script):
-    with contextlib.closing(sqlite3.connect(database)) as db:
+def change(path, script):
+    with contextlib.closing(sqlite3.connect(path)) as db:
         db.executescript(script)
 
 
@@ -114,6 +114,37 @@ def test_a_search_of_version_1_goes_on(version_1, monkeypatch):
         assert (search["answers"], len(search["options"])) == (2, 4)
 
 
+def test_wider_screens_join_those_of_version_1(command, version_1, monkeypatch):
+    monkeypatch.setattr(limits, "EXPIRY_S", 1e12)
+    pictures = [Picture(label, label, Path("drawn.svg"), b"<svg/>") for label in IDS]
+    strategies = serve_inputs.strategies("random", 7)
+    settings = Settings(
+        pictures=pictures, strategies=strategies, build=serve_inputs.build, learns=False
+    )
+    with open_site(version_1, settings) as site:
+        old = site.act("140132aed2f63b53ec5712df2fd01058", 1, "closest", 2).result()
+        first = site.start("any", None, None).result()
+        site.act(first["search"], 0, "closest", 6).result()
+        target = site.act(first["search"], 1, "found", 5).result()["target"]
+    assert (len(old["options"]), len(first["options"])) == (4, 7)
+
+    command("export old.sqlite --out answers.csv")
+    judgments = cs.read_judgments("answers.csv")
+    assert (judgments.positions >= 0).sum(1).tolist() == [5] * 20 + [8]
+    *others, chosen = (option["id"] for option in first["options"])
+    assert judgments.ids[judgments.positions[-1]].tolist() == [target["id"], chosen, *others]
+    last = json.loads(command("report old.sqlite --json").out.splitlines()[-1])
+    assert (last["trial"], last["strategy"]) == (3, "random:options=7")
+    with database.reading(version_1) as db:
+        assert history.pick_table(db).shape == (21, 8)
+
+
+def test_a_screen_must_not_hold_all_the_pictures(command):
+    for number in range(6):
+        Path(f"{number}.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg"/>')
+    assert "needs at least 7 pictures" in command("serve . --options 6", status=2).err
+
+
 def test_an_embedding_is_ours_or_a_table_of_features(tmp_path):
     points, ids = np.array([[0, 1.0], [2, 5], [4, 9]]), np.array([3, 1, 2])
     fit = cs.Embedding(ids=ids, points=points, std=points + 1, model=cs.TSTE(3))
@@ -134,6 +165,8 @@ def test_an_embedding_is_ours_or_a_table_of_features(tmp_path):
         ("serve nowhere", "nowhere: no such folder or file"),
         ("serve --strategy ig", "the page takes gamma-ckl, informed, gauss, random; not 'ig'"),
         ("serve --strategy gauss:options=2", "options is fixed"),
+        ("serve --strategy gauss --options 8", "shows 2 or 4 options, got 8"),
+        ("serve --options 17", "17 is not in the range"),
         ("serve --strategy gauss,GAUSS", "each once"),
         ("serve --strategy informed:draws=1", "draws must be from 2"),
         ("serve --database no/where.sqlite", "a folder that exists"),

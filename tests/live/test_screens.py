@@ -3,29 +3,18 @@
 import io
 import json
 import re
-import shutil
 
 import numpy as np
 import pytest
+from marks import slow
 from PIL import Image, ImageDraw
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from compsearch_jax.cli.serve_inputs import strategies
 from compsearch_jax.live.database import reading
 
-CHROMIUM = shutil.which("chromium")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
-expect.set_options(timeout=30_000)
+pytest_plugins = ["chromium"]
 PICTURES, RETRIES, API = map(re.compile, ("/pictures/", "again=", "/api/"))
-
-
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture
@@ -37,6 +26,17 @@ def pictures(pictures):
         ImageDraw.Draw(image).circle((50, 50), 40, None, "black" if number % 2 else "white", 12)
         image.save(picture.path)
     return rings
+
+
+@pytest.fixture
+def options():
+    return 4
+
+
+@pytest.fixture
+def client(serving, options):
+    with serving(strategies=strategies("gamma-ckl" if options == 4 else "random", options)) as client:
+        yield client
 
 
 @pytest.fixture
@@ -197,6 +197,8 @@ def test_keys_mean_the_same_on_other_layouts(page):
         ("KeyQ", "a", False, {"action": "found", "position": 0}),
         ("KeyA", "q", False, None),
         ("Digit2", "@", True, {"action": "found", "position": 1}),
+        ("KeyR", "r", False, {"action": "closest", "position": 9}),
+        ("KeyY", "Y", True, {"action": "found", "position": 15}),
         ("KeyU", "г", False, {"action": "undo"}),
     ):
         event = {"code": code, "key": key, "shiftKey": shift}
@@ -249,19 +251,41 @@ def test_a_reload_while_the_server_fails_offers_to_try_again(page):
     assert on_screen(page, 1) == first
 
 
-@pytest.mark.parametrize("mode", ["shown", slow("any")])
-def test_a_hint_covers_nothing_and_all_fits_a_phone(page, mode):
+@pytest.mark.parametrize(
+    ("mode", "options"), [("shown", 4), slow("any", 4), ("shown", 16), slow("any", 7), slow("any", 2)]
+)
+def test_a_hint_covers_nothing_and_all_fits_a_phone(page, mode, options):
     begin(page, mode)
-    on_screen(page, 1)
+    assert len(on_screen(page, 1)) == options
     refusal = {"detail": "That is not quite it. Pick the closest."}
     page.route(API, lambda route: route.fulfill(status=422, json=refusal))
     page.keyboard.press("a")
     hint = page.get_by_text(refusal["detail"])
     for width, height in (568, 320), (667, 331), (844, 390), (320, 568), (390, 664), (1366, 650):
         page.set_viewport_size({"width": width, "height": height})
+        page.evaluate("new Promise(requestAnimationFrame)")
         expect(hint).to_be_in_viewport(ratio=1)
         boxes = page.get_by_role("button").evaluate_all(
             "all => all.map(one => one.getBoundingClientRect().toJSON())"
         )
         assert max(box["bottom"] for box in boxes) <= hint.bounding_box()["y"]
         assert max(box["right"] for box in boxes) <= width
+        assert min(min(box["width"], box["height"]) for box in boxes) >= 24
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [16])
+def test_each_of_sixteen_options_has_the_keys_that_it_shows(page):
+    begin(page)
+    first = on_screen(page, 1)
+    keys = page.locator(".option kbd").all_text_contents()
+    assert len({*keys, "0", "U"}) == 34
+    page.keyboard.press(keys[-2].lower())
+    second = on_screen(page, 2)
+    assert (len(second), len({*first, *second})) == (14, 30)
+    page.keyboard.press(keys[2 * 11 + 1].lower())
+    expect(page.locator("#found-name")).to_have_text(second[11])
+    assert [(one["action"], one["position"]) for one in page.sent] == [
+        ("closest", 15),
+        ("found", 11),
+    ]

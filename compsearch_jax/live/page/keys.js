@@ -1,6 +1,8 @@
 // What a key means, on any layout.
 
-export const FOUND_KEYS = ["A", "B", "C", "D"];
+export const FOUND_KEYS = [..."ABCDEFGHIJKLMNOP"];
+// Letters follow the digits. U is for undo, and Q lies where AZERTY has its A.
+export const CLOSEST_KEYS = [..."123456789RSTVWXY"];
 
 /** The `action` and perhaps the `position` that a key stands for, or null. */
 export function meaningOf({ code, key, shiftKey }) {
@@ -15,5 +17,8 @@ export function meaningOf({ code, key, shiftKey }) {
   const isOtherScript = /^[^\x00-\x7f]$/.test(key);
   const letter = isOtherScript ? /^Key([A-Z])$/.exec(code)?.[1] : key.toUpperCase();
   if (letter === "U") return { action: "undo" };
+  if (CLOSEST_KEYS.includes(letter)) {
+    return { action: shiftKey ? "found" : "closest", position: CLOSEST_KEYS.indexOf(letter) };
+  }
   return FOUND_KEYS.includes(letter) ? { action: "found", position: FOUND_KEYS.indexOf(letter) } : null;
 }

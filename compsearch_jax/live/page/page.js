@@ -1,6 +1,7 @@
 // The server holds the search; this page shows it, and sends what the visitor does.
 
-import { FOUND_KEYS, meaningOf } from "./keys.js";
+import { CLOSEST_KEYS, FOUND_KEYS, meaningOf } from "./keys.js";
+import { arrange } from "./layout.js";
 import { imageOf, load, sleep } from "./pictures.js";
 
 // A click this soon after the last, or after pictures appear, was meant for what was there before.
@@ -155,8 +156,9 @@ async function showQuestion(view, signal) {
   };
   // The target stays from screen to screen, even if it could not be fetched again.
   const hasTarget = view.target && byId("target").src.includes(view.target.url);
-  const target = hasTarget ? byId("target") : view.target && load(view.target, signal, onTrouble);
-  const arrival = Promise.all([target, ...view.options.map((picture) => load(picture, signal, onTrouble))]);
+  const fetched = (picture) => load(picture, signal, onTrouble, view.options.length);
+  const target = hasTarget ? byId("target") : view.target && fetched(view.target);
+  const arrival = Promise.all([target, ...view.options.map(fetched)]);
 
   if (!(await Promise.race([arrival, sleep(UNNOTICED_MS)]))) {
     drawQuestion(view, hasTarget ? target : null, []);
@@ -192,6 +194,7 @@ function drawQuestion({ mode, options, answers }, targetImage, images) {
   });
   all("[data-action=cant-tell]")[0].disabled = !options.length;
   open("search");
+  arrange(byId("options"));
 }
 
 function showFound({ target, answers }, signal) {
@@ -245,13 +248,15 @@ function buttonFor(event) {
 FOUND_KEYS.forEach((foundKey, position) => {
   const option = byId("option").content.cloneNode(true);
   for (const button of option.querySelectorAll("button")) {
-    const key = button.dataset.action === "found" ? foundKey : position + 1;
+    const key = button.dataset.action === "found" ? foundKey : CLOSEST_KEYS[position];
     button.dataset.position = position;
     button.setAttribute("aria-keyshortcuts", key);
     button.querySelector("kbd").textContent = key;
   }
   byId("options").append(option);
 });
+
+window.addEventListener("resize", () => arrange(byId("options")));
 
 document.addEventListener("pointerdown", () => (pressedEarly = shownAt === null));
 

@@ -2,6 +2,7 @@
 
 const RETRY_MS = [500, 1000, 2000, 5000];
 const PATIENCE_MS = 10000;
+const PICTURES_IN_THAT_TIME = 4;
 const SAMPLE_SIDE = 96;
 const CLEAR_ALPHA = 16;
 const PALE_LEVEL = 225;
@@ -17,8 +18,12 @@ export function imageOf(picture, loading = "eager") {
   return image;
 }
 
-/** An element that is decoded and ready to show. It tries until `signal` aborts, and then gives null. */
-export async function load(picture, signal, onTrouble) {
+/**
+ * An element that is decoded and ready to show. It tries until `signal` aborts, and then gives null.
+ * It waits longer where `among` so many pictures share the link.
+ */
+export async function load(picture, signal, onTrouble, among = 1) {
+  const patience = PATIENCE_MS * Math.max(among / PICTURES_IN_THAT_TIME, 1);
   for (let round = 0; !signal.aborted; round++) {
     // A new address gets past a request that hangs, and past a bad reply in the browser's cache.
     const url = round ? `${picture.url}?again=${Date.now()}` : picture.url;
@@ -27,7 +32,7 @@ export async function load(picture, signal, onTrouble) {
     signal.addEventListener("abort", cancel);
     const decoded = image.decode().then(() => true, () => false);
     // Each round waits longer, or a slow link would never finish.
-    const arrived = await Promise.race([decoded, sleep(PATIENCE_MS * (round + 1))]);
+    const arrived = await Promise.race([decoded, sleep(patience * (round + 1))]);
     signal.removeEventListener("abort", cancel);
     if (arrived) return image;
     cancel();
