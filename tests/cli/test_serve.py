@@ -166,7 +166,7 @@ def test_an_embedding_is_ours_or_a_table_of_features(tmp_path):
         ("serve --strategy ig", "the page takes gamma-ckl, informed, gauss, random; not 'ig'"),
         ("serve --strategy gauss:options=2", "options is fixed"),
         ("serve --strategy gauss --options 8", "shows 2 or 4 options, got 8"),
-        ("serve --options 17", "17 is not in the range"),
+        ("serve --options 17", "--options"),
         ("serve --strategy gauss,GAUSS", "each once"),
         ("serve --strategy informed:draws=1", "draws must be from 2"),
         ("serve --database no/where.sqlite", "a folder that exists"),

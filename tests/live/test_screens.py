@@ -35,7 +35,9 @@ def options():
 
 @pytest.fixture
 def client(serving, options):
-    with serving(strategies=strategies("gamma-ckl" if options == 4 else "random", options)) as client:
+    with serving(
+        strategies=strategies("gamma-ckl" if options == 4 else "random", options)
+    ) as client:
         yield client
 
 
@@ -252,7 +254,8 @@ def test_a_reload_while_the_server_fails_offers_to_try_again(page):
 
 
 @pytest.mark.parametrize(
-    ("mode", "options"), [("shown", 4), slow("any", 4), ("shown", 16), slow("any", 7), slow("any", 2)]
+    ("mode", "options"),
+    [("shown", 4), slow("any", 4), ("shown", 16), slow("any", 7), slow("any", 2)],
 )
 def test_a_hint_covers_nothing_and_all_fits_a_phone(page, mode, options):
     begin(page, mode)
