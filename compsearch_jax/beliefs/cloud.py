@@ -8,12 +8,14 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from compsearch_jax.numerics.directions import widest_directions
+from compsearch_jax.numerics.orthogonal import orthonormalise
 from compsearch_jax.numerics.safe import matmul, rescale
 from compsearch_jax.numerics.sums import weighted_sums
 from compsearch_jax.numerics.tuning import tuning
 
 # Each entry of the covariance is a sum of its own.
 _MOST_FUSED_DIM = 10
+_ROUNDS = 12
 
 
 def mean(points: Float[Array, "dim n"], weights: Float[Array, "n"]) -> Float[Array, "dim"]:
@@ -43,6 +45,28 @@ def widest_axes(
         directions = widest_directions(scaled, count)
         variances, trace = jnp.square(matmul(directions, scaled)).sum(1), jnp.square(scaled).sum()
     return directions, unit * jnp.sqrt(jnp.maximum(variances, 0)), unit * jnp.sqrt(trace)
+
+
+def leading_axes(
+    root: Float[Array, "dim n"], count: int
+) -> tuple[Float[Array, "count dim"], Float[Array, "count"]]:
+    """Nearly the `count` widest directions, and the deviation along each, by orthogonal iteration.
+
+    A round costs count × dim × n, and the program is the same for any `count`. Axes of about the
+    same width come out mixed. Beyond the rank, the deviations are zero.
+    """
+    scaled, unit = rescale(root.ravel())
+    scaled = scaled.reshape(root.shape)
+    factors = [scaled, scaled.T]
+    if len(root) <= count * _ROUNDS:  # The covariance then costs less than the rounds.
+        factors = [matmul(scaled, scaled.T)]
+
+    def stretch(directions: Array) -> Array:
+        return functools.reduce(matmul, factors, directions)
+
+    start = jnp.asarray(np.random.default_rng(0).normal(size=(count, len(root))), root.dtype)
+    directions = lax.fori_loop(0, _ROUNDS, lambda _, rows: orthonormalise(stretch(rows))[1], start)
+    return directions, unit * jnp.sqrt(jnp.maximum((stretch(directions) * directions).sum(1), 0))
 
 
 def mean_and_axes(

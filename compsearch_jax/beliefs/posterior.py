@@ -13,6 +13,7 @@ from compsearch_jax.beliefs import discrete
 from compsearch_jax.beliefs.information import mutual_information
 from compsearch_jax.models.anchors import Answers
 from compsearch_jax.models.choice import Model, check_choice, is_built_in
+from compsearch_jax.models.screens import kind_of_answers
 from compsearch_jax.models.spec import checked_model
 from compsearch_jax.numerics.checks import as_floats, is_traced
 from compsearch_jax.numerics.partition import Partition
@@ -100,10 +101,11 @@ def _gains(model: Partition, log_mass: Array, items: Array, questions: Array) ->
 def _answers(
     model: Model, items: Float[Array, "items dim"], options: Float[Array, "k dim"]
 ) -> Answers:
+    kind = kind_of_answers(*options.shape)
     if not is_built_in(model):  # A user's model may depend on the origin.
-        return Answers(model, items.T, options)
+        return kind(model, items.T, options)
     origin = lax.stop_gradient(options[0])  # Items far from zero keep their digits.
-    return Answers(model, (items - origin).T, options - origin)
+    return kind(model, (items - origin).T, options - origin)
 
 
 def _checked(

@@ -52,27 +52,20 @@ class Answers:
         doubts: tuple[Float[Array, "n"], Float[Array, "k"]] | None = None,
     ) -> None:
         self._model, self._anchors, self._options, self._doubts = model, anchors, options, doubts
+        self._lapse = None
         if is_built_in(model):
             model = self._model = jax.tree.map(lambda x: jnp.asarray(x, anchors.dtype), model)
-            if not isinstance(model, PlaneModel):
-                self._kernels = _log_kernels(model, anchors, options)
+            self._lapse = model.lapse
+            self._prepare(model)
 
     def log_prob(self, near: Any, far: Any) -> Float[Array, "pairs n"]:
         """The log-probability that `near` is chosen over `far`."""
-        model = self._model
-        if not is_built_in(model):
-            pair = self._options[near][..., None, :], self._options[far][..., None, :]
-            return _floored(any_log_prob(model, self._anchors.T, *pair), self._anchors)
-        log_prob = model._quick_log_link(self._scores(model, near, far))
-        return log_prob if model.lapse is None else with_lapse(log_prob, model.lapse, 2)
+        return self._with_lapse(self._log_meant(near, far), 2)
 
     def prob(self, near: Any, far: Any) -> Float[Array, "pairs n"]:
         """The probability itself, which costs less."""
-        model = self._model
-        if not is_built_in(model):
-            return jnp.exp(self.log_prob(near, far))
-        prob = model._link(self._scores(model, near, far))
-        return prob if model.lapse is None else prob + model.lapse * (0.5 - prob)
+        prob = self._meant(near, far)
+        return prob if self._lapse is None else prob + self._lapse * (0.5 - prob)
 
     def choice_log_probs(self, query: Any, offered: Bool[Array, "k"]) -> Float[Array, "k n"]:
         """The log-probability of each option of one query. One that is not `offered` gets −∞."""
@@ -103,7 +96,30 @@ class Answers:
             for is_offered, own in zip(offered, leads, strict=True)
         )
         log_prob = _log_weight(model, leads[0]) - jnp.log(jnp.maximum(total, 0.5 ** len(query)))
-        return log_prob if model.lapse is None else with_lapse(log_prob, model.lapse, offered.sum())
+        return self._with_lapse(log_prob, offered.sum())
+
+    def _prepare(self, model: ChoiceModel) -> None:
+        """Compute what all pairs share."""
+        if not isinstance(model, PlaneModel):
+            self._kernels = log_kernels(model, self._anchors, self._options, squared_distances)
+
+    def _log_meant(self, near: Any, far: Any) -> Array:
+        """`log_prob` before a lapse."""
+        model = self._model
+        if is_built_in(model):
+            return model._quick_log_link(self._scores(model, near, far))
+        pair = self._options[near][..., None, :], self._options[far][..., None, :]
+        return _floored(any_log_prob(model, self._anchors.T, *pair), self._anchors)
+
+    def _meant(self, near: Any, far: Any) -> Array:
+        """`prob` before a lapse."""
+        model = self._model
+        if is_built_in(model):
+            return model._link(self._scores(model, near, far))
+        return jnp.exp(self._log_meant(near, far))
+
+    def _with_lapse(self, log_probs: Array, options: Any) -> Array:
+        return log_probs if self._lapse is None else with_lapse(log_probs, self._lapse, options)
 
     def _leads(self, model: ChoiceModel, query: Any, offered: Array) -> list[_Leads]:
         # Written out over the few options, this takes a quarter of the time of XLA's reductions.
@@ -117,13 +133,19 @@ class Answers:
 
     def _scores(self, model: ChoiceModel, near: Any, far: Any) -> Array:
         if isinstance(model, PlaneModel):
-            scores = _plane_scores(model, self._anchors, self._options[near], self._options[far])
+            scores = self._plane_scores(model, near, far)
         else:
             scores = self._kernels[near] - self._kernels[far]
         if self._doubts is not None:
             anchors, options = self._doubts
-            scores *= lax.rsqrt(1 + anchors + (options[near] + options[far])[:, None])
+            scores *= lax.rsqrt(1 + anchors + (options[near] + options[far])[..., None])
         return jnp.clip(scores, -model._SUREST, model._SUREST)
+
+    def _plane_scores(self, model: PlaneModel, near: Any, far: Any) -> Array:
+        near, far = self._options[near], self._options[far]
+        normal, half_gap = polar(near / 2 - far / 2)
+        margins = heights(self._anchors, normal, near / 2 + far / 2)
+        return margins * model._steepness(half_gap)[:, None]
 
 
 def slope(
@@ -170,22 +192,24 @@ def _log_sum(terms: list[Array]) -> tuple[Array, Array]:
     return top, jnp.log(functools.reduce(jnp.add, [jnp.exp(term - top) for term in terms]))
 
 
-def _plane_scores(model: PlaneModel, anchors: Array, near: Array, far: Array) -> Array:
-    normal, half_gap = polar(near / 2 - far / 2)
-    middle = near / 2 + far / 2
-    if len(anchors) > _MOST_UNROLLED and len(near) > 1:
-        margins = matmul(normal, anchors) - (normal * middle).sum(1, keepdims=True)
-    else:
-        margins = _over_axes(lambda row, w, x: w * (row - x), anchors, normal, middle)
-    return margins * model._steepness(half_gap)[:, None]
+def heights(
+    anchors: Float[Array, "dim n"], normals: Float[Array, "k dim"], bases: Float[Array, "k dim"]
+) -> Float[Array, "k n"]:
+    """normal·(anchor − base), for each of the planes through `bases`."""
+    if len(anchors) > _MOST_UNROLLED and len(normals) > 1:
+        return matmul(normals, anchors) - (normals * bases).sum(1, keepdims=True)
+    return _over_axes(lambda row, w, x: w * (row - x), anchors, normals, bases)
 
 
-def _log_kernels(model: ChoiceModel, anchors: Array, options: Array) -> Float[Array, "k n"]:
+def log_kernels(
+    model: ChoiceModel, anchors: Array, options: Array, measure: Callable[..., Array]
+) -> Float[Array, "k n"]:
+    """Each option's log weight. `measure` is `squared_distances`, or its like."""
     if not isinstance(model, GammaCKL | CKL):
-        return saturate(model._log_kernel(squared_distances(anchors, options)))
+        return saturate(model._log_kernel(measure(anchors, options)))
     # These are free of scale, so the options' own scale keeps the squares in range.
     unit = rescale(lax.stop_gradient(options - options[0]).ravel())[1]
-    squares = squared_distances(anchors, options, 1 / unit)
+    squares = measure(anchors, options, 1 / unit)
     apart = squares >= jnp.finfo(squares.dtype).tiny
     on_top = 2 * model._log_kernel(jnp.asarray(SMALLEST_RATIO, squares.dtype))
     return jnp.where(apart, model._log_kernel(jnp.where(apart, squares, 1)), on_top)

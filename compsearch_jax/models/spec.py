@@ -43,14 +43,19 @@ def parse_model(text: str) -> ModelSpec:
         raise ValueError(f"there is no model {name!r}; the models are {', '.join(_MODELS)}")
     kind = _MODELS[name]
     parameter = kind._parameter
+    fields, form = ["lapse"], name
+    if parameter is not None:
+        fields.append(parameter)
+        form += f"[:{parameter}]"
+    if kind is Logistic:
+        fields.append("scheme")
+        form += f"[:{'|'.join(SCHEMES)}]"
     given: dict[str, Any] = {}
     for part in parts:
         field, _, value = part.rpartition("=")
         word = value.isalpha() and value not in ("nan", "inf")
         field = field or ("scheme" if kind is Logistic and word else parameter or "")
-        if field in given or field not in (parameter, "lapse", *["scheme"] * (kind is Logistic)):
-            form = name + f"[:{parameter}]" * bool(parameter)
-            form += f"[:{'|'.join(SCHEMES)}]" * (kind is Logistic)
+        if field in given or field not in fields:
             raise ValueError(f"{part!r} does not fit {form}[:lapse=RATE]")
         given[field] = value if field == "scheme" else parse_number(value)
     if parameter is None or parameter in given:

@@ -30,7 +30,7 @@ _LARGE_DIM, _LARGE_SIZE = 32, 2**22
 # An index, and the moments of the items, are built from a few float64 copies of the table.
 _INDEXED_BYTES_A_COORDINATE = 64
 # For the states and the tables of a step.
-_BYTES_AN_ITEM = 128
+_BYTES_AN_ITEM = 256
 
 
 def check_room_for_items(count: int, dim: int, each: int = _INDEXED_BYTES_A_COORDINATE) -> None:

@@ -12,12 +12,11 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from compsearch_jax.beliefs import cloud, discrete
 from compsearch_jax.models.anchors import Answers
 from compsearch_jax.models.choice import is_built_in
+from compsearch_jax.models.screens import FEW_DIMENSIONS, kind_of_answers
 from compsearch_jax.numerics.batching import in_any_lane
 from compsearch_jax.numerics.checks import as_floats
 from compsearch_jax.search.catalogue import ANY_OPTIONS, ItemSearch
 from compsearch_jax.search.strategy import Query, Status
-
-FEW_DIMENSIONS = 32
 
 
 class State(NamedTuple):
@@ -78,13 +77,16 @@ class ExactSearch(ItemSearch):
 
     def _answers(self, options: Any, anchors: Any = slice(None)) -> Answers:
         """How the items `anchors`, as targets, answer questions made of the items `options`."""
-        if is_built_in(self.model):
-            places = self._as_columns(anchors), self._catalogue.rows(options)
-            if self._doubts is None:
-                return Answers(self.model, *places)
-            return Answers(self.model, *places, (self._doubts[anchors], self._doubts[options]))
-        # A user's model may depend on the origin.
-        return Answers(self.model, *as_floats(self.items[anchors].T, self.items[options]))
+        kind = kind_of_answers(self.options, self.items.shape[1])
+        return kind(self.model, *self._places(options, anchors))
+
+    def _places(self, options: Any, anchors: Any = slice(None)) -> tuple[Array, Array, Any]:
+        """The anchors, the options and their doubts, as `Answers` takes them."""
+        if not is_built_in(self.model):  # A user's model may depend on the origin.
+            columns, points = as_floats(self.items[anchors].T, self.items[options])
+            return columns, points, None
+        doubts = None if self._doubts is None else (self._doubts[anchors], self._doubts[options])
+        return self._as_columns(anchors), self._catalogue.rows(options), doubts
 
     @jax.jit
     def _tell(self, state: State, ids: Array, choice: Array) -> State:

@@ -1,5 +1,7 @@
 """The baselines that weigh every pair of items: IG and EFF of Chumbalov (2023), section 5.1.4."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -12,13 +14,16 @@ from compsearch_jax.beliefs.information import (
     mutual_information_or_hit,
 )
 from compsearch_jax.models.choice import Model
+from compsearch_jax.models.screens import ScreenAnswers
 from compsearch_jax.numerics.pytree import static
 from compsearch_jax.search.exact import ExactSearch, State
-from compsearch_jax.search.pairs import best_in_blocks, count_pairs, nth_pair
+from compsearch_jax.search.pairs import add_best_options, best_in_blocks, count_pairs, nth_pair
 
 MOST_ITEMS = 2000
 # Once one item has all the mass, every pair is worth the same. This makes the search show it.
 _TIE_BREAK = 1e-4
+# Beyond the pair, each lane has tables of its own, so a block is this many times smaller.
+_UNSHARED = 32
 
 
 class ExhaustiveSearch(ExactSearch):
@@ -30,7 +35,7 @@ class ExhaustiveSearch(ExactSearch):
         items: The features, (items, dim).
         model: Any choice model, or its SPEC.
         utility: `ig` for the information gain, or `ec2` for Σ_y P(y) Σ_t P(t | y)².
-        options: 2.
+        options: From 2 to 16. Each after the second is the best addition to those before.
         prior: A weight for each item, such as its popularity.
         repeat: Whether an item may be shown again in a later query.
         rule_out_shown: Whether an item that has been shown loses its mass. "This option is the
@@ -70,29 +75,39 @@ class ExhaustiveSearch(ExactSearch):
         check_size(len(centred))
         super()._start(centred)
 
-    def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "2"]:
+    def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
         weights, count = masses(state.log_mass), len(self.items)
-        # The probabilities do not depend on the state, so all lanes share them.
-        answers, items = self._answers(slice(None)), jnp.arange(count)
+        items = jnp.arange(count)
 
-        def utility(numbers: Array) -> Array:
-            first, second = nth_pair(numbers, count)
-            probs, hits = answers.prob(first, second), (weights[first], weights[second])
-            hidden = (items != first[:, None]) & (items != second[:, None])
+        def utility(probs: list[Array], ids: Sequence[Array], shared: bool = False) -> Array:
+            hits = [jnp.where(one < 0, 0, weights[one]) for one in ids]
+            hidden = functools.reduce(jnp.logical_and, (items != one[:, None] for one in ids))
             if not self.rule_out_shown and self.utility == "ig":
-                value = mutual_information([probs], weights, shared=True)
+                value = mutual_information(probs[:-1], weights, shared=shared)
             elif not self.rule_out_shown:
-                value = concentration([probs, 1 - probs], weights)
+                value = concentration(probs, weights)
             elif self.utility == "ig":
-                value = mutual_information_or_hit([probs], weights, hidden, hits, shared=True)
+                value = mutual_information_or_hit(probs[:-1], weights, hidden, hits, shared=shared)
             else:
-                value = concentration([hidden * probs, hidden * (1 - probs)], weights)
-                value += sum(hits)
+                value = concentration([hidden * table for table in probs], weights) + sum(hits)
             value += self.rule_out_shown * _TIE_BREAK * sum(hits)
-            return jnp.where(state.allowed[first] & state.allowed[second], value, -jnp.inf)
+            is_new = jnp.stack([one != ids[-1] for one in ids[:-1]]).all(0)
+            valid = state.allowed[ids[0]] & state.allowed[ids[-1]] & is_new
+            return jnp.where(valid, value, -jnp.inf)
 
-        best = best_in_blocks(utility, count_pairs(count), count)
-        return jnp.resize(jnp.stack(nth_pair(best, count)), self.options)
+        # A pair's probabilities do not depend on the state, so all lanes share them.
+        answers = self._answers(slice(None))
+
+        def pair_utility(numbers: Array) -> Array:
+            pair = nth_pair(numbers, count)
+            probs = answers.prob(*pair)
+            return utility([probs, 1 - probs], pair, shared=True)
+
+        pair = jnp.stack(nth_pair(best_in_blocks(pair_utility, count_pairs(count), count), count))
+        if self.options == 2:
+            return pair
+        screens = ScreenAnswers(self.model, *self._places(slice(None)))
+        return add_best_options(screens, utility, pair, self.options, count, _UNSHARED * count)
 
 
 def check_size(count: int) -> None:

@@ -3,27 +3,36 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs import cloud
 from compsearch_jax.beliefs.discrete import masses
-from compsearch_jax.models.anchors import squared_distances
 from compsearch_jax.models.choice import Model
+from compsearch_jax.models.screens import FEW_DIMENSIONS, FEW_OPTIONS, quick_squared_distances
 from compsearch_jax.numerics.checks import check_number
 from compsearch_jax.numerics.highest import highest
+from compsearch_jax.numerics.safe import matmul
+from compsearch_jax.numerics.sampling import draw_evenly
 from compsearch_jax.search.exact import ExactSearch, State
+
+# In many dimensions, the axes are those of so many draws from the posterior.
+_DRAWS = 512
+_CANDIDATES = 1024
 
 
 class GammaCKLSearch(ExactSearch):
     """Keep the exact posterior, and ask for likely items on either side of its widest axis.
 
     The two probes lie `radius` deviations from the mean. Each takes the item with the least
-    distance divided by mass.
+    distance divided by mass. Above 32 dimensions, the axes come from 512 draws of the posterior.
 
     Args:
         items: The features, (items, dim).
         model: Any choice model, or its SPEC.
-        options: 2, or 4 for a pair on each of the two widest axes.
+        options: From 2 to 16: a pair on each of the widest axes. Probes that are left over go to
+            the mean, and then into the gaps between the others.
         radius: r in the algorithm.
         prior: A weight for each item, such as its popularity.
         repeat: Whether an item may be shown again in a later query.
@@ -57,22 +66,45 @@ class GammaCKLSearch(ExactSearch):
         self._set(radius=check_number("radius", self.radius, zero=False))
 
     def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
-        pairs = -(-self.options // 2)
-        return likely_near_probes(self._as_columns(), state, pairs, self.radius)[: self.options]
+        """Lines 5 to 9. The printed line 9 multiplies by the mass, which picks the least likely."""
+        mean, directions, deviations = self._axes(key, masses(state.log_mass))
+        offsets = jnp.asarray(self.radius, mean.dtype) * deviations[:, None] * directions
+        probes = jnp.stack([mean + offsets, mean - offsets], 1).reshape(2 * len(offsets), -1)
+        if len(probes) < self.options:
+            between = _fill_the_ball(len(offsets), self.options - len(probes))
+            probes = jnp.vstack([probes, mean + matmul(jnp.asarray(between, mean.dtype), offsets)])
+        tiny = jnp.finfo(mean.dtype).tiny
+        zoom = 1 / jnp.maximum(deviations[0], tiny)
+        squares = quick_squared_distances(self._as_columns(), probes, zoom)
+        costs = jnp.log(jnp.maximum(squares, tiny)) / 2 - state.log_mass
+
+        def take(left: Array, cost: Array) -> tuple[Array, Array]:
+            item = highest(jnp.where(left, -cost, -jnp.inf))
+            return left & (jnp.arange(len(left)) != item), item
+
+        return lax.scan(take, state.allowed, costs, unroll=self.options <= FEW_OPTIONS)[1]
+
+    def _axes(self, key: PRNGKeyArray, mass: Float[Array, "items"]) -> tuple[Array, Array, Array]:
+        """The belief's mean, a direction for each pair of probes, and the deviation along each."""
+        count, dim = self.items.shape
+        pairs = self.options // 2
+        if dim <= FEW_DIMENSIONS and self.options <= FEW_OPTIONS:
+            return cloud.mean_and_axes(self._as_columns(), mass, pairs)
+        if dim <= FEW_DIMENSIONS or count <= _DRAWS:
+            mean, root = cloud.moments(self._as_columns(), mass)
+        else:
+            drawn = self._as_columns(draw_evenly(key, mass, _DRAWS))
+            mean, root = cloud.moments(drawn, jnp.full(_DRAWS, 1 / _DRAWS, mass.dtype))
+        return mean, *cloud.leading_axes(root, min(pairs, dim))
 
 
-def likely_near_probes(
-    columns: Float[Array, "dim items"], state: State, pairs: int, radius: Any
-) -> Int[Array, "k"]:
-    """Lines 5 to 9. The printed line 9 multiplies by the mass, which picks the least likely."""
-    mean, directions, deviations = cloud.mean_and_axes(columns, masses(state.log_mass), pairs)
-    offsets = jnp.asarray(radius, mean.dtype) * deviations[:, None] * directions
-    probes = jnp.stack([mean + offsets, mean - offsets], 1).reshape(2 * pairs, -1)
-    tiny = jnp.finfo(mean.dtype).tiny
-    squares = squared_distances(columns, probes, 1 / jnp.maximum(deviations[0], tiny))
-    costs = jnp.log(jnp.maximum(squares, tiny)) / 2 - state.log_mass
-    left, ids = state.allowed, []
-    for cost in costs:
-        ids.append(highest(jnp.where(left, -cost, -jnp.inf)))
-        left &= jnp.arange(len(left)) != ids[-1]
-    return jnp.stack(ids)
+def _fill_the_ball(dim: int, count: int) -> Float[np.ndarray, "count dim"]:
+    """Points of the unit ball, each as far as may be from those before and from the axes' ends."""
+    rng = np.random.default_rng(0)
+    # Points on a sphere of two more dimensions are uniform in the ball.
+    ball = rng.normal(size=(_CANDIDATES, dim + 2))
+    ball = (ball / np.linalg.norm(ball, axis=1, keepdims=True))[:, :dim]
+    points = [*np.eye(dim), *-np.eye(dim), np.zeros(dim)]
+    for _ in range(count - 1):
+        points.append(ball[np.linalg.norm(ball[:, None] - points, axis=2).min(1).argmax()])
+    return np.array(points[2 * dim :])

@@ -1,6 +1,7 @@
 """Information gain over a shortlist, on the exact posterior."""
 
 import functools
+from collections.abc import Sequence
 from typing import ClassVar
 
 import jax
@@ -14,13 +15,14 @@ from compsearch_jax.beliefs.information import (
     mutual_information_or_hit,
 )
 from compsearch_jax.models.choice import Model
+from compsearch_jax.models.screens import ScreenAnswers
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.highest import highest
 from compsearch_jax.numerics.pytree import static
 from compsearch_jax.numerics.sampling import draw_evenly
 from compsearch_jax.search.exact import ExactSearch, State
-from compsearch_jax.search.pairs import best_in_blocks, count_pairs, nth_pair
+from compsearch_jax.search.pairs import add_best_options, best_in_blocks, count_pairs, nth_pair
 
 _MOST_SHORTLIST, _MOST_DRAWS = 1024, 2**16
 # Showing the target is worth its information and this many nats more, since it ends the search.
@@ -32,13 +34,13 @@ class InformedSearch(ExactSearch):
     """Keep the exact posterior, and ask the most informative question from a shortlist.
 
     The shortlist holds items of the highest mass, and draws from the posterior. A pair's mutual
-    information with the target is taken over further draws. With four options, the third and the
-    fourth are each the best addition to those before.
+    information with the target is taken over further draws. Each option after the second is the
+    best addition to those before.
 
     Args:
         items: The features, (items, dim).
         model: Any choice model, or its SPEC.
-        options: 2 or 4.
+        options: From 2 to 16.
         shortlist: How many items are candidates.
         draws: At how many draws from the posterior each question is weighed.
         prior: A weight for each item, such as its popularity.
@@ -90,30 +92,34 @@ class InformedSearch(ExactSearch):
             weights = jnp.full(self.draws, 1 / self.draws, mass.dtype)
         answers = self._answers(listed, targets)
 
-        def worth(probs: list[Array], *places: Array) -> Array:
-            options = [listed[place] for place in places]
+        def worth(probs: list[Array], places: Sequence[Array]) -> Array:
+            """`probs` may leave out the last option's."""
+            probs = probs[: len(places) - 1]
+            options = [listed[jnp.where(place < 0, places[0], place)] for place in places]
             valid = jnp.stack([state.allowed[one] for one in options]).all(0)
             valid &= jnp.stack([one != options[-1] for one in options[:-1]]).all(0)
             if not self.rule_out_shown:
                 return jnp.where(valid, mutual_information(probs, weights), -jnp.inf)
             hidden = functools.reduce(jnp.logical_and, (targets != one[:, None] for one in options))
-            hits = [mass[one] for one in options]
+            hits = [jnp.where(place < 0, 0, mass[listed[place]]) for place in places]
             gain = mutual_information_or_hit(probs, weights, hidden, hits)
             return jnp.where(valid, gain + _HIT_WORTH * sum(hits), -jnp.inf)
 
         def pair_worth(numbers: Array) -> Array:
             pair = nth_pair(numbers, len(listed))
-            return worth([answers.prob(*pair)], *pair)
+            return worth([answers.prob(*pair)], pair)
 
         count = len(listed)
         best = best_in_blocks(pair_worth, count_pairs(count), len(weights))
         places = jnp.stack(nth_pair(best, count))
-        for size in range(3, self.options + 1):
+        if isinstance(answers, ScreenAnswers):
+            places = add_best_options(answers, worth, places, self.options, count, len(weights))
+        for size in range(len(places) + 1, self.options + 1):  # A few are faster written out.
             queries = jnp.column_stack([jnp.tile(places, (count, 1)), jnp.arange(count)])
             log_probs = jax.vmap(answers.choice_log_probs, (0, None), 1)(
                 queries, jnp.ones(size, bool)
             )
-            places = queries[worth(list(jnp.exp(log_probs[:-1])), *queries.T).argmax()]
+            places = queries[worth(list(jnp.exp(log_probs[:-1])), list(queries.T)).argmax()]
         return listed[places]
 
     def _shortlist(

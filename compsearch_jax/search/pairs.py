@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
+from compsearch_jax.models.screens import ScreenAnswers
 from compsearch_jax.numerics.highest import highest
 from compsearch_jax.numerics.tuning import tuning
 
@@ -26,6 +27,35 @@ def best_in_blocks(utility: Callable[[Array], Array], count: int, points: int) -
 
     values, numbers = lax.map(best_of, jnp.arange(blocks, dtype=jnp.int32) * size)
     return numbers[highest(values)]
+
+
+def add_best_options(
+    answers: ScreenAnswers,
+    worth: Callable[[list[Array], list[Array]], Array],
+    pair: Int[Array, "2"],
+    options: int,
+    count: int,
+    points: int,
+) -> Int[Array, "options"]:
+    """Grow `pair` to so many `options`, each time by the best of `count` candidates.
+
+    `worth(probs, places)` weighs some questions at so many `points`. Both lists have an entry for
+    each option, and a place of −1 is still empty.
+    """
+    if options == 2:
+        return pair
+
+    def add(size: Array, places: Array) -> Array:
+        query = places[:-1]
+        probs = answers.with_one_more(jnp.maximum(query, 0), query >= 0)
+
+        def utility(extras: Array) -> Array:
+            held = [jnp.full_like(extras, place) for place in query]
+            return worth(list(probs(extras)), [*held, extras])
+
+        return places.at[size].set(best_in_blocks(utility, count, points * options))
+
+    return lax.fori_loop(2, options, add, jnp.pad(pair, (0, options - 2), constant_values=-1))
 
 
 def count_pairs(count: int) -> int:

@@ -1,5 +1,6 @@
 """The strategies on the exact posterior, against brute force in float64."""
 
+import functools
 import itertools
 
 import jax
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from marks import slow
-from reference import choice_probs, uniform_items
+from reference import choice_log_probs, choice_probs, uniform_items
 from scipy import special, stats
 
 import compsearch_jax as cs
@@ -75,6 +76,52 @@ def test_informed_adds_the_best_option_each_time(rule_out_shown):
         best = max(((*best, more) for more in range(14) if more not in best), key=value)
     search = cs.InformedSearch(ITEMS, PROBIT, options=4, prior=PRIOR, rule_out_shown=rule_out_shown)
     assert sorted(first_query(search)) == sorted(best)
+
+
+@pytest.mark.parametrize(
+    ("utility", "rule_out_shown"), [("informed", True), slow("ig", False), slow("ec2", True)]
+)
+def test_a_wide_screen_is_the_best_pair_and_then_the_best_additions(utility, rule_out_shown):
+    def value(ids):
+        gain = worth(utility, joint(PROBIT, list(ids), rule_out_shown))
+        return gain + (utility == "informed") * PRIOR[list(ids)].sum()
+
+    best = max(itertools.combinations(range(14), 2), key=value)
+    for _ in range(5):
+        best = max(((*best, more) for more in range(14) if more not in best), key=value)
+    kind = functools.partial(cs.ExhaustiveSearch, utility=utility)
+    kind = cs.InformedSearch if utility == "informed" else kind
+    asked = first_query(kind(ITEMS, PROBIT, options=7, prior=PRIOR, rule_out_shown=rule_out_shown))
+    assert (sorted(asked[:2]), asked[2:]) == (sorted(best[:2]), list(best[2:]))
+
+
+def test_a_screen_of_sixteen_spreads_along_a_line_and_shrinks_when_the_items_run_short():
+    line = np.arange(20.0)[:, None]
+    search = cs.GammaCKLSearch(line, cs.Probit(2), options=16, radius=1.6)
+    state = search.init(KEY)
+    query = search.ask(KEY, state)
+    first = query.ids.tolist()
+    assert len(set(first)) == 16
+    assert np.diff([-1, *sorted(first), 20]).max() <= 3
+
+    state = search.tell(KEY, state, query, 5)
+    rest = sorted(set(range(20)) - set(first))
+    expected = np.array([choice_log_probs(cs.Probit(2), line[i], line[first])[5] for i in rest])
+    scores = search.log_scores(state)[np.array(rest)]
+    np.testing.assert_allclose(scores, expected - expected.max(), rtol=1e-4, atol=1e-4)
+    last = search.ask(KEY, state).ids.tolist()
+    assert (sorted(last[:4]), last[4:]) == (rest, [-1] * 12)
+
+
+def test_in_many_dimensions_gamma_ckl_search_straddles_the_widest_axes():
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(100, 100)))[0]
+    places = rng.normal(size=(3000, 100)) * np.r_[6, 3, np.full(98, 0.1)]
+    search = cs.GammaCKLSearch(places @ axes, PROBIT, options=4, radius=1)
+    shown = places[first_query(search), :2] / [6, 3]
+    # From 512 draws, the mean and the axes err by about 0.05 deviations, as do the nearest items.
+    np.testing.assert_allclose(np.abs(shown), [[1, 0], [1, 0], [0, 1], [0, 1]], atol=0.3)
+    np.testing.assert_allclose(shown[::2] + shown[1::2], 0, atol=0.4)
 
 
 def test_gamma_ckl_search_divides_the_distance_by_the_mass():
