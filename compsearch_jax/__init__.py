@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from compsearch_jax.search.random import RandomSearch
     from compsearch_jax.search.robust import RobustSearch
     from compsearch_jax.search.strategy import Query, Status
+    from compsearch_jax.simulation.claims import Claims
     from compsearch_jax.simulation.contract import check_strategy
     from compsearch_jax.simulation.curves import Curves
     from compsearch_jax.simulation.result import Result
@@ -62,6 +63,7 @@ __all__ = [
     "ActRankSearch",
     "AnswerDistribution",
     "BacktrackSearch",
+    "Claims",
     "Curves",
     "Difference",
     "Embedding",
@@ -151,6 +153,7 @@ _MODULES = {
     "search.strategy": ("Query", "Status"),
     "simulation.statistics": ("Difference",),
     "simulation.contract": ("check_strategy",),
+    "simulation.claims": ("Claims",),
     "simulation.curves": ("Curves",),
     "simulation.result": ("Result",),
     "simulation.simulate": ("simulate",),

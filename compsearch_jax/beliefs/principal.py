@@ -1,64 +1,110 @@
-"""The items in their principal axes, in a unit of their own."""
+"""The items in their leading principal axes, and what is left of them beside those."""
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
+from compsearch_jax.numerics.blocks import row_blocks
 from compsearch_jax.numerics.checks import float_type, is_traced
+from compsearch_jax.numerics.safe import matmul
 
-_SAMPLE, _BLOCK = 8192, 16384
-_MOST_AXES, _FEWEST_AXES = 512, 64
-# A step reads the whole table, so a large catalogue keeps only as many axes as fit in this.
-_MOST_NUMBERS = 96_000_000
-# When the axes are found, a row counts as at most this many times as far out as a typical one.
-_WILD = 5.0
-# No coordinate is larger, in the unit below, so that its fourth power is finite.
-_FARTHEST = 1e6
+Table = Array | np.ndarray
+
+LEADING = 32
+# The axes come from a sample of the items. With wide rows its size sets the cost, by its cube.
+_SAMPLE, _WIDE, _WIDE_SAMPLE = 8192, 1024, 1024
+# In that sample, a row counts as at most this many times as far out as a typical one.
+_WILD = 10.0
+# No coordinate is larger, in the unit of `Principal`, so that its fourth power is finite.
+_FARTHEST = 1e7
+# Up to this many products with every row are quicker as one fused sum than as a matrix product.
+_MOST_FUSED = 5
 
 
 class Principal(NamedTuple):
-    """The unit is the items' deviation along the line between a typical pair of them."""
+    """Places from the items' mean. The unit is their deviation along a typical pair's line.
 
-    columns: Float[Array, "axes items"]
-    """Each item's place, from the mean. The widest axis comes first."""
-    variances: Float[Array, "axes"]
+    The table of the items is not copied, so the methods that need more than the leading axes take
+    it as an argument.
+    """
+
+    columns: Float[Array, "leading items"]
+    """The widest axis comes first."""
     squares: Float[Array, "items"]
-    """Each item's squared length."""
+    """The squared length of each column."""
+    variances: Float[Array, "axes"]
+    """Along all axes, the leading ones included."""
+    basis: Float[Array, "leading dim"]
+    mean: Float[Array, "dim"]
+    unit: Float[Array, ""]
+
+    @property
+    def has_rest(self) -> bool:
+        """Whether the leading axes leave anything out."""
+        return len(self.variances) > len(self.columns)
+
+    def places(
+        self, table: Float[Array, "items dim"], ids: Int[Array, "n"]
+    ) -> tuple[Float[Array, "n leading"], Float[Array, "n rest"]]:
+        """Some items in the leading axes, and their remainders, which are empty if all are zero."""
+        leading = self.columns[:, ids].T
+        if not self.has_rest:
+            return leading, leading[:, :0]
+        rows = _limited((table[ids] - self.mean) / self.unit)
+        return leading, rows - matmul(leading, self.basis)
+
+    def along(
+        self, table: Float[Array, "n dim"], remainders: Float[Array, "k dim"]
+    ) -> Float[Array, "k n"]:
+        """The product of each item's remainder with each of `remainders`."""
+        vectors = remainders / self.unit
+        # A matrix product would first copy a float16 table whole.
+        if len(vectors) <= _MOST_FUSED or table.dtype != vectors.dtype:
+            products = (table[:, None] * vectors).sum(-1).T
+        else:
+            products = matmul(vectors, table.T)
+        return products - matmul(vectors, self.mean)[:, None]
 
 
-def principal(items: Float[Any, "items dim"]) -> Principal:
-    """Find the axes on a sample of `items`, which lie about the origin, and turn all into them."""
-    count, dim = items.shape
-    axes = min(dim, count, _MOST_AXES, max(_MOST_NUMBERS // count, _FEWEST_AXES))
-    dtype = float_type(items)
-    if is_traced(items):
-        items = lax.stop_gradient(items)
-        mean, basis, variances = _find_axes(jnp, items[_sample(count)], axes)
-        turned = jnp.matmul(basis, (items - mean).T, precision=lax.Precision.HIGHEST)
-        columns = turned.clip(-_FARTHEST, _FARTHEST)
-        return Principal(columns, variances, jnp.square(columns).sum(0))
-    items = np.asarray(items)
-    mean, basis, variances = _find_axes(np, items[_sample(count)].astype(float), axes)
-    table, squares = np.empty((axes, count), dtype), np.empty(count, dtype)
-    for start in range(0, count, _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        block = (basis @ (items[rows] - mean).T).clip(-_FARTHEST, _FARTHEST)
-        table[:, rows], squares[rows] = block, np.square(block).sum(0)
-    return Principal(jnp.asarray(table), jnp.asarray(variances, dtype), jnp.asarray(squares))
+def principal(table: Float[Table, "items dim"]) -> Principal:
+    """Find the axes of items that lie about the origin, and turn the items into them."""
+    dtype, sample = float_type(table), _sample(*table.shape)
+    if is_traced(table):
+        table = lax.stop_gradient(jnp.asarray(table, dtype))
+        with jax.default_matmul_precision("highest"):
+            variances, basis, mean, unit = _find_axes(jnp, table[sample])
+        columns = matmul(basis, _limited((table - mean) / unit).T)
+    else:
+        table = np.asarray(table)
+        variances, basis, mean, unit = _find_axes(np, table[sample].astype(float))
+        columns = np.empty((len(basis), len(table)), dtype)
+        for rows in row_blocks(table):
+            columns[:, rows] = basis @ _limited((table[rows] - mean) / unit).T
+    squares = sum(axis * axis for axis in columns)
+    parts = columns, squares, variances, basis, mean, unit
+    return Principal(*(jnp.asarray(part, dtype) for part in parts))
 
 
-def _sample(count: int) -> np.ndarray:
-    if count <= _SAMPLE:
+def _limited(places: Table) -> Table:
+    return places.clip(-_FARTHEST, _FARTHEST)
+
+
+def _sample(count: int, dim: int) -> np.ndarray:
+    size = _WIDE_SAMPLE if dim > _WIDE else _SAMPLE
+    if count <= size:
         return np.arange(count)
-    return np.sort(np.random.default_rng(0).choice(count, _SAMPLE, replace=False))
+    return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
 
 
-def _find_axes(xp: Any, rows: Any, axes: int) -> tuple[Any, Any, Any]:
-    """The mean, the map from there into the axes, and the variance along each."""
+def _find_axes(xp: ModuleType, rows: Table) -> tuple[Table, Table, Table, Table]:
+    """The variances, basis, mean and unit of `Principal`. `xp` is NumPy or JAX's NumPy."""
     peaks = xp.abs(rows).max(1)
+    # The median of those that are not zero.
     typical = xp.sort(peaks)[(len(peaks) + (peaks == 0).sum() - 1) // 2]
     typical = xp.where(typical > 0, typical, 1)
     rows = rows / xp.maximum(typical, peaks / _WILD)[:, None]
@@ -70,10 +116,6 @@ def _find_axes(xp: Any, rows: Any, axes: int) -> tuple[Any, Any, Any]:
     else:
         variances, vectors = xp.linalg.eigh(rows.T @ rows / len(rows))
         variances, directions = xp.maximum(variances[::-1], 0), vectors.T[::-1]
-    variances, directions = variances[:axes], directions[:axes]
-    # The sign of an axis differs between back ends.
-    largest = directions[xp.arange(axes), xp.abs(directions).argmax(1)]
-    directions = directions * xp.sign(largest)[:, None]
-    total = variances.sum()
-    unit = xp.where(total > 0, (variances**2).sum() / xp.where(total > 0, total, 1), 1)
-    return mean * typical, directions / (typical * unit**0.5), variances / unit
+    spread = variances.sum() > 0
+    square = xp.where(spread, (variances**2).sum() / xp.where(spread, variances.sum(), 1), 1)
+    return variances / square, directions[:LEADING], mean * typical, typical * square**0.5

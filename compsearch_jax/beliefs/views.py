@@ -1,143 +1,113 @@
-"""A belief over the target and, jointly, over how the person sees the items."""
+"""A few hypotheses, or views, of how noisy a person is and how far they depart from the features.
+
+Under each, the person prefers option a to option b with the probability sigmoid(1.7 m / s), where
+m = z·W(a − b) − β (a·Wa − b·Wb) / 2. The point z is where they see the target: its features plus
+an offset, which `offsets.py` keeps. With W = I and β = 1, m is half the difference of the squared
+distances. The variance s² holds all that is new in each answer, and what is still unknown of z.
+"""
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float
 
 from compsearch_jax.beliefs.principal import Principal
-from compsearch_jax.numerics.safe import matmul
 
-_OFFSET_AXES = 32
+# sigmoid(1.7 x) is within 0.01 of Φ(x).
 _LOGIT = 1.7
-_LAPSE = 0.004
+# The sum of fifteen odds of this size, and its square, are finite.
 _SUREST = 30.0
 
-# noise, departure, tilt, prior weight
-_GRID = np.array(
-    [
-        (0.03, 0.0, 0.0, 1.0),
-        (0.12, 0.0, 0.0, 2.0),
-        (0.3, 0.0, 0.0, 2.0),
-        (0.7, 0.0, 0.0, 1.0),
-        (0.2, 0.1, 0.0, 1.0),
-        (0.2, 0.3, 0.0, 1.0),
-        (0.2, 0.5, 0.1, 1.0),
-        (0.2, 0.7, 0.1, 1.0),
-    ]
+
+class View(NamedTuple):
+    """One hypothesis, in the unit of `Principal`."""
+
+    prior: float
+    sigma: float = 0.0
+    """Probit's noise."""
+    gamma: float = np.inf
+    """γ-CKL's sureness, for noise that grows with the distance from the target."""
+    departure: float = 0.0
+    """The variance of an item's offset, over that of the features."""
+    tilt: float = 0.0
+    """An axis of this variance counts half in W, and narrower ones count less."""
+    pull: float = 1.0
+    """β. Below 1, an option near the items' mean is thought poorly described, not close to all."""
+    drift: float = 1.0
+
+
+VIEWS = (
+    View(1, sigma=0.03),
+    View(2, sigma=0.12),
+    View(2, sigma=0.3),
+    View(1, sigma=0.7),
+    View(1, sigma=0.2, departure=0.1),
+    View(1, sigma=0.2, departure=0.4),
+    View(1, sigma=0.3, departure=1.0, tilt=0.1),
+    View(1, sigma=0.4, departure=2.3, tilt=0.1),
 )
 
 
+class Blur(NamedTuple):
+    """The part of s² that is a polynomial in the two options' summed squared distances."""
+
+    constant: Float[Array, "views"]
+    linear: Float[Array, "views"]
+    square: Float[Array, "views"]
+
+    def steepness(
+        self, variance: Float[Array, "views n"], squares: Float[Array, "... n"]
+    ) -> Float[Array, "views n"]:
+        """1.7 / s, given the other parts of s² as `variance`."""
+        constant, linear, square = (part[:, None] for part in self)
+        variance += constant + squares * (linear + square * squares)
+        return _LOGIT * lax.rsqrt(jnp.maximum(variance, jnp.finfo(variance.dtype).tiny ** 0.75))
+
+
 class Views(NamedTuple):
-    """A few hypotheses about the person."""
+    """What the hypotheses come to for one catalogue."""
 
     prior: Float[Array, "views"]
     noise: Float[Array, "views"]
-    weights: Float[Array, "views axes"]
-    """How much each axis counts in a squared distance."""
-    drift: Float[Array, "views leading"]
-    """The variance of the target's offset."""
-    blur: Float[Array, "views 3"]
-    knobs: Array
+    """σ²."""
+    weights: Float[Array, "views leading"]
+    """The diagonal of W."""
+    rest_weight: Float[Array, "views"]
+    """W on all other axes."""
+    pull: Float[Array, "views"]
+    offset_variances: Float[Array, "views leading"]
+    """Of the target's offset, before any answer."""
+    blur: Blur
 
 
-class Offsets(NamedTuple):
-    """Under each view, a target at x is now thought to be seen at `shift` + `gain` x."""
-
-    shift: Float[Array, "views leading"]
-    gain: Float[Array, "views leading leading"]
+def odds(logit: Float[Array, "..."]) -> Float[Array, "..."]:
+    return jnp.exp(jnp.clip(logit, -_SUREST, _SUREST))
 
 
-def make_views(variances, grid=_GRID, white=1.0, drifts=1.0, flat=1.0, knobs=(1.0, 3.0, 1.0)):
-    noise, departure, tilt, prior = jnp.asarray(grid, variances.dtype).T
-    weights = jnp.where(
-        tilt[:, None] > 0, (variances + 1e-9) / (variances + tilt[:, None] + 1e-9), 1
-    )
-    kept = weights * variances
-    fourth = jnp.maximum(jnp.square(kept).sum(1), 1e-9)
-    odds = departure / (1 - departure)
-    drift = (
-        drifts
-        * odds[:, None]
-        * (variances / jnp.maximum(weights, 1e-9) * weights)[:, :_OFFSET_AXES]
-    )
-    lead = jnp.square(kept[:, _OFFSET_AXES:]).sum(1)
-    slope = white * odds * fourth / jnp.maximum(variances.sum(), 1e-9)
-    floor = white * flat * 3 * odds**2 * fourth + 2 * odds * lead
-    blur = jnp.stack([floor, slope, 0 * slope], 1)
+def views_of(items: Principal, hypotheses: tuple[View, ...] = VIEWS) -> Views:
+    """Fit `hypotheses` to the spread of `items`."""
+    leading, tiny = len(items.columns), 1e-12
+    variances = items.variances + tiny
+    table = jnp.asarray(hypotheses, variances.dtype)
+    prior, sigma, gamma, departure, tilt, pull, drift = table.T
+    weights = variances / (variances + tilt[:, None])
+    # The variance of z·Wa between two random items, by axis.
+    products = jnp.square(weights * variances)
+    rest = jnp.square(variances[leading:])
+    rest_weight = (weights[:, leading:] * rest).sum(1) / jnp.maximum(rest.sum(), tiny**2)
+    # The options' own offsets are new in each answer, and so is the target's along the other axes.
+    constant = 3 * departure**2 * products.sum(1) + 2 * drift * departure * products[
+        :, leading:
+    ].sum(1)
+    linear = departure * products.sum(1) / variances[:leading].sum()
     return Views(
-        prior / prior.sum(), noise**2 / (1 - departure), weights, drift, blur, jnp.asarray(knobs)
+        prior=prior / prior.sum(),
+        noise=sigma**2,
+        weights=weights[:, :leading],
+        rest_weight=rest_weight,
+        pull=pull,
+        offset_variances=(drift * departure)[:, None] * variances[:leading],
+        blur=Blur(constant, linear, jnp.square(_LOGIT / (2 * gamma))),
     )
-
-
-def start(views: Views) -> Offsets:
-    count, leading = views.drift.shape
-    gain = jnp.broadcast_to(jnp.eye(leading, dtype=views.drift.dtype), (count, leading, leading))
-    return Offsets(jnp.zeros_like(views.drift), gain)
-
-
-def covariance(views: Views, offsets: Offsets) -> Float[Array, "views leading leading"]:
-    return offsets.gain * views.drift[:, None, :]
-
-
-def variance(blur, fixed, squares):
-    return fixed + squares * (blur[..., 1] + blur[..., 2] * squares)
-
-
-def observe(items: Principal, views: Views, offsets: Offsets, shares, mass, ids, offered, draw):
-    """ids[0] was chosen."""
-    leading = views.drift.shape[1]
-    options = items.columns[:, ids].T
-    gaps = options[0] - options[1:]
-    middles = (options[0] + options[1:]) / 2
-    normals = views.weights[:, None] * gaps  # views, rivals, axes
-    lead = normals[..., :leading]
-    spread = matmul(matmul(lead, covariance(views, offsets)), lead.mT)
-    slopes = jnp.concatenate([matmul(lead, offsets.gain), normals[..., leading:]], -1)
-    base = (lead * offsets.shift[:, None]).sum(-1) - (normals * middles).sum(-1)
-    fixed = views.noise[:, None] * (normals * gaps).sum(-1) + views.blur[:, :1]
-    fixed += jnp.maximum(jnp.diagonal(spread, axis1=1, axis2=2), 0)
-    rows = jnp.concatenate([slopes, (options[0] + options[1:])[None]]).reshape(-1, options.shape[1])
-    lengths = items.squares[ids[0]] + items.squares[ids[1:]]
-
-    def scores(columns, squares):
-        products = matmul(rows, columns).reshape(-1, len(gaps), columns.shape[1])
-        both = jnp.maximum(2 * squares - 2 * products[-1] + lengths[:, None], 0)
-        steep = _LOGIT * lax.rsqrt(
-            variance(views.blur[:, None, None], fixed[..., None], both) + 1e-30
-        )
-        odds = jnp.exp(jnp.clip(-(products[:-1] + base[..., None]) * steep, -_SUREST, _SUREST))
-        return jnp.where(offered[1:, None], odds, 0), steep
-
-    odds, _ = scores(items.columns, items.squares)
-    total = sum(odds[:, rival] for rival in range(len(gaps)))
-    likelihood = (1 - _LAPSE) / (1 + total) + _LAPSE / offered.sum()
-    joint = shares * likelihood
-    evidence = sum(joint)
-    shares = jnp.maximum(joint / evidence, 1e-12)
-
-    drawn = draw(mass * evidence)
-    places = items.columns[:, drawn]
-    odds, steep = scores(places, items.squares[drawn])
-    weights = shares[:, drawn] / shares[:, drawn].sum(1, keepdims=True)
-    pulls = odds / (1 + odds.sum(1, keepdims=True)) * steep
-    weighted = pulls * weights[:, None]
-    curvature = (weighted * steep).sum(-1)[..., None] * jnp.eye(len(gaps)) - matmul(
-        weighted, pulls.mT
-    )
-    curvature *= views.knobs[0]
-    centre = matmul(weights, places[:leading].T)
-    moved = matmul(covariance(views, offsets), lead.mT)  # views, leading, rivals
-    curvature = jnp.linalg.solve(
-        jnp.eye(len(gaps)) + views.knobs[2] * matmul(curvature, spread), curvature
-    )
-    change = matmul(moved, matmul(curvature, slopes[..., :leading]))
-    shift = (
-        offsets.shift
-        + (moved * weighted.sum(-1)[:, None]).sum(-1)
-        + (change * centre[:, None]).sum(-1)
-    )
-    return jnp.log(evidence), shares, Offsets(shift, offsets.gain - change)

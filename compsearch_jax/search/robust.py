@@ -1,40 +1,79 @@
 """Search for a person who does not see the items as the features do."""
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from compsearch_jax.beliefs import discrete, views
-from compsearch_jax.beliefs.principal import Principal, principal
+from compsearch_jax.beliefs import discrete, joint
+from compsearch_jax.beliefs.offsets import Offsets, no_offsets
+from compsearch_jax.beliefs.principal import LEADING, Principal, Table, principal
+from compsearch_jax.beliefs.views import VIEWS, Views, views_of
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.highest import highest
-from compsearch_jax.numerics.sampling import _locate, draw_evenly
+from compsearch_jax.numerics.safe import matmul
+from compsearch_jax.numerics.sampling import draw_evenly
 from compsearch_jax.search import robust_screen
+from compsearch_jax.search.catalogue import check_room_for_items
 from compsearch_jax.search.exact import ExactSearch
 
-_LEADERS, _LISTED, _DRAWS = 32, 16, 128
+# The shortlist holds the likeliest item of each of so many groups, and so many draws.
+_LEADERS, _LISTED_DRAWS = 32, 16
+# The people on whom a screen is tried, and the targets that the offset's filter is fitted to.
+_DRAWS = 128
+# The prior probability that the person follows the `model` given.
+_TRUST = 0.25
+# No view is ruled out for good.
+_LEAST_SHARE = 1e-12
 
 
 class State(NamedTuple):
     log_mass: Float[Array, "items"]
+    """Summed over the views. The highest is 0, and an item that is ruled out has −∞."""
     allowed: Bool[Array, "items"]
+    """Whether each item may be shown."""
     shares: Float[Array, "views items"]
-    offsets: views.Offsets
+    """The probability of each view if this item is the target. A `model` has a last row."""
+    offsets: Offsets
 
 
 class RobustSearch(ExactSearch):
-    """A posterior over the items and, jointly, over how this person departs from the features."""
+    """Keep a posterior over the items and, jointly, over how this person sees them.
 
-    _items: Principal = dataclasses.field(repr=False)
-    _views: views.Views = dataclasses.field(repr=False)
+    The person may be noisy, and may place every item somewhat away from its features. The answers
+    tell how much of each, so there is no σ to give, and the features' scale does not matter. The
+    target's wrong place is the same in every answer, so similar answers do not count many times
+    over. Each option of a screen is the one that adds most to its information and to its chance of
+    showing the target.
+
+    Args:
+        items: The features, (items, dim).
+        model: A choice model, or its SPEC, that the person may well follow on these features. It
+            becomes one more hypothesis, and the default oracle of a simulation.
+        options: From 2 to 16.
+        prior: A weight for each item, such as its popularity.
+        repeat: Whether an item may be shown again in a later query.
+        rule_out_shown: Whether an item that has been shown loses its mass.
+
+    >>> import compsearch_jax as cs
+    >>> features, offsets = jax.random.normal(jax.random.key(0), (2, 1000, 5))
+    >>> search = cs.RobustSearch(features)
+    >>> seen = features + 0.5 * offsets  # The simulated person answers from these.
+    >>> result = cs.simulate(jax.random.key(1), search, oracle="probit:0.2", items=seen, searches=50)
+    >>> result.mean_queries < 20
+    True
+    """
+
+    _principal: Principal = dataclasses.field(repr=False)
+    _views: Views = dataclasses.field(repr=False)
 
     _work: ClassVar[str] = "shortlist"
-    _OPTIONS: ClassVar = tuple(range(2, 17))
+    _KEEPS_HALF: ClassVar = True
 
     def __init__(
         self,
@@ -53,69 +92,91 @@ class RobustSearch(ExactSearch):
         if self.model is not None:
             super()._check()
 
-    def _start(self, centred: Any) -> None:
+    def _start(self, centred: Table) -> None:
+        count, dim = centred.shape
+        # The leading axes, and a few tables with a row for each view.
+        check_room_for_items(count, min(dim, LEADING) + 4 * len(VIEWS), 4)
         super()._start(centred)
         items = principal(centred)
-        self._set(_items=items, _views=views.make_views(items.variances))
+        self._set(_principal=items, _views=views_of(items))
+
+    @property
+    def _scene(self) -> joint.Scene:
+        return joint.Scene(self._catalogue.table, self._principal, self._views, self._doubts)
 
     def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> State:
         """Start from the prior. The state holds no history."""
         log_mass, allowed = super().init(key)
-        shares = self._views.prior[:, None] * jnp.ones_like(log_mass)
-        return State(log_mass, allowed, shares, views.start(self._views))
+        prior = self._views.prior
+        if self.model is not None:
+            prior = jnp.append((1 - _TRUST) * prior, _TRUST)
+        shares = jnp.broadcast_to(prior[:, None], (len(prior), len(allowed)))
+        return State(log_mass, allowed, shares, no_offsets(self._views))
 
     @lane_by_lane
     def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
+        list_key, target_key, view_key = jax.random.split(key, 3)
         mass = discrete.masses(state.log_mass)
-        list_key, draw_key, view_key = jax.random.split(key, 3)
-        open_mass = jnp.where(state.allowed, mass, 0)
-        table = jnp.pad(open_mass, (0, -len(mass) % _LEADERS)).reshape(-1, _LEADERS)
-        leaders = jnp.minimum(highest(table) * _LEADERS + np.arange(_LEADERS), len(mass) - 1)
-        listed = jnp.append(leaders, draw_evenly(list_key, open_mass, _LISTED))
-        valid = state.allowed[listed] & ~jnp.tril(listed[:, None] == listed, -1).any(1)
-        targets = draw_evenly(draw_key, mass, _DRAWS)
-        ends = state.shares[:, targets].cumsum(0)
-        whose = (ends[:-1] < jax.random.uniform(view_key, (_DRAWS,)) * ends[-1]).sum(0)
-        return robust_screen.build(
-            self._items,
-            self._views,
-            state.offsets,
-            listed,
-            valid,
-            mass[listed],
-            targets,
-            whose,
-            self.options,
+        shortlist = self._shortlist(list_key, state.allowed, mass)
+        targets = draw_evenly(target_key, mass, _DRAWS)
+        # The nearest views stand in for a `model`.
+        ends = state.shares[: len(self._views.prior), targets].cumsum(0)
+        whose = (ends[:-1] < ends[-1] * jax.random.uniform(view_key, _DRAWS, mass.dtype)).sum(0)
+        people = robust_screen.imagine(
+            self._scene, state.offsets, shortlist.ids, targets, whose, hits_end=self.rule_out_shown
         )
+        return robust_screen.fill(people, shortlist, self.options)
+
+    def _shortlist(
+        self, key: PRNGKeyArray, allowed: Bool[Array, "items"], mass: Float[Array, "items"]
+    ) -> robust_screen.Shortlist:
+        """The likeliest item first, then the likeliest of each group, and then draws."""
+        if len(mass) <= _LEADERS + _LISTED_DRAWS:
+            ids = jnp.arange(len(mass))
+        else:
+            mass = jnp.where(allowed, mass, 0)
+            table = jnp.pad(mass, (0, -len(mass) % _LEADERS)).reshape(-1, _LEADERS)
+            leaders = jnp.minimum(highest(table) * _LEADERS + np.arange(_LEADERS), len(mass) - 1)
+            ids = jnp.append(leaders, draw_evenly(key, mass, _LISTED_DRAWS))
+        ids = jnp.roll(ids, -jnp.where(allowed[ids], mass[ids], -1).argmax())
+        valid = allowed[ids] & ~jnp.tril(ids[:, None] == ids, -1).any(1)
+        return robust_screen.Shortlist(ids, valid, mass[ids] * self.rule_out_shown)
 
     @lane_by_lane
     def _tell(self, state: State, ids: Array, choice: Array) -> State:
         offered = ids >= 0
-        answered = (choice >= 0) & (choice < len(ids)) & offered[choice] & (offered.sum() > 1)
-        turned = (jnp.arange(len(ids)) + choice) % len(ids)
-        log_mass, allowed = state.log_mass, state.allowed
-        shown = jnp.where(offered, ids, len(allowed))
+        shown = jnp.where(offered, ids, len(state.allowed))
         if self.rule_out_shown:
-            log_mass = log_mass.at[shown].set(-jnp.inf, mode="drop")
+            state = state._replace(log_mass=state.log_mass.at[shown].set(-jnp.inf, mode="drop"))
         if not self.repeat:
-            allowed = allowed.at[shown].set(False, mode="drop")
+            state = state._replace(allowed=state.allowed.at[shown].set(False, mode="drop"))
+        answered = (choice >= 0) & (choice < len(ids)) & offered[choice] & (offered.sum() > 1)
+        state = lax.cond(answered, self._observe, lambda state, *_: state, state, ids, choice)
+        return state._replace(log_mass=discrete.level(state.log_mass))
 
-        def draw(weights: Array) -> Array:
-            places = (jnp.arange(_DRAWS) + 0.5) / _DRAWS * weights.sum()
-            return jnp.minimum(_locate(weights, places, _DRAWS)[0], len(weights) - 1)
+    def _observe(self, state: State, ids: Array, choice: Array) -> State:
+        """Bayes' rule over the views and the items, and a step of the offset's filter."""
+        turned = jnp.roll(ids, -choice)
+        answer = joint.duels(self._scene, state.offsets, turned, turned >= 0)
+        likelihood = joint.likelihood(self._scene, answer)
+        if self.model is not None:
+            log_probs = discrete.observe(
+                jnp.zeros_like(state.log_mass), lambda at: self._answers(ids[at]), ids >= 0, choice
+            )
+            likelihood = jnp.vstack([likelihood, jnp.exp(log_probs)])
+        shares = state.shares * likelihood
+        evidence = sum(shares[1:], shares[0])
+        shares = jnp.maximum(shares / evidence, _LEAST_SHARE)
+        log_mass = state.log_mass + jnp.log(evidence)
 
-        after = views.observe(
-            self._items,
-            self._views,
-            state.offsets,
-            state.shares,
-            jnp.exp(log_mass),
-            ids[turned],
-            offered[turned],
-            draw,
-        )
-        before = jnp.zeros_like(log_mass), state.shares, state.offsets
-        evidence, shares, offsets = jax.tree.map(
-            lambda new, old: jnp.where(answered, new, old), after, before
-        )
-        return State(discrete.level(log_mass + evidence), allowed, shares, offsets)
+        # A fixed key, so that the belief depends on the answers alone.
+        drawn = draw_evenly(jax.random.key(0), discrete.masses(discrete.level(log_mass)), _DRAWS)
+        weights = shares[: len(self._views.prior), drawn]
+        offsets = joint.learn_offsets(self._scene, state.offsets, answer, drawn, weights)
+        return State(log_mass, state.allowed, shares, offsets)
+
+    @jax.jit
+    def _centred_estimate(self, state: State) -> Float[Array, "dim"]:
+        mass, table = discrete.masses(state.log_mass), self._catalogue.table
+        # A matrix product would first copy a float16 table whole.
+        return matmul(mass, table) if table.dtype == mass.dtype else (mass[:, None] * table).sum(0)
