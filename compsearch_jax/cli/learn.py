@@ -4,7 +4,7 @@ import dataclasses
 import json
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,11 +13,24 @@ from compsearch_jax.cli import job
 from compsearch_jax.cli.common import options_under, progress_bar
 from compsearch_jax.cli.outputs import Output, check_outputs, figure_output, save_outputs
 from compsearch_jax.embedding.limits import METHODS
-from compsearch_jax.learning.limits import DEFAULT_SEARCHES, MOST_ITEMS, STRATEGIES
+from compsearch_jax.learning.limits import (
+    DEFAULT_SEARCHES,
+    FROM_FEATURES,
+    FROM_NOTHING,
+    MOST_ITEMS,
+    STRATEGIES,
+    with_defaults,
+)
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from compsearch_jax.files.features import Features
 
 _DEFAULT_ITEMS, _DEFAULT_HIDDEN_DIM, _DEFAULT_FLIP_RATE = 500, 5, 0.1
 
 _synthetic = options_under("Synthetic hidden features, uniform in the unit cube")
+_start = options_under("Starting from features")
 _search = options_under("The searches")
 _fit = options_under("The embedding")
 _output = options_under("Output")
@@ -36,6 +49,25 @@ def learn(
         int | None,
         _synthetic("D", "Their dimension.", min=1, max=1024, show_default=str(_DEFAULT_HIDDEN_DIM)),
     ] = None,
+    start: Annotated[
+        Path | None,
+        _start(
+            "FEATURES",
+            "Features of the same items to begin from, matched by id.",
+            show_default="none",
+        ),
+    ] = None,
+    normalize: Annotated[
+        bool, _start("", "Scale each of their rows to unit length.", "--normalize")
+    ] = False,
+    start_read: Annotated[
+        list[str] | None,
+        _start(
+            "KEY=VALUE",
+            "How to read them, as in drop=price: drop, id-column, variable, separator, decimal, "
+            "header.",
+        ),
+    ] = None,
     drop: table.Drop = None,
     standardize: table.Standardize = False,
     id_column: table.IdColumn = None,
@@ -44,8 +76,22 @@ def learn(
     decimal: table.Decimal = None,
     header: table.Header = None,
     searches: Annotated[str, _search("B", "How many.")] = str(DEFAULT_SEARCHES),
-    strategy: Annotated[str, _search("NAME", f"{', '.join(STRATEGIES)}.")] = STRATEGIES[0],
-    options: Annotated[int, _search("K", "Options in a query: 2 or 4.")] = 2,
+    strategy: Annotated[
+        str | None,
+        _search(
+            "NAME",
+            f"{', '.join(STRATEGIES)}.",
+            show_default=f"{FROM_NOTHING[0]}; with --start, {FROM_FEATURES[0]}",
+        ),
+    ] = None,
+    options: Annotated[
+        int | None,
+        _search(
+            "K",
+            "Options in a query: 2 to 16; for gauss 2 or 4.",
+            show_default=f"{FROM_NOTHING[1]}; with --start, {FROM_FEATURES[1]}",
+        ),
+    ] = None,
     oracle: Annotated[
         str, _search("SPEC", "The model that answers. A bare name is calibrated.")
     ] = "probit",
@@ -62,7 +108,10 @@ def learn(
     ] = None,
     seed: Annotated[int, _search("S", "Fixes all random numbers.", min=0, max=2**32 - 1)] = 0,
     dim: Annotated[
-        str | None, _fit("D|auto", "Its dimension.", show_default="the hidden features'")
+        str | None,
+        _fit(
+            "D|auto", "Its dimension.", show_default="the hidden features', or --start's if larger"
+        ),
     ] = None,
     model: Annotated[
         str, _fit("SPEC", "Its model. A bare name leaves the parameter to the learner.")
@@ -86,7 +135,7 @@ def learn(
     processes: job.Processes = None,
     process_id: job.ProcessId = None,
 ) -> None:
-    """Learn2Search: start with no features, and learn them from simulated searches."""
+    """Learn2Search: learn from simulated searches how people see the items."""
     import jax
     import numpy as np
 
@@ -104,8 +153,10 @@ def learn(
     if not job.start(coordinator, processes, process_id):
         out = judgments = plot = None
     sources = {"the items": path, "the prior": Path(prior) if prior else None}
+    sources["the start features"] = start
     check_outputs(sources, {"--out": out, "--judgments": judgments, "--plot": plot}, checkpoint)
     settings: dict[str, Any] = embed_inputs.fit_options(dim, model, method)
+    strategy, options = with_defaults(strategy, options, start is not None)
     settings |= {"strategy": strategy.lower(), "options": options}
     settings["searches"] = specs.parse_option(searches, "--searches", specs.parse_count)
     settings["budget"] = budget and specs.parse_option(budget, "--budget", specs.parse_count)
@@ -119,6 +170,10 @@ def learn(
         raise ValueError("--drop, --standardize and the other options for a table need ITEMS")
     if path is not None and (items or hidden_dim):
         raise ValueError("--items and --hidden-dim make synthetic items; omit them or ITEMS")
+    if start is None and (normalize or start_read):
+        raise ValueError("--normalize and --start-read are for the features of --start")
+    if start is not None and path is None:
+        raise ValueError("--start needs ITEMS, the hidden features from which the oracle answers")
     if path is not None:
         features = simulate_inputs.read_items(path, reading)
     if prior is not None:
@@ -128,6 +183,8 @@ def learn(
         hidden = np.random.default_rng([seed, 0]).random(shape, np.float32).astype(float)
     else:
         hidden = tables.standardize(features.values) if standardize else features.values
+    if start is not None and features is not None:
+        settings["start"] = _start_features(start, start_read or [], id_column, normalize, features)
     settings["prior"] = None if prior is None else popularity.weights(len(hidden))
 
     def identity() -> dict[str, Any]:
@@ -135,6 +192,8 @@ def learn(
         given = {f"--{name}": settings.get(name) for name in plain}
         given |= {"--model": model.lower(), "--seed": seed, "the type of float": str(float_type())}
         given["data"] = digest(hidden, settings["prior"])
+        if start is not None:
+            given["data"] = digest(given["data"], settings["start"])
         return given | {"--oracle": describe_model(settings["oracle"])}
 
     began = time.perf_counter()
@@ -161,6 +220,19 @@ def learn(
         typer.echo(json.dumps(line, allow_nan=False) if as_json else learn_report.for_people(line))
     finally:  # Standard output may be a file on a full disk, too.
         _save(dataclasses.replace(learned, settings=line), out, judgments, plot)
+
+
+def _start_features(
+    path: Path, reading: list[str], id_column: str | None, normalize: bool, hidden: "Features"
+) -> "np.ndarray":
+    """The rows of `path`, in the order of the `hidden` items."""
+    from compsearch_jax.cli.simulate_inputs import read_oracle_items
+    from compsearch_jax.files import features as tables
+    from compsearch_jax.sweeps.items import in_order_of
+
+    given = read_oracle_items(path, reading, id_column, "--start-read")
+    values = in_order_of(hidden, given, "--start")
+    return tables.normalize(values, hidden.labels) if normalize else values
 
 
 def _save(learned: Any, out: Path | None, judgments: Path | None, plot: Path | None) -> None:

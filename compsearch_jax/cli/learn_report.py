@@ -43,6 +43,7 @@ def figures(
         **last,
         **true,
         "ratio": last["mean_queries_last_1000"] / true["mean_queries_true_features"],
+        **_against_start(learned, last["mean_queries_last_1000"]),
         "batches": [
             {"searches": end} | _mean(batch, "")
             for end, batch in zip(learned.refits.tolist(), batches, strict=True)
@@ -53,6 +54,13 @@ def figures(
         "seed": seed,
         "version": compsearch_jax.__version__,
     }
+
+
+def _against_start(learned: Learned, last: float) -> dict[str, Any]:
+    if learned.start_queries is None:
+        return {}
+    start = _mean(learned.start_queries, "_start_features")
+    return start | {"ratio_to_start": last / start["mean_queries_start_features"]}
 
 
 def title(line: dict[str, Any]) -> str:
@@ -71,6 +79,9 @@ def for_people(line: dict[str, Any]) -> str:
     rows += [("", ""), (f"the last {min(done, WINDOW):,}", _cell(line, "_last_1000"))]
     rows += [("with the true features", _cell(line, "_true_features"))]
     rows += [("ratio", f"{line['ratio']:.3f}")]
+    if "ratio_to_start" in line:
+        rows += [("", ""), ("with the start features", _cell(line, "_start_features"))]
+        rows += [("ratio to the start", f"{line['ratio_to_start']:.3f}")]
     notes = [f"± is the standard error. The {line['judgments']:,} answers are simulated."]
     if lost := done - line["found"]:
         notes.append(f"{lost:,} searches did not find their target, and taught nothing.")
@@ -78,7 +89,8 @@ def for_people(line: dict[str, Any]) -> str:
         f"Seed {line['seed']}, {line['dtype']} on {line['backend']}; "
         f"{line['learn_s']:.0f} s with compiling."
     )
-    table = [f"{name:>22}   {text}".rstrip() for name, text in rows]
+    width = max(len(name) for name, _ in rows)
+    table = [f"{name:>{width}}   {text}".rstrip() for name, text in rows]
     return "\n".join([title(line), "", *table, "", *notes])
 
 

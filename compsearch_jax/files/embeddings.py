@@ -115,6 +115,7 @@ def pack(embedding: Embedding, arrays: dict[str, Any], prefix: str) -> dict[str,
         history = {name: getattr(embedding, name) for name in HISTORY_FIELDS}
         answers = embedding.judgments
         history |= {"answers": answers._positions, "answer_searches": answers.groups}
+        history["start_queries"] = embedding.start_queries
         arrays |= nested(f"{prefix}learning", history)
     if embedding._has_own_encoder:
         warnings.warn(
@@ -152,6 +153,7 @@ def unpack(fields: dict[str, Any], archive: Any, prefix: str, ids: np.ndarray) -
     if f"{prefix}learning/answers" not in archive:
         return embedding
     history = {name: archive[f"{prefix}learning/{name}"] for name in HISTORY_FIELDS}
+    history["start_queries"] = archive.get(f"{prefix}learning/start_queries")
     rows, searches = (
         archive[f"{prefix}learning/{name}"] for name in ("answers", "answer_searches")
     )

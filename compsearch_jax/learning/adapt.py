@@ -1,75 +1,176 @@
-"""Fit judgments with a given embedding as the prior, so that a few do not undo what it knows."""
+"""Learn how people's view differs from given features: a linear map, and each item's own offset.
+
+People see the item i, whose features are f, at
+
+    gains · f  +  reach · (f W)  +  width · zᵢ
+
+with a gain, a reach and a width for each axis. Every entry of W and z has the prior N(0, 1), and a
+Gaussian of its own in the variational posterior. The sizes of the three terms maximise the evidence
+bound. So the map and the offsets shrink away where the features are right, and grow only as far as
+the answers support them.
+"""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from compsearch_jax.embedding.arguments import Job, growing_plan
 from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters, lower_bound
 from compsearch_jax.embedding.parallel import lane, stack
-from compsearch_jax.embedding.recipes import QUICK_VARIATIONAL_STEPS, WARM_RATE
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.pytree import Pytree
+from compsearch_jax.numerics.safe import matmul
 
-_LOG_GAIN_STD, _LOG_WIDTH_STD = 0.5, 1.0
-
-
-class _Placement(NamedTuple):
-    """An item lies at gains · (its given point + width · its given deviations · z), z ~ N(0, I)."""
-
-    mean: Float[Array, "items dim"]
-    log_std: Float[Array, "items dim"]
-    """This and `mean` are those of q(z)."""
-    log_gains: Float[Array, "dim"]
-    """How much people care about each axis. Together they set the noise."""
-    log_width: Float[Array, ""]
-    """How far people's judgments are from the given embedding. It is 0 for a new item."""
+MOVED_AXES, READ_AXES = 32, 256
+"""The map and the offsets move items along so many leading axes, and the map reads so many."""
+_RATE, _STEPS, _MOST_BATCH = 0.05, 600, 2048
+_FIRST_REACH, _FIRST_GAIN_STD = 0.2, 0.1
+_NARROWEST = 0.25
+"""No axis counts as narrower than this share of the typical one, so that an empty one can grow."""
 
 
-class _Around(Objective):
-    """The negative ELBO."""
+class _Sizes(NamedTuple):
+    """The logarithms of the sizes, relative to those before any answer."""
 
-    points: Any = None
-    std: Any = None
-    known: Any = None
+    scale: Float[Array, ""]
+    """Of the whole embedding, which sets the noise."""
+    gain: Float[Array, ""]
+    tilt: Float[Array, ""]
+    """How much more the wide axes gain than the narrow ones."""
+    gain_std: Float[Array, ""]
+    reach: Float[Array, ""]
+    width: Float[Array, ""]
+    axes: Float[Array, "moved"]
+    """Each axis's factor on the reach and the width."""
 
-    def moments(self, placement: _Placement) -> tuple[Array, Array]:
-        """The centre and the deviations of the prior that `placement` implies."""
-        gains = jnp.exp(placement.log_gains)
-        return gains * self.points, gains * self.std * jnp.exp(self.known * placement.log_width)
+
+_PRIOR_STD = _Sizes(scale=1.0, gain=0.5, tilt=0.2, gain_std=1.0, reach=1.0, width=1.0, axes=0.5)
+
+
+class _View(NamedTuple):
+    """The rows of `mean` and `log_std` are those of z, then those of W, then one for the gains."""
+
+    mean: Float[Array, "items+read+1 moved"]
+    log_std: Float[Array, "items+read+1 moved"]
+    sizes: _Sizes
+
+
+class _Features(Pytree):
+    """What is given, and where a view puts it."""
+
+    points: Float[Array, "items moved"]
+    std: Float[Array, "items moved"]
+    inputs: Float[Array, "items read"]
+    """Scaled to a mean squared length of 1."""
+    spread: Float[Array, "moved"]
+    known: Bool[Array, "items 1"]
+
+    @classmethod
+    def of(cls, given: Embedding, known: np.ndarray, moved: int) -> "_Features":
+        assert given.std is not None
+        inputs = (given.points - given.points[known].mean(0))[:, :READ_AXES] * known[:, None]
+        inputs /= np.sqrt(np.square(inputs[known]).sum(1).mean()) or 1
+        spread = axis_spreads(given.points[known, :moved])
+        return cls(given.points[:, :moved], given.std[:, :moved], inputs, spread, known[:, None])
+
+    def split(self, rows: Array) -> list[Array]:
+        """Into the parts for the offsets, the map and the gains."""
+        return jnp.split(rows, [len(self.points), len(rows) - 1])
+
+    def trend(self, sizes: _Sizes) -> Float[Array, "moved"]:
+        """The gains, without what is peculiar to each axis."""
+        wideness = jnp.log(self.spread / self.spread.max())
+        return jnp.exp(sizes.scale + sizes.gain + sizes.tilt * wideness)
+
+    def reach(self, sizes: _Sizes) -> Float[Array, "moved"]:
+        return _FIRST_REACH * self.spread * jnp.exp(sizes.scale + sizes.reach + sizes.axes)
+
+    def width(self, sizes: _Sizes, centres: Array) -> Float[Array, "items moved"]:
+        """An item without features could be anywhere among the others."""
+        own = self.std * jnp.exp(sizes.scale + sizes.width + sizes.axes)
+        variance = centres.var(0, where=self.known) + jnp.square(own).mean(0, where=self.known)
+        return jnp.where(self.known, own, jnp.sqrt(variance + jnp.finfo(own.dtype).tiny))
+
+    def centres(self, sizes: _Sizes, rows: Array) -> Float[Array, "items moved"]:
+        """Where the features alone put the items."""
+        _, weights, gains = self.split(rows)
+        gains = self.trend(sizes) * jnp.exp(_FIRST_GAIN_STD * jnp.exp(sizes.gain_std) * gains)
+        return gains * self.points + self.reach(sizes) * matmul(self.inputs, weights)
+
+    def place(self, sizes: _Sizes, rows: Array) -> Float[Array, "items moved"]:
+        centres = self.centres(sizes, rows)
+        return centres + self.width(sizes, centres) * self.split(rows)[0]
+
+
+class _Departure(Objective):
+    """The negative ELBO of a view."""
+
+    features: _Features | None = None
 
     def loss(self, key: PRNGKeyArray, parameters: Parameters, batch: Minibatch) -> Array:
-        placement, batches, step = parameters.placement, batch.task.training, batch.number
-        centre, std = self.moments(placement)
+        view, batches, features = parameters.placement, batch.task.training, self.features
+        assert features is not None
 
-        def likelihood(z: Array) -> Array:
-            return batches.count * self.fit(centre + std * z, parameters.knobs, batches, step)
+        def likelihood(rows: Array) -> Array:
+            points = features.place(view.sizes, rows)
+            return batches.count * self.fit(points, parameters.knobs, batches, batch.number)
 
-        surprise = jnp.square(placement.log_gains / _LOG_GAIN_STD).sum()
-        surprise += jnp.square(placement.log_width / _LOG_WIDTH_STD)
-        return surprise / 2 - lower_bound(key, placement.mean, placement.log_std, likelihood)
+        pairs = zip(view.sizes, _PRIOR_STD, strict=True)
+        surprise = sum(jnp.square(size / std).sum() for size, std in pairs) / 2
+        return surprise - lower_bound(key, view.mean, view.log_std, likelihood)
 
 
 def adapt(
-    rng: np.random.Generator, given: Embedding, known: np.ndarray, judgments: Judgments
+    rng: np.random.Generator, given: Embedding, known: np.ndarray, judgments: Judgments, dim: int
 ) -> Embedding:
-    """`given` has deviations, and the items of `judgments`. Those not `known` are mere guesses."""
+    """Fit the first `dim` axes of `given` to `judgments`, which are over its items.
+
+    `given` has deviations, and its widest axes first unless all of them move. Its items that are
+    not `known` are mere guesses.
+    """
     assert given.std is not None
-    dim = given.points.shape[1]
-    plan = growing_plan(judgments, given, "variational", False)
-    tasks = Tasks(plan, [Job(judgments, dim, rng)], [], dim, Journal.open())
-    points, std, known = (x.astype(plan.dtype) for x in (given.points, given.std, known[:, None]))
-    objective = _Around(plan.family, variational=True, points=points, std=std, known=known)
-    zeros: Any = [np.zeros(shape, plan.dtype) for shape in (std.shape, std.shape, dim, ())]
-    first = stack([Parameters(_Placement(*zeros), plan.family.knobs(1).astype(plan.dtype))])
+    moved = min(dim, MOVED_AXES)
+    leading = Embedding(ids=given.ids, points=given.points[:, :moved], model=given.model)
+    plan = growing_plan(judgments, leading, "variational", False)
+    plan = dataclasses.replace(plan, batch=min(plan.batch, _MOST_BATCH))
+    tasks = Tasks(plan, [Job(judgments, moved, rng)], [], moved, Journal.open())
+    features = jax.device_put(_Features.of(given, known, moved))
+
+    rows = np.zeros((sum(features.inputs.shape) + 1, moved), plan.dtype)
+    sizes = _Sizes(*np.zeros(len(_Sizes._fields) - 1, plan.dtype), axes=rows[0])
+    first = Parameters(_View(rows, rows, sizes), plan.family.knobs(1).astype(plan.dtype))
+    objective = _Departure(plan.family, variational=True, features=features)
     driver = tasks.driver(tasks.whole).replace(objective=objective)
-    fitted = driver.descend(first, WARM_RATE, fewest_steps=QUICK_VARIATIONAL_STEPS)
-    placement = lane(fitted.placement, 0)
-    centre, std = map(np.asarray, objective.moments(placement))
-    moved = {"points": centre + std * placement.mean, "std": std * np.exp(placement.log_std)}
-    return dataclasses.replace(given, **moved, method="variational")
+    fitted = driver.descend(stack([first]), _RATE, fewest_steps=_STEPS)
+
+    view = lane(fitted.placement, 0)
+    points, std, gain = jax.device_get(_moments(features, view))
+    return dataclasses.replace(
+        given,
+        points=np.hstack([points, gain * given.points[:, moved:dim]]),
+        std=np.hstack([std, gain * given.std[:, moved:dim]]),
+        method="variational",
+    )
+
+
+def axis_spreads(points: Float[np.ndarray, "items dim"]) -> Float[np.ndarray, "dim"]:
+    """The standard deviation along each axis, or a floor."""
+    variances = points.var(0)
+    return np.sqrt(np.maximum(variances, _NARROWEST**2 * variances.mean()))
+
+
+@jax.jit
+def _moments(features: _Features, view: _View) -> tuple[Array, Array, Array]:
+    """The items' means and deviations, and the gain that the axes past the last moved one share."""
+    sizes = view.sizes
+    offsets, weights, _ = features.split(jnp.exp(2 * view.log_std))
+    variance = jnp.square(features.width(sizes, features.centres(sizes, view.mean))) * offsets
+    variance += jnp.square(features.reach(sizes)) * matmul(jnp.square(features.inputs), weights)
+    return features.place(sizes, view.mean), jnp.sqrt(variance), features.trend(sizes)[-1]

@@ -7,12 +7,20 @@ import jax
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
+from compsearch_jax.embedding.limits import MOST_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.splits import host_generator
 from compsearch_jax.learning import searching
 from compsearch_jax.learning.learner import Learner
-from compsearch_jax.learning.limits import DEFAULT_SEARCHES, MOST_ITEMS, MOST_SEARCHES
+from compsearch_jax.learning.limits import (
+    DEFAULT_SEARCHES,
+    MOST_ITEMS,
+    MOST_SEARCHES,
+    WINDOW,
+    with_defaults,
+)
 from compsearch_jax.learning.result import Learned, as_judgments, with_history
+from compsearch_jax.learning.start import Adapter, check_start
 from compsearch_jax.models.choice import Model
 from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.models.spec import as_model, describe_model
@@ -34,9 +42,10 @@ def learn(
     items: ArrayLike,
     searches: int = DEFAULT_SEARCHES,
     *,
+    start: ArrayLike | None = None,
     oracle: Model | str | None = None,
-    strategy: str | Callable[[Embedding], Strategy] = "gauss",
-    options: int = 2,
+    strategy: str | Callable[[Embedding], Strategy] | None = None,
+    options: int | None = None,
     dim: int | Literal["auto"] | None = None,
     model: Model | None = None,
     method: str = "variational",
@@ -48,18 +57,24 @@ def learn(
     resume: Learned | None = None,
     checkpoint: Folder | None = None,
 ) -> Learned:
-    """Start with no features, and let simulated searches teach the embedding for those that follow.
+    """Let simulated searches teach the embedding for those that follow.
 
     Args:
         key: A JAX random key.
         items: The hidden features, (items, dim). Only the oracle sees them.
         searches: How many.
+        start: Features to begin from, with a row for each of `items` and any number of columns.
+            The refits then learn how the oracle's view differs from them. By default the learner
+            begins with nothing.
         oracle: The model that answers; by default the Probit that flips a tenth of the answers.
-        strategy: `gauss`, `gamma-ckl` or `informed`, or a function from an `Embedding` to a search.
-        options: 2 or 4, for a strategy that is named.
-        dim: Of the embedding; by default that of `items`. "auto" estimates it, up to 32.
+        strategy: `gauss`, `gamma-ckl`, `informed` or `robust`, or a function from an `Embedding`
+            to a search. By default `gauss`, or with `start` `robust`.
+        options: For a strategy that is named: 2 to 16, or for `gauss` 2 or 4. By default 2, or
+            with `start` 4.
+        dim: Of the embedding; by default that of `items`, or of `start` if that is larger.
+            Without `start`, "auto" estimates it, up to 32.
         model: The embedding's; by default Probit.
-        method: `variational`, `mle` or `posterior`.
+        method: `variational`, or without `start` also `mle` or `posterior`.
         fit_noise: Whether the model's parameter is left to the learner. By default it is unless
             `model` is given.
         prior: A weight for each item, by which targets are drawn. A named strategy knows it.
@@ -78,16 +93,23 @@ def learn(
     >>> bool(learned.queries[-200:].mean() < learned.queries[:16].mean() / 2)
     True
     """
-    if is_traced(key, items, oracle, model):
+    if is_traced(key, items, start, oracle, model):
         raise ValueError("learn loops on the host, so it cannot run under jit, vmap or grad")
     key, hidden = check_key(key), check_items(items)
     count = check_count("the number of items", len(hidden), MOST_ITEMS, least=3)
     searches = check_count("searches", searches, MOST_SEARCHES)
     budget = check_count("budget", -(-count // 2) if budget is None else budget, MOST_QUESTIONS)
-    learner = Learner.of(count, hidden.shape[1] if dim is None else dim, model, method, fit_noise)
-    make, ends = searching.strategy_maker(strategy, options, prior), _schedule(refits, searches)
+    features = None if start is None else check_start(start, count)
+    if dim is None:
+        dim = hidden.shape[1]
+        if features is not None:
+            dim = min(max(dim, features.shape[1]), MOST_DIM)
+    settings = Learner.of(count, dim, model, method, fit_noise)
+    make = searching.strategy_maker(strategy, options, prior, features is not None)
+    learner = settings if features is None else Adapter.of(features, settings)
+    ends = _schedule(refits, searches)
     if checkpoint is not None:
-        _check_storable(learner.model)
+        _check_storable(settings.model)
     if resume is not None and (not isinstance(resume, Learned) or resume._fit is None):
         raise ValueError("resume= must be what learn returned or gave to on_chunk, not a file's")
     oracle = as_model(oracle)
@@ -97,10 +119,12 @@ def learn(
     ids = np.arange(count)
     world: Any = {"oracle": oracle, "budget": budget}
     knowing = make(Embedding(ids=ids, points=hidden, model=oracle))
-    arguments = describe(key=key, dim=learner.dim, method=method, options=options, budget=budget)
+    _, options = with_defaults(None, options, features is not None)
+    arguments = describe(key=key, dim=settings.dim, method=method, options=options, budget=budget)
     arguments |= {"the number of items": count}
-    arguments |= describe(items=hidden, oracle=oracle, strategy=knowing, model=learner.model)
-    arguments["fit_noise"] = learner.fit_noise
+    arguments |= describe(items=hidden, oracle=oracle, strategy=knowing, model=settings.model)
+    arguments["fit_noise"] = settings.fit_noise
+    arguments["start features"] = None if features is None else digest(features)
     arguments["prior weights"] = None if prior is None else digest(np.asarray(prior, float))
     arguments["refits"] = None if refits is None else np.unique(refits).tolist()
     with checkpointed(checkpoint, "learn", on_chunk, resume) as (on_chunk, resume):
@@ -109,8 +133,15 @@ def learn(
         true = simulate(
             jax.random.fold_in(key, 0), knowing, searches=searches, prior=prior, **world
         )
-        so_far = resume
-        fit = learner.first_fit(host_generator(key, 0)) if resume is None else resume._fit
+        so_far, first = resume, learner.first_fit(host_generator(key, 0))
+        at_first = None if resume is None else resume.start_queries
+        if features is not None and (at_first is None or len(at_first) < min(searches, WINDOW)):
+            # The first batches are too small to tell what the untouched features cost.
+            untouched: Any = {"targets": true.targets[:WINDOW], "items": hidden}
+            at_first = simulate(
+                jax.random.fold_in(key, 0), make(first), **untouched, **world
+            ).queries
+        fit = first if resume is None else resume._fit
         assert fit is not None
         done = 0 if resume is None else len(resume.queries)
         for end in ends[ends > done].tolist():
@@ -131,6 +162,7 @@ def learn(
                 true_queries=true.queries[:end],
                 refits=np.append([] if so_far is None else so_far.refits, end).astype(np.int64),
                 judgments=judgments,
+                start_queries=at_first,
                 _fit=fit,
                 _arguments=arguments,
             )
@@ -180,6 +212,9 @@ def _check_resume(resume: Learned, arguments: Arguments, searches: int) -> None:
             return given
         return given | {"refits": [end for end in given["refits"] if end < len(resume.queries)]}
 
+    if (resume.start_queries is None) != (arguments["start features"] is None):
+        had = "without" if resume.start_queries is None else "with"
+        raise ValueError(f"resume= comes from a run {had} start features")
     check_same("resume=", so_far(arguments), so_far(resume._arguments))
     if len(resume.queries) > searches:
         raise ValueError(f"resume= holds {len(resume.queries):,} searches, more than this run")

@@ -68,10 +68,8 @@ class Learner:
 
     def _first_model(self, rng: np.random.Generator) -> Any:
         """The noise at which the prior's own items flip a tenth of the answers."""
-        model, dim = self.model, self.dim or _AUTO_DIM
-        if model._noise is None:
-            return model.replace(alpha=max(dim - 1, 1)) if isinstance(model, TSTE) else model
-        return with_flip_rate(model, rng.normal(size=(1000, dim)), _FIRST_FLIP_RATE)
+        points = rng.normal(size=(1000, self.dim or _AUTO_DIM))
+        return first_model(self.model, points, _FIRST_FLIP_RATE)
 
     def refit(
         self, rng: np.random.Generator, fit: Embedding, judgments: Judgments, new: int, last: bool
@@ -102,6 +100,13 @@ def _estimate_dim(fit: Embedding) -> int:
     noise = 0 if fit.std is None else np.square(fit.std).mean(0)
     real = max(int((fit.points.var(0) > noise).sum()), 1)
     return energy_dim(fit.points[:, :real], share=_ENERGY, squared=True)
+
+
+def first_model(model: Any, points: np.ndarray, flip_rate: float) -> Any:
+    """A built-in `model`, with a parameter that suits `points`."""
+    if model._noise is not None:
+        return with_flip_rate(model, points, flip_rate)
+    return model.replace(alpha=max(points.shape[1] - 1, 1)) if isinstance(model, TSTE) else model
 
 
 def as_probit(fit: Embedding) -> Probit:

@@ -29,6 +29,8 @@ class Learned(Embedding):
     """After how many searches the embedding was refitted."""
     judgments: Judgments
     """All answers. Their `groups` number the searches."""
+    start_queries: np.ndarray | None = None
+    """With `start=`, what the strategy needs on those features for the first 1,000 targets."""
     _fit: Embedding | None = None
     _arguments: dict[str, Any] = dataclasses.field(default_factory=dict)
 

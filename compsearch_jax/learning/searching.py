@@ -1,5 +1,6 @@
 """The side of Learn2Search that searches: from an embedding to judgments."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -9,11 +10,13 @@ from jaxtyping import PRNGKeyArray
 
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.learning.learner import as_probit
-from compsearch_jax.learning.limits import STRATEGIES
+from compsearch_jax.learning.limits import STRATEGIES, with_defaults
 from compsearch_jax.numerics.tuning import tuning
+from compsearch_jax.search.exact import ExactSearch
 from compsearch_jax.search.gamma_ckl import GammaCKLSearch
 from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.search.informed import InformedSearch
+from compsearch_jax.search.robust import RobustSearch
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.simulate import simulate
@@ -21,14 +24,23 @@ from compsearch_jax.simulation.simulate import simulate
 FEWEST_SEARCHES = 16
 """In one batch."""
 _STEPS_AT_ONCE = 2**24
+_KINDS: dict[str, Callable[..., Strategy]] = {
+    "gauss": GaussSearch,
+    "gamma-ckl": GammaCKLSearch,
+    "informed": InformedSearch,
+    "robust": RobustSearch,
+}
 
 
-def strategy_maker(strategy: Any, options: int, prior: Any) -> Callable[[Embedding], Strategy]:
+def strategy_maker(
+    strategy: Any, options: int | None, prior: Any, has_start: bool
+) -> Callable[[Embedding], Strategy]:
     """Turn a name into a function from an embedding to a search. Such a function passes."""
     if callable(strategy) and not isinstance(strategy, type):
-        if options != 2:
+        if options not in (None, 2):
             raise ValueError("options= is for a strategy that is named; your function sets its own")
         return strategy
+    strategy, options = with_defaults(strategy, options, has_start)
     if strategy not in STRATEGIES:
         raise ValueError(
             f"strategy must be one of {', '.join(STRATEGIES)}, or a function from an Embedding to "
@@ -36,14 +48,28 @@ def strategy_maker(strategy: Any, options: int, prior: Any) -> Callable[[Embeddi
         )
 
     def make(embedding: Embedding) -> Strategy:
-        points, model = embedding.points, embedding.model
-        if strategy != "gauss":
-            kind = InformedSearch if strategy == "informed" else GammaCKLSearch
-            return kind(points, model, options=options, prior=prior)
-        model = as_probit(embedding)
-        return GaussSearch(points, model, options=options, item_std=embedding.std, prior=prior)
+        kind = _KINDS[strategy]
+        if kind is not GaussSearch and not has_start:
+            embedding = dataclasses.replace(embedding, std=None)
+        return search_on(embedding, kind, options=options, prior=prior)
 
     return make
+
+
+def search_on(fit: Embedding, kind: Callable[..., Strategy], **arguments: Any) -> Strategy:
+    """A strategy of the class `kind` that allows for any deviations of `fit`."""
+    if kind is RobustSearch:  # It finds out for itself how far the points can be trusted.
+        return RobustSearch(fit.points, **arguments)
+    if kind is GaussSearch:
+        return GaussSearch(fit.points, as_probit(fit), item_std=fit.std, **arguments)
+    search = kind(fit.points, fit.model, **arguments)
+    if fit.std is None:
+        return search
+    assert isinstance(search, ExactSearch)
+    # Questions cut across the wide axes, so the deviations along those count most.
+    variances = fit.points.var(0) + np.square(fit.std).mean(0)
+    doubts = np.square(fit.std / as_probit(fit).sigma) @ (variances / variances.sum())
+    return search._with_doubts(doubts)
 
 
 def collect(

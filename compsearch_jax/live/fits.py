@@ -77,7 +77,7 @@ def prepare(
                 warnings.warn("the embedding given takes the place of the one learnt", stacklevel=1)
             given = placement.from_given(given)
             prior = add(db, to_bytes(dataclasses.replace(given, settings=source)), None, 0).number
-            return add(db, to_bytes(placement.with_items(rng, given, numbers)), prior, 0)
+            return add(db, to_bytes(placement.before_answers(rng, given, numbers)), prior, 0)
     if fit is None or last is None:
         return add(db, to_bytes(placement.from_nothing(rng, numbers)), None, 0)
     if np.array_equal(last.ids, numbers):

@@ -9,24 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from compsearch_jax.embedding.finishing import widest_axes
 from compsearch_jax.embedding.limits import DEFAULT_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.adapt import adapt
-from compsearch_jax.learning.learner import Learner, as_probit, with_flip_rate
+from compsearch_jax.learning.learner import Learner
+from compsearch_jax.learning.searching import search_on as search_on
+from compsearch_jax.learning.start import as_prior, first_axes
 from compsearch_jax.live.limits import MOST_DIM
 from compsearch_jax.models.hyperplane import Probit
-from compsearch_jax.numerics.checks import float_type
-from compsearch_jax.search.exact import ExactSearch
-from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.search.strategy import Strategy
 
-# Embeddings of people's triplets get about this share of held-out answers wrong.
-_FLIP_RATE = 0.15
-# Where a given embedding has no deviations, they are this share of the spread on each axis.
-_GIVEN_STD = 0.2
 _JITTER = 0.05
 
 
@@ -35,24 +29,13 @@ def from_nothing(rng: np.random.Generator, ids: np.ndarray) -> Embedding:
 
 
 def from_given(given: Embedding) -> Embedding:
-    """Centre `given`, and supply what it lacks."""
-    points, std, model = given.points - given.points.mean(0, dtype=float), given.std, given.model
-    if not points.any():
-        raise ValueError("the embedding puts all pictures at one point")
-    if model is None:
-        unit = np.abs(points).max()
-        points, std = points / unit, None if std is None else std / unit
-    given = Embedding(ids=given.ids, points=points, std=std)
-    if points.shape[1] > MOST_DIM:
-        given = widest_axes(given, MOST_DIM)
-    points = given.points.astype(float_type())
-    std = _GIVEN_STD * points.std(0) if given.std is None else given.std
-    return Embedding(
-        ids=given.ids,
-        points=points,
-        std=np.broadcast_to(std, points.shape).astype(points.dtype),
-        model=with_flip_rate(Probit(1.0), points, _FLIP_RATE) if model is None else model,
-    )
+    """The prior of the refits. It may have more axes than searches get, for the map to read."""
+    return as_prior(given, min(given.points.shape[1], MOST_DIM), Probit(1.0))
+
+
+def before_answers(rng: np.random.Generator, given: Embedding, ids: np.ndarray) -> Embedding:
+    """What searches get from the prior `given`."""
+    return with_items(rng, first_axes(given, MOST_DIM), ids)
 
 
 def with_items(rng: np.random.Generator, fit: Embedding, ids: np.ndarray) -> Embedding:
@@ -81,20 +64,8 @@ def refit(
         fit = _learner(len(last.ids)).refit(rng, last, judgments, 0, False)
         # The fit puts unjudged items on one point, from which they would be shown in their order.
         return with_items(rng, subset(fit, judgments._judged()), last.ids)
-    return adapt(rng, with_items(rng, given, last.ids), np.isin(last.ids, given.ids), judgments)
-
-
-def search_on(fit: Embedding, kind: Callable[..., Strategy], **arguments: Any) -> Strategy:
-    """A strategy of the class `kind` that allows for the deviations of `fit`."""
-    assert fit.std is not None
-    probit = as_probit(fit)
-    if kind is GaussSearch:
-        return GaussSearch(fit.points, probit, item_std=fit.std, **arguments)
-    search = kind(fit.points, fit.model, **arguments)
-    assert isinstance(search, ExactSearch)
-    # Questions cut across the wide axes, so the deviations along those count most.
-    shares = np.square(spread := _spread(fit)) / np.square(spread).sum()
-    return search._with_doubts(np.square(fit.std / probit.sigma) @ shares)
+    known, dim = np.isin(last.ids, given.ids), last.points.shape[1]
+    return adapt(rng, with_items(rng, given, last.ids), known, judgments, dim)
 
 
 def try_out(kind: Callable[..., Strategy], **arguments: Any) -> None:

@@ -22,12 +22,17 @@ def draw(learned: Learned, title: str) -> Figure:
     searches, mean, error = learned.curve(window)
     moving.plot(searches, mean, label="learnt embedding")
     moving.fill_between(searches, mean - 1.96 * error, mean + 1.96 * error, alpha=0.25, lw=0)
-    moving.set(ylabel=f"mean queries of the last {window:,} (95% interval)", ylim=(0, None))
+    moving.set(ylabel=f"mean queries of the last {window:,} (95% interval)")
     for panel in by_batch, moving:
         panel.axhline(learned.true_queries.mean(), color="0.15", ls="--", label="true features")
+        if learned.start_queries is not None:
+            panel.axhline(
+                learned.start_queries.mean(), color="0.15", ls=":", label="start features"
+            )
         panel.set_xlabel("searches so far")
         panel.grid(alpha=0.3)
         panel.spines[["top", "right"]].set_visible(False)
         panel.legend(fontsize="small", frameon=False)
         label_plainly(panel)
+    moving.set_ylim(bottom=0)
     return figure
