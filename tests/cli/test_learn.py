@@ -36,9 +36,35 @@ def test_what_is_learnt_can_be_saved_and_used(run):
     assert f"ratio   {line['ratio']:.3f}" in run(arguments).out
 
 
+@pytest.mark.slow
+def test_start_features_are_matched_by_id_and_scaled(run):
+    """Shuffled and stretched rows give the run that the same rows give in order."""
+    angles = 3 * uniform_items(30, 2)[:, 0]
+    rows = np.c_[np.cos(angles), np.sin(angles)].astype(float)
+    for file, order in ("plain.csv", range(30)), ("mixed.csv", range(29, -1, -1)):
+        stretched = rows * (2.0 ** np.arange(30)[:, None] if file == "mixed.csv" else 1)
+        lines = (f"{NAMES[i]},{stretched[i, 0]},{stretched[i, 1]},{i}" for i in order)
+        Path(file).write_text("\n".join(["id,a,b,price", *lines]))
+    usual = "items.csv --drop note --searches 16 --normalize --start-read drop=price --start"
+    line = json.loads(run(f"{usual} plain.csv --json --out plain.npz").out)
+    printed = run(f"{usual} mixed.csv --out mixed.npz --plot p.png").out
+    plain, mixed = cs.load("plain.npz"), cs.load("mixed.npz")
+    np.testing.assert_allclose(mixed.points, plain.points, atol=1e-3)
+    assert (line["strategy"], line["options"]) == ("robust", 4)
+    assert line["mean_queries_start_features"] == mixed.start_queries.mean()
+    ratio = mixed.queries.mean() / mixed.start_queries.mean()
+    assert f"ratio to the start   {ratio:.3f}" in printed
+
+
+def test_start_features_must_cover_the_items(run):
+    Path("few.csv").write_text("id,a\nitem0,1\nitem1,2\nitem2,4")
+    assert "--start lacks 27 of the 30 items" in run("items.csv --start few.csv", status=2).err
+
+
 def test_a_stored_run_of_version_1_opens():
     learned = cs.load(Path(__file__).parents[1] / "files" / "learned-v1.npz")
     assert (learned.refits.tolist(), learned.points.shape) == ([16, 32], (6, 2))
+    assert learned.start_queries is None
     assert len(learned.judgments) == (learned.queries - 1).sum() == learned.settings["judgments"]
     assert learned.true_queries.mean() == learned.settings["mean_queries_true_features"]
 
@@ -51,6 +77,9 @@ def test_a_stored_run_of_version_1_opens():
         ("items.csv --judgments items.csv", "would overwrite the items"),
         ("--out a.csv --judgments a.csv", "would overwrite --out"),
         ("--judgments a.npz", "must end in one of .csv"),
+        ("--start items.csv", "--start needs ITEMS"),
+        ("items.csv --normalize", "for the features of --start"),
+        ("items.csv --start a.csv --out a.csv", "would overwrite the start features"),
         ("--searches many", "--searches many"),
         ("--oracle ckl --strategy ig", "gauss, gamma-ckl, informed"),
     ],

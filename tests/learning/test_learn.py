@@ -155,7 +155,7 @@ def test_refits_follow_the_schedule():
 @pytest.mark.parametrize(
     ("how", "cause"),
     [
-        ({"strategy": "ig"}, "gauss, gamma-ckl, informed, or a function"),
+        ({"strategy": "ig"}, "gauss, gamma-ckl, informed, robust, or a function"),
         ({"strategy": cs.GaussSearch}, "or a function"),
         ({"strategy": print, "options": 4}, "sets its own"),
         ({"method": "map"}, "mle, variational, posterior"),
