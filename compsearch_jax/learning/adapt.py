@@ -11,6 +11,7 @@ the answers support them.
 """
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import jax
@@ -18,7 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from compsearch_jax.embedding.arguments import Job, growing_plan
+from compsearch_jax.embedding.arguments import Job, Plan, growing_plan
 from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters, lower_bound
 from compsearch_jax.embedding.parallel import lane, stack
@@ -30,7 +31,7 @@ from compsearch_jax.numerics.safe import matmul
 
 MOVED_AXES, READ_AXES = 32, 256
 """The map and the offsets move items along so many leading axes, and the map reads so many."""
-_RATE, _STEPS, _MOST_BATCH = 0.05, 600, 2048
+_RATE, _STEPS, _PAIRS_A_BATCH = 0.05, 600, 2**14
 _FIRST_REACH, _FIRST_GAIN_STD = 0.2, 0.1
 _NARROWEST = 0.25
 """No axis counts as narrower than this share of the typical one, so that an empty one can grow."""
@@ -137,9 +138,9 @@ def adapt(
     """
     assert given.std is not None
     moved = min(dim, MOVED_AXES)
-    leading = Embedding(ids=given.ids, points=given.points[:, :moved], model=given.model)
-    plan = growing_plan(judgments, leading, "variational", False)
-    plan = dataclasses.replace(plan, batch=min(plan.batch, _MOST_BATCH))
+    plan = _plan(
+        judgments, Embedding(ids=given.ids, points=given.points[:, :moved], model=given.model)
+    )
     tasks = Tasks(plan, [Job(judgments, moved, rng)], [], moved, Journal.open())
     features = jax.device_put(_Features.of(given, known, moved))
 
@@ -158,6 +159,15 @@ def adapt(
         std=np.hstack([std, gain * given.std[:, moved:dim]]),
         method="variational",
     )
+
+
+def _plan(judgments: Judgments, leading: Embedding) -> Plan:
+    """An answer costs as much as it has pairs of options, so wide screens get small batches."""
+    plan = growing_plan(judgments, leading, "variational", False)
+    pairs = math.comb(judgments._positions.shape[1] - 1, 2)
+    batch = min(plan.batch, 1 << (_PAIRS_A_BATCH // pairs).bit_length() - 1)
+    rows = 1 << (len(judgments) - 1).bit_length()
+    return dataclasses.replace(plan, batch=batch, room=max(rows, plan.room * batch // plan.batch))
 
 
 def axis_spreads(points: Float[np.ndarray, "items dim"]) -> Float[np.ndarray, "dim"]:
