@@ -36,24 +36,21 @@ def test_what_is_learnt_can_be_saved_and_used(run):
     assert f"ratio   {line['ratio']:.3f}" in run(arguments).out
 
 
-@pytest.mark.slow
-def test_start_features_are_matched_by_id_and_scaled(run):
-    """Shuffled and stretched rows give the run that the same rows give in order."""
-    angles = 3 * uniform_items(30, 2)[:, 0]
-    rows = np.c_[np.cos(angles), np.sin(angles)].astype(float)
-    for file, order in ("plain.csv", range(30)), ("mixed.csv", range(29, -1, -1)):
-        stretched = rows * (2.0 ** np.arange(30)[:, None] if file == "mixed.csv" else 1)
-        lines = (f"{NAMES[i]},{stretched[i, 0]},{stretched[i, 1]},{i}" for i in order)
-        Path(file).write_text("\n".join(["id,a,b,price", *lines]))
-    usual = "items.csv --drop note --searches 16 --normalize --start-read drop=price --start"
-    line = json.loads(run(f"{usual} plain.csv --json --out plain.npz").out)
-    printed = run(f"{usual} mixed.csv --out mixed.npz --plot p.png").out
-    plain, mixed = cs.load("plain.npz"), cs.load("mixed.npz")
-    np.testing.assert_allclose(mixed.points, plain.points, atol=1e-3)
-    assert (line["strategy"], line["options"]) == ("robust", 4)
-    assert line["mean_queries_start_features"] == mixed.start_queries.mean()
-    ratio = mixed.queries.mean() / mixed.start_queries.mean()
-    assert f"ratio to the start   {ratio:.3f}" in printed
+def test_start_features_are_matched_by_id_and_scaled(run, monkeypatch):
+    calls = []
+
+    def learn(key, hidden, **settings):
+        calls.append(settings)
+        raise ValueError("no search is needed")
+
+    monkeypatch.setattr(cs, "learn", learn)
+    lines = (f"{NAMES[i]},{3 * i},4,{i % 3}" for i in reversed(range(30)))
+    Path("start.csv").write_text("\n".join(["id,a,b,price", *lines]))
+    usual = "items.csv --drop note --oracle probit:0.1 --start start.csv"
+    run(f"{usual} --normalize --start-read drop=price", status=2)
+    rows = np.c_[3 * np.arange(30), np.full(30, 4)]
+    np.testing.assert_allclose(calls[0]["start"], rows / np.hypot(*rows.T)[:, None], 1e-6)
+    assert (calls[0]["strategy"], calls[0]["options"]) == ("robust", 4)
 
 
 def test_start_features_must_cover_the_items(run):
@@ -81,7 +78,7 @@ def test_a_stored_run_of_version_1_opens():
         ("items.csv --normalize", "for the features of --start"),
         ("items.csv --start a.csv --out a.csv", "would overwrite the start features"),
         ("--searches many", "--searches many"),
-        ("--oracle ckl --strategy ig", "gauss, gamma-ckl, informed"),
+        ("--oracle ckl --strategy ig", "gauss, gamma-ckl, informed, robust"),
     ],
 )
 def test_bad_input_exits_with_2_and_the_cause(run, arguments, cause):

@@ -8,9 +8,11 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 
 import compsearch_jax as cs
+from compsearch_jax.cli import learn_report
 from compsearch_jax.learning.adapt import MOVED_AXES, adapt
 from compsearch_jax.learning.result import as_judgments
 from compsearch_jax.learning.start import as_prior
+from compsearch_jax.plots.learning import draw
 
 ITEMS, DIM, KEY = 200, 40, jax.random.key(0)
 IDS = np.arange(ITEMS)
@@ -80,8 +82,8 @@ def test_the_prior_is_the_features_in_any_units(unit):
 def test_searches_from_poor_features_get_shorter(subtests, tmp_path):
     """The features lack one of the three hidden axes, and have a wide one that nobody sees."""
     hidden, steps = uniform_items(100, 3), []
-    start = np.c_[hidden[:, :2], 2 * uniform_items(100, 1, seed=1)]
-    how = {"oracle": cs.Probit(0.05), "strategy": "gamma-ckl", "options": 2, "refits": [100, 200]}
+    start = np.c_[hidden[:, :2], 3 * uniform_items(100, 1, seed=1)]
+    how = {"oracle": cs.Probit(0.05), "refits": [100, 200]}
     run = functools.partial(cs.learn, KEY, hidden, 400, **how)
     learned = run(start=start, on_chunk=steps.append)
     last, first = learned.queries[200:], learned.start_queries
@@ -90,6 +92,16 @@ def test_searches_from_poor_features_get_shorter(subtests, tmp_path):
     with subtests.test("the cost at first is that of the searches before any refit"):
         early = learned.queries[:100]
         assert first.mean() == pytest.approx(early.mean(), abs=4 * stats.sem(early))
+    with subtests.test("the cost at first is stored, reported and drawn"):
+        cs.save(tmp_path / "run.npz", learned)
+        stored = cs.load(tmp_path / "run.npz")
+        line = learn_report.figures(
+            stored, how | {"strategy": "robust", "options": 4}, 3, None, 0, 0
+        )
+        assert line["ratio_to_start"] == pytest.approx(learned.queries.mean() / first.mean())
+        assert f"to the start   {line['ratio_to_start']:.3f}" in learn_report.for_people(line)
+        levels = [drawn.get_ydata()[0] for drawn in draw(stored, "").axes[1].lines]
+        assert first.mean() in levels
     with subtests.test("a checkpoint goes on to the same result"):
 
         def interrupt(so_far):
