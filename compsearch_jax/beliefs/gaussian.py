@@ -147,7 +147,9 @@ def fit_gaussian(points: Any, shares: Any = None) -> Gaussian:
         root, unit = rescale(root)
         cov = matmul(root, root.T)
         root = unit[:, None] * _square_root(cov, pivoting=False)
-    return Gaussian(jnp.asarray(mean, dtype), _root=jnp.asarray(root, dtype))
+    # Unlike `jnp.asarray`, `device_put` compiles nothing for a new shape.
+    mean, root = jax.device_put((mean.astype(dtype), root.astype(dtype)))
+    return Gaussian(mean, _root=root)
 
 
 @functools.partial(jax.jit, static_argnames="pivoting")

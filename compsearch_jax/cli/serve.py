@@ -64,6 +64,9 @@ def serve(
     ] = False,
     drop: table.Drop = None,
     standardize: table.Standardize = False,
+    normalize: Annotated[
+        bool, table.option("", "Scale each row to unit length.", "--normalize")
+    ] = False,
     id_column: table.IdColumn = None,
     variable: table.Variable = None,
     separator: table.Separator = None,
@@ -95,7 +98,7 @@ def serve(
                 pictures=pictures,
                 strategies=strategies,
                 build=inputs.build,
-                given=inputs.embedding(embedding, reading, standardize),
+                given=inputs.embedding(embedding, reading, standardize, normalize),
                 usual=features,
                 seed=seed,
                 learns=learn,

@@ -1,6 +1,6 @@
 """The defaults and limits of the server. `compsearch --help` reads them without loading JAX."""
 
-STRATEGIES = ("gamma-ckl", "informed", "gauss", "random")
+STRATEGIES = ("gamma-ckl", "robust", "informed", "gauss", "random")
 """The first is the default."""
 MOST_STRATEGIES = 8
 OPTIONS, MOST_OPTIONS = 4, 16

@@ -65,7 +65,7 @@ class Session:
 
     _answers: list[_Answer]
     _states: collections.deque[Any]
-    """They know nothing of the filter, which is applied on the way out. So it can be widened."""
+    """No item is barred in them. The filter is applied on the way out, so it can be widened."""
     _pending: tuple[int, list[int], Any] | None
     """What `steps.ask` gives for the open question."""
     _filter: Filter | None
@@ -92,9 +92,9 @@ class Session:
         if len(self._ids) != len(items):
             raise ValueError(f"there are {len(self._ids):,} ids for {len(items):,} items")
         self._seed = check_count("seed", seed, 2**32 - 1, least=0)
-        self._filter = self._checked_filter(allowed)
-        self._was_filtered = allowed is not None
+        self._filter, self._was_filtered = None, False
         self._replay(self._read(answers))
+        self.restrict(allowed)
         if takes_filters(search):  # Compile now what a filter in mid-search would wait for.
             steps.restrict(self._parts, self._states[-1], jax.device_put(np.ones(len(items), bool)))
 
@@ -144,12 +144,19 @@ class Session:
         answers keep their meaning, including those about items that are now excluded. The open
         question stays, unless it shows an excluded item or was short of options. Nothing compiles.
         """
-        self._filter = self._checked_filter(allowed)
-        self._was_filtered |= allowed is not None
-        if self._pending is not None and self._was_filtered:
-            status, rows, _ = self._pending
-            if status != Status.RUNNING or min(rows) < 0 or not self._allows(rows):
-                self._pending = None
+        if allowed is None and self._filter is None:
+            return
+        self._filter, self._was_filtered = self._checked_filter(allowed), True
+        search, pending, weighed = self._search, self._pending, self._weighed
+        if _is_weighed(search):
+            fitted = search if self._filter is None else search._fitted_to(self._filter.mask)
+            self._parts = Partition.of(fitted)
+            self._replay(self._answers)
+        self._pending, self._weighed = None, weighed
+        if pending is not None:
+            status, rows, _ = pending
+            if status == Status.RUNNING and min(rows) >= 0 and self._allows(rows):
+                self._pending = pending
 
     def undo(self) -> None:
         """Take back the last `tell` or `finish`, but not a filter.

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
@@ -27,6 +28,8 @@ from compsearch_jax.search.strategy import Query, Status
 
 # Above this, `log_scores` and `spread` are kept up to date, since computing them costs dim³.
 _MOST_DIM_WITHOUT_TALLY = 64
+# A person waits for the fit to a filter, so it is made on a sample.
+_MOST_ITEMS_FITTED = 2048
 
 _Seen = TypeVar("_Seen", bound=Seen)
 
@@ -127,6 +130,26 @@ class GaussSearch(ItemSearch):
         """The same strategy for a caller that will not ask for scores or spread at every step."""
         search = copy.copy(self)
         search._set(_first_tally=None)
+        return search
+
+    def _fitted_to(self, allowed: Bool[np.ndarray, "items"]) -> Self:
+        """The same strategy with the same shapes, whose first belief covers only these items.
+
+        A belief about all items would spend questions on where a filter has nothing to show.
+        """
+        if isinstance(self.prior, Gaussian):
+            return self
+        weights = allowed * (1.0 if self.prior is None else np.asarray(self.prior, float))
+        rows = np.flatnonzero(weights)
+        if len(rows) < 2:
+            return self
+        rows = rows[:: -(-len(rows) // _MOST_ITEMS_FITTED)]
+        points = np.asarray(self._catalogue.centred)[rows]
+        first = fit_gaussian(points, weights[rows] / weights[rows].sum())
+        root = np.zeros(self._first._root.shape, points.dtype)
+        root[:, : first._root.shape[1]] = np.asarray(first._root)
+        search = self._without_tally()
+        search._set(_first=Gaussian(first.mean, _root=jax.device_put(root)))
         return search
 
     def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> _State:

@@ -157,13 +157,19 @@ def test_an_embedding_is_ours_or_a_table_of_features(tmp_path):
     with pytest.warns(UserWarning, match="is taken as the ids"):
         found = serve_inputs.embedding(table, ReadOptions(drop=["name"]), True)
     assert (found.ids.tolist(), found.points.tolist()) == (["x", "y"], [[-1], [1]])
+    table.write_text("id,a,b\nx,3,4\ny,0,-2\n")
+    found = serve_inputs.embedding(table, ReadOptions(id_column="id"), False, normalize=True)
+    np.testing.assert_allclose(found.points, [[0.6, 0.8], [0, -1]], 1e-6)
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         ("serve nowhere", "nowhere: no such folder or file"),
-        ("serve --strategy ig", "the page takes gamma-ckl, informed, gauss, random; not 'ig'"),
+        (
+            "serve --strategy ig",
+            "the page takes gamma-ckl, robust, informed, gauss, random; not 'ig'",
+        ),
         ("serve --strategy gauss:options=2", "options is fixed"),
         ("serve --strategy gauss --options 8", "shows 2 or 4 options, got 8"),
         ("serve --options 17", "--options"),
@@ -172,6 +178,7 @@ def test_an_embedding_is_ours_or_a_table_of_features(tmp_path):
         ("serve --database no/where.sqlite", "a folder that exists"),
         ("serve --embedding bare.csv", "nothing says which row is which picture"),
         ("serve --standardize", "are for the table of --embedding"),
+        ("serve --normalize", "are for the table of --embedding"),
         ("serve --port {taken}", "cannot listen on 127.0.0.1:{taken}"),
         ("report gone.sqlite", "gone.sqlite: no such file"),
         ("report bare.csv", "bare.csv: file is not a database"),

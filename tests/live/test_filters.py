@@ -68,6 +68,22 @@ def test_a_widened_search_has_learnt_from_the_answers_given_while_it_was_narrow(
     assert json.loads(session.to_json())["version"] == 1
 
 
+def test_gauss_starts_from_the_allowed_items_whenever_the_filter_comes():
+    search = SEARCHES["gauss"]()
+    session = cs.Session(search, allowed=LOW)
+    np.testing.assert_allclose(session.estimate(), ITEMS[LOW].mean(0), atol=1e-6)
+    for position in 1, 3:
+        session.tell(position)
+    late = cs.Session(search, answers=session.answers)
+    unfiltered = late.estimate().tolist()
+    late.restrict(LOW)
+    assert late.estimate().tolist() == session.estimate().tolist() != unfiltered
+    late.restrict(ROWS >= 28)  # Fewer items than dimensions.
+    assert sorted(late.ask()) == [28, 29]
+    late.restrict(None)
+    assert late.estimate().tolist() == unfiltered
+
+
 def test_the_open_question_stays_unless_it_is_barred_or_short(search):
     session = cs.Session(search, allowed=EVEN)
     asked = session.ask()
