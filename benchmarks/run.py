@@ -22,6 +22,7 @@ GROUPS = {
     "embedding": ["embedding_speed.py"],
     "start": ["start_speed.py"],
     "session": ["session_speed.py"],
+    "catalogue": ["catalogue_speed.py"],
     "serve": ["serve_speed.py"],
 }
 

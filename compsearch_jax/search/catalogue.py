@@ -74,7 +74,7 @@ class Catalogue(Pytree):
         else:
             # The points, the same centred, their transpose, and a table like them in a step.
             each = _INDEXED_BYTES_A_COORDINATE if indexed else 4 * dtype.itemsize
-            check_room_for_items(*items.shape, each)
+            check_room_for_items(len(items), items.shape[1], each)
             origin, centred = centre(items)
             points, shifted = jax.device_put((_copied(items, dtype), centred))
         index = _index(centred, std) if indexed else None
@@ -106,9 +106,10 @@ class Catalogue(Pytree):
 
 def _one_table(items: np.ndarray, dtype: np.dtype, indexed: bool) -> np.ndarray:
     """`items` in memory that JAX can share: their own, where that is safe."""
+    count, dim = items.shape
     shared = items.dtype == dtype and can_be_shared(items)
     each = 0 if shared else dtype.itemsize
-    check_room_for_items(*items.shape, _INDEXED_BYTES_A_COORDINATE if indexed else each)
+    check_room_for_items(count, dim, _INDEXED_BYTES_A_COORDINATE if indexed else each)
     if items.dtype != np.float16:  # Every float16 is within range.
         check_range(items, items[0].astype(float))
     return items if shared else _copied(items, dtype)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -34,7 +35,7 @@ class ExactSearch(ItemSearch):
     _doubts: Any = dataclasses.field(repr=False)
     """None, or how unsure each item's place is: see `Answers`."""
 
-    _OPTIONS: ClassVar = ANY_OPTIONS
+    _OPTIONS: ClassVar[Sequence[int]] = ANY_OPTIONS
 
     def _start(self, centred: Any) -> None:
         super()._start(centred)

@@ -11,6 +11,7 @@ from compsearch_jax.beliefs import cloud
 from compsearch_jax.beliefs.discrete import masses
 from compsearch_jax.models.choice import Model
 from compsearch_jax.models.screens import FEW_DIMENSIONS, FEW_OPTIONS, quick_squared_distances
+from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_number
 from compsearch_jax.numerics.highest import highest
 from compsearch_jax.numerics.safe import matmul
@@ -65,6 +66,11 @@ class GammaCKLSearch(ExactSearch):
         super()._check()
         self._set(radius=check_number("radius", self.radius, zero=False))
 
+    @property
+    def _work(self) -> str:
+        """In many dimensions a lane's draws fill the cache, as do those of a shortlist."""
+        return "shortlist" if self.items.shape[1] > FEW_DIMENSIONS else ""
+
     def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
         """Lines 5 to 9. The printed line 9 multiplies by the mass, which picks the least likely."""
         mean, directions, deviations = self._axes(key, masses(state.log_mass))
@@ -86,16 +92,21 @@ class GammaCKLSearch(ExactSearch):
 
     def _axes(self, key: PRNGKeyArray, mass: Float[Array, "items"]) -> tuple[Array, Array, Array]:
         """The belief's mean, a direction for each pair of probes, and the deviation along each."""
+        if self.items.shape[1] <= FEW_DIMENSIONS and self.options <= FEW_OPTIONS:
+            return cloud.mean_and_axes(self._as_columns(), mass, self.options // 2)
+        return self._leading_axes(key, mass)
+
+    @lane_by_lane
+    def _leading_axes(
+        self, key: PRNGKeyArray, mass: Float[Array, "items"]
+    ) -> tuple[Array, Array, Array]:
         count, dim = self.items.shape
-        pairs = self.options // 2
-        if dim <= FEW_DIMENSIONS and self.options <= FEW_OPTIONS:
-            return cloud.mean_and_axes(self._as_columns(), mass, pairs)
         if dim <= FEW_DIMENSIONS or count <= _DRAWS:
             mean, root = cloud.moments(self._as_columns(), mass)
         else:
             drawn = self._as_columns(draw_evenly(key, mass, _DRAWS))
             mean, root = cloud.moments(drawn, jnp.full(_DRAWS, 1 / _DRAWS, mass.dtype))
-        return mean, *cloud.leading_axes(root, min(pairs, dim))
+        return mean, *cloud.leading_axes(root, min(self.options // 2, dim))
 
 
 def _fill_the_ball(dim: int, count: int) -> Float[np.ndarray, "count dim"]:
