@@ -16,7 +16,7 @@ import jax
 import numpy as np
 import optax
 from memory import peaks
-from planted import Planted
+from planted import Planted, accuracy
 from public_sets import read
 
 import compsearch_jax as cs
@@ -139,6 +139,17 @@ def beside_torch(batches: int = BATCHES) -> dict:
         return line
     theirs = torch_rate(rows)
     return line | {"torch_per_s": round(theirs), "ratio": round(line["triplets_per_s"] / theirs, 2)}
+
+
+def whole_fit(rows: int) -> dict:
+    """One call of `embed` with its defaults, from rows in memory, compiling included."""
+    truth = Planted(0, ITEMS, DIM)
+    train, test = truth.many_answers(rows), truth.answers(1_000_000)
+    began = time.perf_counter()
+    fit = cs.embed(jax.random.key(0), train, dim=DIM, items=ITEMS)
+    seconds = time.perf_counter() - began
+    gap = accuracy(truth.points, test) - accuracy(fit.points, test)
+    return {"rows": rows, "seconds": round(seconds, 1), "gap_in_points": round(100 * gap, 2)}
 
 
 if __name__ == "__main__":

@@ -1,7 +1,12 @@
 """Simulated answers about a known layout, in plain NumPy."""
 
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from scipy import optimize, special
+
+_BLOCK = 250_000
 
 
 class Planted:
@@ -32,6 +37,20 @@ class Planted:
         rows = self.questions(count, popularity)
         swapped = self.margins(rows) + self.sigma * self.rng.normal(size=count) < 0
         rows[swapped] = rows[swapped][:, [0, 2, 1]]
+        return rows
+
+    def many_answers(self, count: int) -> np.ndarray:
+        """As `answers`, in 32 bits, and drawn on all cores."""
+        rows = np.empty((count, 3), np.int32)
+        blocks = np.array_split(rows, -(-count // _BLOCK))
+
+        def fill(block: np.ndarray, rng: np.random.Generator) -> None:
+            twin = copy.copy(self)
+            twin.rng = rng
+            block[:] = twin.answers(len(block))
+
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(fill, blocks, self.rng.spawn(len(blocks))))
         return rows
 
     def probabilities(self, rows: np.ndarray) -> np.ndarray:
