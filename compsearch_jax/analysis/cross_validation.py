@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import optax
@@ -19,6 +19,7 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.resuming import open_journal
 from compsearch_jax.embedding.scores import NO_TALLY, Score, Tally, tally_with_unseen, with_unseen
 from compsearch_jax.embedding.selection import settle
+from compsearch_jax.judgments.labels import Items
 from compsearch_jax.judgments.questions import asked_in_another_fold, question_keys
 from compsearch_jax.judgments.splits import (
     assign_folds,
@@ -28,7 +29,7 @@ from compsearch_jax.judgments.splits import (
     units,
     with_groups,
 )
-from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 from compsearch_jax.numerics.checks import check_count
@@ -39,13 +40,13 @@ if TYPE_CHECKING:
 
 def cross_validate(
     key: PRNGKeyArray,
-    judgments: Any,
+    judgments: JudgmentsLike,
     dim: int | Literal["auto"] | None = None,
     *,
     folds: int = 10,
     model: Model | str | None = None,
     method: str = "mle",
-    items: Any = None,
+    items: Items | None = None,
     fit_noise: bool | None = None,
     prior_std: float | None = None,
     features: ArrayLike | None = None,

@@ -11,8 +11,9 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 from compsearch_jax.embedding.limits import DEFAULT_DIM, DEFAULT_DRAWS, METHODS, MOST_DIM
 from compsearch_jax.embedding.objectives.knobs import USUAL_ALPHA, Family
 from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.judgments.labels import Items
 from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE
-from compsearch_jax.judgments.table import Judgments, as_judgments
+from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 from compsearch_jax.models.choice import Model, is_built_in
 from compsearch_jax.models.distance import TSTE
 from compsearch_jax.models.spec import parse_model
@@ -80,8 +81,8 @@ class Plan:
 
 def checked_judgments(
     key: PRNGKeyArray,
-    judgments: object,
-    items: object,
+    judgments: JudgmentsLike,
+    items: Items | None,
     features: ArrayLike | None,
     start: object = None,
 ) -> Judgments:

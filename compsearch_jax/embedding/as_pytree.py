@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -10,13 +10,16 @@ import numpy as np
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.judgments.labels import Labels
 
+if TYPE_CHECKING:
+    from compsearch_jax.embedding.result import Embedding
+
 _TRACED = ("points", "std", "draws", "mode", "encoder", "model")
 
 
 class _Fixed:
     """The fields that are not traced. Plain values compare by value, and others by identity."""
 
-    def __init__(self, fields: dict[str, Any]) -> None:
+    def __init__(self, fields: dict[str, object]) -> None:
         self.fields, self._ids = fields, Labels(np.asarray(fields["ids"]))
 
     def __hash__(self) -> int:
@@ -34,17 +37,17 @@ class _Fixed:
         )
 
 
-def register(kind: type) -> None:
+def register(kind: type["Embedding"]) -> None:
     """Arrays are leaves, and so are a model's parameters. A model that is no pytree is fixed."""
 
-    def flatten(fit: Any) -> tuple[list[tuple[Any, Any]], _Fixed]:
+    def flatten(fit: "Embedding") -> tuple[list[tuple[object, object]], _Fixed]:
         fields = {field.name: getattr(fit, field.name) for field in dataclasses.fields(fit)}
         traced = _TRACED[:-1] if jax.tree_util.all_leaves([fit.model]) else _TRACED
         children = [(jax.tree_util.GetAttrKey(name), fields.pop(name)) for name in traced]
         return children, _Fixed(fields)
 
-    def unflatten(fixed: _Fixed, children: Iterable[object]) -> object:
-        fit: object = object.__new__(kind)
+    def unflatten(fixed: _Fixed, children: Iterable[object]) -> "Embedding":
+        fit = object.__new__(kind)
         vars(fit).update(fixed.fields | dict(zip(_TRACED, children, strict=False)))
         return fit
 

@@ -1,7 +1,6 @@
 """The likelihoods as a NumPyro distribution."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -69,11 +68,11 @@ class AnswerDistribution(Distribution):
         super().__init__(batch, (ranked,) * (kind == "ranking"))
 
     @constraints.dependent_property(is_discrete=True)
-    def support(self) -> Any:
+    def support(self) -> constraints.Constraint:
         positions = constraints.integer_interval(0, self._offered.shape[-1] - 1)
         return constraints.independent(positions, 1) if self.event_shape else positions
 
-    def log_prob(self, value: ArrayLike, intermediates: Any = None) -> Array:
+    def log_prob(self, value: ArrayLike, intermediates: object = None) -> Array:
         places = jnp.asarray(value) if self.event_shape else jnp.asarray(value)[..., None]
         if places.shape[-1:] != (self.event_shape or (1,)):
             raise ValueError(f"an answer has the shape {self.event_shape}, got {places.shape}")

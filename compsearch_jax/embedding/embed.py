@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import optax
 from jaxtyping import ArrayLike, PRNGKeyArray
@@ -16,12 +16,12 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.resuming import open_journal
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.embedding.selection import settle
-from compsearch_jax.judgments.labels import locate
+from compsearch_jax.judgments.labels import Items, locate
 from compsearch_jax.judgments.splits import (
     host_generator,
     independent_units,
 )
-from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 
@@ -31,12 +31,12 @@ if TYPE_CHECKING:
 
 def embed(
     key: PRNGKeyArray,
-    judgments: Any,
+    judgments: JudgmentsLike,
     dim: int | Literal["auto"] | None = None,
     *,
     model: Model | str | None = None,
     method: str = "mle",
-    items: Any = None,
+    items: Items | None = None,
     fit_noise: bool | None = None,
     prior_std: float | None = None,
     features: ArrayLike | None = None,

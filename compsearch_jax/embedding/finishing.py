@@ -35,7 +35,7 @@ def from_parameters(
             model=model,
             method="variational" if variational else "mle",
             prior_std=plan.prior_std or float(scale),
-            encoder=plan.inputs and plan.inputs.encoder(placement, scale),
+            encoder=plan.inputs and plan.inputs.encoder(placement, float(scale)),
         )
         results.append(result)
     return results

@@ -3,13 +3,13 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from compsearch_jax.embedding.objectives.likelihood import (
     implied_log_probs,
@@ -25,22 +25,24 @@ from compsearch_jax.numerics.partition import Partition
 _GAUSSIAN_DRAWS = 128
 _NUMBERS_A_CHUNK = 2**23
 
+Output = TypeVar("Output")
+
 
 class Component(NamedTuple):
     """A part of a mixture: equally likely `draws`, or with `std`, a Gaussian around the one."""
 
     model: Partition
-    draws: Any
-    std: Any = None
+    draws: Float[Array | np.ndarray, "draws items dim"]
+    std: Float[Array | np.ndarray, "items dim"] | None = None
 
 
 class Prediction(NamedTuple):
     """Log-probabilities, with the decisions on the last axis."""
 
-    own: Any
+    own: Float[Array | np.ndarray, "decisions"]
     """Of each decision, under the likelihood of its kind."""
-    contests: Any
-    """(outcomes, contests, decisions), the outcome observed first: what accuracy counts."""
+    contests: Float[Array | np.ndarray, "outcomes contests decisions"]
+    """What accuracy counts. The outcome observed comes first."""
 
 
 def predict(mixture: Sequence[tuple[float, Component]], answers: Answers) -> Prediction:
@@ -75,7 +77,9 @@ def as_answers(judgments: Judgments) -> tuple[Answers, np.ndarray]:
     return Answers(ids.T, judgments._form), np.arange(len(ids)) if rows is None else rows
 
 
-def _by_chunk(function: Callable[..., Any], component: Component, answers: Answers) -> Any:
+def _by_chunk(
+    function: Callable[[Component, Answers], Output], component: Component, answers: Answers
+) -> Output:
     width, dim = len(answers.ids), component.draws.shape[-1]
     size = min(padded(answers.count), max(_NUMBERS_A_CHUNK // (width * max(width, 8) * dim), 64))
     component, parts = jax.device_put(component), []
@@ -85,14 +89,15 @@ def _by_chunk(function: Callable[..., Any], component: Component, answers: Answe
     return jax.tree.map(lambda *xs: np.concatenate(xs, -1)[..., : answers.count], *parts)
 
 
-def _draws(component: Component) -> tuple[int, Callable[[Any], Array]]:
-    if component.std is None:
-        return len(component.draws), lambda index: component.draws[index]
+def _draws(component: Component) -> tuple[int, Callable[[Array | int], Array]]:
+    draws, std = jnp.asarray(component.draws), component.std
+    if std is None:
+        return len(draws), lambda index: draws[index]
 
-    def draw(index: Any) -> Array:  # In mirrored pairs, and the same at every call.
-        key, std = jax.random.fold_in(jax.random.key(0), index // 2), component.std
+    def draw(index: Array | int) -> Array:  # In mirrored pairs, and the same at every call.
+        key = jax.random.fold_in(jax.random.key(0), index // 2)
         noise = std * jax.random.normal(key, std.shape, std.dtype)
-        return component.draws[0] + jnp.where(index % 2, noise, -noise)
+        return draws[0] + jnp.where(index % 2, noise, -noise)
 
     return _GAUSSIAN_DRAWS, draw
 
@@ -101,7 +106,7 @@ def _draws(component: Component) -> tuple[int, Callable[[Any], Array]]:
 def _mean(component: Component, answers: Answers) -> Prediction:
     model, (count, draw) = component.model.join(), _draws(component)
 
-    def one(index: Any) -> Prediction:
+    def one(index: Array | int) -> Prediction:
         points = draw(index)
         if answers.form != "pick":
             outcomes = outcome_log_probs(model, points, answers)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jaxtyping import Array
 
 from compsearch_jax.embedding import as_pytree
@@ -14,10 +15,10 @@ from compsearch_jax.embedding.scores import Score, tally_rows, tally_with_unseen
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.batch import Batch
 from compsearch_jax.judgments.frames import in_order
-from compsearch_jax.judgments.labels import Labels, as_labels, locate, locate_traced
+from compsearch_jax.judgments.labels import Items, Labels, as_labels, locate, locate_traced
 from compsearch_jax.judgments.questions import asked_in
 from compsearch_jax.judgments.splits import independent_units
-from compsearch_jax.judgments.table import Judgments, as_judgments
+from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 from compsearch_jax.numerics.checks import check_number, is_traced
 from compsearch_jax.numerics.partition import Partition
 
@@ -62,7 +63,7 @@ class Embedding:
     def __init_subclass__(cls) -> None:
         as_pytree.register(cls)
 
-    def log_prob(self, triplets: Any) -> Any:
+    def log_prob(self, triplets: JudgmentsLike | Batch) -> Array | np.ndarray:
         """The log-probability of each (anchor, near, far), given by ids, or of each row of
         `Judgments` or of their `batch()`. It is averaged over the embedding's uncertainty.
 
@@ -81,7 +82,9 @@ class Embedding:
             return _where_known(answers, traced_log_prob(self._mixture, answers)).reshape(shape)
         return predict(self._mixture, answers).own.reshape(shape)
 
-    def interval(self, triplets: Any, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+    def interval(
+        self, triplets: npt.ArrayLike, level: float = 0.9
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The ends of the central credible interval for each triplet's probability."""
         tail = (1 - check_number("level", level, most=1)) / 2
         if self.std is None:
@@ -103,7 +106,7 @@ class Embedding:
             np.hstack([*parts.values()]), pd.Index(self.ids.tolist(), name="id"), names
         )
 
-    def score(self, judgments: Any, *, training: Any = None) -> Score:
+    def score(self, judgments: JudgmentsLike, *, training: JudgmentsLike | None = None) -> Score:
         """Accuracy and likelihood on `Judgments`, or on a table of ids.
 
         A table holds triplets, unless the fit was to the kind `odd-one-out` or `most-central`;
@@ -122,7 +125,7 @@ class Embedding:
     def _has_own_encoder(self) -> bool:
         return self.encoder is not None and not hasattr(self.encoder, "_arguments")
 
-    def _read(self, judgments: Any, items: Any) -> Judgments:
+    def _read(self, judgments: JudgmentsLike, items: Items | None) -> Judgments:
         """A bare table is of the kind to which this embedding was fitted."""
         if self._form == "pick" or isinstance(judgments, Judgments):
             return as_judgments(judgments, items)
@@ -148,13 +151,15 @@ class Embedding:
         parts = [(1 - self.mode_weight, Component(model, self.draws))]
         return parts + ([(self.mode_weight, self.mode._mixture[0][1])] if self.mode else [])
 
-    def _answers(self, triplets: Any) -> tuple[Answers, tuple[int, ...]]:
+    def _answers(self, triplets: npt.ArrayLike) -> tuple[Answers, tuple[int, ...]]:
         traced = is_traced(triplets)
-        labels: Any = jnp.asarray(triplets) if traced else as_labels(in_order(triplets), "triplets")
+        labels = jnp.asarray(triplets) if traced else as_labels(in_order(triplets), "triplets")
         if labels.shape[-1:] != (3,):
             raise ValueError(f"triplets must have the shape (..., 3), got {labels.shape}")
-        positions: Any = locate_traced(labels, self.ids) if traced else locate(labels, self.ids)
-        if not traced and (positions < 0).any():
+        if not isinstance(labels, np.ndarray):
+            return Answers(locate_traced(labels, self.ids).reshape(-1, 3).T), labels.shape[:-1]
+        positions = locate(labels, self.ids)
+        if (positions < 0).any():
             raise ValueError(f"the embedding has no item with the id {labels[positions < 0][0]}")
         return Answers(positions.reshape(-1, 3).T), labels.shape[:-1]
 
@@ -166,10 +171,10 @@ class Embedding:
                     f"the embedding has no item with the id {batch._ids.ids[places < 0][0]}"
                 )
             batch = batch.replace(positions=jnp.append(places, -1)[batch.positions])
-        return batch._sum_by_row(traced_log_prob(self._mixture, batch._decisions()[0]))
+        return batch._sum_by_row(traced_log_prob(self._mixture, batch._decisions()))
 
 
-def _where_known(answers: Answers, values: Any) -> Array:
+def _where_known(answers: Answers, values: Array | np.ndarray) -> Array:
     return jnp.where((answers.ids >= 0).all(0), values, jnp.nan)
 
 

@@ -1,10 +1,9 @@
 """Judgments in the form that compiled code reads."""
 
-from typing import Any
-
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Int
 
 from compsearch_jax.numerics.pytree import Pytree, static
 
@@ -17,8 +16,7 @@ class Answers(Pytree):
     `odd-one-out` and `most-central`, whose columns are rows of those kinds.
     """
 
-    ids: Any
-    """(width, answers), on the device or on the host."""
+    ids: Int[Array | np.ndarray, "width answers"]
     form: str = static(default="pick")
 
     @property
@@ -30,7 +28,7 @@ class Answers(Pytree):
         return self.form == "pick" and len(self.ids) == 3
 
     @property
-    def offered(self) -> Bool[Array, "outcomes answers"]:
+    def offered(self) -> Bool[Array | np.ndarray, "outcomes answers"]:
         """Which outcomes each question had. The first is the one observed."""
         return self.ids[1:] >= 0 if self.form == "pick" else jnp.ones(self.ids.shape, bool)
 

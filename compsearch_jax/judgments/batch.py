@@ -33,23 +33,26 @@ class Batch(Pytree):
         rows = rows if isinstance(rows, slice) else jnp.atleast_1d(jnp.asarray(rows))
         return jax.tree.map(lambda leaf: leaf[rows], self)
 
-    def _decisions(self) -> tuple[Answers, Bool[Array, "picks rows"]]:
-        """As many decisions for each row as any has, and which of them it really made.
+    def _made(self) -> Bool[Array, "picks rows"]:
+        """Each row has room for as many decisions as any has. These are the ones that it made."""
+        if self._ranked is None:
+            return jnp.ones((1, len(self)), bool)
+        return jnp.arange(self._most_ranked)[:, None] < self._ranked
 
-        The others repeat its first, so that they have a finite gradient.
-        """
+    def _decisions(self) -> Answers:
+        """Those that a row did not make repeat its first, so that they have a finite gradient."""
         columns = jnp.asarray(self.positions).T
         if self._ranked is None:
-            return Answers(columns, form_of(self.kind)), jnp.ones((1, len(self)), bool)
-        made = np.arange(self._most_ranked)[:, None] < self._ranked
+            return Answers(columns, form_of(self.kind))
+        made = self._made()
         place = jnp.where(made, 1 + np.arange(self._most_ranked)[:, None], 1)
         first_rival = 1 + (place if self.kind == "ranking" else self._ranked[None])
         is_rival = np.arange(2, len(columns))[:, None, None] >= first_rival
         rivals = jnp.where(is_rival, columns[2:, None], -1)
         ids = [columns[:1, None], jnp.take_along_axis(columns, place, 0)[None], rivals]
         ids = [jnp.broadcast_to(part, (len(part), *made.shape)) for part in ids]
-        return Answers(jnp.concatenate(ids).reshape(len(columns), -1)), jnp.asarray(made)
+        return Answers(jnp.concatenate(ids).reshape(len(columns), -1))
 
     def _sum_by_row(self, terms: Float[Array, "decisions"]) -> Float[Array, "rows"]:
-        made = self._decisions()[1]
+        made = self._made()
         return terms.reshape(made.shape).sum(0, where=made)

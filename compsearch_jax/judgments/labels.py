@@ -1,18 +1,22 @@
 """Ids are labels. Inside, an item is its position in an array of them."""
 
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.memory import check_memory
 
 _MOST_ITEMS = 2**31 - 1
 
+Items: TypeAlias = int | npt.ArrayLike
+"""How many items there are, with ids from 0, or a list of their ids."""
 
-def as_labels(values: Any, name: str) -> np.ndarray:
+
+def as_labels(values: npt.ArrayLike, name: str) -> np.ndarray:
     """Return `values` as whole numbers or as text."""
     try:
         array = np.asarray(values)
@@ -34,7 +38,7 @@ def as_labels(values: Any, name: str) -> np.ndarray:
     return array.astype(np.dtypes.StringDType())
 
 
-def as_ids(items: Any) -> np.ndarray:
+def as_ids(items: Items) -> np.ndarray:
     """The ids that `items` stands for: itself, or 0 to `items` − 1."""
     if np.ndim(items) == 0:
         count = check_count("items", items, _MOST_ITEMS)
@@ -70,6 +74,8 @@ def locate(labels: np.ndarray, ids: np.ndarray) -> np.ndarray:
     if not len(ids):
         return np.full(labels.shape, -1, np.int32)
     if _are_compact(labels):
+        if labels.max() < len(ids) and np.array_equal(ids, np.arange(len(ids))):
+            return labels.astype(np.int32)
         lookup = np.full(int(labels.max()) + 2, -1, np.int32)
         in_range = (ids >= 0) & (ids <= labels.max())
         lookup[ids[in_range]] = np.flatnonzero(in_range)

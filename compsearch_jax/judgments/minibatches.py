@@ -1,7 +1,6 @@
 """Answers on the device, shuffled once and cut into equal minibatches."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +26,7 @@ class Batches(Pytree):
     """Weighted answers. Padding has the weight 0."""
 
     answers: Answers
-    weights: Float[Array, "answers"]
+    weights: Float[Array | np.ndarray, "answers"]
     size: int = static()
     table: bool = static()
     """Whether distances come from the table of all pairs."""
@@ -46,7 +45,7 @@ class Batches(Pytree):
     def take(self, step: Array | int) -> tuple[Answers, Float[Array, "size"]]:
         """The minibatch for `step`. They repeat in a cycle."""
         if self.weights.shape[-1] == self.size:
-            return self.answers, self.weights
+            return self.answers, jnp.asarray(self.weights)
         start = step % self.count * self.size
         weights = lax.dynamic_slice_in_dim(self.weights, start, self.size)
         return self.answers.window(start, self.size), weights
@@ -67,7 +66,7 @@ class Batches(Pytree):
         )
 
 
-def along_columns(table: Any) -> P:
+def along_columns(table: Array | np.ndarray) -> P:
     return P(*[None] * (table.ndim - 1), "answers")
 
 
@@ -123,7 +122,7 @@ def _prefers_table(items: int, dim: int, cells: int) -> bool:
 
 def _shuffle_on_host(
     rng: np.random.Generator, lanes: Sequence[Decisions], slots: int, fill: bool
-) -> tuple[Any, Any]:
+) -> tuple[np.ndarray, np.ndarray]:
     width = lanes[0][0].shape[1]
     ids = np.empty((len(lanes), width, slots), np.int32)
     weights = np.empty((len(lanes), slots), np.float32)

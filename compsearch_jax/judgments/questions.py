@@ -3,19 +3,33 @@
 A key has 64 bits, so two of 40 million rows share one by accident once in 20,000 data sets.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.checks import count_cores
 
 ODD = np.uint64(0x9E3779B97F4A7C15)
-_ROWS_A_BLOCK = 2**18
+_ROWS_A_BLOCK = 2**16
 _FOLD_BITS = 10
 
 
 def blocks(count: int) -> Iterator[slice]:
     return (slice(start, start + _ROWS_A_BLOCK) for start in range(0, count, _ROWS_A_BLOCK))
+
+
+def _by_block(count: int, keys_of: Callable[[slice], np.ndarray]) -> np.ndarray:
+    """A key for each of `count` rows, on all cores, which NumPy lets run together."""
+    keys = np.empty(count, np.uint64)
+
+    def fill(block: slice) -> None:
+        keys[block] = keys_of(block)
+
+    with ThreadPoolExecutor(count_cores()) as threads:
+        list(threads.map(fill, blocks(count)))
+    return keys
 
 
 def scramble(keys: np.ndarray) -> np.ndarray:
@@ -26,25 +40,30 @@ def scramble(keys: np.ndarray) -> np.ndarray:
 
 def question_keys(judgments: Judgments) -> np.ndarray:
     """Equal for rows with the same anchor and options, whatever the answer and the padding."""
-    of_item, keys = _item_keys(judgments), np.empty(len(judgments), np.uint64)
-    for block in blocks(len(judgments)):
-        first, *others = of_item[judgments._positions[block].T]
-        keys[block] = sum(others, scramble(first) if judgments._form == "pick" else first)
-    return keys
+    of_item = _item_keys(judgments)
+
+    def keys_of(block: slice) -> np.ndarray:
+        first, *others = (of_item[column] for column in judgments._positions[block].T)
+        return sum(others, scramble(first) if judgments._form == "pick" else first)
+
+    return _by_block(len(judgments), keys_of)
 
 
 def row_keys(judgments: Judgments) -> np.ndarray:
     """Equal for rows that are the same in all but their group."""
-    of_item, keys = _item_keys(judgments), np.zeros(len(judgments), np.uint64)
-    for block in blocks(len(judgments)):
-        for column in of_item[judgments._positions[block].T]:
-            keys[block] = keys[block] * ODD + column
+    of_item = _item_keys(judgments)
+
+    def keys_of(block: slice) -> np.ndarray:
+        keys, *others = (of_item[column] for column in judgments._positions[block].T)
+        for column in others:
+            keys = keys * ODD + column
         if judgments._ranked is not None:
-            keys[block] += judgments._ranked[block].astype(np.uint64) << 32
+            keys += judgments._ranked[block].astype(np.uint64) << 32
         if judgments.weights is not None:
-            keys[block] += judgments.weights[block].astype(np.float32).view(np.uint32)
-        keys[block] = scramble(keys[block])
-    return keys
+            keys += judgments.weights[block].astype(np.float32).view(np.uint32)
+        return scramble(keys)
+
+    return _by_block(len(judgments), keys_of)
 
 
 def _item_keys(judgments: Judgments) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Spread the answers of one fit over several devices. Each holds all points."""
 
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import numpy as np
@@ -37,8 +38,11 @@ def place(batches: Batches, mesh: Mesh | None) -> Batches:
         return jax.device_put(batches)
     count, each = batches.count, -(-batches.size // mesh.size)
 
-    def deal(table: np.ndarray, padding: Any) -> jax.Array:
-        def share(index: Any) -> np.ndarray:
+    def deal(
+        table: np.ndarray, padding: Callable[[np.ndarray, tuple[int, ...]], np.ndarray]
+    ) -> jax.Array:
+        def share(index: tuple[slice, ...] | None) -> np.ndarray:
+            assert index is not None
             device = index[-1].start // (count * each)
             own = table.reshape(*table.shape[:-1], count, -1)[..., device :: mesh.size]
             if (missing := each - own.shape[-1]) > 0:

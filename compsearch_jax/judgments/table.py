@@ -2,24 +2,33 @@
 
 import copy
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import jax
 import numpy as np
+import numpy.typing as npt
 import scipy.sparse
 
 from compsearch_jax.judgments import screening
 from compsearch_jax.judgments.answers import form_of
 from compsearch_jax.judgments.batch import Batch
 from compsearch_jax.judgments.frames import is_frame, read_frame
-from compsearch_jax.judgments.labels import Labels, as_ids, as_labels, ids_in_use, is_blank, locate
+from compsearch_jax.judgments.labels import (
+    Items,
+    Labels,
+    as_ids,
+    as_labels,
+    ids_in_use,
+    is_blank,
+    locate,
+)
 from compsearch_jax.judgments.limits import KINDS, MOST_OPTIONS, MOST_ROWS, WIDTHS
 from compsearch_jax.numerics.bundle import digest
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_ROWS_A_BLOCK = 1_000_000
+_ROWS_A_BLOCK = 250_000
 _LARGEST_WEIGHT = 1e12
 _COLUMNS: dict[str, tuple[str, ...]] = {
     "triplet": ("anchor", "near", "far"),
@@ -69,13 +78,13 @@ class Judgments:
 
     def __init__(
         self,
-        rows: Any,
+        rows: npt.ArrayLike,
         *,
         kind: str = "triplet",
-        items: Any = None,
-        ranked: Any = None,
-        weights: Any = None,
-        groups: Any = None,
+        items: Items | None = None,
+        ranked: npt.ArrayLike | None = None,
+        weights: npt.ArrayLike | None = None,
+        groups: npt.ArrayLike | None = None,
         strict: bool = False,
     ) -> None:
         if is_frame(rows):
@@ -89,12 +98,13 @@ class Judgments:
         check_shape(labels.shape, kind)
         ids = ids_in_use(labels) if items is None else as_ids(items)
         positions = locate(labels, ids)
-        may_pad = kind not in WIDTHS or items is None
-        for row, column in np.argwhere((positions < 0) & ~(is_blank(labels) & may_pad))[:1]:
-            raise ValueError(
-                f"judgments[{row}, {column}] is {labels[row, column]}, "
-                f"which is not among the {len(ids):,} items"
-            )
+        if positions.min() < 0:
+            may_pad = kind not in WIDTHS or items is None
+            for row, column in np.argwhere((positions < 0) & ~(is_blank(labels) & may_pad))[:1]:
+                raise ValueError(
+                    f"judgments[{row}, {column}] is {labels[row, column]}, "
+                    f"which is not among the {len(ids):,} items"
+                )
         self._build(positions, ids, kind, ranked, weights, groups, screening.Numbering(), strict)
         if items is None:
             self._drop_unused_ids()
@@ -106,9 +116,9 @@ class Judgments:
         positions: np.ndarray,
         ids: np.ndarray,
         kind: str,
-        ranked: Any,
-        weights: Any,
-        groups: Any,
+        ranked: npt.ArrayLike | None,
+        weights: npt.ArrayLike | None,
+        groups: npt.ArrayLike | None,
         numbering: screening.Numbering,
         strict: bool,
         known: screening.Faults | None = None,
@@ -117,7 +127,7 @@ class Judgments:
 
         `known` are faults that the positions do not show.
         """
-        count, is_listed = len(positions), np.ndim(ranked) > 0
+        count, is_listed = len(positions), ranked is not None and np.ndim(ranked) > 0
         ranked = _check_ranked(ranked, kind, positions.shape)
         if kind == "answer":
             positions, found = screening.resolve_answers(positions)
@@ -179,7 +189,7 @@ class Judgments:
         view.flags.writeable = False
         return view
 
-    def batch(self, *, items: Any = None) -> Batch:
+    def batch(self, *, items: Items | None = None) -> Batch:
         """The rows as a pytree on the device, for `log_likelihood` and `elbo` under `jit`.
 
         Its positions count along `ids`, or else along `items`: a number of items, or their ids.
@@ -215,7 +225,7 @@ class Judgments:
     def __len__(self) -> int:
         return len(self._positions)
 
-    def __getitem__(self, rows: Any) -> "Judgments":
+    def __getitem__(self, rows: npt.ArrayLike | slice) -> "Judgments":
         subset = copy.copy(self)
         rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
         for name in ("_positions", "_ranked", "weights", "groups"):
@@ -248,11 +258,12 @@ class Judgments:
     def _islands(self) -> np.ndarray:
         """The sizes of the groups of judged items that no judgment connects, largest first."""
         island, count = np.arange(len(self.ids)), len(self.ids)
-        for start in range(0, len(self), _ROWS_A_BLOCK):
-            block = self._positions[start : start + _ROWS_A_BLOCK]
+        size = max(_ROWS_A_BLOCK, len(self.ids))  # A block also costs a pass over the items.
+        for start in range(0, len(self), size):
+            block = self._positions[start : start + size]
             ends = island[np.where(block < 0, block[:, :1], block)]
-            links = np.repeat(ends[:, 0], ends.shape[1]), ends.ravel()
-            graph = scipy.sparse.coo_array((np.ones(ends.size, bool), links), (count, count))
+            links = np.repeat(ends[:, 0], ends.shape[1] - 1), ends[:, 1:].ravel()
+            graph = scipy.sparse.coo_array((np.ones(len(links[0]), bool), links), (count, count))
             count, merged = scipy.sparse.csgraph.connected_components(graph, directed=False)
             island = merged[island]
             if count == 1:
@@ -260,7 +271,11 @@ class Judgments:
         return -np.sort(-np.unique(island[self._judged()], return_counts=True)[1])
 
 
-def as_judgments(judgments: Any, items: Any = None) -> Judgments:
+JudgmentsLike: TypeAlias = Judgments | npt.ArrayLike
+"""`Judgments`, or a table of ids, which may be a data frame."""
+
+
+def as_judgments(judgments: JudgmentsLike, items: Items | None = None) -> Judgments:
     """Accept a bare table of triplets."""
     if not isinstance(judgments, Judgments):
         return Judgments(judgments, items=items)
@@ -295,7 +310,9 @@ def check_shape(shape: tuple[int, ...], kind: str) -> None:
         raise ValueError(f"there may be at most {MOST_ROWS:,} rows, got {shape[0]:,}")
 
 
-def _check_ranked(ranked: Any, kind: str, shape: tuple[int, ...]) -> np.ndarray | None:
+def _check_ranked(
+    ranked: npt.ArrayLike | None, kind: str, shape: tuple[int, ...]
+) -> np.ndarray | None:
     if kind in WIDTHS:
         if ranked is not None:
             raise ValueError(f"ranked applies to the kinds ranking and choice, not to {kind}")
@@ -308,7 +325,9 @@ def _check_ranked(ranked: Any, kind: str, shape: tuple[int, ...]) -> np.ndarray 
     return _for_each_row(ranked, "ranked", shape[0]).astype(np.int64)
 
 
-def _check_weights(weights: Any, count: int, numbering: screening.Numbering) -> np.ndarray:
+def _check_weights(
+    weights: npt.ArrayLike, count: int, numbering: screening.Numbering
+) -> np.ndarray:
     weights = _for_each_row(weights, "weights", count)
     if weights.dtype.kind not in "biuf":
         raise ValueError(f"weights must be numbers, got {weights.dtype}")
@@ -322,7 +341,7 @@ def _check_weights(weights: Any, count: int, numbering: screening.Numbering) -> 
     )
 
 
-def _for_each_row(values: Any, name: str, count: int) -> np.ndarray:
+def _for_each_row(values: npt.ArrayLike, name: str, count: int) -> np.ndarray:
     values = np.asarray(values)
     if values.shape != (count,):
         raise ValueError(

@@ -1,16 +1,18 @@
 """Squared distances between the items of each answer, by either of two compute paths."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
 from compsearch_jax.numerics.safe import matmul
 
-Squares = Callable[[Any, Any], Float[Array, "... answers"]]
-"""Maps two indices into the rows of the ids to the squared distances between those items."""
+Rows = int | slice | np.ndarray
+"""An index into the rows of the ids."""
+Squares = Callable[[Rows, Rows], Float[Array, "... answers"]]
+"""Maps two such indices to the squared distances between those items."""
 
 _MOST_TABLE_DIM_BY_DIFFERENCES = 4
 
@@ -22,7 +24,7 @@ def gather(values: Array, ids: Int[Array, "..."]) -> Array:
 
 def squares_between(
     points: Float[Array, "items dim"],
-    ids: Int[Array, "width answers"],
+    ids: Int[Array | np.ndarray, "width answers"],
     table: bool,
     blur: float | Array,
 ) -> Squares:

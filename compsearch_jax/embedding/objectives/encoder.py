@@ -13,7 +13,7 @@ from compsearch_jax.numerics.pytree import Pytree, static
 _HIDDEN = 64
 _FIRST_LOG_STD = -2.0
 
-Weights = dict[str, dict[str, Any]]
+Weights = dict[str, dict[str, Array | np.ndarray]]
 
 
 class _Network(nnx.Module):
@@ -44,7 +44,7 @@ class Encoder(nnx.Module):
         self._scale, self._dtype = float(scale), weights["direct"]["kernel"].dtype
 
     def __call__(self, features: ArrayLike) -> Float[Array, "... dim"]:
-        values: Any = features if isinstance(features, jax.Array) else np.asarray(features)
+        values = features if isinstance(features, jax.Array) else np.asarray(features)
         centre, gain = np.array(self._centre), np.array(self._gain)
         if values.shape[-1:] != centre.shape:
             raise ValueError(f"the encoder takes {len(centre)} features, got {values.shape}")

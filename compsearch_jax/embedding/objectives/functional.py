@@ -1,7 +1,6 @@
 """`log_likelihood` and `elbo`: the objectives as pure functions, for one's own training loop."""
 
 import functools
-from typing import Any
 
 import chex
 import jax
@@ -94,7 +93,7 @@ def _as_batch(given: Batch | Judgments | ArrayLike, items: int) -> Batch:
                 "batch(items=) sets the items and their order"
             )
         return batch
-    rows: Any = jnp.asarray(given) if is_traced(given) else np.asarray(in_order(given))
+    rows = jnp.asarray(given) if is_traced(given) else np.asarray(in_order(given))
     if rows.ndim != 2 or rows.shape[1] != 3 or rows.dtype.kind not in "iu":
         raise ValueError(
             f"triplets must be whole numbers of the shape (rows, 3), got {rows.dtype} {rows.shape}"
@@ -107,7 +106,7 @@ def _as_batch(given: Batch | Judgments | ArrayLike, items: int) -> Batch:
 @jax.jit
 def _log_likelihood(points: Array, batch: Batch, model: Partition) -> Array:
     chex.assert_rank([points, batch.positions], 2)
-    answers, _ = batch._decisions()
+    answers = batch._decisions()
     if answers.are_triplets:
         terms = any_log_prob(model.join(), *points[answers.ids])
     else:

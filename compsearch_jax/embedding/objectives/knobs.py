@@ -1,7 +1,6 @@
 """A model with the knobs that a fit may turn: the prior's scale, and the model's parameters."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -91,7 +90,7 @@ class Family(Pytree):
         own = _flatten(self.model) if self.own_parameters else np.zeros(0)
         return np.array([math.log(scale), math.log(value), *own])
 
-    def at(self, knobs: Knobs) -> tuple[Model, Any]:
+    def at(self, knobs: Knobs) -> tuple[Model, jax.Array | float]:
         """The model and the scale at `knobs`, which may be traced."""
         logs = knobs[:2]
         scale, value = np.exp(logs.astype(float)) if type(logs) is np.ndarray else jnp.exp(logs)

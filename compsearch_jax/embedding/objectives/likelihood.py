@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from compsearch_jax.embedding.objectives.distances import gather, squares_between
+from compsearch_jax.embedding.objectives.distances import Rows, gather, squares_between
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.models.choice import Model, any_log_prob, is_built_in
 from compsearch_jax.models.lapse import with_lapse
@@ -43,7 +43,7 @@ def outcome_log_probs(
     blur: float | Array = _SCORING_BLUR,
 ) -> Float[Array, "outcomes answers"]:
     """The log-probability of every outcome of each question, the observed one first."""
-    terms, offered = _Terms(model, points, answers, table, blur), answers.offered
+    terms, offered = _Terms(model, points, answers, table, blur), jnp.asarray(answers.offered)
     weights = terms.picks(offered) if answers.form == "pick" else terms.threes(answers.form)
     log_probs = jnp.where(offered, jax.nn.log_softmax(weights, axis=0, where=offered), 0)
     return jnp.where(offered, _lapsed(model, log_probs, offered.sum(0)), -jnp.inf)
@@ -58,7 +58,7 @@ def implied_log_probs(
     return _lapsed(model, jnp.stack(both), 2)
 
 
-def _lapsed(model: Model, log_probs: Array, outcomes: Any) -> Array:
+def _lapsed(model: Model, log_probs: Array, outcomes: Array | int) -> Array:
     """A user's `log_prob` has any lapse inside it."""
     if is_built_in(model) and model.lapse is not None:
         return with_lapse(log_probs, model.lapse, outcomes)
@@ -79,17 +79,17 @@ class _Terms:
         else:
             self.placed = gather(points, jnp.maximum(answers.ids, 0))
 
-    def score(self, anchor: Any, near: Any, far: Any) -> Array:
+    def score(self, anchor: Rows, near: Rows, far: Rows) -> Array:
         squares = self.squares(anchor, near), self.squares(anchor, far), self.squares(near, far)
         return self.model._score_from_squares(*squares)
 
-    def triplet(self, anchor: Any, near: Any, far: Any) -> Array:
+    def triplet(self, anchor: Rows, near: Rows, far: Rows) -> Array:
         if self.built_in:
             return self.model._log_link(self.score(anchor, near, far))
         return any_log_prob(self.model, self.placed[anchor], self.placed[near], self.placed[far])
 
     def both_ways(
-        self, anchor: Any, first: Any, second: Any, met: Any = True
+        self, anchor: Rows, first: Rows, second: Rows, met: Array | bool = True
     ) -> tuple[Array, Array]:
         if not self.built_in:  # Padding coincides, where a user's model may have a NaN gradient.
             points = (self.placed[rows] for rows in (anchor, first, second))
