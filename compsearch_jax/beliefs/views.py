@@ -8,6 +8,7 @@ distances. The variance s² holds all that is new in each answer, and what is st
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -35,19 +36,31 @@ class View(NamedTuple):
     """An axis of this variance counts half in W, and narrower ones count less."""
     pull: float = 1.0
     """β. Below 1, an option near the items' mean is thought poorly described, not close to all."""
-    drift: float = 1.0
+    faith: float = 1.0
+    """How far the view relies on the features: its prior is multiplied by trust to this power."""
 
 
+# Real people's judgments fit a network's features best with some tilt and a pull near a half.
+# Simulated people with noisy or warped features need neither, so there are views of both sorts.
 VIEWS = (
-    View(1, sigma=0.03),
-    View(2, sigma=0.12),
-    View(2, sigma=0.3),
-    View(1, sigma=0.7),
-    View(1, sigma=0.2, departure=0.1),
-    View(1, sigma=0.2, departure=0.4),
-    View(1, sigma=0.3, departure=1.0, tilt=0.1),
-    View(1, sigma=0.4, departure=2.3, tilt=0.1),
+    View(0.6, sigma=0.03),
+    View(1.2, sigma=0.12),
+    View(1.2, sigma=0.3),
+    View(0.6, sigma=0.7),
+    View(0.4, sigma=1.6),
+    View(0.6, gamma=5),
+    View(0.6, sigma=0.2, departure=0.1),
+    View(0.5, sigma=0.3, departure=0.4, tilt=0.05, faith=0.5),
+    View(1.0, sigma=0.2, departure=0.7, tilt=1.0, pull=0.5, faith=0),
+    View(1.0, sigma=0.3, departure=1.2, tilt=0.05, pull=0.75, faith=0),
+    View(1.0, sigma=0.2, departure=2.2, tilt=0.5, pull=0.5, faith=0),
 )
+# The more independent axes the features have, the less likely a person is to weigh them alike.
+# Trust starts at the first of these, and has halved at the second's effective number of axes.
+_MOST_TRUST, _HALF_TRUST_AXES = 1.5, 25.0
+# Screens are chosen with this trust. If the features are right, a bold screen gains much; if they
+# are wrong, it loses little, and soon shows it.
+_BOLD_TRUST = 8.0
 
 
 class Blur(NamedTuple):
@@ -70,6 +83,8 @@ class Views(NamedTuple):
     """What the hypotheses come to for one catalogue."""
 
     prior: Float[Array, "views"]
+    hope: Float[Array, "views"]
+    """The factor on each view's probability when a screen is chosen."""
     noise: Float[Array, "views"]
     """σ²."""
     weights: Float[Array, "views leading"]
@@ -86,28 +101,31 @@ def odds(logit: Float[Array, "..."]) -> Float[Array, "..."]:
     return jnp.exp(jnp.clip(logit, -_SUREST, _SUREST))
 
 
+@jax.jit
 def views_of(items: Principal, hypotheses: tuple[View, ...] = VIEWS) -> Views:
     """Fit `hypotheses` to the spread of `items`."""
     leading, tiny = len(items.columns), 1e-12
     variances = items.variances + tiny
     table = jnp.asarray(hypotheses, variances.dtype)
-    prior, sigma, gamma, departure, tilt, pull, drift = table.T
+    prior, sigma, gamma, departure, tilt, pull, faith = table.T
+    axes = variances.sum() ** 2 / jnp.square(variances).sum()
+    trust = _MOST_TRUST / (1 + (axes / _HALF_TRUST_AXES) ** 2)
+    prior *= trust**faith
     weights = variances / (variances + tilt[:, None])
     # The variance of z·Wa between two random items, by axis.
     products = jnp.square(weights * variances)
     rest = jnp.square(variances[leading:])
     rest_weight = (weights[:, leading:] * rest).sum(1) / jnp.maximum(rest.sum(), tiny**2)
     # The options' own offsets are new in each answer, and so is the target's along the other axes.
-    constant = 3 * departure**2 * products.sum(1) + 2 * drift * departure * products[
-        :, leading:
-    ].sum(1)
+    constant = 3 * departure**2 * products.sum(1) + 2 * departure * products[:, leading:].sum(1)
     linear = departure * products.sum(1) / variances[:leading].sum()
     return Views(
         prior=prior / prior.sum(),
+        hope=(_BOLD_TRUST / trust) ** faith,
         noise=sigma**2,
         weights=weights[:, :leading],
         rest_weight=rest_weight,
         pull=pull,
-        offset_variances=(drift * departure)[:, None] * variances[:leading],
+        offset_variances=departure[:, None] * variances[:leading],
         blur=Blur(constant, linear, jnp.square(_LOGIT / (2 * gamma))),
     )

@@ -27,7 +27,7 @@ _LEADERS, _LISTED_DRAWS = 32, 16
 # The people on whom a screen is tried, and the targets that the offset's filter is fitted to.
 _DRAWS = 128
 # The prior probability that the person follows the `model` given.
-_TRUST = 0.25
+_MODEL_PRIOR = 0.25
 # No view is ruled out for good.
 _LEAST_SHARE = 1e-12
 
@@ -109,18 +109,22 @@ class RobustSearch(ExactSearch):
         log_mass, allowed = super().init(key)
         prior = self._views.prior
         if self.model is not None:
-            prior = jnp.append((1 - _TRUST) * prior, _TRUST)
+            prior = jnp.append((1 - _MODEL_PRIOR) * prior, _MODEL_PRIOR)
         shares = jnp.broadcast_to(prior[:, None], (len(prior), len(allowed)))
         return State(log_mass, allowed, shares, no_offsets(self._views))
 
     @lane_by_lane
     def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
         list_key, target_key, view_key = jax.random.split(key, 3)
-        mass = discrete.masses(state.log_mass)
+        hope = self._views.hope
+        if self.model is not None:
+            hope = jnp.append(hope, 1)
+        mass = discrete.masses(state.log_mass) * matmul(hope, state.shares)
+        mass /= mass.sum()
         shortlist = self._shortlist(list_key, state.allowed, mass)
         targets = draw_evenly(target_key, mass, _DRAWS)
         # The nearest views stand in for a `model`.
-        ends = state.shares[: len(self._views.prior), targets].cumsum(0)
+        ends = (hope[:, None] * state.shares[:, targets])[: len(self._views.prior)].cumsum(0)
         whose = (ends[:-1] < ends[-1] * jax.random.uniform(view_key, _DRAWS, mass.dtype)).sum(0)
         people = robust_screen.imagine(
             self._scene, state.offsets, shortlist.ids, targets, whose, hits_end=self.rule_out_shown

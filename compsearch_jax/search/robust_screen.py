@@ -14,11 +14,13 @@ from compsearch_jax.beliefs.views import Blur, odds
 from compsearch_jax.numerics.safe import matmul
 
 # Showing the target is worth its information and this many nats more, since it ends the search.
+# From 0 to 8, the mean cost moved by less than its standard error.
 _HIT_WORTH = 3.0
 
 
 class Shortlist(NamedTuple):
     ids: Int[Array, "listed"]
+    """The likeliest comes first."""
     valid: Bool[Array, "listed"]
     """Whether each may be shown, and is not listed earlier too."""
     hits: Float[Array, "listed"]
@@ -95,20 +97,30 @@ def imagine(
 
 
 def fill(people: People, shortlist: Shortlist, size: int) -> Int[Array, "size"]:
-    """Start from the first valid item, and add the best each time. Too few give repeats."""
+    """The ids of a screen. With too few valid items, some are repeats.
+
+    The likeliest item may be a poor option, so the screen starts from its best partner.
+    """
     draws, dtype = len(people.views), people.utility.dtype
-    first = shortlist.valid.argmax().astype(jnp.int32)
-    screen = _Screen(
-        places=jnp.full(size, first),
-        free=shortlist.valid.at[first].set(False),
-        probs=jnp.zeros((size, draws), dtype).at[0].set(1),
-        doubt=jnp.zeros(draws, dtype),
-        favourite=jnp.full(draws, first),
-        hidden=people.hidden[:, first],
-        miss=1 - shortlist.hits[first],
-    )
-    screen = lax.fori_loop(1, size, lambda at, old: _add(people, shortlist, old, at), screen)
-    return shortlist.ids[screen.places]
+
+    def only(first: Array) -> _Screen:
+        return _Screen(
+            places=jnp.full(size, first),
+            free=shortlist.valid.at[first].set(False),
+            probs=jnp.zeros((size, draws), dtype).at[0].set(1),
+            doubt=jnp.zeros(draws, dtype),
+            favourite=jnp.full(draws, first),
+            hidden=people.hidden[:, first],
+            miss=1 - shortlist.hits[first],
+        )
+
+    def grow(at: Array, screen: _Screen) -> _Screen:
+        screen = _add(people, shortlist, screen, at)
+        # The partner, at position 0, starts the screen anew.
+        anew = only(screen.places[0])
+        return jax.tree.map(lambda new, old: jnp.where(at == 0, new, old), anew, screen)
+
+    return shortlist.ids[lax.fori_loop(0, size, grow, only(jnp.int32(0))).places]
 
 
 def _add(people: People, shortlist: Shortlist, screen: _Screen, at: Array) -> _Screen:
