@@ -53,9 +53,10 @@ def time_steps(session, items: np.ndarray, target: int) -> list[tuple[float, flo
 def measure(path: Path, name: str, options: int, model: str) -> dict:
     import compsearch_jax as cs
 
-    items, began = np.load(path, mmap_mode="r"), time.perf_counter()
+    kind, items = getattr(cs, KINDS[name]), np.load(path, mmap_mode="r")
+    began = time.perf_counter()
     assumed = {} if name == "robust" else {"model": model}
-    search = getattr(cs, KINDS[name])(items, options=options, **assumed)
+    search = kind(items, options=options, **assumed)
     built = time.perf_counter()
     time_steps(cs.Session(search), items, 0)
     warm = time.perf_counter()
