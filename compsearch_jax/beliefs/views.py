@@ -50,10 +50,10 @@ VIEWS = (
     View(0.4, sigma=1.6),
     View(0.6, gamma=5),
     View(0.6, sigma=0.2, departure=0.1),
-    View(0.5, sigma=0.3, departure=0.4, tilt=0.05, faith=0.5),
-    View(1.0, sigma=0.2, departure=0.7, tilt=1.0, pull=0.5, faith=0),
-    View(1.0, sigma=0.3, departure=1.2, tilt=0.05, pull=0.75, faith=0),
-    View(1.0, sigma=0.2, departure=2.2, tilt=0.5, pull=0.5, faith=0),
+    View(0.5, sigma=0.3, departure=0.3, tilt=0.05, faith=0.5),
+    View(1.0, sigma=0.2, departure=0.55, tilt=0.5, pull=0.5, faith=0),
+    View(1.0, sigma=0.3, departure=0.8, tilt=0.1, pull=0.75, faith=0),
+    View(1.0, sigma=0.2, departure=1.5, tilt=0.2, pull=0.5, faith=0),
 )
 # The more independent axes the features have, the less likely a person is to weigh them alike.
 # Trust starts at the first of these, and has halved at the second's effective number of axes.
@@ -61,6 +61,9 @@ _MOST_TRUST, _HALF_TRUST_AXES = 1.5, 25.0
 # Screens are chosen with this trust. If the features are right, a bold screen gains much; if they
 # are wrong, it loses little, and soon shows it.
 _BOLD_TRUST = 8.0
+# The target's offset has this share of the departure as its variance, along every axis alike. That
+# ranked targets better than variances in proportion to the features' own.
+_TARGET_SHARE = 0.6
 
 
 class Blur(NamedTuple):
@@ -126,6 +129,6 @@ def views_of(items: Principal, hypotheses: tuple[View, ...] = VIEWS) -> Views:
         weights=weights[:, :leading],
         rest_weight=rest_weight,
         pull=pull,
-        offset_variances=departure[:, None] * variances[:leading],
+        offset_variances=jnp.tile(_TARGET_SHARE * departure[:, None], leading),
         blur=Blur(constant, linear, jnp.square(_LOGIT / (2 * gamma))),
     )

@@ -23,7 +23,7 @@ from compsearch_jax.search.catalogue import check_room_for_items
 from compsearch_jax.search.exact import ExactSearch
 
 # The shortlist holds the likeliest item of each of so many groups, and so many draws.
-_LEADERS, _LISTED_DRAWS = 32, 16
+_LEADERS, _LISTED_DRAWS = 64, 64
 # The people on whom a screen is tried, and the targets that the offset's filter is fitted to.
 _DRAWS = 128
 # The prior probability that the person follows the `model` given.

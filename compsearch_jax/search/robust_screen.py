@@ -36,8 +36,21 @@ class People(NamedTuple):
     squares: Float[Array, "draws listed"]
     hidden: Bool[Array, "draws listed"]
     """Whether the search goes on after this option is shown."""
-    variance: Float[Array, "views listed listed"]
     blur: Blur
+    options: Float[Array, "listed leading"]
+    rests: Float[Array, "listed rest"]
+    metric: Float[Array, "views leading leading"]
+    rest_metric: Float[Array, "views"]
+    """Two options' gap, squared in these, is the variance of their margin before `blur`."""
+    lengths: Float[Array, "views listed"]
+    """Each option's own square in them."""
+
+    def variance(self, place: Int[Array, ""]) -> Float[Array, "draws listed"]:
+        """Of the margin between each option and the one at `place`."""
+        products = matmul(matmul(self.metric, self.options[place]), self.options.T)
+        products += self.rest_metric[:, None] * matmul(self.rests, self.rests[place])
+        squares = self.lengths + self.lengths[:, place, None] - 2 * products
+        return jnp.maximum(squares, 0)[self.views]
 
 
 class _Screen(NamedTuple):
@@ -47,7 +60,10 @@ class _Screen(NamedTuple):
     probs: Float[Array, "k draws"]
     doubt: Float[Array, "draws"]
     """The entropy of `probs`."""
-    favourite: Int[Array, "draws"]
+    utility: Float[Array, "draws"]
+    squares: Float[Array, "draws"]
+    variance: Float[Array, "draws listed"]
+    """These three belong to each person's favourite so far."""
     hidden: Bool[Array, "draws"]
     miss: Float[Array, ""]
 
@@ -73,26 +89,29 @@ def imagine(
     options, places, seen = options - origin, places - origin, seen - pull * origin
     rests, target_rests = rests - rest_origin, target_rests - pull * rest_origin
 
-    normals = views.weights[:, None] * options
-    products = matmul(normals, options.T)
-    products += views.rest_weight[:, None, None] * matmul(rests, rests.T)
-    utility = matmul(seen * views.weights[whose], options.T)
+    rest_squares = jnp.square(rests).sum(1)
+    own = matmul(views.weights, jnp.square(options).T) + views.rest_weight[:, None] * rest_squares
+    utility = matmul(seen * views.weights[whose], options.T) - pull * own[whose] / 2
     utility += views.rest_weight[whose, None] * matmul(target_rests, rests.T)
-    utility -= pull * jnp.diagonal(products, axis1=1, axis2=2)[whose] / 2
 
-    noise = views.noise[:, None, None] * _between(products)
+    noise = views.noise
     if scene.doubts is not None:
-        doubts = scene.doubts[listed]
-        noise *= 1 + scene.doubts[targets].mean() + doubts + doubts[:, None]
-    spread = matmul(matmul(normals, offsets.covariance(views)), normals.mT)
+        noise *= 1 + scene.doubts[targets].mean() + 2 * scene.doubts[listed].mean()
+    metric = views.weights[:, :, None] * offsets.covariance(views) * views.weights[:, None]
+    metric += jax.vmap(jnp.diag)(noise[:, None] * views.weights)
+    rest_metric = noise * views.rest_weight
     lengths = jnp.square(places).sum(1, keepdims=True) + jnp.square(options).sum(1)
     return People(
         views=whose,
         utility=utility,
         squares=jnp.maximum(lengths - 2 * matmul(places, options.T), 0),
         hidden=(targets[:, None] != listed) | (not hits_end),
-        variance=noise + _between(spread),
         blur=jax.tree.map(lambda part: part[whose], views.blur),
+        options=options,
+        rests=rests,
+        metric=metric,
+        rest_metric=rest_metric,
+        lengths=(matmul(options, metric) * options).sum(-1) + rest_metric[:, None] * rest_squares,
     )
 
 
@@ -109,18 +128,16 @@ def fill(people: People, shortlist: Shortlist, size: int) -> Int[Array, "size"]:
             free=shortlist.valid.at[first].set(False),
             probs=jnp.zeros((size, draws), dtype).at[0].set(1),
             doubt=jnp.zeros(draws, dtype),
-            favourite=jnp.full(draws, first),
+            utility=people.utility[:, first],
+            squares=people.squares[:, first],
+            variance=people.variance(first),
             hidden=people.hidden[:, first],
             miss=1 - shortlist.hits[first],
         )
 
-    def grow(at: Array, screen: _Screen) -> _Screen:
-        screen = _add(people, shortlist, screen, at)
-        # The partner, at position 0, starts the screen anew.
-        anew = only(screen.places[0])
-        return jax.tree.map(lambda new, old: jnp.where(at == 0, new, old), anew, screen)
-
-    return shortlist.ids[lax.fori_loop(0, size, grow, only(jnp.int32(0))).places]
+    partner = _add(people, shortlist, only(jnp.int32(0)), jnp.int32(1)).places[1]
+    screen = lax.fori_loop(1, size, lambda at, old: _add(people, shortlist, old, at), only(partner))
+    return shortlist.ids[screen.places]
 
 
 def _add(people: People, shortlist: Shortlist, screen: _Screen, at: Array) -> _Screen:
@@ -129,10 +146,8 @@ def _add(people: People, shortlist: Shortlist, screen: _Screen, at: Array) -> _S
     A new option meets each person's favourite so far, and takes the same share from all the others.
     So its worth costs the same however many there are.
     """
-    favourite = screen.favourite[:, None]
-    margin = people.utility - jnp.take_along_axis(people.utility, favourite, 1)
-    squares = people.squares + jnp.take_along_axis(people.squares, favourite, 1)
-    steepness = people.blur.steepness(people.variance[people.views, screen.favourite], squares)
+    margin = people.utility - screen.utility[:, None]
+    steepness = people.blur.steepness(screen.variance, people.squares + screen.squares[:, None])
     new_odds = screen.probs.max(0)[:, None] * odds(margin * steepness)
     stays = 1 / (1 + new_odds)
     doubts = stays * screen.doubt[:, None] + entropy([stays, 1 - stays])
@@ -146,18 +161,15 @@ def _add(people: People, shortlist: Shortlist, screen: _Screen, at: Array) -> _S
     worth = misses * information + entropy([shortlist.hits, misses]) + _HIT_WORTH * shortlist.hits
 
     best = jnp.where(screen.free, worth, -jnp.inf).argmax().astype(jnp.int32)
+    wins = margin[:, best] > 0
     return _Screen(
         places=screen.places.at[at].set(best),
         free=screen.free.at[best].set(False),
         probs=(screen.probs * stays[:, best]).at[at].set(1 - stays[:, best]),
         doubt=doubts[:, best],
-        favourite=jnp.where(margin[:, best] > 0, best, screen.favourite),
+        utility=jnp.where(wins, people.utility[:, best], screen.utility),
+        squares=jnp.where(wins, people.squares[:, best], screen.squares),
+        variance=jnp.where(wins[:, None], people.variance(best), screen.variance),
         hidden=screen.hidden & people.hidden[:, best],
         miss=misses[best],
     )
-
-
-def _between(products: Float[Array, "views n n"]) -> Float[Array, "views n n"]:
-    """Squared distances, from inner products."""
-    own = jnp.diagonal(products, axis1=1, axis2=2)
-    return jnp.maximum(own[:, :, None] + own[:, None] - 2 * products, 0)
