@@ -270,6 +270,10 @@ class Session:
         session._replay(session._read(answers))
         return session
 
+    def _most_bytes(self) -> int:
+        """The memory that its states come to take."""
+        return _STATES_KEPT * sum(leaf.nbytes for leaf in jax.tree.leaves(self._states[-1]))
+
     def _checked_filter(self, allowed: ArrayLike | None) -> Filter | None:
         if allowed is None:
             return None

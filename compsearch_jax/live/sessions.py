@@ -18,8 +18,7 @@ Builder = Callable[[str, Embedding], Strategy]
 """From a strategy's SPEC and an embedding to the search."""
 
 _SEARCHES_KEPT = 32
-# A session takes up to 20 bytes an item, so those kept stay within 400 MB.
-_ITEMS_IN_SESSIONS = 2 * 10**7
+_BYTES_IN_SESSIONS = 4 * 10**8
 
 
 def next_screen(session: Session) -> list[int]:
@@ -38,7 +37,7 @@ class Sessions:
                 fit = fits.load(db, embedding)
             return Session(build(strategy, fit), ids=fit.ids)
 
-        self._blank = blank
+        self._blank, self._largest = blank, 1
         self._kept: collections.OrderedDict[tuple[bytes, int], Session] = collections.OrderedDict()
 
     def warm_up(self, embedding: int, strategy: str) -> None:
@@ -53,7 +52,9 @@ class Sessions:
 
     def keep(self, digest: bytes, revision: int, session: Session) -> None:
         self._kept[digest, revision] = session
-        if len(self._kept) > min(_ITEMS_IN_SESSIONS // len(session._ids), MOST_OPEN):
+        # Strategies differ much in the size of their states, so the largest one counts.
+        self._largest = max(self._largest, session._most_bytes())
+        while len(self._kept) > min(_BYTES_IN_SESSIONS // self._largest, MOST_OPEN):
             self._kept.popitem(last=False)
 
     def forget(self, row: sqlite3.Row) -> Session | None:
