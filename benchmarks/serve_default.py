@@ -21,7 +21,7 @@ from compsearch_jax.learning.result import as_judgments
 from compsearch_jax.learning.searching import collect
 from compsearch_jax.live import placement
 
-ITEMS, BUDGET = 300, 500
+ITEMS, ADDED, BUDGET = 300, 30, 150
 
 
 class Case(NamedTuple):
@@ -40,12 +40,14 @@ def case_of(name: str, rng: np.random.Generator) -> Case:
     hidden = rng.random((ITEMS, DIM))
     if name == "right":
         return Case(hidden, hidden, SIGMA, (200,))
+    if name == "added":  # The features lack the last pictures, and those are the targets.
+        return Case(hidden[:-ADDED], hidden, SIGMA, ())
     return Case(None, hidden, SIGMA, (25, 50, 100, 200, 500, 1000))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("start", choices=["nothing", "right", "things"])
+    parser.add_argument("start", choices=["nothing", "right", "added", "things"])
     parser.add_argument("--strategy", default="gamma-ckl,robust", help="the first feeds the refits")
     parser.add_argument("--searches", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
@@ -56,9 +58,10 @@ if __name__ == "__main__":
     world = {"items": case.hidden, "oracle": cs.Probit(case.sigma), "budget": BUDGET}
     prior, fit = None, placement.from_nothing(rng, ids)
     if case.given is not None:
-        prior = placement.from_given(cs.Embedding(ids=ids, points=case.given))
+        prior = placement.from_given(cs.Embedding(ids=ids[: len(case.given)], points=case.given))
         fit = placement.before_answers(rng, prior, ids)
 
+    wanted = ids[-ADDED:] if asked.start == "added" else ids
     answers, done = [], 0
     for end in 0, *case.refits:
         learning_key, key = jax.random.split(jax.random.key(rng.integers(2**31)))
@@ -67,7 +70,8 @@ if __name__ == "__main__":
             answers.append(collect(learning_key, build(names[0], fit), targets, **world)[2])
             judgments = as_judgments(np.concatenate(answers), None, ids)
             fit, done = placement.refit(rng, fit, prior, judgments), end
-        runs = [cs.simulate(key, build(x, fit), searches=asked.searches, **world) for x in names]
+        targets = rng.choice(wanted, asked.searches)
+        runs = [cs.simulate(key, build(name, fit), targets=targets, **world) for name in names]
         for name, run in zip(names, runs, strict=True):
             gaps = run.queries - runs[0].queries
             line = {"screens": run.mean_queries, "stderr": run.stderr_queries}

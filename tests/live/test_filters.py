@@ -12,7 +12,8 @@ ROWS = np.arange(len(ITEMS))
 EVEN, LOW = ROWS % 2 == 0, ROWS < 21
 SEARCHES = {
     "gamma-ckl": lambda: cs.GammaCKLSearch(ITEMS, MODEL, options=4),
-    "informed": lambda: cs.InformedSearch(ITEMS, MODEL, options=4),
+    "random": lambda: cs.RandomSearch(ITEMS, MODEL, options=4),
+    "robust": lambda: cs.RobustSearch(ITEMS),
     "gauss": lambda: cs.GaussSearch(ITEMS, MODEL, options=4),
     "gauss, with a prior": lambda: cs.GaussSearch(ITEMS, MODEL, options=4, prior=ROWS % 3),
 }
