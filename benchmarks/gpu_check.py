@@ -59,13 +59,17 @@ def stay_on_device(function: Any, shapes: Any, *arguments: Any, **_: Any) -> Any
     return jax.lax.optimization_barrier((results, arguments))[0]
 
 
-def chunk(build: Callable[[], Any], lanes: int | None = None, budget: int = 1000) -> dict[str, Any]:
+def chunk(
+    build: Callable[[], Any], lanes: int | None = None, budget: int = 1000, claims: bool = False
+) -> dict[str, Any]:
     """At the width of a long run, unless `lanes` is given."""
     search = build()  # Under the CPU's tuning, which holds no trial.
     points = np.asarray(search.box) if hasattr(search, "box") else None
-    oracle = getattr(search, "model", LOGISTIC)
+    oracle = getattr(search, "model", LOGISTIC) or PROBIT
     with tuned_for(ACCELERATOR), mock.patch.object(jax, "pure_callback", stay_on_device):
-        setup, points = prepare(search, points, oracle=oracle, items=None, stop=None, budget=budget)
+        setup, points = prepare(
+            search, points, oracle=oracle, items=None, stop=None, budget=budget, claims=claims
+        )
         questions = -(-budget // count_repeats(setup))
         sizes = Sizes.of(setup, count_lanes(setup, 10**9, lanes), "", questions)
         targets = None if points is None else given_targets(np.asarray(points))
@@ -125,6 +129,29 @@ CASES = {
     "gauss, 100,000, kernel": searching(lambda: gauss(100_000, "kernel")),
     "gauss, 1,000,000, kernel": searching(lambda: gauss(1_000_000, "kernel")),
     "gauss, 10,000 at d = 64, scan": searching(lambda: gauss(10_000, "scan", 64)),
+    "gauss, 1,000, with claims": searching(lambda: gauss(1000, "fused"), claims=True),
+    "gauss, 20,000 at d = 384": searching(lambda: gauss(20_000, "scan", 384), lanes=256),
+    "robust, 1,000": searching(lambda: cs.RobustSearch(uniform(1000)), {"working_gb": 4}),
+    "robust, 1,000, 16 options and a model": searching(
+        lambda: cs.RobustSearch(uniform(1000), PROBIT, options=16), lanes=256
+    ),
+    "robust, 20,000 at d = 384": searching(
+        lambda: cs.RobustSearch(uniform(20_000, 384)), {"working_gb": 2}, lanes=256
+    ),
+    "robust, 20,000 at d = 384 in float16, 8 options": searching(
+        lambda: cs.RobustSearch(uniform(20_000, 384).astype(np.float16), options=8),
+        {"working_gb": 2},
+        lanes=256,
+    ),
+    "informed, 1,000, 16 options": searching(
+        lambda: cs.InformedSearch(uniform(1000), PROBIT, options=16), lanes=256
+    ),
+    "informed, 20,000 at d = 384": searching(
+        lambda: cs.InformedSearch(uniform(20_000, 384), PROBIT, options=4), lanes=256
+    ),
+    "gamma-ckl, 20,000 at d = 384, 8 options": searching(
+        lambda: cs.GammaCKLSearch(uniform(20_000, 384), CKL, options=8), lanes=256
+    ),
     "informed, 1,000": searching(
         lambda: cs.InformedSearch(uniform(1000), PROBIT), {"working_gb": 0.25}
     ),

@@ -31,6 +31,7 @@ AMONG_ITEMS = {
     "gauss": lambda items: cs.GaussSearch(items, PROBIT),
     "gamma-ckl": lambda items: cs.GammaCKLSearch(items, CKL, options=4),
     "informed": lambda items: cs.InformedSearch(items, PROBIT, shortlist=8, draws=32),
+    "robust": lambda items: cs.RobustSearch(items, PROBIT),
     "ig": lambda items: cs.ExhaustiveSearch(items, PROBIT),
     "ec2": lambda items: cs.ExhaustiveSearch(items, CKL, utility="ec2"),
     "random": lambda items: cs.RandomSearch(items, PROBIT),
