@@ -31,10 +31,10 @@ from compsearch_jax.numerics.safe import matmul
 
 MOVED_AXES, READ_AXES = 32, 256
 """The map and the offsets move items along so many leading axes, and the map reads so many."""
-_RATE, _STEPS, _PAIRS_A_BATCH = 0.05, 600, 2**14
+_RATE, _STEPS, _PAIRS_A_BATCH = 0.1, 600, 2**14
 _FIRST_REACH, _FIRST_GAIN_STD = 0.2, 0.1
-_NARROWEST = 0.25
-"""No axis counts as narrower than this share of the typical one, so that an empty one can grow."""
+# Offsets that begin narrow or noisy seldom find an axis that the features lack.
+_FIRST_LOG_WIDTH, _FIRST_LOG_STD = 1.5, -2.0
 
 
 class _Sizes(NamedTuple):
@@ -146,7 +146,10 @@ def adapt(
 
     rows = np.zeros((sum(features.inputs.shape) + 1, moved), plan.dtype)
     sizes = _Sizes(*np.zeros(len(_Sizes._fields) - 1, plan.dtype), axes=rows[0])
-    first = Parameters(_View(rows, rows, sizes), plan.family.knobs(1).astype(plan.dtype))
+    sizes = sizes._replace(width=sizes.width + _FIRST_LOG_WIDTH)
+    first = Parameters(
+        _View(rows, rows + _FIRST_LOG_STD, sizes), plan.family.knobs(1).astype(plan.dtype)
+    )
     objective = _Departure(plan.family, variational=True, features=features)
     driver = tasks.driver(tasks.whole).replace(objective=objective)
     fitted = driver.descend(stack([first]), _RATE, fewest_steps=_STEPS)
@@ -171,9 +174,9 @@ def _plan(judgments: Judgments, leading: Embedding) -> Plan:
 
 
 def axis_spreads(points: Float[np.ndarray, "items dim"]) -> Float[np.ndarray, "dim"]:
-    """The standard deviation along each axis, or a floor."""
+    """Each axis's deviation, but at least the typical one, so that a narrow axis can grow."""
     variances = points.var(0)
-    return np.sqrt(np.maximum(variances, _NARROWEST**2 * variances.mean()))
+    return np.sqrt(np.maximum(variances, variances.mean()))
 
 
 @jax.jit
