@@ -184,6 +184,14 @@ def _moments(features: _Features, view: _View) -> tuple[Array, Array, Array]:
     """The items' means and deviations, and the gain that the axes past the last moved one share."""
     sizes = view.sizes
     offsets, weights, _ = features.split(jnp.exp(2 * view.log_std))
-    variance = jnp.square(features.width(sizes, features.centres(sizes, view.mean))) * offsets
+    width = features.width(sizes, features.centres(sizes, view.mean))
+    variance = jnp.square(width) * offsets
     variance += jnp.square(features.reach(sizes)) * matmul(jnp.square(features.inputs), weights)
-    return features.place(sizes, view.mean), jnp.sqrt(variance), features.trend(sizes)[-1]
+    # The fit has not seen the further axes, so they fade as fast as the others prove wrong.
+    trend = features.trend(sizes)
+    kept = (trend * features.points).var(0, where=features.known).sum()
+    added = (
+        jnp.square(features.reach(sizes)) + jnp.square(width).mean(0, where=features.known)
+    ).sum()
+    gain = trend[-1] * jnp.square(kept / (kept + added))
+    return features.place(sizes, view.mean), jnp.sqrt(variance), gain

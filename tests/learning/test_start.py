@@ -63,6 +63,15 @@ def test_right_features_stay_right(count):
     assert lost.mean() < 0.01 + 3 * stats.sem(lost)
 
 
+@pytest.mark.slow
+def test_an_axis_that_the_features_lack_is_found():
+    rng, hidden = np.random.default_rng(4), uniform_items(ITEMS, 3)
+    given = as_prior(cs.Embedding(ids=IDS, points=hidden[:, :2]), 3, cs.Probit(1))
+    judgments = as_judgments(triplets(rng, hidden, 0.08, 6000), None, IDS)
+    fit = adapt(rng, given, np.ones(ITEMS, bool), judgments, 3)
+    assert agreement(fit.points, hidden) > 0.97 > 0.85 > agreement(given.points, hidden)
+
+
 def test_a_few_answers_at_random_do_not_undo_the_features():
     rng = np.random.default_rng(3)
     assert agreement(fitted(rng, triplets(rng, FEATURES, 1e6, 30)).points, FEATURES) > 0.97
