@@ -64,7 +64,8 @@ class RobustSearch(ExactSearch):
     >>> features, offsets = jax.random.normal(jax.random.key(0), (2, 1000, 5))
     >>> search = cs.RobustSearch(features)
     >>> seen = features + 0.5 * offsets  # The simulated person answers from these.
-    >>> result = cs.simulate(jax.random.key(1), search, oracle="probit:0.2", items=seen, searches=50)
+    >>> person = {"oracle": "probit:0.2", "items": seen}
+    >>> result = cs.simulate(jax.random.key(1), search, searches=50, **person)
     >>> result.mean_queries < 20
     True
     """
