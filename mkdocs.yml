@@ -16,6 +16,7 @@ nav:
   - Search:
       - command.md
       - strategies.md
+      - catalogues.md
       - long-runs.md
       - gpu.md
       - studies.md

@@ -24,6 +24,7 @@ PRINTS = {
     "docs/judgments.md": "[['tea' 'coffee' 'soup']]",
     "docs/embedding-python.md": "held-out loss 0.",
     "docs/command.md": "probit:0.05",
+    "docs/catalogues.md": "found 42",
     "docs/learning.md": "Learned(",
     "docs/serving.md": "Session(",
     "docs/studies.md": "noise.png",

@@ -2,6 +2,7 @@
 
 import collections
 import os
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -63,8 +64,9 @@ def in_order_of(
 
 
 def _ids(table: Features) -> list[str]:
-    """Its own, or else the numbers of its rows from 0."""
-    return [*map(str, range(len(table.values)) if table.labels is None else table.labels)]
+    """Its own, or else the numbers of its rows from 0. macOS spells an accent as two characters."""
+    labels = range(len(table.values)) if table.labels is None else table.labels
+    return [unicodedata.normalize("NFC", str(label)) for label in labels]
 
 
 def _by_id(items: Features, other: Features, name: str) -> Float[np.ndarray, "items other_dim"]:
@@ -74,14 +76,17 @@ def _by_id(items: Features, other: Features, name: str) -> Float[np.ndarray, "it
         if count > 1:
             raise ValueError(f"{owner} has the id {quoted(label)} {count} times")
     rows = {label: row for row, label in enumerate(theirs)}
+    extra = sorted(rows.keys() - ours, key=rows.__getitem__)
     if missing := [label for label in ours if label not in rows]:
+        spelling = f"; it has {quoted(extra[0])}, which no item is called" if extra else ""
         raise ValueError(
             f"{name} lacks {len(missing):,} of the {len(ours):,} items, such as "
-            f"{quoted(missing[0])}; its own first id is {quoted(theirs[0])}"
+            f"{quoted(missing[0])}{spelling}"
         )
-    if extra := len(rows) - len(ours):
+    if extra:
         warnings.warn(
-            f"{name} has ids that no item has, so {extra:,} of its {len(rows):,} rows went unused",
+            f"{name} has ids that no item has, such as {quoted(extra[0])}, so {len(extra):,} of "
+            f"its {len(rows):,} rows went unused",
             stacklevel=4,
         )
     return other.values[[rows[label] for label in ours]]

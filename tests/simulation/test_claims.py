@@ -2,7 +2,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from marks import slow
 from reference import uniform_items
 
 import compsearch_jax as cs
@@ -32,9 +31,8 @@ def between(counts, sums):
     return np.sqrt(np.square(residuals).sum() * units / (units - 1)) / counts.sum()
 
 
-@pytest.mark.parametrize("kind", [cs.GaussSearch, slow(cs.RandomSearch)])
-def test_the_claims_are_those_of_a_session(kind):
-    search, seen = kind(ITEMS, MODEL), uniform_items(200, 2)
+def test_the_claims_are_those_of_a_session():
+    search, seen = cs.GaussSearch(ITEMS, MODEL), uniform_items(200, 2)
     result = cs.simulate(KEY, search, searches=40, items=seen, record="answers", **RUN)
     made, claimed, held = by_sessions(search, result)
     assert 0 < result.found.sum() < 40

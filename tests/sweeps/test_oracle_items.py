@@ -88,6 +88,8 @@ def matched(items, oracle):
 def test_rows_are_matched_by_id_or_else_in_order():
     np.testing.assert_array_equal(matched(OURS, THEIRS), SEEN)
     np.testing.assert_array_equal(matched(ITEMS, SEEN), SEEN)
+    accents = OURS.rename({"thing 7": "caf\u00e9"}), THEIRS.rename({"thing 7": "cafe\u0301"})
+    np.testing.assert_array_equal(matched(*accents), SEEN)
     np.testing.assert_array_equal(matched(ITEMS, pd.DataFrame(SEEN).iloc[ORDER]), SEEN)
     np.testing.assert_array_equal(matched(pd.DataFrame(ITEMS).iloc[ORDER], SEEN), SEEN[ORDER])
     with pytest.warns(UserWarning, match="so 10 of its 60 rows went unused"):
@@ -100,6 +102,7 @@ def test_rows_are_matched_by_id_or_else_in_order():
     ("oracle", "cause"),
     [
         (THEIRS.drop("thing 7"), "lacks 1 of the 60 items, such as 'thing 7'"),
+        (THEIRS.rename({"thing 7": "Thing 7"}), "it has 'Thing 7', which no item is called"),
         (pd.concat([THEIRS, THEIRS.loc[["thing 7"]]]), "has the id 'thing 7' 2 times"),
         (Features(SEEN[1:]), "59 rows for 60 items"),
     ],
