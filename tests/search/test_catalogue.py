@@ -8,6 +8,7 @@ import pytest
 
 import compsearch_jax as cs
 from compsearch_jax.numerics import memory
+from compsearch_jax.numerics.sums import row_products
 from compsearch_jax.search.catalogue import Catalogue
 
 SHAPE = 40_000, 128
@@ -37,6 +38,14 @@ def test_a_large_mapped_file_is_used_where_it_lies(tmp_path, large, dtype):
     ids = np.array([7, 39_999])
     for points in catalogue.query(ids).points, catalogue.rows(ids), catalogue.centred[ids]:
         np.testing.assert_array_equal(points, large[ids].astype(np.float32), strict=True)
+
+
+def test_products_with_a_float16_table_need_no_copy_of_it(large):
+    vectors = large[:3].astype(np.float32)
+    compiled = jax.jit(row_products).lower(vectors, large).compile()
+    np.testing.assert_allclose(compiled(vectors, large), vectors @ large.T.astype(float), atol=1e-4)
+    if jax.default_backend() == "cpu":
+        assert compiled.memory_analysis().temp_size_in_bytes < large.nbytes / 2
 
 
 def test_a_table_that_may_change_is_copied(large):
