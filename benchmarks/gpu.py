@@ -133,6 +133,8 @@ def cases() -> Iterator[Case]:
     yield "embedding, 100,000 items", embedding
     informed = functools.partial(cs.InformedSearch, uniform(1000), PROBIT)
     yield "`informed`, 1,000 items", functools.partial(other, informed, 1000, 4096)
+    robust = functools.partial(cs.RobustSearch, uniform(1000), PROBIT)
+    yield "`robust`, 1,000 items", functools.partial(other, robust, 500, 4096)
     gamma_ckl = functools.partial(cs.GammaCKLSearch, uniform(10_000), CKL)
     yield "`gamma-ckl`, 10,000 items", functools.partial(other, gamma_ckl, 1000, 4096)
     mcmv = functools.partial(ideal_point, "mcmv")
