@@ -2,20 +2,19 @@
 
 import collections
 import copy
-import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, TypeGuard
 
 import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from compsearch_jax.files.arrays import check_version
-from compsearch_jax.judgments.labels import as_ids, as_labels, locate
+from compsearch_jax.judgments.labels import as_ids
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.result import as_judgments
-from compsearch_jax.live import steps
+from compsearch_jax.live import saving, steps
 from compsearch_jax.live.filters import Filter, takes_filters
+from compsearch_jax.live.saving import Answer
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.search.catalogue import ItemSearch
@@ -23,21 +22,12 @@ from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.search.strategy import Status, Strategy
 from compsearch_jax.simulation.setup import check_strategy
 
-# Version 2 adds filters. A session that needs none is saved as version 1, which any release reads.
-_FORMAT, _VERSION = "compsearch-session", 2
 # A state may be as large as the items, so `undo` keeps a few, and beyond them replays the answers.
 _STATES_KEPT = 4
 _ENDINGS: dict[int, str] = {
     Status.OUT_OF_ITEMS: "every item has been shown",
     Status.HISTORY_FULL: "the strategy has no room for more answers",
 }
-
-
-class _Answer(NamedTuple):
-    rows: tuple[int, ...]
-    """The options, as rows of the items."""
-    position: int
-    found: bool
 
 
 class Session:
@@ -63,7 +53,7 @@ class Session:
     (70, [(70, 1.0)])
     """
 
-    _answers: list[_Answer]
+    _answers: list[Answer]
     _states: collections.deque[Any]
     """No item is barred in them. The filter is applied on the way out, so it can be widened."""
     _pending: tuple[int, list[int], Any] | None
@@ -91,9 +81,9 @@ class Session:
         self._ids = np.arange(len(items)) if ids is None else as_ids(ids)
         if len(self._ids) != len(items):
             raise ValueError(f"there are {len(self._ids):,} ids for {len(items):,} items")
-        self._seed = check_count("seed", seed, 2**32 - 1, least=0)
+        self._seed = saving.check_seed(seed)
         self._filter, self._was_filtered = None, False
-        self._replay(self._read(answers))
+        self._replay(saving.read_answers(answers, self._ids))
         self.restrict(allowed)
         if takes_filters(search):  # Compile now what a filter in mid-search would wait for.
             steps.restrict(self._parts, self._states[-1], jax.device_put(np.ones(len(items), bool)))
@@ -106,10 +96,7 @@ class Session:
     @property
     def answers(self) -> list[dict[str, Any]]:
         """Each answer's `options`, the `position` chosen or −1, and `found` for `finish`."""
-        return [
-            {"options": self._ids[list(rows)].tolist(), "position": position, "found": found}
-            for rows, position, found in self._answers
-        ]
+        return saving.write_answers(self._answers, self._ids)
 
     @property
     def allowed(self) -> np.ndarray | None:
@@ -213,7 +200,7 @@ class Session:
         target = self.target if target is None else target
         if target is None:
             raise ValueError("judgments need their anchor: finish the search, or pass target=")
-        (anchor,) = self._rows([target])
+        (anchor,) = saving.rows_of([target], self._ids)
         picks = [
             (anchor, *rows[position:], *rows[:position])
             for rows, position, _ in self._answers
@@ -225,37 +212,20 @@ class Session:
 
     def to_json(self) -> str:
         """The seed, the answers and the filter, as text for `from_json`."""
-        labelled = not np.array_equal(self._ids, np.arange(len(self._ids)))
-        saved = {"seed": self.seed, "labelled": labelled, "answers": self.answers}
-        more = {}
-        if self._filter is not None:
-            more["allowed"] = self._ids[self._filter.mask].tolist()
-        if self._is_carried_over():
-            more["question"] = self.ask()
-        return json.dumps({"format": _FORMAT, "version": _VERSION if more else 1} | saved | more)
+        question = self._options() if self._is_carried_over() else None
+        saved = saving.Saved(self._seed, self._answers, self.allowed, question)
+        return saving.to_json(saved, self._ids)
 
     @classmethod
     def from_json(cls, search: Strategy, text: str | bytes, *, ids: Any = None) -> "Session":
         """Go on from what `to_json` gave."""
-        saved = json.loads(text)
-        if not isinstance(saved, dict) or saved.get("format") != _FORMAT:
-            raise ValueError("this is no saved session")
-        if saved.get("version") != 1:
-            check_version(saved.get("version"), _VERSION)
-        for key in sorted({"seed", "answers"} - saved.keys()):
-            raise ValueError(f"the saved session has no {key}")
-        if saved.get("labelled") and ids is None:
-            raise ValueError("the saved session names its items by their labels; pass ids=")
-        session = cls(search, saved["seed"], ids=ids, answers=saved["answers"])
-        if "allowed" in saved:
-            mask = np.zeros(len(session._ids), bool)
-            mask[session._saved_rows(saved, "allowed")] = True
-            session.restrict(mask)
-        if "question" in saved:
-            rows = session._saved_rows(saved, "question")
-            if len(set(rows)) < len(rows) or not session._allows(rows):
-                raise ValueError("the saved question must show distinct items that are allowed")
-            session._show(rows)
+        session = cls(search, ids=ids)
+        saved = saving.from_json(text, session._ids, ids_given=ids is not None)
+        session._seed = saved.seed
+        session._replay(saved.answers)
+        session.restrict(saved.allowed)
+        if saved.question is not None:
+            session._show(saved.question)
             session._was_filtered = True
         return session
 
@@ -267,7 +237,7 @@ class Session:
         """One on the same search and ids, without the time that checking them takes."""
         session = copy.copy(self)
         session._seed = seed
-        session._replay(session._read(answers))
+        session._replay(saving.read_answers(answers, self._ids))
         return session
 
     def _most_bytes(self) -> int:
@@ -346,12 +316,12 @@ class Session:
                 f"this search asks for {self._ids[list(asked)]}; use the same search and seed"
             )
 
-    def _checked(self, position: Any, found: bool) -> _Answer:
+    def _checked(self, position: Any, found: bool) -> Answer:
         if not (rows := self._options()):
             raise ValueError(f"there is no question: {_ENDINGS[Status.OUT_OF_ITEMS]}")
-        return _answer(rows, position, found)
+        return Answer.checked(rows, position, found)
 
-    def _take(self, answer: _Answer) -> None:
+    def _take(self, answer: Answer) -> None:
         state, number = self._states[-1], len(self._answers) + 1
         if not answer.found:
             _, rows, query = self._asked()
@@ -360,38 +330,12 @@ class Session:
         self._answers.append(answer)
         self._pending = None
 
-    def _replay(self, answers: list[_Answer]) -> None:
+    def _replay(self, answers: list[Answer]) -> None:
         self._answers, self._pending, self._weighed = [], None, None
         self._states = collections.deque([steps.start(self._parts, self._seed)], _STATES_KEPT)
         for answer in answers:
             self._show(answer.rows)
             self._take(answer)
-
-    def _read(self, answers: Iterable[Mapping[str, Any]]) -> list[_Answer]:
-        try:
-            given = [(list(one["options"]), one["position"], one["found"]) for one in answers]
-        except (KeyError, TypeError, IndexError):
-            raise ValueError("each of answers needs options, position and found") from None
-        if any(found for *_, found in given[:-1]):
-            raise ValueError("there are answers after the one that finished the search")
-        if any(not options or len({*map(str, options)}) < len(options) for options, *_ in given):
-            raise ValueError("the options of an answer must be distinct ids, and at least one")
-        rows = iter(self._rows([label for options, *_ in given for label in options]))
-        return [
-            _answer(tuple(next(rows) for _ in options), position, bool(found))
-            for options, position, found in given
-        ]
-
-    def _saved_rows(self, saved: Mapping[str, Any], key: str) -> list[int]:
-        if not isinstance(saved[key], list) or not saved[key]:
-            raise ValueError(f"{key} in the saved session must list at least one id")
-        return self._rows(saved[key])
-
-    def _rows(self, labels: list[Any]) -> list[int]:
-        rows = locate(as_labels(labels, "ids"), self._ids).tolist() if labels else []
-        if -1 in rows:
-            raise ValueError(f"no item has the id {labels[rows.index(-1)]!r}")
-        return rows
 
 
 def _is_weighed(search: Strategy) -> TypeGuard[GaussSearch]:
@@ -401,8 +345,3 @@ def _is_weighed(search: Strategy) -> TypeGuard[GaussSearch]:
 
 def _padded(rows: Sequence[int], options: int) -> list[int]:
     return [*rows] + [-1] * (options - len(rows))
-
-
-def _answer(rows: tuple[int, ...], position: Any, found: bool) -> _Answer:
-    least = 0 if found else -1
-    return _Answer(rows, check_count("position", position, len(rows) - 1, least=least), found)

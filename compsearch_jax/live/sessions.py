@@ -11,6 +11,7 @@ from pathlib import Path
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.live import database, fits
 from compsearch_jax.live.limits import MOST_OPEN
+from compsearch_jax.live.saving import rows_of
 from compsearch_jax.live.session import Session
 from compsearch_jax.search.strategy import Strategy
 
@@ -73,5 +74,5 @@ class Sessions:
             answers[-1]["found"] = True
         session = self._blank(row["embedding"], row["strategy"])._another(row["seed"], answers)
         if row["status"] == "open" and (options := json.loads(row["options"])):
-            session._show(session._rows(options))
+            session._show(rows_of(options, session._ids))
         return session
