@@ -49,7 +49,7 @@ def _row(line: dict[str, Any], paired: bool) -> dict[str, str]:
         mean = with_error(line["mean_queries"], line["stderr_queries"])
         row = {"found" if line["epsilon"] is None else "stopped": _cell(line["found"])}
         row["mean queries"] = f"≥ {mean}" if line["mean_is_lower_bound"] else mean
-    if "mean_squared_error" not in line:
+    if "mean_squared_error" not in line and line["stop"] != "budget":
         for share, queries in line["quantiles"].items():
             row[f"{float(share):.0%}"] = _cell(queries and int(queries))
         row |= {f"within {m}": f"{share:.1%}" for m, share in line["share_within"].items()}

@@ -54,6 +54,8 @@ def draw(results: Sequence[Result | Summary]) -> Figure:
     if varied and (lines[0].get("setting"), lines[0]["stop"]) != ("continuous", "budget"):
         painters.append(_draw_means)  # Across many decades, a mean shows only the worst search.
     if results[0].claims is not None:
+        if results[0].stop == "budget" and not results[0]._measures:
+            painters = []  # No search ends early, and none has an error.
         painters.append(_draw_claims)
     figure = Figure(figsize=(3 + 4 * len(painters), 4.5), dpi=150, layout="constrained")
     figure.suptitle(f"Simulated searches: {_label(lines[0], shared)}", fontsize="medium", wrap=True)
