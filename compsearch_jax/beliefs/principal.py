@@ -55,7 +55,7 @@ class Principal(NamedTuple):
         leading = self.columns[:, ids].T
         if not self.has_rest:
             return leading, leading[:, :0]
-        rows = _limited((table[ids] - self.mean) / self.unit)
+        rows = ((table[ids] - self.mean) / self.unit).clip(-_FARTHEST, _FARTHEST)
         return leading, rows - matmul(leading, self.basis)
 
     def along(
@@ -74,24 +74,21 @@ class Principal(NamedTuple):
 def principal(table: Float[Table, "items dim"]) -> Principal:
     """Find the axes of items that lie about the origin, and turn the items into them."""
     dtype, sample = float_type(table), _sample(*table.shape)
+    columns: Table
     if is_traced(table):
         table = lax.stop_gradient(jnp.asarray(table, dtype))
         with jax.default_matmul_precision("highest"):
             variances, basis, mean, unit = _find_axes(jnp, table[sample])
-        columns = matmul(basis, _limited((table - mean) / unit).T)
+            columns = basis @ ((table - mean) / unit).clip(-_FARTHEST, _FARTHEST).T
     else:
         table = np.asarray(table)
         variances, basis, mean, unit = _find_axes(np, table[sample].astype(float))
         columns = np.empty((len(basis), len(table)), dtype)
         for rows in row_blocks(table):
-            columns[:, rows] = basis @ _limited((table[rows] - mean) / unit).T
+            columns[:, rows] = basis @ ((table[rows] - mean) / unit).clip(-_FARTHEST, _FARTHEST).T
     squares = sum(axis * axis for axis in columns)
     parts = columns, squares, variances, basis, mean, unit
     return Principal(*(jnp.asarray(part, dtype) for part in parts))
-
-
-def _limited(places: Table) -> Table:
-    return places.clip(-_FARTHEST, _FARTHEST)
 
 
 def _sample(count: int, dim: int) -> np.ndarray:

@@ -105,7 +105,8 @@ class RobustSearch(ExactSearch):
     def _scene(self) -> joint.Scene:
         return joint.Scene(self._catalogue.table, self._principal, self._views, self._doubts)
 
-    def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> State:
+    # This state extends that of `ExactSearch`, which a named tuple cannot declare.
+    def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> State:  # type: ignore[override]
         """Start from the prior. The state holds no history."""
         log_mass, allowed = super().init(key)
         prior = self._views.prior
@@ -115,7 +116,7 @@ class RobustSearch(ExactSearch):
         return State(log_mass, allowed, shares, no_offsets(self._views))
 
     @lane_by_lane
-    def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
+    def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:  # type: ignore[override]
         list_key, target_key, view_key = jax.random.split(key, 3)
         hope = self._views.hope
         if self.model is not None:
@@ -126,7 +127,7 @@ class RobustSearch(ExactSearch):
         targets = draw_evenly(target_key, mass, _DRAWS)
         # The nearest views stand in for a `model`.
         ends = (hope[:, None] * state.shares[:, targets])[: len(self._views.prior)].cumsum(0)
-        whose = (ends[:-1] < ends[-1] * jax.random.uniform(view_key, _DRAWS, mass.dtype)).sum(0)
+        whose = (ends[:-1] < ends[-1] * jax.random.uniform(view_key, (_DRAWS,), mass.dtype)).sum(0)
         people = robust_screen.imagine(
             self._scene, state.offsets, shortlist.ids, targets, whose, hits_end=self.rule_out_shown
         )
@@ -148,7 +149,7 @@ class RobustSearch(ExactSearch):
         return robust_screen.Shortlist(ids, valid, mass[ids] * self.rule_out_shown)
 
     @lane_by_lane
-    def _tell(self, state: State, ids: Array, choice: Array) -> State:
+    def _tell(self, state: State, ids: Array, choice: Array) -> State:  # type: ignore[override]
         offered = ids >= 0
         shown = jnp.where(offered, ids, len(state.allowed))
         if self.rule_out_shown:
