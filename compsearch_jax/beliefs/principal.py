@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from compsearch_jax.numerics.blocks import row_blocks
 from compsearch_jax.numerics.checks import float_type, is_traced
 from compsearch_jax.numerics.safe import matmul
+from compsearch_jax.numerics.sums import row_products
 
 Table = Array | np.ndarray
 
@@ -63,8 +64,9 @@ class Principal(NamedTuple):
     ) -> Float[Array, "k n"]:
         """The product of each item's remainder with each of `remainders`."""
         vectors = remainders / self.unit
-        # A matrix product would first copy a float16 table whole.
-        if len(vectors) <= _MOST_FUSED or table.dtype != vectors.dtype:
+        if table.dtype != vectors.dtype:
+            products = row_products(vectors, table)
+        elif len(vectors) <= _MOST_FUSED:
             products = (table[:, None] * vectors).sum(-1).T
         else:
             products = matmul(vectors, table.T)
