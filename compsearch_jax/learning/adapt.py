@@ -52,7 +52,15 @@ class _Sizes(NamedTuple):
     """Each axis's factor on the reach and the width."""
 
 
-_PRIOR_STD = _Sizes(scale=1.0, gain=0.5, tilt=0.2, gain_std=1.0, reach=1.0, width=1.0, axes=0.5)
+_PRIOR_STD = {
+    "scale": 1,
+    "gain": 0.5,
+    "tilt": 0.2,
+    "gain_std": 1,
+    "reach": 1,
+    "width": 1,
+    "axes": 0.5,
+}
 
 
 class _View(NamedTuple):
@@ -79,7 +87,8 @@ class _Features(Pytree):
         inputs = (given.points - given.points[known].mean(0))[:, :READ_AXES] * known[:, None]
         inputs /= np.sqrt(np.square(inputs[known]).sum(1).mean()) or 1
         spread = axis_spreads(given.points[known, :moved])
-        return cls(given.points[:, :moved], given.std[:, :moved], inputs, spread, known[:, None])
+        parts = given.points[:, :moved], given.std[:, :moved], inputs, spread, known[:, None]
+        return cls(*jax.device_put(parts))
 
     def split(self, rows: Array) -> list[Array]:
         """Into the parts for the offsets, the map and the gains."""
@@ -123,8 +132,8 @@ class _Departure(Objective):
             points = features.place(view.sizes, rows)
             return batches.count * self.fit(points, parameters.knobs, batches, batch.number)
 
-        pairs = zip(view.sizes, _PRIOR_STD, strict=True)
-        surprise = sum(jnp.square(size / std).sum() for size, std in pairs) / 2
+        sizes = view.sizes._asdict()
+        surprise = sum(jnp.square(sizes[name] / _PRIOR_STD[name]).sum() for name in sizes) / 2
         return surprise - lower_bound(key, view.mean, view.log_std, likelihood)
 
 
@@ -142,10 +151,10 @@ def adapt(
         judgments, Embedding(ids=given.ids, points=given.points[:, :moved], model=given.model)
     )
     tasks = Tasks(plan, [Job(judgments, moved, rng)], [], moved, Journal.open())
-    features = jax.device_put(_Features.of(given, known, moved))
+    features = _Features.of(given, known, moved)
 
-    rows = np.zeros((sum(features.inputs.shape) + 1, moved), plan.dtype)
-    sizes = _Sizes(*np.zeros(len(_Sizes._fields) - 1, plan.dtype), axes=rows[0])
+    rows = jnp.zeros((sum(features.inputs.shape) + 1, moved), plan.dtype)
+    sizes = _Sizes._make([rows[0, 0]] * (len(_Sizes._fields) - 1) + [rows[0]])
     sizes = sizes._replace(width=sizes.width + _FIRST_LOG_WIDTH)
     first = Parameters(
         _View(rows, rows + _FIRST_LOG_STD, sizes), plan.family.knobs(1).astype(plan.dtype)
