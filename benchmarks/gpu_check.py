@@ -25,6 +25,8 @@ import compsearch_jax as cs
 from compsearch_jax.embedding import driver
 from compsearch_jax.embedding.kernels.adam import adam
 from compsearch_jax.embedding.kernels.langevin import langevin
+from compsearch_jax.learning.adapt import adapt
+from compsearch_jax.learning.start import as_prior
 from compsearch_jax.numerics.nearest.kernel import has_triton
 from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.numerics.tuning import ACCELERATOR, tuned_for
@@ -108,6 +110,13 @@ def is_probit(objective: Any) -> bool:
     return isinstance(objective.family.at(np.zeros(2, np.float32))[0], cs.Probit)
 
 
+def from_features(key: jax.Array, rows: np.ndarray, *, items: int, **_: Any) -> None:
+    """A refit of `learn(start=)`, from 384 features."""
+    given = as_prior(cs.Embedding(ids=np.arange(items), points=uniform(items, 384)), 384, PROBIT)
+    judgments = cs.Judgments(rows, items=items)
+    adapt(np.random.default_rng(0), given, np.ones(items, bool), judgments, 384)
+
+
 class Case(NamedTuple):
     measure: Callable[[], dict[str, Any]]
     limits: dict[str, float]
@@ -185,6 +194,7 @@ CASES = {
         adam, lambda objective: objective.variational, 1000, method="variational"
     ),
     "embed, posterior, 1,000": fitting(langevin, is_probit, 1000, method="posterior"),
+    "learn, from features, 2,000": fitting(adam, is_probit, 2000, from_features),
 }
 
 

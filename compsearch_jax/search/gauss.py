@@ -260,6 +260,7 @@ class GaussSearch(ItemSearch):
         spent = (state.unseen <= 0) & (not self.repeat)
         if state.barred is not None:
             closed = state.barred if self.repeat else _or_barred(state.seen, state.barred)
+            assert isinstance(closed, Bits)
             spent = ((closed.words | self._catalogue.index.leaves.empty) == -1).all()
         status = jnp.where(spent, Status.OUT_OF_ITEMS, Status.RUNNING)
         return jnp.where(sound, status, Status.BROKEN_DOWN).astype(jnp.int32)
