@@ -144,11 +144,11 @@ CASES = {
     "robust, 1,000, 16 options and a model": searching(
         lambda: cs.RobustSearch(uniform(1000), PROBIT, options=16), lanes=256
     ),
-    "robust, 20,000 at d = 384": searching(
-        lambda: cs.RobustSearch(uniform(20_000, 384)), {"working_gb": 2}, lanes=256
+    "robust, 20,000 at d = 384, 8 options": searching(
+        lambda: cs.RobustSearch(uniform(20_000, 384), options=8), {"working_gb": 2}, lanes=256
     ),
-    "robust, 20,000 at d = 384 in float16, 8 options": searching(
-        lambda: cs.RobustSearch(uniform(20_000, 384).astype(np.float16), options=8),
+    "robust, 20,000 at d = 384 in float16": searching(
+        lambda: cs.RobustSearch(uniform(20_000, 384).astype(np.float16)),
         {"working_gb": 2},
         lanes=256,
     ),

@@ -1,12 +1,12 @@
 """Search for a person who does not see the items as the features do."""
 
 import dataclasses
+import functools
 from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs import discrete, joint
@@ -157,7 +157,9 @@ class RobustSearch(ExactSearch):
         if not self.repeat:
             state = state._replace(allowed=state.allowed.at[shown].set(False, mode="drop"))
         answered = (choice >= 0) & (choice < len(ids)) & offered[choice] & (offered.sum() > 1)
-        state = lax.cond(answered, self._observe, lambda state, *_: state, state, ids, choice)
+        # Under `vmap`, a `cond` would give every lane its own copy of the features.
+        observed = self._observe(state, ids, jnp.where(answered, choice, 0))
+        state = jax.tree.map(functools.partial(jnp.where, answered), observed, state)
         return state._replace(log_mass=discrete.level(state.log_mass))
 
     def _observe(self, state: State, ids: Array, choice: Array) -> State:
