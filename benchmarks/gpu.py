@@ -121,6 +121,13 @@ def embedding() -> Row:
     return row | {"check": f"nll {ours:.4f}, CPU {theirs:.4f}", "right": abs(ours - theirs) < 0.005}
 
 
+def large_embedding() -> Row:
+    """Right means within a point of the true layout's accuracy."""
+    line = embedding_speed.whole_fit(100_000_000 if on_gpu() else 1_000_000)
+    check = f"{line['gap_in_points']} points below the truth in {line['seconds']} s, with compiling"
+    return line | {"check": check, "right": line["gap_in_points"] < 1 or not on_gpu()}
+
+
 def cases() -> Iterator[Case]:
     """The most telling come first."""
     every = [
@@ -131,6 +138,7 @@ def cases() -> Iterator[Case]:
     ]
     yield from ((name, run) for turn, name, run in every if turn < 2)
     yield "embedding, 100,000 items", embedding
+    yield "a whole fit, 100,000 items", large_embedding
     informed = functools.partial(cs.InformedSearch, uniform(1000), PROBIT)
     yield "`informed`, 1,000 items", functools.partial(other, informed, 1000, 4096)
     robust = functools.partial(cs.RobustSearch, uniform(1000), PROBIT)
