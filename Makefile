@@ -4,7 +4,7 @@ CUDA ?= 12
 BIN := $(VENV)/bin
 PYTEST := XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo serve notebook test test-slow lint docs commands commands-oldest
+.PHONY: demo serve notebook test test-slow test-long lint docs commands commands-oldest
 .PHONY: benchmark benchmark-embedding gpu-check gpu
 
 demo: $(VENV)/installed
@@ -17,10 +17,13 @@ notebook: $(VENV)/installed-notebooks
 	$(BIN)/jupyter notebook notebooks/1-first-study.ipynb
 
 test: $(VENV)/installed-test
-	$(PYTEST) -m 'not slow'
+	$(PYTEST) -m 'not slow and not long'
 
 test-slow: $(VENV)/installed-test
 	$(PYTEST) -m slow
+
+test-long: $(VENV)/installed-test
+	$(PYTEST) -m long
 
 commands: $(VENV)/installed-test
 	$(BIN)/python .ci/try_commands.py
@@ -52,7 +55,7 @@ gpu: $(VENV)/installed-cuda$(CUDA) $(VENV)/installed-test
 	$(BIN)/python -c 'import jax; print(jax.devices("gpu"))'
 	$(BIN)/python -m pip install --quiet cupy-cuda$(CUDA)x torch
 	$(BIN)/python benchmarks/gpu.py
-	$(MAKE) --keep-going test test-slow
+	$(MAKE) --keep-going test test-slow test-long
 
 $(VENV)/cblearn/installed: | $(BIN)/python
 	$(PYTHON) -m venv $(@D)

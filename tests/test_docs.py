@@ -17,6 +17,7 @@ import compsearch_jax as cs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 PRINTS = {
     "README.md": "Result(",
     "docs/python.md": "Result(",
@@ -53,7 +54,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     assert (PRINTS[page] in output, "nan" in output) == (True, False), output
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", slow_except(NOTEBOOKS, *NOTEBOOKS[:2]), ids=lambda path: path.stem)
 def test_a_notebook_runs_and_draws(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     handler = signal.getsignal(signal.SIGINT)

@@ -200,7 +200,7 @@ LONG = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.timeout(3000)
 @pytest.mark.parametrize("name", LONG)
 def test_twenty_kills_at_random_moments_change_nothing(launch, finish, tmp_path, name):

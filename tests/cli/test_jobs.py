@@ -6,6 +6,7 @@ import socket
 import numpy as np
 import pytest
 from judged import misfit, planted
+from marks import long, slow
 
 import compsearch_jax as cs
 
@@ -41,7 +42,7 @@ def test_one_device_four_devices_and_two_processes_agree(launch, pair, finish, t
         assert (other.queries != one.queries).mean() <= 0.002
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_job_streams_to_a_precision_and_one_process_finishes_it(launch, pair, finish):
     run = "simulate --setting continuous --strategy gauss --budget 20 --precision 2e-5"
     run += " --curves --json"
@@ -85,8 +86,7 @@ def test_a_launchers_variables_start_the_job(launch, finish, launcher):
     assert [json.loads(finish(one)[0] or "{}").get("devices") for one in processes] == [2, None]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("method", ["mle", "variational", "posterior"])
+@pytest.mark.parametrize("method", [long("mle"), slow("variational"), long("posterior")])
 def test_two_processes_share_a_fit(launch, pair, finish, tmp_path, method):
     truth, rows = planted(0, count=2001)
     np.save(tmp_path / "rows.npy", rows)
@@ -103,7 +103,7 @@ def test_two_processes_share_a_fit(launch, pair, finish, tmp_path, method):
     assert nll == pytest.approx(alone["validation"]["nll"], rel=0.02)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_two_processes_learn(pair, finish):
     shared, _ = (
         finish(one)[0] for one in pair("learn --items 60 --hidden-dim 2 --searches 256 --json")

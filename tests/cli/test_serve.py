@@ -210,7 +210,7 @@ def test_only_serve_needs_the_web_extra(command, version_1, monkeypatch):
     assert command("export old.sqlite").out
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_kills_under_load_lose_no_acknowledged_answer(launch, command):
     rng, known = np.random.default_rng(0), [None] * 16
 

@@ -62,7 +62,7 @@ def test_lists_run_every_combination_in_order(lines):
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_sweep_lets_go_of_the_programs_of_earlier_shapes(lines, monkeypatch):
     monkeypatch.setattr(plan, "_SHAPES_BETWEEN_CLEARINGS", 1)
     client, counts = jax.devices()[0].client, []
