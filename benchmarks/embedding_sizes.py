@@ -13,7 +13,7 @@ import optax
 import compsearch_jax as cs
 from compsearch_jax.embedding.objectives.likelihood import log_likelihood
 from compsearch_jax.judgments.answers import Answers
-from compsearch_jax.judgments.minibatches import _prefers_table
+from compsearch_jax.judgments.minibatches import prefers_table
 from compsearch_jax.numerics.tuning import tuning
 
 STEPS, BATCHES = 100, 4
@@ -53,5 +53,5 @@ if __name__ == "__main__":
         for items in 100, 1000, 4000:
             with_table, without = (step_microseconds(items, dim, usual, x) for x in (True, False))
             line = {"items": items, "dim": dim, "table_us": with_table, "gather_us": without}
-            line["takes_table"] = _prefers_table(items, dim, 3 * usual)
+            line["takes_table"] = prefers_table(items, dim, 3 * usual)
             print(json.dumps(line), flush=True)

@@ -26,17 +26,23 @@ class Columns:
         is_plain = re.fullmatch(r"[^-,=!][^,=!]*", name) and (self.names or []).count(name) == 1
         return name if is_plain else str(column + 1)
 
-    def find(self, wanted: str, option: str) -> list[int]:
+    def look_up(self, wanted: str) -> list[int]:
         """The columns with a name, in any letter case, or a number: 1 is first, and −1 last."""
         for fold in (str.strip, lambda name: name.strip().casefold()):
             if found := [
                 i for i, name in enumerate(self.names or []) if fold(name) == fold(wanted)
             ]:
                 return found
-        if "," in wanted:
-            return self.find_all(wanted.split(","), option)
         if wanted.strip().removeprefix("-").isdecimal() and 1 <= abs(int(wanted)) <= self.count:
             return [int(wanted) - 1 if int(wanted) > 0 else self.count + int(wanted)]
+        return []
+
+    def find(self, wanted: str, option: str) -> list[int]:
+        """As `look_up`, also for several with commas between. It refuses a name that is unknown."""
+        if found := self.look_up(wanted):
+            return found
+        if "," in wanted:
+            return self.find_all(wanted.split(","), option)
         known = f"with no header, columns go by number, from 1 to {self.count}"
         if self.names:
             known = "the columns are " + ", ".join(map(quoted, self.names[:30]))

@@ -1,5 +1,6 @@
 """Judgments in the form that compiled code reads."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -18,6 +19,8 @@ class Answers(Pytree):
 
     ids: Int[Array | np.ndarray, "width answers"]
     form: str = static(default="pick")
+    people: Int[Array | np.ndarray, "answers"] | None = None
+    """Who gave each, in a fit by participant."""
 
     @property
     def count(self) -> int:
@@ -33,7 +36,7 @@ class Answers(Pytree):
         return self.ids[1:] >= 0 if self.form == "pick" else jnp.ones(self.ids.shape, bool)
 
     def window(self, start: Array | int, size: int) -> "Answers":
-        return Answers(lax.dynamic_slice_in_dim(self.ids, start, size, axis=1), self.form)
+        return jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, size, axis=-1), self)
 
 
 def form_of(kind: str | None) -> str:

@@ -110,11 +110,13 @@ def make_batches(
         )
     else:
         ids, weights = _shuffle_on_host(rng, prepared, count * size, fill)
-    table = _prefers_table(items, dim, size * ids.shape[1])
-    return Batches(Answers(ids, lanes[0]._form), weights, size, table)
+    answers = Answers(ids, lanes[0]._form)
+    if lanes[0]._people is not None:
+        answers = Answers(ids[:, :-1], answers.form, ids[:, -1])
+    return Batches(answers, weights, size, prefers_table(items, dim, size * answers.ids.shape[1]))
 
 
-def _prefers_table(items: int, dim: int, cells: int) -> bool:
+def prefers_table(items: int, dim: int, cells: int) -> bool:
     """Whether all pairs of items cost less than gathering a point for each of `cells` ids."""
     cost = items**2 * (4 + dim * tuning().table_cost_a_dim)
     return items <= _MOST_TABLE_ITEMS and cost < cells * (dim - 2)
@@ -164,18 +166,27 @@ def _shuffle_on_device(
 
 
 def _merges(judgments: Judgments) -> bool:
-    return judgments._positions.shape[1] == 3 and len(judgments.ids) <= _MOST_ITEMS_TO_MERGE
+    is_few = len(judgments.ids) <= _MOST_ITEMS_TO_MERGE
+    return is_few and judgments._positions.shape[1] == 3 and judgments._people is None
+
+
+def _decisions(judgments: Judgments) -> tuple[np.ndarray, np.ndarray | None]:
+    """With any people as a last column, so that they are shuffled along."""
+    ids, rows = judgments._decisions()
+    if (people := judgments._people) is not None:
+        ids = np.column_stack([ids, people if rows is None else people[rows]])
+    return ids, rows
 
 
 def _masked_decisions(judgments: Judgments, without: np.ndarray) -> Decisions:
-    ids, rows = judgments._decisions()
+    ids, rows = _decisions(judgments)
     weights = ~without if judgments.weights is None else ~without * judgments.weights
     return ids, weights if rows is None else weights[rows]
 
 
 def _weighted_decisions(judgments: Judgments) -> Decisions:
     """Among few items, repeated answers merge into counts."""
-    ids, rows = judgments._decisions()
+    ids, rows = _decisions(judgments)
     weights = judgments.weights
     if weights is not None and rows is not None:
         weights = weights[rows]

@@ -9,6 +9,7 @@ Faults = dict[str, np.ndarray]
 """For each cause, which rows have it. A row is counted under the first of its causes."""
 
 MISSING, WEIGHTLESS = "an id is missing", "the weight is 0"
+CHECK = "the anchor is also an option"
 _MOST_LISTED = 20
 
 
@@ -67,7 +68,18 @@ def find_repeats(rows: np.ndarray, anchored: bool) -> Faults:
         among_others = ((options[:, 1:] == options[:, :-1]) & (options[:, 1:] >= 0)).any(1)
     if not anchored:
         return {"an item is named twice": with_first | among_others}
-    return {"the anchor is also an option": with_first, "an option is named twice": among_others}
+    return {CHECK: with_first, "an option is named twice": among_others}
+
+
+def find_checks(faults: list[Faults], count: int) -> np.ndarray:
+    """The attention checks: rows whose only fault is that the anchor is also an option."""
+    checks = np.zeros(count, bool)
+    for found in faults:
+        checks |= found.get(CHECK, False)
+    for found in faults:
+        for cause in found.keys() - {CHECK}:
+            checks &= ~found[cause]
+    return checks
 
 
 def sift(

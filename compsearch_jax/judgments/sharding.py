@@ -7,7 +7,6 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.minibatches import Batches, along_columns
 from compsearch_jax.numerics.devices import count_processes, local_devices
 
@@ -52,10 +51,9 @@ def place(batches: Batches, mesh: Mesh | None) -> Batches:
         shape = (*table.shape[:-1], count * each * mesh.size)
         return jax.make_array_from_callback(shape, NamedSharding(mesh, along_columns(table)), share)
 
-    ids = deal(
-        np.asarray(batches.answers.ids), lambda t, shape: np.broadcast_to(t[..., :1, None], shape)
-    )
+    def repeat_first(table: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        return np.broadcast_to(table[..., :1, None], shape)
+
+    answers = jax.tree.map(lambda ids: deal(np.asarray(ids), repeat_first), batches.answers)
     weights = deal(np.asarray(batches.weights), lambda t, shape: np.zeros(shape, t.dtype))
-    return Batches(
-        Answers(ids, batches.answers.form), weights, each * mesh.size, batches.table, mesh
-    )
+    return Batches(answers, weights, each * mesh.size, batches.table, mesh)

@@ -131,7 +131,9 @@ def validation_rows(
 ) -> list[np.ndarray]:
     """Masks of up to `times` disjoint sets of rows to tune on. A tiny data set has none."""
     unit, count = units(judgments)
-    if count < _FEWEST_GROUPS:
+    # A person who was set aside whole would say nothing of how well their own habits are fitted.
+    people = 0 if judgments._people is None else np.count_nonzero(np.bincount(judgments._people))
+    if count < _FEWEST_GROUPS or count <= people:
         unit, count = units(join_copies(with_groups(judgments, None))[0])
     if len(judgments) < FEWEST_TO_VALIDATE or count < _FEWEST_GROUPS:
         return []

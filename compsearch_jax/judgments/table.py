@@ -23,6 +23,7 @@ from compsearch_jax.judgments.labels import (
     locate,
 )
 from compsearch_jax.judgments.limits import KINDS, MOST_OPTIONS, MOST_ROWS, WIDTHS
+from compsearch_jax.judgments.source import OtherColumns, Source
 from compsearch_jax.numerics.bundle import digest
 
 if TYPE_CHECKING:
@@ -75,6 +76,11 @@ class Judgments:
     left_out: dict[str, np.ndarray]
     _positions: np.ndarray
     _ranked: np.ndarray | None
+    _source: Source | None = None
+    """The table as it was given, if that had other columns or rows."""
+    _source_rows: np.ndarray | None = None
+    _people: np.ndarray | None = None
+    """In a fit by participant, the position of each row's person."""
 
     def __init__(
         self,
@@ -122,6 +128,7 @@ class Judgments:
         numbering: screening.Numbering,
         strict: bool,
         known: screening.Faults | None = None,
+        others: OtherColumns | None = None,
     ) -> None:
         """Fill in all fields from positions among `ids`, with −1 for blanks.
 
@@ -155,12 +162,26 @@ class Judgments:
             keep &= ~weightless
             if not keep.any():
                 raise ValueError("every weight is 0")
+        if others is not None or not keep.all():
+            checks = np.flatnonzero(screening.find_checks(faults, count))
+            self._source = Source(count, checks, *self._outcomes_of(checks), others)
+            self._source_rows = np.arange(count, dtype=np.int32)
         if not keep.all():
             vars(self).update(vars(self[keep]))
 
+    def _outcomes_of(self, checks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each of these rows picks its anchor, and the chance of that by guessing."""
+        rows = self._positions[checks]
+        picks = np.ones(len(rows), int)
+        if self.kind == "choice" and self._ranked is not None:
+            picks = self._ranked[checks]
+        place = (rows[:, 1:] == rows[:, :1]).argmax(1)
+        return place < picks, picks / (rows[:, 1:] >= 0).sum(1)
+
     def _fingerprint(self) -> str:
         columns = self._positions, self._ranked, self.weights, self.groups
-        return digest(self.kind, self.ids, *columns)
+        people = [] if self._people is None else [self._people]
+        return digest(self.kind, self.ids, *columns, *people)
 
     def _judged(self) -> np.ndarray:
         """Which of `ids` are in some row."""
@@ -228,7 +249,7 @@ class Judgments:
     def __getitem__(self, rows: npt.ArrayLike | slice) -> "Judgments":
         subset = copy.copy(self)
         rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
-        for name in ("_positions", "_ranked", "weights", "groups"):
+        for name in ("_positions", "_ranked", "weights", "groups", "_source_rows", "_people"):
             if (column := getattr(self, name)) is not None:
                 setattr(subset, name, column[rows])
         return subset

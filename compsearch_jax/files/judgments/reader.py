@@ -56,6 +56,7 @@ def read_judgments(
     padding: str | int | None = None,
     weight: str | int | None = None,
     group: str | int | None = None,
+    time: str | int | None = None,
     strict: bool = False,
     separator: str | None = None,
     decimal: str | None = None,
@@ -71,6 +72,8 @@ def read_judgments(
         where: the rows to read, as {column: a value or a list of them}, or as "COLUMN!=A,B".
         padding: what stands for no item, besides −1 and a blank.
         group: a column. Of several sources, each is a group unless this is given.
+        time: the column of the time that each answer took, as "rt", "rt:ms" or "rt:s". By default
+            one with a usual name.
 
     Impossible rows are left out with a warning that gives their lines, or with `strict` refused.
     A reading that the rows contradict raises `ValueError`, which names one that fits.
@@ -89,7 +92,8 @@ def read(source: Any, **given: Any) -> Reading:
     """Takes the arguments of `read_judgments`, and warns as it does."""
     options = {name: given.pop(name, None) for name in ("separator", "header", "variable")}
     given |= {name: as_list(given.get(name) or ()) for name in ("columns", "codes")}
-    given |= {n: str(given[n]) for n in ("weight", "group", "padding") if given.get(n) is not None}
+    as_text = "weight", "group", "by", "time", "padding"
+    given |= {name: str(given[name]) for name in as_text if given.get(name) is not None}
     given["where"] = as_conditions(given.get("where") or ())
     request = Request(**given)
     if request.kind is not None:
@@ -129,7 +133,8 @@ def _read_sheets(
     """Each with its name, and the name of all."""
     if not sources:
         raise ValueError("there are no files to read")
-    asked = *request.columns, request.weight, request.group, *(c.column for c in request.where)
+    asked = [*request.columns, request.weight, request.group, request.by]
+    asked += [condition.column for condition in request.where]
     names = {name.strip().casefold() for name in asked if name and not is_number(name)}
     known = functools.partial(count_known, asked=names)
     form, sheets = Form(count_known=known, ragged=request.kind in ("ranking", "choice")), []
@@ -160,7 +165,7 @@ def _as_stored(judgments: Judgments, request: Request, sources: int) -> Reading:
         raise ValueError("saved judgments are read by themselves; to join several, save as .csv")
     if request.kind not in (None, judgments.kind):
         raise ValueError(f"it holds judgments of kind {judgments.kind}, not {request.kind}")
-    if dataclasses.replace(request, kind=None, strict=False) != Request(
+    if dataclasses.replace(request, kind=None, strict=False, by=None) != Request(
         columns=[], codes=[], where=[]
     ):
         raise ValueError("saved judgments are read as they are; omit the options for a table")

@@ -32,6 +32,9 @@ class Request:
     weight: str | None = None
     padding: str | None = None
     group: str | None = None
+    by: str | None = None
+    time: str | None = None
+    """The columns of the participants and of the time taken, which hold no items."""
     ranked: Any = None
     row_weights: Any = None
     row_groups: Any = None

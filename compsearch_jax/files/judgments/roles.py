@@ -6,6 +6,7 @@ import re
 from compsearch_jax.files.cells import is_number
 from compsearch_jax.files.columns import ROW_NUMBERS, Columns
 from compsearch_jax.files.judgments.entries import Sample
+from compsearch_jax.files.judgments.other_columns import without_unit
 from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.judgments.limits import MOST_OPTIONS, WIDTHS
 from compsearch_jax.judgments.screening import Misfit
@@ -90,7 +91,8 @@ def find_roles(sample: Sample, request: Request) -> Roles:
         kind = _kind_of(named, columns, request.kind)
     kind = "answer" if kind == "triplet" and request.codes else kind
     if not ids:
-        free = _in_use(sample, [weight, group, *named.get("screen", [])])
+        aside = [columns.look_up(name) for name in (request.by, without_unit(request.time)) if name]
+        free = _in_use(sample, [weight, group, *named.get("screen", []), *sum(aside, [])])
         ids, by_order = _by_name_or_order(kind, named, free, sample, bool(request.codes))
 
     lists = [column for column in ids if sample.holds_lists(column)]

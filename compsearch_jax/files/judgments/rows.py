@@ -6,6 +6,7 @@ from compsearch_jax.files.cells import fold, quoted
 from compsearch_jax.files.features import numbers_if_all
 from compsearch_jax.files.judgments.entries import Entries, Sample, Split, split_list, split_loosely
 from compsearch_jax.files.judgments.ids import read_ids
+from compsearch_jax.files.judgments.other_columns import other_columns
 from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.files.judgments.roles import ANCHORLESS, Roles
 from compsearch_jax.files.sheet import Sheet
@@ -51,7 +52,8 @@ def as_judgments(sheet: Sheet, sample: Sample, roles: Roles, request: Request) -
     numbering = Numbering(sheet.word, lambda at: sheet.frame.index[at].to_numpy(), sheet.name_line)
     judgments = Judgments.__new__(Judgments)
     columns = ranked, weights, groups
-    judgments._build(rows, ids, roles.kind, *columns, numbering, request.strict, faults)
+    others = other_columns(sheet, [*roles.ids, roles.answer], request)
+    judgments._build(rows, ids, roles.kind, *columns, numbering, request.strict, faults, others)
     judgments._drop_unused_ids()
     if judgments.ids.dtype.kind == "T":  # The only words may have been in rows that are left out.
         judgments = judgments._among(np.sort(numbers_if_all(judgments.ids)))
