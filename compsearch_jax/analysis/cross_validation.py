@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import optax
@@ -17,10 +17,19 @@ from compsearch_jax.embedding.parallel import run_jobs
 from compsearch_jax.embedding.recipes import fit
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.resuming import open_journal
-from compsearch_jax.embedding.scores import NO_TALLY, Score, Tally, tally_with_unseen, with_unseen
+from compsearch_jax.embedding.scores import (
+    NO_TALLY,
+    Score,
+    Tally,
+    by_person,
+    tally_rows,
+    tally_with_unseen,
+    with_unseen,
+)
 from compsearch_jax.embedding.selection import settle
 from compsearch_jax.judgments.labels import Items
 from compsearch_jax.judgments.questions import asked_in_another_fold, question_keys
+from compsearch_jax.judgments.roster import By
 from compsearch_jax.judgments.splits import (
     assign_folds,
     check_folds,
@@ -38,14 +47,24 @@ if TYPE_CHECKING:
     from flax import nnx
 
 
+class _Fold(NamedTuple):
+    whole: Tally
+    unseen: Tally
+    converged: bool
+    rows: Tally | None
+    """The sums for each row, if they are needed."""
+
+
 def cross_validate(
     key: PRNGKeyArray,
     judgments: JudgmentsLike,
     dim: int | Literal["auto"] | None = None,
     *,
     folds: int = 10,
+    predictions: bool = False,
     model: Model | str | None = None,
     method: str = "mle",
+    by: By | None = None,
     items: Items | None = None,
     fit_noise: bool | None = None,
     prior_std: float | None = None,
@@ -67,8 +86,10 @@ def cross_validate(
     Where people answered a question again, `unseen` has the figures for the rows whose question is
     in no other fold. If those are fewer than half, it has those of a second cross-validation,
     whose folds share no question.
+
+    With `predictions`, the score's `probabilities` has each row's out-of-fold probability.
     """
-    judgments = checked_judgments(key, judgments, items, features)
+    judgments, roster = checked_judgments(key, judgments, items, features, by=by)
     plan = make_plan(
         judgments,
         dim,
@@ -81,6 +102,7 @@ def cross_validate(
         optimizer=optimizer,
         draws=draws,
         batch=batch,
+        roster=roster,
     )
     if check_count("folds", folds, MOST_FOLDS) < 2:
         raise ValueError("a cross-validation needs at least 2 folds")
@@ -90,7 +112,7 @@ def cross_validate(
     rng = host_generator(key, 1)
     with checkpointed(checkpoint, "cross_validate", on_chunk, resume) as (on_chunk, resume):
         journal = open_journal(key, rng, joined, plan, features, on_chunk, resume, folds)
-        score = _score_folds(rng, joined, plan, folds, journal)
+        score = _score_folds(rng, joined, plan, folds, journal, predictions)
         if score.repeated > score.rows / 2:
             by_question = with_groups(judgments, question_keys(judgments))
             if units(by_question)[1] >= folds:
@@ -100,29 +122,44 @@ def cross_validate(
 
 
 def _score_folds(
-    rng: np.random.Generator, judgments: Judgments, plan: Plan, folds: int, journal: Journal
+    rng: np.random.Generator,
+    judgments: Judgments,
+    plan: Plan,
+    folds: int,
+    journal: Journal,
+    predictions: bool = False,
 ) -> Score:
     fold_of, rngs = assign_folds(rng, judgments, folds), rng.spawn(folds)
     repeated = asked_in_another_fold(judgments, fold_of)
+    keeps_rows = predictions or plan.roster is not None
 
-    def outcome(number: int, fitted: Embedding) -> tuple[Tally, Tally, bool]:
+    def outcome(number: int, fitted: Embedding) -> _Fold:
         held = fold_of == number
-        tallies = tally_with_unseen(fitted._mixture, judgments[held], repeated[held])
-        return *tallies, bool(fitted.converged)
+        sums = tally_rows(fitted._mixture, judgments[held])
+        tallies = tally_with_unseen(sums, judgments[held], repeated[held])
+        return _Fold(*tallies, bool(fitted.converged), sums if keeps_rows else None)
 
-    def run(numbers: Sequence[int], journal: Journal) -> list[tuple[Tally, Tally, bool]]:
+    def run(numbers: Sequence[int], journal: Journal) -> list[_Fold]:
         jobs = [Job(judgments[fold_of != i], plan.dim or 0, rngs[i]) for i in numbers]
         return list(map(outcome, numbers, _fit_jobs(plan, jobs, journal)))
 
     size = plan.bytes_a_job(judgments, plan.dim or 16)
-    like = NO_TALLY, NO_TALLY, True
+    like = _Fold(NO_TALLY, NO_TALLY, True, NO_TALLY if keeps_rows else None)
     outcomes = run_jobs(run, range(folds), like, size, plan.built_in, journal)
-    tallies, unseen, converged = zip(*outcomes, strict=True)
+    tallies, unseen, converged, rows = zip(*outcomes, strict=True)
     if unsettled := folds - int(sum(converged)):
         cause = f"the fits of {unsettled} of {folds} folds have not converged"
         warnings.warn(f"{cause}; {advice_to_converge(plan)}", stacklevel=3)
     each = map(Tally.score, tallies, np.bincount(fold_of).tolist())
     score = Tally.join(tallies).score(len(judgments), list(each))
+    if keeps_rows:
+        in_order = fold_of.argsort(kind="stable").argsort()
+        sums = Tally(*(column[in_order] for column in Tally.join(rows)))
+        score = dataclasses.replace(
+            score,
+            probabilities=np.exp(-sums.row_loss) if predictions else None,
+            _by_person=plan.roster and by_person(sums, judgments, plan.roster.ids),
+        )
     return with_unseen(score, Tally.join(unseen), repeated) if repeated.any() else score
 
 

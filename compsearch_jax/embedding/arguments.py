@@ -12,8 +12,9 @@ from compsearch_jax.embedding.limits import DEFAULT_DIM, DEFAULT_DRAWS, METHODS,
 from compsearch_jax.embedding.objectives.knobs import USUAL_ALPHA, Family
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.labels import Items
+from compsearch_jax.judgments.roster import By, Roster, enrol, read_beside
 from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE
-from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
+from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.models.choice import Model, is_built_in
 from compsearch_jax.models.distance import TSTE
 from compsearch_jax.models.spec import parse_model
@@ -60,6 +61,8 @@ class Plan:
     batch: int
     asked_batch: int | None
     dtype: np.dtype
+    roster: Roster | None = None
+    """In a fit by participant."""
     room: int = 0
     """How many columns the answers fill, by repeating, so that a growing set compiles once."""
 
@@ -76,6 +79,8 @@ class Plan:
         pairs = width if self.built_in and self.family.model.join()._has_kernel else width**2 // 2
         copies = 24 + 3 * self.draws * (self.method == "posterior")
         numbers = len(judgments.ids) * dim * copies + 4 * batch * pairs * (dim + 4)
+        if self.roster is not None:
+            numbers += len(self.roster.ids) * (dim + 1) * 48 + 4 * batch * width * dim
         return 12 * decisions * (width + 1) + numbers * self.dtype.itemsize
 
 
@@ -85,16 +90,19 @@ def checked_judgments(
     items: Items | None,
     features: ArrayLike | None,
     start: object = None,
-) -> Judgments:
-    if is_traced(key, judgments, features):
+    by: By | None = None,
+) -> tuple[Judgments, Roster | None]:
+    if is_traced(key, judgments, features, by):
         raise ValueError(
             "a fit is steered from the host; under jit, vmap or grad, use log_likelihood or elbo"
         )
     if items is None and features is not None and not isinstance(judgments, Judgments):
         items = np.shape(features)[0] if np.ndim(features) >= 2 else None
     if isinstance(start, Embedding):
-        return start._read(judgments, items)
-    return as_judgments(judgments, items)
+        judgments = start._read(judgments, items, by)
+    else:
+        judgments = read_beside(judgments, items, by)
+    return (judgments, None) if by is None else enrol(judgments, by)
 
 
 def from_spec(model: Model | str | None) -> tuple[Model | None, bool]:
@@ -119,10 +127,13 @@ def make_plan(
     optimizer: optax.GradientTransformation | None = None,
     draws: int = DEFAULT_DRAWS,
     batch: int | None = None,
+    roster: Roster | None = None,
 ) -> Plan:
     """Check the arguments of `embed`, and settle its defaults."""
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}; got {method!r}")
+    if roster is not None and (method != "mle" or features is not None or encoder is not None):
+        raise ValueError("a fit by participant takes the method mle, and no features or encoder")
     if start is not None and not isinstance(start, Embedding):
         raise ValueError(f"start must be an Embedding, got {type(start).__name__}")
     if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
@@ -148,6 +159,7 @@ def make_plan(
         inputs = _inputs(features, items, width, method, start, dtype)
 
     family, tunes = _family(model, fit_noise, width, prior_std, start, method)
+    tunes = tunes or roster is not None or (start is not None and start.people is not None)
     if family.own_parameters and len(judgments) < FEWEST_TO_VALIDATE:
         raise ValueError(f"fitting a model of your own takes at least {FEWEST_TO_VALIDATE} rows")
     batch = None if batch is None else check_count("batch", batch, _MOST_BATCH)
@@ -166,6 +178,7 @@ def make_plan(
         batch=batch or default_batch(judgments, tuning()),
         asked_batch=batch,
         dtype=dtype,
+        roster=roster,
     )
     if plan.draws < _FEWEST_DRAWS:
         raise ValueError(f"draws must be at least {_FEWEST_DRAWS}, got {draws}")
@@ -196,8 +209,12 @@ def growing_plan(judgments: Judgments, start: Embedding, method: str, fit_noise:
 
 
 def default_batch(judgments: Judgments, device: Tuning) -> int:
-    """A batch of no fewer answers than there are items pays for updating all of them."""
-    return max(3 * device.smallest_batch // judgments._positions.shape[1], len(judgments.ids))
+    """A batch of no fewer answers than there are items or people pays for updating them all."""
+    usual = 3 * device.smallest_batch // judgments._positions.shape[1]
+    if judgments._people is None:
+        return max(usual, len(judgments.ids))
+    # The axes have to turn to suit the people, which takes many steps, though not large ones.
+    return max(usual // 8, len(judgments.ids), int(judgments._people.max()))
 
 
 def _family(

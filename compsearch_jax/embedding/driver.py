@@ -51,6 +51,8 @@ class Driver:
     task: Task
     journal: Journal
     optimizer: optax.GradientTransformation | None = None
+    fewest_steps: int = _FEWEST_STEPS
+    """In a round."""
 
     def replace(self, **changes: object) -> Self:
         return dataclasses.replace(self, **changes)  # type: ignore[arg-type]
@@ -73,12 +75,11 @@ class Driver:
         *,
         free: np.ndarray | bool = False,
         origin: Knobs | None = None,
-        fewest_steps: int = 0,
         passes: int = _PASSES,
     ) -> Parameters:
         """One round of Adam. The knobs that are `free` turn, within a range of `origin`."""
         batches, knobs = self.task.training, np.asarray(parameters.knobs)
-        steps = max(fewest_steps, _FEWEST_STEPS, passes * batches.count)
+        steps = max(self.fewest_steps, passes * batches.count)
         # A loop of known length does not wait for the host, and equal chunks compile once.
         chunks = -(-steps * batches.size * batches.width // _IDS_A_CHUNK)
         chunk = -(-steps // chunks)

@@ -11,12 +11,14 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 from compsearch_jax.embedding.arguments import Job, Plan, checked_judgments, make_plan
 from compsearch_jax.embedding.journal import Progress
 from compsearch_jax.embedding.limits import DEFAULT_DRAWS
+from compsearch_jax.embedding.people import People
 from compsearch_jax.embedding.recipes import fit
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.resuming import open_journal
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.embedding.selection import settle
 from compsearch_jax.judgments.labels import Items, locate
+from compsearch_jax.judgments.roster import By
 from compsearch_jax.judgments.splits import (
     host_generator,
     independent_units,
@@ -36,6 +38,7 @@ def embed(
     *,
     model: Model | str | None = None,
     method: str = "mle",
+    by: By | None = None,
     items: Items | None = None,
     fit_noise: bool | None = None,
     prior_std: float | None = None,
@@ -58,6 +61,8 @@ def embed(
         model: an object with `log_prob`, or a SPEC such as "probit:0.5". By default that of
             `start`, or else t-STE; for the posterior, the better of t-STE and Probit.
         method: `mle` gives points; `variational` and `posterior` also give their spreads.
+        by: who gave each answer: the name of a column of the table or file, or a label for each
+            row. Each person then gets weights on the axes and a lapse rate, in `people`.
         items: how many items there are, with ids from 0, or a list of their ids. By default, those
             of `judgments`, or a row of `features` each.
         fit_noise: whether the model's parameters come from the data. By default they do unless
@@ -87,7 +92,7 @@ def embed(
     >>> fit.ids[fit.points[:, 0].argsort()][1]
     'tea'
     """
-    judgments = checked_judgments(key, judgments, items, features, start)
+    judgments, roster = checked_judgments(key, judgments, items, features, start, by)
     plan = make_plan(
         judgments,
         dim,
@@ -101,6 +106,7 @@ def embed(
         optimizer=optimizer,
         draws=draws,
         batch=batch,
+        roster=roster,
     )
     if plan.inputs is None:
         _warn_of_islands(judgments)
@@ -122,6 +128,8 @@ def embed(
         warnings.warn(f"the fit has not converged; {advice_to_converge(plan)}", stacklevel=2)
     if result.validation is not None:
         _warn_of_chance(result.validation, 1 / 2 if judgments._form == "pick" else 1 / 3)
+    if result.people is not None:
+        _warn_of_flagged(result.people)
     return dataclasses.replace(result, _form=judgments._form)
 
 
@@ -151,6 +159,16 @@ def _warn_of_chance(score: Score, chance: float) -> None:
         warnings.warn(
             "held-out answers are predicted no better than by chance; there may be too few, or "
             "the kind or the order of the columns may be wrong",
+            stacklevel=3,
+        )
+
+
+def _warn_of_flagged(people: People) -> None:
+    if len(flagged := people.ids[people.flagged]):
+        listed = ", ".join(map(repr, flagged[:20].tolist())) + (", …" if len(flagged) > 20 else "")
+        warnings.warn(
+            f"the answers of {len(flagged):,} of the {len(people):,} participants look random: "
+            f"{listed}. They stay in the fit, where a high lapse rate makes them count for little",
             stacklevel=3,
         )
 

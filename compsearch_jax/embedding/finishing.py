@@ -7,7 +7,9 @@ import numpy as np
 
 from compsearch_jax.embedding.kernels.langevin import Chain
 from compsearch_jax.embedding.objectives.loss import Parameters
+from compsearch_jax.embedding.objectives.participants import Crowd, Traits
 from compsearch_jax.embedding.parallel import lane
+from compsearch_jax.embedding.people import People
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.labels import locate
@@ -22,11 +24,13 @@ def from_parameters(
         placement, knobs = lane(parameters, index)
         model, scale = plan.family.at(knobs)
         free = encoding is None
-        mean, log_std = placement if encoding is None else jax.device_get(encoding.place(placement))
+        placed = placement if encoding is None else jax.device_get(encoding.place(placement))
+        mean, log_std = placed[:2]
         points, judged = mean[:, : job.dim] * float(scale), np.asarray(tasks.tuning.judged)[index]
         if free:
             points[~judged] = points[judged].mean(0)
-        if free and plan.built_in and not variational:
+        people = plan.roster and People(plan.roster, _traits(placement[2], job.dim))
+        if free and plan.built_in and not variational and people is None:  # Weights fix the axes.
             points = _framed(points, job.judgments.ids, plan.start)
         result = Embedding(
             ids=job.judgments.ids,
@@ -36,9 +40,15 @@ def from_parameters(
             method="variational" if variational else "mle",
             prior_std=plan.prior_std or float(scale),
             encoder=plan.inputs and plan.inputs.encoder(placement, float(scale)),
+            people=people,
         )
         results.append(result)
     return results
+
+
+def _traits(crowd: Crowd, dim: int) -> Traits:
+    """Without the axes that only another lane uses."""
+    return Traits(*(np.asarray(x)[:, [*range(dim), -1]] for x in crowd.traits()))
 
 
 def from_draws(

@@ -16,13 +16,14 @@ from compsearch_jax.embedding.objectives.likelihood import (
     log_likelihood,
     outcome_log_probs,
 )
+from compsearch_jax.embedding.objectives.participants import Traits
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.minibatches import padded
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.checks import is_traced
 from compsearch_jax.numerics.partition import Partition
 
-_GAUSSIAN_DRAWS = 128
+_GAUSSIAN_DRAWS, _PEOPLE_DRAWS = 128, 64
 _NUMBERS_A_CHUNK = 2**23
 
 Output = TypeVar("Output")
@@ -34,6 +35,8 @@ class Component(NamedTuple):
     model: Partition
     draws: Float[Array | np.ndarray, "draws items dim"]
     std: Float[Array | np.ndarray, "items dim"] | None = None
+    traits: Traits | None = None
+    """In a fit by participant. Answers that name no people are those of a new person."""
 
 
 class Prediction(NamedTuple):
@@ -74,7 +77,9 @@ def quantiles(component: Component, answers: Answers, shares: Sequence[float]) -
 def as_answers(judgments: Judgments) -> tuple[Answers, np.ndarray]:
     """The decisions in `judgments`, on the host, and the row of each."""
     ids, rows = judgments._decisions()
-    return Answers(ids.T, judgments._form), np.arange(len(ids)) if rows is None else rows
+    rows = np.arange(len(ids)) if rows is None else rows
+    people = None if judgments._people is None else judgments._people[rows]
+    return Answers(ids.T, judgments._form, people), rows
 
 
 def _by_chunk(
@@ -84,13 +89,16 @@ def _by_chunk(
     size = min(padded(answers.count), max(_NUMBERS_A_CHUNK // (width * max(width, 8) * dim), 64))
     component, parts = jax.device_put(component), []
     for start in range(0, answers.count, size):
-        ids = np.take(answers.ids, np.arange(start, start + size), axis=1, mode="clip")
-        parts.append(jax.device_get(function(component, Answers(ids, answers.form))))
+        columns = np.arange(start, start + size)
+        take = functools.partial(np.take, indices=columns, axis=-1, mode="clip")
+        parts.append(jax.device_get(function(component, jax.tree.map(take, answers))))
     return jax.tree.map(lambda *xs: np.concatenate(xs, -1)[..., : answers.count], *parts)
 
 
 def _draws(component: Component) -> tuple[int, Callable[[Array | int], Array]]:
     draws, std = jnp.asarray(component.draws), component.std
+    if component.traits is not None:
+        return _PEOPLE_DRAWS, lambda index: draws[0]
     if std is None:
         return len(draws), lambda index: draws[index]
 
@@ -107,13 +115,15 @@ def _mean(component: Component, answers: Answers) -> Prediction:
     model, (count, draw) = component.model.join(), _draws(component)
 
     def one(index: Array | int) -> Prediction:
-        points = draw(index)
+        points, traits = draw(index), component.traits
+        habits = None if traits is None else traits.draw(answers, index)
         if answers.form != "pick":
-            outcomes = outcome_log_probs(model, points, answers)
+            outcomes = outcome_log_probs(model, points, answers, habits=habits)
             return Prediction(outcomes[0], outcomes[:, None])
-        contests = implied_log_probs(model, points, answers)
-        own = contests[0, 0] if answers.are_triplets else log_likelihood(model, points, answers)
-        return Prediction(own, contests)
+        contests = implied_log_probs(model, points, answers, habits)
+        if answers.are_triplets:
+            return Prediction(contests[0, 0], contests)
+        return Prediction(log_likelihood(model, points, answers, habits=habits), contests)
 
     if count == 1:
         return one(0)

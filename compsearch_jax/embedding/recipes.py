@@ -7,14 +7,15 @@ import numpy as np
 
 from compsearch_jax.embedding import finishing, starting, tuning
 from compsearch_jax.embedding.arguments import Job, Plan
-from compsearch_jax.embedding.driver import Outcome
+from compsearch_jax.embedding.driver import Driver, Outcome
 from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.kernels.adam import FIRST_RATE
 from compsearch_jax.embedding.kernels.langevin import Chain
 from compsearch_jax.embedding.objectives.loss import Parameters, Task
+from compsearch_jax.embedding.objectives.participants import Crowd, PeopleObjective
 from compsearch_jax.embedding.parallel import stack
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.scores import tally
+from compsearch_jax.embedding.scores import by_person, by_unit, tally_rows
 from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE, validation_rows
 from compsearch_jax.numerics.alignment import on_principal_axes
@@ -23,12 +24,13 @@ WARM_RATE, QUICK_VARIATIONAL_STEPS = 0.04, 1000
 _FIRST_LOG_STD = -2.0
 _WARM_UP_DRAWS, _SETTLING_DRAWS, _STACKING_DRAWS, _QUICK_WARM_UP_DRAWS = 80, 24, 48, 16
 _MOST_HELD_SHARE = 0.2
+_PEOPLE_STEPS = 1000
 
 
 def fit(plan: Plan, jobs: Sequence[Job], journal: Journal) -> list[Embedding]:
     """Fit each of `jobs`, which share their items, their kind and their dimension."""
     masks = []
-    if plan.tunes and (plan.family.free.any() or plan.family.scale_free):
+    if plan.roster or (plan.tunes and (plan.family.free.any() or plan.family.scale_free)):
         masks = [mask for job in jobs for mask in validation_rows(job.rng, job.judgments)]
     tasks = Tasks(plan, jobs, masks if len(masks) == len(jobs) else [], jobs[0].dim, journal)
     if plan.method == "mle":
@@ -42,6 +44,26 @@ def fit(plan: Plan, jobs: Sequence[Job], journal: Journal) -> list[Embedding]:
 
 def tuned_mode(tasks: Tasks) -> Outcome:
     """Maximise the penalised likelihood of the rows that are not held."""
+    pooled, roster = _pooled_mode(tasks), tasks.plan.roster
+    if roster is None:
+        return pooled
+    crowd = Crowd.alike(len(roster.ids), tasks.width, tasks.plan.dtype)
+    placement = *pooled.parameters.placement, stack([crowd] * len(tasks.jobs))
+    driver = _mode_driver(tasks, tasks.tuning)
+    driver = driver.replace(journal=driver.journal.part(stage="fitting the people"))
+    outcome = driver.converge(pooled.parameters._replace(placement=placement), FIRST_RATE, "")
+    outcome = tuning.search_spread(driver, outcome)
+    return tuning.search_sureness(driver, outcome) if tasks.held else outcome
+
+
+def _mode_driver(tasks: Tasks, task: Task) -> Driver:
+    driver = tasks.driver(task)
+    if tasks.plan.roster is None:
+        return driver
+    return driver.replace(objective=PeopleObjective(tasks.plan.family), fewest_steps=_PEOPLE_STEPS)
+
+
+def _pooled_mode(tasks: Tasks) -> Outcome:
     plan, driver = tasks.plan, tasks.driver(tasks.tuning)
     if plan.start is None:
         first = starting.cold(tasks)
@@ -61,7 +83,7 @@ def _mode(tasks: Tasks, tuned: Outcome) -> list[Embedding]:
     """Take the held rows back in, at the noise and the prior that they chose."""
     results = trials = finishing.from_parameters(tasks, tuned.parameters)
     if tasks.refits:
-        final = tasks.driver(tasks.whole).descend(tuned.parameters, tuned.rate, "refitting")
+        final = _mode_driver(tasks, tasks.whole).descend(tuned.parameters, tuned.rate, "refitting")
         results = finishing.from_parameters(tasks, final)
     return _scored(tasks, results, trials, tuned.converged)
 
@@ -118,9 +140,14 @@ def _scored(
     tasks: Tasks, results: list[Embedding], trials: list[Embedding], converged: np.ndarray
 ) -> list[Embedding]:
     """`trials` are the same fits without the held rows, if there are any."""
-    pairs = zip(trials, tasks.held, strict=False)
-    scores = [tally(trial._mixture, held).score(len(held)) for trial, held in pairs]
-    return _each(results, validation=scores or [None] * len(results), converged=converged.tolist())
+    results = _each(results, converged=converged.tolist())
+    for index, (trial, held) in enumerate(zip(trials, tasks.held, strict=False)):
+        sums, people = tally_rows(trial._mixture, held), results[index].people
+        if people is not None:
+            people = dataclasses.replace(people, _held_out=by_person(sums, held, people.ids))
+        score = by_unit(sums, held).score(len(held))
+        results[index] = dataclasses.replace(results[index], validation=score, people=people)
+    return results
 
 
 def _each(fits: list[Embedding], **columns: Sequence) -> list[Embedding]:
@@ -179,5 +206,5 @@ def _quick_variational(tasks: Tasks, start: Embedding) -> Embedding:
     driver = tasks.driver(tasks.whole, variational=True)
     driver = driver.replace(objective=driver.objective.replace(learns_axes=True))
     first = starting.warm(tasks, start, spreads=True)
-    fitted = driver.descend(first, WARM_RATE, fewest_steps=QUICK_VARIATIONAL_STEPS)
+    fitted = driver.replace(fewest_steps=QUICK_VARIATIONAL_STEPS).descend(first, WARM_RATE)
     return finishing.from_parameters(tasks, fitted, variational=True)[0]

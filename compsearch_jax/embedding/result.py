@@ -10,13 +10,21 @@ import numpy.typing as npt
 from jaxtyping import Array
 
 from compsearch_jax.embedding import as_pytree
+from compsearch_jax.embedding.people import People
 from compsearch_jax.embedding.prediction import Component, predict, quantiles, traced_log_prob
-from compsearch_jax.embedding.scores import Score, tally_rows, tally_with_unseen, with_unseen
+from compsearch_jax.embedding.scores import (
+    Score,
+    by_person,
+    tally_rows,
+    tally_with_unseen,
+    with_unseen,
+)
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.batch import Batch
 from compsearch_jax.judgments.frames import in_order
 from compsearch_jax.judgments.labels import Items, Labels, as_labels, locate, locate_traced
 from compsearch_jax.judgments.questions import asked_in
+from compsearch_jax.judgments.roster import By, has_column, read_beside, recognise
 from compsearch_jax.judgments.splits import independent_units
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 from compsearch_jax.numerics.checks import check_number, is_traced
@@ -57,21 +65,31 @@ class Embedding:
     """Figures on the rows that were set aside for tuning, which makes them a little optimistic."""
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     """The command's JSON line, if it wrote this embedding."""
+    people: People | None = None
+    """After a fit with `by=`, each participant's weights and lapse rate."""
     _form: str = "pick"
     """That of the judgments to which it was fitted."""
 
     def __init_subclass__(cls) -> None:
         as_pytree.register(cls)
 
-    def log_prob(self, triplets: JudgmentsLike | Batch) -> Array | np.ndarray:
+    def log_prob(
+        self, triplets: JudgmentsLike | Batch, *, by: By | None = None
+    ) -> Array | np.ndarray:
         """The log-probability of each (anchor, near, far), given by ids, or of each row of
         `Judgments` or of their `batch()`. It is averaged over the embedding's uncertainty.
 
         An unknown id is refused, or gives NaN if it is traced. Names need a batch to be traced.
+        `by` is as in `score`, and cannot be traced: under `jit`, every answer is a new person's.
         """
+        if by is not None:
+            if isinstance(triplets, Batch) or is_traced(triplets, by, self._mixture):
+                raise ValueError("by= takes Judgments or a table of ids, outside jit and vmap")
+            triplets = self._read(triplets, self.ids, by)
         if isinstance(triplets, Judgments):
             if not is_traced(self._mixture):
-                return -tally_rows(self._mixture, as_judgments(triplets, self.ids)).row_loss
+                held = self._with_people(as_judgments(triplets, self.ids), by)
+                return -tally_rows(self._mixture, held).row_loss
             triplets = triplets.batch(items=self.ids)
         if isinstance(triplets, Batch):
             return self._log_prob_of_batch(triplets)
@@ -106,30 +124,56 @@ class Embedding:
             np.hstack([*parts.values()]), pd.Index(self.ids.tolist(), name="id"), names
         )
 
-    def score(self, judgments: JudgmentsLike, *, training: JudgmentsLike | None = None) -> Score:
+    def score(
+        self,
+        judgments: JudgmentsLike,
+        *,
+        training: JudgmentsLike | None = None,
+        by: By | None = None,
+    ) -> Score:
         """Accuracy and likelihood on `Judgments`, or on a table of ids.
 
         A table holds triplets, unless the fit was to the kind `odd-one-out` or `most-central`;
         then it is of that kind. With the `training` judgments, the score also has the figures for
         the questions that are not among them.
+
+        After a fit by participant, `by` says who gave each answer, as it does for `embed`. By
+        default it is the fit's own column, if `judgments` have it. Anyone whom the fit does not
+        know is predicted from the group.
         """
-        held, copies = independent_units(self._read(judgments, self.ids))
+        held = self._with_people(self._read(judgments, self.ids, by), by)
+        held, copies = independent_units(held)
         repeated = np.zeros(len(held), bool)
         if training is not None:
             repeated = asked_in(self._read(training, self.ids), held)
-        whole, unseen = tally_with_unseen(self._mixture, held, repeated)
+        sums = tally_rows(self._mixture, held)
+        whole, unseen = tally_with_unseen(sums, held, repeated)
         score = with_unseen(whole.score(len(held)), unseen, repeated)
+        if self.people is not None and held._people is not None:
+            score = dataclasses.replace(score, _by_person=by_person(sums, held, self.people.ids))
         return dataclasses.replace(score, copies=copies)
 
     @property
     def _has_own_encoder(self) -> bool:
         return self.encoder is not None and not hasattr(self.encoder, "_arguments")
 
-    def _read(self, judgments: JudgmentsLike, items: Items | None) -> Judgments:
+    def _read(
+        self, judgments: JudgmentsLike, items: Items | None, by: By | None = None
+    ) -> Judgments:
         """A bare table is of the kind to which this embedding was fitted."""
-        if self._form == "pick" or isinstance(judgments, Judgments):
-            return as_judgments(judgments, items)
-        return Judgments(judgments, kind=self._form, items=items)
+        if by is None and self.people is not None:
+            by = self.people._roster.column
+        return read_beside(judgments, items, by, None if self._form == "pick" else self._form)
+
+    def _with_people(self, judgments: Judgments, by: By | None) -> Judgments:
+        if self.people is None:
+            if by is not None:
+                raise ValueError("by= needs an embedding that was itself fitted with by=")
+            return judgments
+        column = self.people._roster.column
+        if by is None and column is not None and has_column(judgments, column):
+            by = column
+        return judgments if by is None else recognise(judgments, by, self.people.ids)
 
     def __repr__(self) -> str:
         items, dim = self.points.shape
@@ -147,7 +191,8 @@ class Embedding:
     def _mixture(self) -> list[tuple[float, Component]]:
         model = self._model_parts
         if self.draws is None:
-            return [(1.0, Component(model, self.points[None], self.std))]
+            traits = None if self.people is None else self.people._traits
+            return [(1.0, Component(model, self.points[None], self.std, traits))]
         parts = [(1 - self.mode_weight, Component(model, self.draws))]
         return parts + ([(self.mode_weight, self.mode._mixture[0][1])] if self.mode else [])
 

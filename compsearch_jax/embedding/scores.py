@@ -14,6 +14,14 @@ from compsearch_jax.judgments.table import Judgments
 _ROWS_A_BLOCK = 1_000_000
 
 
+class ByPerson(NamedTuple):
+    """How many held-out rows each of `ids` has, and the accuracy on those."""
+
+    ids: np.ndarray
+    rows: np.ndarray
+    accuracy: np.ndarray
+
+
 @dataclasses.dataclass(frozen=True)
 class Score:
     """Held-out figures, each with its standard error.
@@ -38,6 +46,9 @@ class Score:
     """How many of the rows ask a question that the training rows ask too, where those are known."""
     unseen: "Score | None" = dataclasses.field(default=None, repr=False)
     """If some do, the figures for questions that training never saw, unless there are none."""
+    probabilities: np.ndarray | None = dataclasses.field(default=None, repr=False, compare=False)
+    """From `cross_validate(predictions=True)`: that of each row, by the fit that did not see it."""
+    _by_person: ByPerson | None = dataclasses.field(default=None, repr=False, compare=False)
 
 
 class Tally(NamedTuple):
@@ -68,18 +79,17 @@ NO_TALLY = Tally(*np.zeros((5, 0)))
 
 def tally(mixture: Sequence[tuple[float, Component]], judgments: Judgments) -> Tally:
     """Predict `judgments`, and sum the outcomes within each unit."""
-    return _by_unit(tally_rows(mixture, judgments), judgments)
+    return by_unit(tally_rows(mixture, judgments), judgments)
 
 
 def tally_with_unseen(
-    mixture: Sequence[tuple[float, Component]], judgments: Judgments, repeated: np.ndarray
+    sums: Tally, judgments: Judgments, repeated: np.ndarray
 ) -> tuple[Tally, Tally]:
-    """The `tally` of all rows, and that of those which are not `repeated`."""
-    sums = tally_rows(mixture, judgments)
-    whole = _by_unit(sums, judgments)
+    """From `tally_rows`, the `tally` of all rows, and that of those which are not `repeated`."""
+    whole = by_unit(sums, judgments)
     if not repeated.any():
         return whole, whole
-    return whole, _by_unit(Tally(*(column[~repeated] for column in sums)), judgments[~repeated])
+    return whole, by_unit(Tally(*(column[~repeated] for column in sums)), judgments[~repeated])
 
 
 def with_unseen(score: Score, unseen: Tally, repeated: np.ndarray) -> Score:
@@ -88,7 +98,18 @@ def with_unseen(score: Score, unseen: Tally, repeated: np.ndarray) -> Score:
     return dataclasses.replace(score, repeated=count, unseen=figures)
 
 
-def _by_unit(sums: Tally, judgments: Judgments) -> Tally:
+def by_person(sums: Tally, judgments: Judgments, ids: np.ndarray) -> ByPerson:
+    """From `tally_rows`. People who are not among `ids` are left out."""
+    assert judgments._people is not None
+    weights = 1 if judgments.weights is None else judgments.weights
+    rows, right, contests = (
+        np.bincount(judgments._people, column, len(ids))[: len(ids)]
+        for column in (None, weights * sums.right, weights * sums.contests)
+    )
+    return ByPerson(ids, rows, right / np.where(rows, contests, np.nan))
+
+
+def by_unit(sums: Tally, judgments: Judgments) -> Tally:
     if judgments.weights is not None:
         sums = Tally(*(column * judgments.weights for column in sums))
     unit, _ = units(judgments)

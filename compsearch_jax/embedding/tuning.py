@@ -7,6 +7,7 @@ from jaxtyping import Array
 from compsearch_jax.embedding.driver import RATE_DECAY, TOLERANCE, Driver, Outcome
 from compsearch_jax.embedding.kernels.adam import FIRST_RATE
 from compsearch_jax.embedding.objectives.loss import Objective, Parameters, Task
+from compsearch_jax.embedding.objectives.participants import SPREAD_LIMITS
 from compsearch_jax.embedding.parallel import choose, over_lanes
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.table import Judgments
@@ -63,6 +64,37 @@ def search_knobs(driver: Driver, outcome: Outcome) -> Outcome:
         stride, only_scale = np.array([0, _PARAMETER_STRIDE]), np.array([True, False])
         outcome, sharper = _walk(driver, outcome, -stride, only_scale), np.array([0.5, 0])
     outcome = _walk(driver, outcome, _SHARPNESS_STRIDE * sharper, False)
+    driver.journal.note(1, outcome)
+    return outcome
+
+
+def search_spread(driver: Driver, outcome: Outcome) -> Outcome:
+    """Let the people's weights differ more and more, for as long as the held-out rows gain by it.
+
+    With free weights from the start, someone who guesses would get an axis to themselves, which
+    learns their answers by heart. This way their lapse rate rises first.
+    """
+    walking = np.ones(len(outcome.loss), bool)
+    for limit in SPREAD_LIMITS[1:]:
+        points, _, crowd = outcome.parameters.placement
+        crowd = crowd._replace(most_spread=np.full(len(walking), limit, points.dtype))
+        start = outcome.parameters._replace(placement=(points, None, crowd))
+        trial = driver.converge(start, FIRST_RATE, "")
+        walking &= trial.loss < outcome.loss
+        outcome = choose(walking, trial, outcome)
+        walking &= np.exp(np.asarray(trial.parameters.placement[2].log_spread)) > 0.9 * limit
+        if not walking.any():
+            break
+    return outcome
+
+
+def search_sureness(driver: Driver, outcome: Outcome) -> Outcome:
+    """Make the model surer or less sure, for as long as the held-out rows gain by it."""
+    family, driver = driver.objective.family, driver.replace(journal=driver.journal.part())
+    done, outcome = driver.journal.recall(outcome)
+    if done or not family.tunes_noise:
+        return outcome
+    outcome = _walk(driver, outcome, _SHARPNESS_STRIDE * family.sharper, False)
     driver.journal.note(1, outcome)
     return outcome
 

@@ -23,7 +23,7 @@ from compsearch_jax.numerics.bundle import nested
 FORMAT, _VERSION = "compsearch-embedding", 1
 _SCALARS = ("method", "prior_std", "converged", "mode_weight", "settings")
 _ARRAYS = ("points", "std", "draws")
-_UNSTORED = ("folds", "copies", "repeated", "unseen")  # The rows set aside for tuning have none.
+_UNSTORED = ("folds", "copies", "repeated", "unseen", "probabilities", "_by_person")
 
 
 def ids_in(header: dict[str, Any]) -> list[Any]:

@@ -6,8 +6,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from compsearch_jax.judgments.labels import as_labels, locate
-from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.judgments.frames import is_frame, read_frame
+from compsearch_jax.judgments.labels import Items, as_labels, locate
+from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 
 MOST_PEOPLE = 1_000_000
 _GROUPS = ("group", "file")
@@ -35,6 +36,17 @@ class _Labels(NamedTuple):
     ids: np.ndarray
     of_row: np.ndarray
     of_check: np.ndarray | None = None
+
+
+def read_beside(
+    table: JudgmentsLike, items: Items | None, by: By | None, kind: str | None = None
+) -> Judgments:
+    """`as_judgments`, for a bare table of `kind`. A frame's column `by` is not taken for ids."""
+    if isinstance(by, str) and is_frame(table):
+        table = read_frame(table, kind=kind, by=by)
+    if kind is None or isinstance(table, Judgments):
+        return as_judgments(table, items)
+    return Judgments(table, kind=kind, items=items)
 
 
 def enrol(judgments: Judgments, by: By) -> tuple[Judgments, Roster]:

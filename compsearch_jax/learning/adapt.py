@@ -161,7 +161,7 @@ def adapt(
     )
     objective = _Departure(plan.family, variational=True, features=features)
     driver = tasks.driver(tasks.whole).replace(objective=objective)
-    fitted = driver.descend(stack([first]), _RATE, fewest_steps=_STEPS)
+    fitted = driver.replace(fewest_steps=_STEPS).descend(stack([first]), _RATE)
 
     view = lane(fitted.placement, 0)
     points, std, gain = jax.device_get(_moments(features, view))

@@ -17,7 +17,7 @@ Squares = Callable[[Rows, Rows], Float[Array, "... answers"]]
 _MOST_TABLE_DIM_BY_DIFFERENCES = 4
 
 
-def gather(values: Array, ids: Int[Array, "..."]) -> Array:
+def gather(values: Array, ids: Int[Array | np.ndarray, "..."]) -> Array:
     """`values[ids]` for ids known to be in range, which spares the gradient a mask."""
     return values.at[ids].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
@@ -27,18 +27,19 @@ def squares_between(
     ids: Int[Array | np.ndarray, "width answers"],
     table: bool,
     blur: float | Array,
+    stretch: Float[Array, "... dim"] | None = None,
 ) -> Squares:
     """With `table`, look distances up among those of all pairs; else work from differences.
 
     Every square grows by `blur` times the items' variance. That keeps it positive, and the slope
-    of its logarithm bounded, at any scale.
+    of its logarithm bounded, at any scale. `stretch` has a factor on each axis for each answer.
     """
     ids = jnp.maximum(ids, 0)
     centred = points - lax.stop_gradient(points.mean(0))
     norms = (centred * centred).sum(-1)
     floor = blur * lax.stop_gradient(norms.mean()) + jnp.finfo(points.dtype).tiny ** 0.5
-    if not table:
-        placed = gather(points, ids)
+    if not table or stretch is not None:
+        placed = gather(points, ids) if stretch is None else gather(points, ids) * stretch
         return lambda first, second: ((placed[first] - placed[second]) ** 2).sum(-1) + floor
     if points.shape[1] <= _MOST_TABLE_DIM_BY_DIFFERENCES:  # Where neighbours are close enough
         pairs = sum((axis[:, None] - axis) ** 2 for axis in points.T)  # for a product to cancel.

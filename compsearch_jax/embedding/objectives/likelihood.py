@@ -4,7 +4,7 @@ A model with a log kernel s gives a softmax over the outcomes. Any other gives e
 product of the triplets that it implies, normalised over the outcomes.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,17 +22,27 @@ _SCORING_BLUR = 1e-14
 _SINGLED = {"odd-one-out": np.array([2, 0, 1]), "most-central": np.array([0, 1, 2])}
 
 
+class Habits(NamedTuple):
+    """Those of the person who gave each answer."""
+
+    stretch: Float[Array, "... dim"]
+    """The factor on each axis."""
+    lapse: Float[Array, "..."]
+
+
 def log_likelihood(
     model: Model,
     points: Float[Array, "items dim"],
     answers: Answers,
     table: bool = False,
     blur: float | Array = _SCORING_BLUR,
+    habits: Habits | None = None,
 ) -> Float[Array, "answers"]:
     """The log-probability of each answer."""
     if answers.are_triplets:
-        return _lapsed(model, _Terms(model, points, answers, table, blur).triplet(0, 1, 2), 2)
-    return outcome_log_probs(model, points, answers, table=table, blur=blur)[0]
+        terms = _Terms(model, points, answers, table, blur, habits)
+        return terms.lapsed(terms.triplet(0, 1, 2), 2)
+    return outcome_log_probs(model, points, answers, table, blur, habits)[0]
 
 
 def outcome_log_probs(
@@ -41,43 +51,54 @@ def outcome_log_probs(
     answers: Answers,
     table: bool = False,
     blur: float | Array = _SCORING_BLUR,
+    habits: Habits | None = None,
 ) -> Float[Array, "outcomes answers"]:
     """The log-probability of every outcome of each question, the observed one first."""
-    terms, offered = _Terms(model, points, answers, table, blur), jnp.asarray(answers.offered)
+    terms = _Terms(model, points, answers, table, blur, habits)
+    offered = jnp.asarray(answers.offered)
     weights = terms.picks(offered) if answers.form == "pick" else terms.threes(answers.form)
     log_probs = jnp.where(offered, jax.nn.log_softmax(weights, axis=0, where=offered), 0)
-    return jnp.where(offered, _lapsed(model, log_probs, offered.sum(0)), -jnp.inf)
+    return jnp.where(offered, terms.lapsed(log_probs, offered.sum(0)), -jnp.inf)
 
 
 def implied_log_probs(
-    model: Model, points: Float[Array, "items dim"], answers: Answers
+    model: Model, points: Float[Array, "items dim"], answers: Answers, habits: Habits | None = None
 ) -> Float[Array, "2 rivals answers"]:
     """The log-probabilities of the option picked and of each rival, were those two alone."""
-    terms = _Terms(model, points, answers, False, _SCORING_BLUR)
+    terms = _Terms(model, points, answers, False, _SCORING_BLUR, habits)
     both = terms.both_ways(slice(0, 1), slice(1, 2), slice(2, None))
-    return _lapsed(model, jnp.stack(both), 2)
-
-
-def _lapsed(model: Model, log_probs: Array, outcomes: Array | int) -> Array:
-    """A user's `log_prob` has any lapse inside it."""
-    if is_built_in(model) and model.lapse is not None:
-        return with_lapse(log_probs, model.lapse, outcomes)
-    return log_probs
+    return terms.lapsed(jnp.stack(both), 2)
 
 
 class _Terms:
     """A model's terms for items that are named by their rows in `answers.ids`."""
 
     def __init__(
-        self, model: Any, points: Array, answers: Answers, table: bool, blur: float | Array
+        self,
+        model: Any,
+        points: Array,
+        answers: Answers,
+        table: bool,
+        blur: float | Array,
+        habits: Habits | None,
     ) -> None:
-        self.model, self.built_in = model, is_built_in(model)
+        self.model, self.built_in, self.habits = model, is_built_in(model), habits
+        stretch = None if habits is None else habits.stretch
         self.has_kernel = self.built_in and model._has_kernel
         if self.built_in:
             self.model = jax.tree.map(lambda value: jnp.asarray(value, points.dtype), model)
-            self.squares = squares_between(points, answers.ids, table, blur)
+            self.squares = squares_between(points, answers.ids, table, blur, stretch)
         else:
-            self.placed = gather(points, jnp.maximum(answers.ids, 0))
+            placed = gather(points, jnp.maximum(answers.ids, 0))
+            self.placed = placed if stretch is None else placed * stretch
+
+    def lapsed(self, log_probs: Array, outcomes: Array | int) -> Array:
+        """A user's `log_prob` has any lapse of its own inside it."""
+        if self.built_in and self.model.lapse is not None:
+            log_probs = with_lapse(log_probs, self.model.lapse, outcomes)
+        if self.habits is not None:
+            log_probs = with_lapse(log_probs, self.habits.lapse, outcomes)
+        return log_probs
 
     def score(self, anchor: Rows, near: Rows, far: Rows) -> Array:
         squares = self.squares(anchor, near), self.squares(anchor, far), self.squares(near, far)

@@ -91,8 +91,9 @@ def find_roles(sample: Sample, request: Request) -> Roles:
         kind = _kind_of(named, columns, request.kind)
     kind = "answer" if kind == "triplet" and request.codes else kind
     if not ids:
-        aside = [columns.look_up(name) for name in (request.by, without_unit(request.time)) if name]
-        free = _in_use(sample, [weight, group, *named.get("screen", []), *sum(aside, [])])
+        names = [name for name in (request.by, without_unit(request.time)) if name]
+        aside = [column for name in names for column in columns.look_up(name)]
+        free = _in_use(sample, [weight, group, *named.get("screen", []), *aside])
         ids, by_order = _by_name_or_order(kind, named, free, sample, bool(request.codes))
 
     lists = [column for column in ids if sample.holds_lists(column)]

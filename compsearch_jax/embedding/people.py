@@ -1,0 +1,85 @@
+"""The participants of a fit, a row each."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import expit
+
+from compsearch_jax.embedding.objectives.participants import Traits
+from compsearch_jax.embedding.scores import ByPerson, Score
+from compsearch_jax.judgments.labels import locate
+from compsearch_jax.judgments.roster import Roster
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_LAPSE, _MOST_GUESSING = 0.5, math.log(50)
+_NODES = 32
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class People:
+    """What a fit with `by=` has learnt of each participant, in the order of their first answers."""
+
+    _roster: Roster
+    _traits: Traits
+    _held_out: ByPerson | None = None
+
+    @property
+    def ids(self) -> np.ndarray:
+        """Their labels."""
+        return self._roster.ids
+
+    @property
+    def weights(self) -> np.ndarray:
+        """(people, dim): the factor on each axis's squared difference. Each column averages 1."""
+        return np.exp(self._traits.mean + self._traits.std**2 / 2)[:-1, :-1]
+
+    @property
+    def lapse(self) -> np.ndarray:
+        """The share of each person's answers that is random, as a posterior mean."""
+        nodes, shares = np.polynomial.hermite_e.hermegauss(_NODES)
+        mean, std = (np.asarray(x)[:-1, -1:] for x in self._traits)
+        return expit(mean + std * nodes) @ shares / shares.sum()
+
+    @property
+    def flagged(self) -> np.ndarray:
+        """Who looks random: their lapse is above a half, or their attention checks came out in a
+        way that is 50 times likelier by guessing than by care."""
+        return (self.lapse > _MOST_LAPSE) | (self._roster.guessing > _MOST_GUESSING)
+
+    def to_frame(self, score: Score | None = None) -> "pd.DataFrame":
+        """A row for each person, with the columns that `--people` writes.
+
+        `accuracy` is on the rows that were set aside for tuning, or else on those of a `score`
+        from this fit's `score`, or from `cross_validate` with `by=`.
+        """
+        import pandas as pd
+
+        roster, held = self._roster, self._held_out if score is None else score._by_person
+        rows, accuracy = np.zeros(len(self.ids), int), np.full(len(self.ids), np.nan)
+        if held is not None:
+            places = locate(self.ids, held.ids)
+            known = places >= 0
+            rows[known], accuracy[known] = held.rows[places[known]], held.accuracy[places[known]]
+        columns = {
+            "participant": self.ids.tolist(),
+            "flagged": self.flagged.astype(int),
+            "answers": roster.answers,
+            "held_out": rows,
+            "accuracy": accuracy,
+            "lapse": self.lapse,
+            "median_seconds": roster.median_seconds,
+            "checks": roster.checks,
+            "checks_passed": roster.checks_passed,
+        }
+        weights = {f"weight{axis + 1}": values for axis, values in enumerate(self.weights.T)}
+        return pd.DataFrame(columns | weights)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"People({len(self):,}, {self.flagged.sum():,} flagged)"
