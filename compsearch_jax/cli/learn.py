@@ -12,7 +12,7 @@ from compsearch_jax.cli import item_options as table
 from compsearch_jax.cli import job
 from compsearch_jax.cli.common import options_under, progress_bar
 from compsearch_jax.cli.outputs import Output, check_outputs, figure_output, save_outputs
-from compsearch_jax.embedding.limits import METHODS
+from compsearch_jax.embedding.limits import LEARNING_METHODS
 from compsearch_jax.learning.limits import (
     DEFAULT_SEARCHES,
     FROM_FEATURES,
@@ -116,7 +116,7 @@ def learn(
     model: Annotated[
         str, _fit("SPEC", "Its model. A bare name leaves the parameter to the learner.")
     ] = "probit",
-    method: Annotated[str, _fit("NAME", f"{', '.join(METHODS)}.")] = "variational",
+    method: Annotated[str, _fit("NAME", f"{', '.join(LEARNING_METHODS)}.")] = "variational",
     refits: Annotated[
         str | None,
         _fit("B,...", "Refit after so many searches.", show_default="16, 32, … then each 25% more"),

@@ -8,18 +8,27 @@ import numpy as np
 import optax
 from jaxtyping import ArrayLike, PRNGKeyArray
 
-from compsearch_jax.embedding.limits import DEFAULT_DIM, DEFAULT_DRAWS, METHODS, MOST_DIM
+from compsearch_jax.embedding.limits import (
+    DEFAULT_DIM,
+    DEFAULT_DRAWS,
+    METHODS,
+    MOST_DIM,
+    SPARSE_DIM,
+)
 from compsearch_jax.embedding.objectives.knobs import USUAL_ALPHA, Family
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.labels import Items
+from compsearch_jax.judgments.minibatches import prefers_products
 from compsearch_jax.judgments.roster import By, Roster, enrol, read_beside
 from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.models.choice import Model, is_built_in
 from compsearch_jax.models.distance import TSTE
+from compsearch_jax.models.dot_product import DotProduct
 from compsearch_jax.models.spec import parse_model
 from compsearch_jax.numerics.checks import check_count, check_items, check_number, is_traced
 from compsearch_jax.numerics.memory import check_memory
+from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.numerics.tuning import Tuning, tuning
 
 if TYPE_CHECKING:
@@ -30,6 +39,7 @@ if TYPE_CHECKING:
 
 _MOST_BATCH = 2**26
 _GROWING_DRAWS, _CHEAP_BATCH = 16, 2**13
+_SPARSE_BATCH_AN_ITEM, _MOST_SPARSE_BATCH = 160, 300_000
 _COLLAPSED = 1e-3
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 10**6
 
@@ -63,6 +73,8 @@ class Plan:
     dtype: np.dtype
     roster: Roster | None = None
     """In a fit by participant."""
+    repeats: bool = False
+    """Whether a sparse fit is made again from other starts, to see which dimensions repeat."""
     room: int = 0
     """How many columns the answers fill, by repeating, so that a growing set compiles once."""
 
@@ -78,7 +90,10 @@ class Plan:
         batch = min(2 * self.batch, decisions)
         pairs = width if self.built_in and self.family.model.join()._has_kernel else width**2 // 2
         copies = 24 + 3 * self.draws * (self.method == "posterior")
-        numbers = len(judgments.ids) * dim * copies + 4 * batch * pairs * (dim + 4)
+        items, gathered = len(judgments.ids), 4 * batch * pairs * (dim + 4)
+        if self.method == "sparse" and prefers_products(items, batch // 2 * width):
+            gathered = gathered // 8 + 4 * items**2  # Only the held rows are gathered.
+        numbers = items * dim * copies + gathered
         if self.roster is not None:
             numbers += len(self.roster.ids) * (dim + 1) * 48 + 4 * batch * width * dim
         return 12 * decisions * (width + 1) + numbers * self.dtype.itemsize
@@ -134,6 +149,12 @@ def make_plan(
         raise ValueError(f"method must be one of {', '.join(METHODS)}; got {method!r}")
     if roster is not None and (method != "mle" or features is not None or encoder is not None):
         raise ValueError("a fit by participant takes the method mle, and no features or encoder")
+    if method == "sparse":
+        others = {"model": model, "fit_noise": fit_noise, "prior_std": prior_std, "start": start}
+        _refuse_for_sparse(
+            others | {"features": features, "encoder": encoder, "optimizer": optimizer}
+        )
+        dim = min(SPARSE_DIM, len(judgments.ids)) if dim in (None, "auto") else dim
     if start is not None and not isinstance(start, Embedding):
         raise ValueError(f"start must be an Embedding, got {type(start).__name__}")
     if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
@@ -175,7 +196,7 @@ def make_plan(
         has_own_encoder=encoder is not None,
         optimizer=optimizer,
         draws=check_count("draws", draws, _MOST_DRAWS),
-        batch=batch or default_batch(judgments, tuning()),
+        batch=batch or default_batch(judgments, method, tuning()),
         asked_batch=batch,
         dtype=dtype,
         roster=roster,
@@ -208,9 +229,19 @@ def growing_plan(judgments: Judgments, start: Embedding, method: str, fit_noise:
     return dataclasses.replace(plan, tunes=False, room=room)
 
 
-def default_batch(judgments: Judgments, device: Tuning) -> int:
+def _refuse_for_sparse(arguments: dict[str, object]) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise ValueError(
+                f"the method sparse has its own model, penalty and starts, so it takes no {name}"
+            )
+
+
+def default_batch(judgments: Judgments, method: str, device: Tuning) -> int:
     """A batch of no fewer answers than there are items or people pays for updating them all."""
     usual = 3 * device.smallest_batch // judgments._positions.shape[1]
+    if method == "sparse":  # The noise of small batches would keep spare dimensions alive.
+        return max(usual, min(_SPARSE_BATCH_AN_ITEM * len(judgments.ids), _MOST_SPARSE_BATCH))
     if judgments._people is None:
         return max(usual, len(judgments.ids))
     # The axes have to turn to suit the people, which takes many steps, though not large ones.
@@ -226,7 +257,9 @@ def _family(
     method: str,
 ) -> tuple[Family, bool]:
     """The model with its knobs, and whether those are chosen anew and not taken from `start`."""
-    earlier = start and (start.mode or start)
+    if method == "sparse":
+        return Family(Partition.of(DotProduct()), False, False, False), True
+    earlier = None if start is None or start.method == "sparse" else start.mode or start
     model, is_bare = from_spec(given)
     if is_bare and fit_noise is None:
         fit_noise = True

@@ -10,7 +10,7 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.embedding.arguments import Job, Plan, checked_judgments, make_plan
 from compsearch_jax.embedding.journal import Progress
-from compsearch_jax.embedding.limits import DEFAULT_DRAWS
+from compsearch_jax.embedding.limits import DEFAULT_DRAWS, SPARSE_DIM
 from compsearch_jax.embedding.people import People
 from compsearch_jax.embedding.recipes import fit
 from compsearch_jax.embedding.result import Embedding
@@ -57,10 +57,12 @@ def embed(
     Args:
         judgments: `Judgments`, or a table of ids with rows of (anchor, near, far). If `start` was
             fitted to the kind `odd-one-out` or `most-central`, a table is of that kind.
-        dim: 10 by default, or that of `start`. "auto" chooses it from the data.
+        dim: 10 by default, or that of `start`. "auto" chooses it from the data. The method `sparse`
+            starts with so many, 90 by default, and keeps those that it needs.
         model: an object with `log_prob`, or a SPEC such as "probit:0.5". By default that of
             `start`, or else t-STE; for the posterior, the better of t-STE and Probit.
-        method: `mle` gives points; `variational` and `posterior` also give their spreads.
+        method: `mle` gives points; `variational` and `posterior` also give their spreads. `sparse`
+            gives dimensions that are not negative, and compares items by their dot product.
         by: who gave each answer: the name of a column of the table or file, or a label for each
             row. Each person then gets weights on the axes and a lapse rate, in `people`.
         items: how many items there are, with ids from 0, or a list of their ids. By default, those
@@ -123,11 +125,15 @@ def embed(
     with checkpointed(checkpoint, "embed", on_chunk, resume) as (on_chunk, resume):
         journal = open_journal(key, job.rng, split, plan, features, on_chunk, resume)
         settled, job = settle(plan, job, journal)
-        (result,) = fit(settled, [job], journal)
+        (result,) = fit(dataclasses.replace(settled, repeats=True), [job], journal)
     if not result.converged:
         warnings.warn(f"the fit has not converged; {advice_to_converge(plan)}", stacklevel=2)
     if result.validation is not None:
         _warn_of_chance(result.validation, 1 / 2 if judgments._form == "pick" else 1 / 3)
+    if method == "sparse" and dim in (None, "auto") and result.points.shape[1] == SPARSE_DIM:
+        warnings.warn(
+            f"all {SPARSE_DIM} dimensions are in use; a larger dim may fit better", stacklevel=2
+        )
     if result.people is not None:
         _warn_of_flagged(result.people)
     return dataclasses.replace(result, _form=judgments._form)
@@ -176,4 +182,6 @@ def _warn_of_flagged(people: People) -> None:
 def advice_to_converge(plan: Plan) -> str:
     if plan.method == "posterior":
         return "the chain has not mixed, so ask for more draws"
+    if plan.method == "sparse":
+        return "it was still improving after its last round; try another seed"
     return "it was still improving after its last round; in Python, go on with start="

@@ -1,8 +1,11 @@
 """Names and limits that the command's help states. This file imports nothing."""
 
-METHODS = ("mle", "variational", "posterior")
+LEARNING_METHODS = ("mle", "variational", "posterior")
+METHODS = (*LEARNING_METHODS, "sparse")
+SIMILARITIES = ("distance", "cosine", "dot")
 
 DEFAULT_DIM = 10
+SPARSE_DIM = 90
 DEFAULT_DRAWS = 256
 MOST_DIM = 1024
 MOST_FOLDS = 1000

@@ -1,4 +1,4 @@
-"""The three methods, stage by stage: in full, and as quick refits to judgments that grow."""
+"""The methods, stage by stage: in full, and as quick refits to judgments that grow."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from compsearch_jax.embedding.objectives.participants import Crowd, PeopleObject
 from compsearch_jax.embedding.parallel import stack
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import by_person, by_unit, tally_rows
+from compsearch_jax.embedding.sparse import fit_sparse
 from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE, validation_rows
 from compsearch_jax.numerics.alignment import on_principal_axes
@@ -30,9 +31,12 @@ _PEOPLE_STEPS = 1000
 def fit(plan: Plan, jobs: Sequence[Job], journal: Journal) -> list[Embedding]:
     """Fit each of `jobs`, which share their items, their kind and their dimension."""
     masks = []
-    if plan.roster or (plan.tunes and (plan.family.free.any() or plan.family.scale_free)):
+    has_knobs = plan.family.free.any() or plan.family.scale_free or plan.method == "sparse"
+    if plan.roster or (plan.tunes and has_knobs):
         masks = [mask for job in jobs for mask in validation_rows(job.rng, job.judgments)]
     tasks = Tasks(plan, jobs, masks if len(masks) == len(jobs) else [], jobs[0].dim, journal)
+    if plan.method == "sparse":
+        return _scored(tasks, *fit_sparse(tasks))
     if plan.method == "mle":
         return _mode(tasks, tuned_mode(tasks))
     if plan.method == "posterior":

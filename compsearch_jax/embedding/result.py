@@ -27,7 +27,7 @@ from compsearch_jax.judgments.questions import asked_in
 from compsearch_jax.judgments.roster import By, has_column, read_beside, recognise
 from compsearch_jax.judgments.splits import independent_units
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
-from compsearch_jax.numerics.checks import check_number, is_traced
+from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.numerics.partition import Partition
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Embedding:
     points: np.ndarray
     """(items, dim): the estimate, or the mean."""
     std: np.ndarray | None = None
-    """(items, dim), unless the method is `mle`."""
+    """(items, dim), if the method is `variational` or `posterior`."""
     model: Any = None
     """With its fitted parameter. None if the embedding was read from CSV."""
     method: str | None = None
@@ -67,6 +67,11 @@ class Embedding:
     """The command's JSON line, if it wrote this embedding."""
     people: People | None = None
     """After a fit with `by=`, each participant's weights and lapse rate."""
+    penalty: float | None = None
+    """The weight λ that the method `sparse` chose for its penalty."""
+    repeatability: np.ndarray | None = None
+    """For each sparse dimension, its best correlation with one of a fit from another random start,
+    as a mean over those fits."""
     _form: str = "pick"
     """That of the judgments to which it was fitted."""
 
@@ -113,6 +118,11 @@ class Embedding:
         ends = quantiles(self._mixture[0][1], answers, [tail, 1 - tail])
         low, high = _where_known(answers, ends) if is_traced(answers) else ends
         return low.reshape(shape), high.reshape(shape)
+
+    def top_items(self, count: int = 6) -> np.ndarray:
+        """(dim, count): the ids of the items that lie highest on each axis."""
+        order = np.argsort(-self.points, 0, kind="stable")
+        return self.ids[order[: check_count("count", count, 2**31)].T]
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each item, indexed by `id`, with `x1`, … and any deviations as `sd1`, …"""

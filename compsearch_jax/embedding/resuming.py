@@ -28,7 +28,7 @@ def open_journal(
 ) -> Journal:
     if on_chunk is None and resume is None and count_processes() == 1:
         return Journal.open()
-    batch = plan.asked_batch or default_batch(judgments, CPU)  # The same on every device.
+    batch = plan.asked_batch or default_batch(judgments, plan.method, CPU)  # On any device.
     options: list[object] = [plan.dim, plan.method, plan.prior_std, plan.draws, batch]
     options += [plan.tunes, plan.picks_model, plan.dtype.name, plan.family.free.tolist(), folds]
     if plan.has_own_encoder or plan.optimizer is not None:

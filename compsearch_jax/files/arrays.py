@@ -98,6 +98,11 @@ def write_archive(file: BinaryIO, header: dict[str, Any], arrays: dict[str, Any]
     np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
 
 
+def from_json(labels: list[Any]) -> np.ndarray:
+    """Ids that a header lists."""
+    return np.array(labels, np.dtypes.StringDType() if isinstance(labels[0], str) else np.int64)
+
+
 def check_version(version: Any, newest: int) -> None:
     if version != newest:
         raise ValueError(f"its format version is {version}, not {newest}; upgrade compsearch-jax")

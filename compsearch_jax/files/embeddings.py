@@ -12,22 +12,26 @@ import numpy as np
 
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
-from compsearch_jax.files.arrays import check_version, read_header, write_archive
+from compsearch_jax.files import people
+from compsearch_jax.files.arrays import check_version, from_json, read_header, write_archive
 from compsearch_jax.files.cells import as_cell, from_text
 from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all, read_table
 from compsearch_jax.judgments.answers import form_of
 from compsearch_jax.learning.result import HISTORY_FIELDS, Learned, as_judgments, with_history
-from compsearch_jax.models.spec import describe_model, parse_model
+from compsearch_jax.models.dot_product import DotProduct
+from compsearch_jax.models.spec import DOT_PRODUCT, describe_model, parse_model
 from compsearch_jax.numerics.bundle import nested
 
-FORMAT, _VERSION = "compsearch-embedding", 1
+FORMAT, _FIRST_VERSION, _VERSION = "compsearch-embedding", 1, 2
 _SCALARS = ("method", "prior_std", "converged", "mode_weight", "settings")
-_ARRAYS = ("points", "std", "draws")
+_ARRAYS = ("points", "std", "draws", "repeatability")
+# The rows set aside for tuning have none of these.
 _UNSTORED = ("folds", "copies", "repeated", "unseen", "probabilities", "_by_person")
 
 
 def ids_in(header: dict[str, Any]) -> list[Any]:
-    check_version(header["version"], _VERSION)
+    if header["version"] != _FIRST_VERSION:
+        check_version(header["version"], _VERSION)
     return header["ids"]
 
 
@@ -48,9 +52,7 @@ def to_bytes(embedding: Embedding) -> bytes:
 
 
 def _from_archive(archive: Any, header: dict[str, Any]) -> Embedding:
-    labels = ids_in(header)
-    ids = np.array(labels, np.dtypes.StringDType() if isinstance(labels[0], str) else np.int64)
-    return unpack(header, archive, "", ids)
+    return unpack(header, archive, "", from_json(ids_in(header)))
 
 
 def load_csv(path: Path) -> Embedding:
@@ -104,7 +106,9 @@ def write_csv(file: BinaryIO, embedding: Embedding) -> None:
 
 def write_npz(file: BinaryIO, embedding: Embedding) -> None:
     arrays: dict[str, Any] = {}
-    header = {"format": FORMAT, "version": _VERSION, "ids": embedding.ids.tolist()}
+    # Without the parts of version 2, earlier releases can go on reading the file.
+    version = _FIRST_VERSION if embedding.people is embedding.penalty is None else _VERSION
+    header = {"format": FORMAT, "version": version, "ids": embedding.ids.tolist()}
     write_archive(file, header | pack(embedding, arrays, ""), arrays)
 
 
@@ -127,7 +131,12 @@ def pack(embedding: Embedding, arrays: dict[str, Any], prefix: str) -> dict[str,
             parts |= {f"{layer}/{name}": array for name, array in weights.items()}
         arrays |= {f"{prefix}encoder/{name}": array for name, array in parts.items()}
     validation = embedding.validation and dataclasses.asdict(embedding.validation)
-    return {name: getattr(embedding, name) for name in _SCALARS} | {
+    fields = {name: getattr(embedding, name) for name in _SCALARS}
+    if embedding.people is not None:
+        fields["people"] = people.pack(embedding.people, arrays, f"{prefix}people/")
+    if embedding.penalty is not None:
+        fields["penalty"] = embedding.penalty
+    return fields | {
         "model": describe_model(embedding.model),
         "validation": validation and {k: v for k, v in validation.items() if k not in _UNSTORED},
         "form": embedding._form,
@@ -143,7 +152,12 @@ def unpack(fields: dict[str, Any], archive: Any, prefix: str, ids: np.ndarray) -
     embedding = Embedding(
         ids=ids,
         _form=fields.get("form", form_of(kind)),
-        model=parse_model(fields["model"]).model,
+        model=DotProduct()
+        if fields["model"] == DOT_PRODUCT
+        else parse_model(fields["model"]).model,
+        people=fields.get("people")
+        and people.unpack(fields["people"], archive, f"{prefix}people/"),
+        penalty=fields.get("penalty"),
         validation=fields["validation"] and Score(**fields["validation"]),
         mode=fields["mode"] and unpack(fields["mode"], archive, f"{prefix}mode/", ids),
         encoder=_unpack_encoder(archive, f"{prefix}encoder/"),

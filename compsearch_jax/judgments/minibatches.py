@@ -17,6 +17,7 @@ from compsearch_jax.numerics.tuning import tuning
 
 _MOST_ITEMS_TO_MERGE, _MOST_TABLE_ITEMS = 1000, 4096
 _FEWEST_TO_SHUFFLE_ON_DEVICE = 2**21
+_PRODUCTS_A_CELL = 24
 
 Decisions = tuple[np.ndarray, np.ndarray | None]
 """Rows of ids, and any weights."""
@@ -120,6 +121,11 @@ def prefers_table(items: int, dim: int, cells: int) -> bool:
     """Whether all pairs of items cost less than gathering a point for each of `cells` ids."""
     cost = items**2 * (4 + dim * tuning().table_cost_a_dim)
     return items <= _MOST_TABLE_ITEMS and cost < cells * (dim - 2)
+
+
+def prefers_products(items: int, cells: int) -> bool:
+    """`prefers_table` for the many dimensions of a sparse fit, whose table is one matrix product."""
+    return items <= _MOST_TABLE_ITEMS and items**2 < _PRODUCTS_A_CELL * cells
 
 
 def _shuffle_on_host(

@@ -8,7 +8,7 @@ import numpy as np
 
 from compsearch_jax.embedding.arguments import Job, from_spec, growing_plan
 from compsearch_jax.embedding.finishing import widest_axes
-from compsearch_jax.embedding.limits import METHODS, MOST_DIM
+from compsearch_jax.embedding.limits import LEARNING_METHODS, MOST_DIM
 from compsearch_jax.embedding.objectives.knobs import Family
 from compsearch_jax.embedding.recipes import refit
 from compsearch_jax.embedding.result import Embedding
@@ -42,8 +42,8 @@ class Learner:
 
     @classmethod
     def of(cls, items: int, dim: Any, model: Any, method: str, fit_noise: bool | None) -> "Learner":
-        if method not in METHODS:
-            raise ValueError(f"method must be one of {', '.join(METHODS)}; got {method!r}")
+        if method not in LEARNING_METHODS:
+            raise ValueError(f"method must be one of {', '.join(LEARNING_METHODS)}; got {method!r}")
         dim = None if dim == "auto" else check_count("dim", dim, MOST_DIM)
         model, is_bare = from_spec(model)
         fit_noise = (model is None or is_bare) if fit_noise is None else bool(fit_noise)

@@ -5,7 +5,11 @@ from typing import Any
 
 from compsearch_jax.models.choice import ChoiceModel, Model
 from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
+from compsearch_jax.models.dot_product import DotProduct
 from compsearch_jax.models.hyperplane import SCHEMES, STE, Logistic, Probit
+
+DOT_PRODUCT = "dot"
+"""What files and reports call the model of a sparse embedding. It is no SPEC."""
 
 _MODELS: dict[str, Any] = {
     "probit": Probit,
@@ -65,6 +69,8 @@ def parse_model(text: str) -> ModelSpec:
 
 def describe_model(model: Any) -> str:
     """The SPEC that gives `model` exactly."""
+    if isinstance(model, DotProduct):
+        return DOT_PRODUCT
     name = next((name for name, kind in _MODELS.items() if type(model) is kind), None)
     if name is None:
         raise ValueError("only a built-in model can be stored; a .csv holds the points without it")

@@ -55,17 +55,15 @@ def adam(objective: Objective, schedule: Schedule) -> Kernel[AdamState]:
         parameters = state.parameters
         done = (batch.number / schedule.steps).astype(schedule.rate.dtype)
         anneal = jnp.minimum(20 * done + 0.1, 1) * (1 + jnp.cos(jnp.pi * done)) / 2
-        # Under γ-CKL the loss is infinite where two items coincide, so they could not pass each
-        # other. Early steps therefore add about their own length to every distance.
-        blurred = objective.replace(blur=objective.blur + (schedule.rate * (1 - done) ** 2) ** 2)
+        current = objective.during(done, jnp.asarray(schedule.rate))
         # Adam ignores the size of the loss, but other optimisers expect a mean over the answers.
         answers = 1 if own is None else batch.task.training.weights.sum()
 
         def loss_at(placement: optax.Params) -> Array:
-            return blurred.loss(key, Parameters(placement, parameters.knobs), batch) / answers
+            return current.loss(key, Parameters(placement, parameters.knobs), batch) / answers
 
         loss, slope = jax.value_and_grad(loss_at)(parameters.placement)
-        knob_slope = blurred.held_out_slope(parameters, batch)
+        knob_slope = current.held_out_slope(parameters, batch)
         if own is None:
             slopes = Parameters(slope, knob_slope)
             (uphill, turn), moments = SCALE_BY_ADAM.update(slopes, state.moments)
@@ -79,8 +77,8 @@ def adam(objective: Objective, schedule: Schedule) -> Kernel[AdamState]:
             moments = theirs, ours
         turn = jnp.where(schedule.free, _KNOB_RATE * anneal * turn, 0)
         knobs = _within_range(jnp.subtract(parameters.knobs, turn), schedule.origin)
-        moved = Parameters(optax.apply_updates(parameters.placement, move), knobs)
-        return AdamState(moved, moments), Info(loss)
+        placement = objective.constrain(optax.apply_updates(parameters.placement, move))
+        return AdamState(Parameters(placement, knobs), moments), Info(loss)
 
     return Kernel(init, step)
 

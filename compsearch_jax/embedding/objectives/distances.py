@@ -47,3 +47,20 @@ def squares_between(
         pairs = jnp.maximum(norms[:, None] + norms - 2 * matmul(centred, centred.T), 0)
     flat = jnp.ravel(pairs + floor)
     return lambda first, second: gather(flat, ids[first] * len(points) + ids[second])
+
+
+def negated_products(
+    points: Float[Array, "items dim"], ids: Int[Array | np.ndarray, "width answers"], table: bool
+) -> Squares:
+    """What takes the place of the squared distance under the dot-product model."""
+    ids = jnp.maximum(ids, 0)
+    if not table:
+        placed = gather(points, ids)
+        return lambda first, second: -(placed[first] * placed[second]).sum(-1)
+    flat = jnp.ravel(matmul(points, points.T))
+
+    def look_up(first: Rows, second: Rows) -> Array:  # Half the table stays in the cache better.
+        low, high = jnp.minimum(ids[first], ids[second]), jnp.maximum(ids[first], ids[second])
+        return -gather(flat, low * len(points) + high)
+
+    return look_up

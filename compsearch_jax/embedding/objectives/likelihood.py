@@ -11,9 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from compsearch_jax.embedding.objectives.distances import Rows, gather, squares_between
+from compsearch_jax.embedding.objectives.distances import (
+    Rows,
+    gather,
+    negated_products,
+    squares_between,
+)
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.models.choice import Model, any_log_prob, is_built_in
+from compsearch_jax.models.dot_product import DotProduct
+from compsearch_jax.models.hyperplane import STE
 from compsearch_jax.models.lapse import with_lapse
 
 _SCORING_BLUR = 1e-14
@@ -82,10 +89,15 @@ class _Terms:
         blur: float | Array,
         habits: Habits | None,
     ) -> None:
+        by_products = isinstance(model, DotProduct)  # Which is STE, with −x·y for a square.
+        model = STE() if by_products else model
         self.model, self.built_in, self.habits = model, is_built_in(model), habits
+        self.table = table
         stretch = None if habits is None else habits.stretch
         self.has_kernel = self.built_in and model._has_kernel
-        if self.built_in:
+        if by_products:
+            self.squares = negated_products(points, answers.ids, table)
+        elif self.built_in:
             self.model = jax.tree.map(lambda value: jnp.asarray(value, points.dtype), model)
             self.squares = squares_between(points, answers.ids, table, blur, stretch)
         else:
@@ -135,7 +147,12 @@ class _Terms:
         singled = _SINGLED[form].tolist()
         others = [((item + 1) % 3, (item + 2) % 3) for item in range(3)]
         if self.has_kernel:
-            kernels = jnp.stack([self.model._log_kernel(self.squares(*others[i])) for i in singled])
+            pairs = [others[item] for item in singled]
+            if self.table:  # One look-up has one table for a gradient, and three would have three.
+                squares = self.squares(*np.transpose(pairs))
+            else:
+                squares = jnp.stack([self.squares(*pair) for pair in pairs])
+            kernels = self.model._log_kernel(squares)
             return kernels if form == "odd-one-out" else -kernels
         # Each of the other two finds the odd item the farther, or the central item the nearer.
         terms = {}

@@ -1,7 +1,7 @@
 """What a fit minimises, and what it is judged by."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -63,6 +63,18 @@ class Objective(Pytree):
     def pace(self) -> float:
         """The learning rate, relative to that of free points."""
         return 1.0 if self.encoding is None else self.encoding.PACE
+
+    def during(self, done: Array, rate: Array) -> Self:
+        """What a step descends when the share `done` of a round at `rate` has passed.
+
+        Under γ-CKL the loss is infinite where two items coincide, so they could not pass each
+        other. Early steps therefore add about their own length to every distance.
+        """
+        return self.replace(blur=self.blur + (rate * (1 - done) ** 2) ** 2)
+
+    def constrain(self, placement: PyTree) -> PyTree:
+        """The nearest placement that is allowed."""
+        return placement
 
     def place(self, placement: PyTree, task: Task) -> tuple[Array, Array | None]:
         """The items' means and log deviations, in units of the prior."""

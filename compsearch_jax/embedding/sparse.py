@@ -1,0 +1,130 @@
+"""The method `sparse`: choose the penalty, drop the empty dimensions, and see which repeat."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from compsearch_jax.embedding.driver import Driver
+from compsearch_jax.embedding.objectives.loss import Parameters, Task
+from compsearch_jax.embedding.objectives.sparse import SparseObjective
+from compsearch_jax.embedding.parallel import choose, lane, stack
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.tasks import Tasks
+from compsearch_jax.judgments.minibatches import prefers_products
+
+_RATE, _POLISHING_RATE = 0.25, 0.1
+_STEPS, _PASSES = 600, 40
+_WIDEST_START = 0.1
+_STRIDE, _MOST_STRIDES = np.log(1.2), 16
+_NATS_A_DIMENSION = 3e-5
+"""Of two fits that predict about equally well, this picks the one with fewer dimensions."""
+_LEAST_LOADING = 0.1
+_OTHER_STARTS, _OTHER_STARTS_IF_LARGE, _LARGE = 4, 2, 250_000
+
+
+class _Trial(NamedTuple):
+    parameters: Parameters
+    cost: np.ndarray
+    dims: np.ndarray
+
+
+def fit_sparse(tasks: Tasks) -> tuple[list[Embedding], list[Embedding], np.ndarray]:
+    """The fits, the same without the held rows, and whether each has converged."""
+    tuned = _search_penalty(tasks)
+    final = _driver(tasks, tasks.whole._replace(validation=None)).converge(
+        tuned, _POLISHING_RATE, "refitting"
+    )
+    others = []
+    if tasks.plan.repeats:
+        count = _OTHER_STARTS if len(tasks.jobs[0].judgments) < _LARGE else _OTHER_STARTS_IF_LARGE
+        for _ in range(count):
+            start = _start(tasks, np.asarray(tuned.knobs)[:, 1])
+            others.append(_from_start(tasks, tasks.whole, start, "fitting from other starts"))
+    return _finish(tasks, final.parameters, others), _finish(tasks, tuned, []), final.converged
+
+
+def _driver(tasks: Tasks, task: Task, strength: float = 1.0) -> Driver:
+    objective = SparseObjective(tasks.plan.family, strength=strength)
+    batches, items = task.training, task.judged.shape[-1]
+    batches = batches.replace(table=prefers_products(items, batches.size * batches.width))
+    return tasks.driver(task._replace(training=batches)).replace(objective=objective)
+
+
+def _start(tasks: Tasks, log_penalty: np.ndarray) -> Parameters:
+    judged, dtype = np.asarray(tasks.tuning.judged)[..., None], tasks.plan.dtype
+    shape = judged.shape[1], tasks.width
+    points = judged * stack([job.rng.uniform(0, _WIDEST_START, shape) for job in tasks.jobs])
+    knobs = np.column_stack([np.zeros_like(log_penalty), log_penalty])
+    return Parameters((points.astype(dtype), None), knobs.astype(dtype))
+
+
+def _from_start(tasks: Tasks, task: Task, start: Parameters, stage: str) -> Parameters:
+    driver = _driver(tasks, task, strength=0.0).replace(fewest_steps=_STEPS)
+    return driver.descend(start, _RATE, stage, passes=_PASSES)
+
+
+def _search_penalty(tasks: Tasks) -> Parameters:
+    """Walk up from a guess for as long as the held-out rows gain, or else down.
+
+    Each penalty is fitted from the same start, since a dimension that has gone never comes back.
+    """
+    answers = np.asarray(tasks.tuning.training.weights).sum(-1, dtype=float)
+    an_item = 3 * answers / np.asarray(tasks.tuning.judged).sum(-1)
+    start = _start(tasks, np.log(0.7 * an_item**0.25))  # About the best on simulated sets.
+
+    def attempt(change: float) -> _Trial:
+        knobs = start.knobs + np.array([0, change], tasks.plan.dtype)
+        fitted = _from_start(tasks, tasks.tuning, start._replace(knobs=knobs), "tuning the penalty")
+        dims = _in_use(np.asarray(fitted.placement[0])).sum(-1)
+        loss = _driver(tasks, tasks.tuning).loss(fitted) if tasks.held else np.zeros(len(dims))
+        return _Trial(fitted, loss + _NATS_A_DIMENSION * dims, dims)
+
+    best, moved = attempt(0), np.zeros(len(tasks.jobs), bool)
+    for stride in _STRIDE, -_STRIDE:
+        # An empty fit is as bad at the next penalty as at this one, so it has to walk down blindly.
+        walking = np.where(best.dims == 0, stride < 0, ~moved & bool(tasks.held))
+        for strides in range(1, _MOST_STRIDES):
+            if not walking.any():
+                break
+            trial = attempt(strides * stride)
+            walking &= (best.dims == 0) | ((trial.cost < best.cost) & (trial.dims > 0))
+            moved |= walking
+            best = choose(walking, trial, best)
+    return best.parameters
+
+
+def _in_use(points: np.ndarray) -> np.ndarray:
+    return points.max(-2) > _LEAST_LOADING
+
+
+def _kept(points: np.ndarray) -> np.ndarray:
+    """The dimensions in use, heaviest first. An empty fit keeps one."""
+    order = np.argsort(-points.sum(0) * _in_use(points), kind="stable")
+    return points[:, order[: max(_in_use(points).sum(), 1)]]
+
+
+def _finish(tasks: Tasks, parameters: Parameters, others: list[Parameters]) -> list[Embedding]:
+    results = []
+    for index, job in enumerate(tasks.jobs):
+        (points, _), knobs = lane(parameters, index)
+        points, again = _kept(points), [_kept(lane(one, index).placement[0]) for one in others]
+        result = Embedding(
+            ids=job.judgments.ids,
+            points=points,
+            model=tasks.plan.family.model.join(),
+            method="sparse",
+            penalty=float(np.exp(knobs[1])),
+            repeatability=np.mean([best_matches(points, x) for x in again], 0) if again else None,
+        )
+        results.append(result)
+    return results
+
+
+def best_matches(points: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """For each dimension of `points`, its highest correlation with one of `other`."""
+
+    def standard(values: np.ndarray) -> np.ndarray:
+        centred = values - values.mean(0, dtype=float)
+        return centred / np.maximum(np.linalg.norm(centred, axis=0), np.finfo(float).tiny)
+
+    return (standard(points).T @ standard(other)).max(1)

@@ -1,0 +1,19 @@
+"""The model of a sparse embedding."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from compsearch_jax.numerics.pytree import Pytree
+
+
+class DotProduct(Pytree):
+    """A pair of items is chosen in proportion to exp(x·y) (Hebart et al. 2020).
+
+    It is no `ChoiceModel`, since those depend on distances alone and so ignore the origin.
+    """
+
+    def log_prob(self, anchor: ArrayLike, near: ArrayLike, far: ArrayLike) -> Float[Array, "..."]:
+        """Log-probability that `near` is chosen over `far`. Points are (..., dim) and broadcast."""
+        anchor, near, far = map(jnp.asarray, (anchor, near, far))
+        return jax.nn.log_sigmoid((anchor * (near - far)).sum(-1))
