@@ -1,6 +1,6 @@
 """Comparison-based search in JAX.
 
-The names in `__all__` are the public interface. Every submodule is private.
+The names in `__all__` are the public interface. Every submodule but `estimator` is private.
 """
 
 import importlib
@@ -9,12 +9,17 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from compsearch_jax.analysis.ceiling import noise_ceiling
     from compsearch_jax.analysis.cross_validation import cross_validate
+    from compsearch_jax.analysis.estimate import Estimate
+    from compsearch_jax.analysis.evaluation import Evaluation, evaluate
+    from compsearch_jax.analysis.reliability import Reliability, measure_reliability
     from compsearch_jax.beliefs.gaussian import Gaussian, ep_update
     from compsearch_jax.beliefs.posterior import bayes_update, information_gain
     from compsearch_jax.embedding.distribution import AnswerDistribution
     from compsearch_jax.embedding.embed import embed
     from compsearch_jax.embedding.objectives.functional import elbo, log_likelihood
+    from compsearch_jax.embedding.people import People
     from compsearch_jax.embedding.result import Embedding
     from compsearch_jax.embedding.scores import Score
     from compsearch_jax.files.judgments.reader import read_judgments
@@ -29,6 +34,7 @@ if TYPE_CHECKING:
     from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
     from compsearch_jax.models.hyperplane import STE, Logistic, Probit
     from compsearch_jax.numerics.alignment import energy_dim, procrustes
+    from compsearch_jax.plots.report.page import write_report
     from compsearch_jax.search.act_rank import ActRankSearch
     from compsearch_jax.search.backtrack import BacktrackSearch
     from compsearch_jax.search.backtrack_heuristic import HeuristicBacktrackSearch
@@ -67,6 +73,8 @@ __all__ = [
     "Curves",
     "Difference",
     "Embedding",
+    "Estimate",
+    "Evaluation",
     "ExhaustiveSearch",
     "FreeGaussSearch",
     "GammaCKL",
@@ -82,9 +90,11 @@ __all__ = [
     "Logistic",
     "Panel",
     "ParticleSearch",
+    "People",
     "Probit",
     "Query",
     "RandomSearch",
+    "Reliability",
     "Result",
     "RobustSearch",
     "Score",
@@ -101,10 +111,13 @@ __all__ = [
     "embed",
     "energy_dim",
     "ep_update",
+    "evaluate",
     "information_gain",
     "learn",
     "load",
     "log_likelihood",
+    "measure_reliability",
+    "noise_ceiling",
     "procrustes",
     "read_items",
     "read_judgments",
@@ -113,10 +126,17 @@ __all__ = [
     "simulate",
     "stream",
     "sweep",
+    "write_report",
 ]
 
 # Names load on first use, so that importing the package costs nothing and starts no device.
 _MODULES = {
+    "analysis.ceiling": ("noise_ceiling",),
+    "analysis.estimate": ("Estimate",),
+    "analysis.evaluation": ("Evaluation", "evaluate"),
+    "analysis.reliability": ("Reliability", "measure_reliability"),
+    "embedding.people": ("People",),
+    "plots.report.page": ("write_report",),
     "analysis.cross_validation": ("cross_validate",),
     "beliefs.gaussian": ("Gaussian", "ep_update"),
     "beliefs.posterior": ("bayes_update", "information_gain"),

@@ -14,7 +14,6 @@ from compsearch_jax.embedding.embed import advice_to_converge, warn_of_copies
 from compsearch_jax.embedding.journal import Journal, Progress
 from compsearch_jax.embedding.limits import DEFAULT_DRAWS, MOST_FOLDS
 from compsearch_jax.embedding.parallel import run_jobs
-from compsearch_jax.embedding.recipes import fit
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.resuming import open_journal
 from compsearch_jax.embedding.scores import (
@@ -26,7 +25,7 @@ from compsearch_jax.embedding.scores import (
     tally_with_unseen,
     with_unseen,
 )
-from compsearch_jax.embedding.selection import settle
+from compsearch_jax.embedding.selection import fit_jobs
 from compsearch_jax.judgments.labels import Items
 from compsearch_jax.judgments.questions import asked_in_another_fold, question_keys
 from compsearch_jax.judgments.roster import By
@@ -141,7 +140,7 @@ def _score_folds(
 
     def run(numbers: Sequence[int], journal: Journal) -> list[_Fold]:
         jobs = [Job(judgments[fold_of != i], plan.dim or 0, rngs[i]) for i in numbers]
-        return list(map(outcome, numbers, _fit_jobs(plan, jobs, journal)))
+        return list(map(outcome, numbers, fit_jobs(plan, jobs, journal)))
 
     size = plan.bytes_a_job(judgments, plan.dim or 16)
     like = _Fold(NO_TALLY, NO_TALLY, True, NO_TALLY if keeps_rows else None)
@@ -161,14 +160,3 @@ def _score_folds(
             _by_person=plan.roster and by_person(sums, judgments, plan.roster.ids),
         )
     return with_unseen(score, Tally.join(unseen), repeated) if repeated.any() else score
-
-
-def _fit_jobs(plan: Plan, jobs: list[Job], journal: Journal) -> list[Embedding]:
-    """Jobs that may come out with other dimensions or models run one by one."""
-    if plan.dim is not None and not plan.picks_model:
-        return fit(plan, jobs, journal)
-    results = []
-    for job in jobs:
-        settled, job = settle(plan, job, journal)
-        results += fit(settled, [job], journal)
-    return results

@@ -1,14 +1,24 @@
 """What the commands share. The library is imported late, so that `--help` need not load JAX."""
 
 import contextlib
+import shlex
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import typer
+from typer.core import TyperCommand
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+
+class RecordedCommand(TyperCommand):
+    """Keeps the command line, quoted for a shell, as `command` in its context's `meta`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["command"] = shlex.join(["compsearch", str(self.name), *args])
+        return super().parse_args(ctx, args)
 
 
 def options_under(panel: str) -> Any:

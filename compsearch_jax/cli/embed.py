@@ -4,63 +4,51 @@ import contextlib
 import dataclasses
 import functools
 import json
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from time import perf_counter
 from typing import Annotated, Any
 
 import typer
 
 from compsearch_jax.cli import job
+from compsearch_jax.cli import judgment_options as table
 from compsearch_jax.cli.common import options_under, progress_bar, shown_as
-from compsearch_jax.cli.outputs import Output, check_outputs, figure_output, save_outputs
-from compsearch_jax.embedding.limits import DEFAULT_DIM, DEFAULT_DRAWS, METHODS, MOST_FOLDS
-from compsearch_jax.judgments.limits import KINDS
+from compsearch_jax.cli.outputs import check_outputs
+from compsearch_jax.embedding.limits import DEFAULT_DIM, DEFAULT_DRAWS, MOST_FOLDS, SPARSE_DIM
 
-_table = options_under("Reading JUDGMENTS")
 _fit = options_under("The fit")
+_people = options_under("Participants")
 _features = options_under("Placing items by their features")
 _held_out = options_under("Held-out answers")
 _output = options_under("Output")
 
 
 def embed(
-    paths: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="JUDGMENTS...",
-            help="Files of .csv, .tsv, .txt, .xlsx, .json, .jsonl or .parquet, also in a .gz or "
-            ".zip; or of .npy, .npz or .mat. Each of several is a group.",
-        ),
-    ],
-    kind: Annotated[
-        str | None,
-        _table("KIND", f"{', '.join(KINDS)}.", "--kind", show_default="the header's, else triplet"),
-    ] = None,
-    ranked: Annotated[
-        int | None, _table("R", "How many options a ranking orders, or a choice picks.", min=1)
-    ] = None,
-    columns: Annotated[
-        str | None, _table("A,B,C", "The columns of ids, in the kind's order, by name or number.")
-    ] = None,
-    codes: Annotated[
-        str | None, _table("A,B", "What the answer's column holds for each option, or: sign.")
-    ] = None,
-    where: Annotated[
-        list[str] | None, _table("COLUMN=A,B", "Read only these rows, or with != all others.")
-    ] = None,
-    padding: Annotated[str | None, _table("ID", "What stands for no item, as 0 in PsiZ.")] = None,
+    context: typer.Context,
+    paths: table.Paths,
+    kind: table.Kind = None,
+    ranked: table.Ranked = None,
+    columns: table.Columns = None,
+    codes: table.Codes = None,
+    where: table.Where = None,
+    padding: table.Padding = None,
     dry_run: Annotated[
-        bool, _table("", "Show how the input is read, and fit nothing.", "--dry-run")
+        bool, table.option("", "Show how the input is read, and fit nothing.", "--dry-run")
     ] = False,
-    weight: Annotated[str | None, _table("COLUMN", "The column of counts or weights.")] = None,
-    strict: Annotated[bool, _table("", "Refuse impossible rows.", "--strict")] = False,
-    variable: Annotated[str | None, _table("NAME", "Which table, if a file has several.")] = None,
-    separator: Annotated[str | None, _table("CHAR", "A character, tab or space.")] = None,
-    decimal: Annotated[str | None, _table("CHAR", "The decimal mark.")] = None,
-    header: Annotated[bool | None, _table("", "Whether the first row holds names.")] = None,
+    weight: table.Weight = None,
+    strict: table.Strict = False,
+    variable: table.Variable = None,
+    separator: table.Separator = None,
+    decimal: table.Decimal = None,
+    header: table.Header = None,
     dim: Annotated[
-        str | None, _fit("D|auto", "The dimension.", show_default=str(DEFAULT_DIM))
+        str | None,
+        _fit(
+            "D|auto",
+            "The dimension.",
+            show_default=f"{DEFAULT_DIM}; for sparse, up to {SPARSE_DIM}",
+        ),
     ] = None,
     model: Annotated[
         str | None,
@@ -72,7 +60,8 @@ def embed(
         ),
     ] = None,
     method: Annotated[
-        str, _fit("NAME", f"{', '.join(METHODS)}. The last two give each item a spread.")
+        str,
+        _fit("NAME", "mle; variational or posterior, which give each item a spread; or sparse."),
     ] = "mle",
     prior_std: Annotated[
         float | None, _fit("S", "Fix the prior at N(0, S² I).", show_default="from the data")
@@ -81,6 +70,13 @@ def embed(
     start: Annotated[Path | None, _fit("FILE", "Go on from an earlier embedding.")] = None,
     seed: Annotated[int, _fit("S", "Fixes the splits and the fit.", min=0, max=2**32 - 1)] = 0,
     float64: Annotated[bool, _fit("", "Compute in float64.", "--float64")] = False,
+    by: Annotated[
+        str | None, _people("COLUMN", "Give each of these a lapse rate and weights on the axes.")
+    ] = None,
+    time: Annotated[
+        str | None, _people("COLUMN", "How long each answer took, as rt, rt:ms or rt:s.")
+    ] = None,
+    people: Annotated[Path | None, _people("FILE", "Save a row for each, as .csv.")] = None,
     features: Annotated[
         Path | None, _features("FILE", "A row for each item, also for those never judged.")
     ] = None,
@@ -91,9 +87,21 @@ def embed(
         str | None, _held_out("COLUMN", "Keep rows together by this, such as the participant.")
     ] = None,
     test: Annotated[Path | None, _held_out("FILE", "Score on these judgments.")] = None,
+    reliability: Annotated[
+        bool,
+        _held_out(
+            "", "Give the noise ceiling, and whether halves and seeds agree.", "--reliability"
+        ),
+    ] = False,
     as_json: Annotated[bool, _output("", "Print one JSON object.", "--json")] = False,
     out: Annotated[Path | None, _output("FILE", "Save the embedding, as .npz or .csv.")] = None,
     plot: Annotated[Path | None, _output("FILE", "Save a figure, as .png, .pdf or .svg.")] = None,
+    report: Annotated[Path | None, _output("FILE", "Save a page about the fit, as .html.")] = None,
+    labels: Annotated[
+        Path | None, _output("FILE", "The items' id, and their name, group or picture.")
+    ] = None,
+    name_by: Annotated[str | None, _output("COLUMN", "The column of --labels to name by.")] = None,
+    colour_by: Annotated[str | None, _output("COLUMN", "The one to colour by.")] = None,
     checkpoint: job.Checkpoint = None,
     coordinator: job.Coordinator = None,
     processes: job.Processes = None,
@@ -105,34 +113,39 @@ def embed(
     import compsearch_jax as cs
     from compsearch_jax.cli import embed_inputs, embed_reading, embed_report
     from compsearch_jax.cli.checkpointing import checkpointing
+    from compsearch_jax.cli.embed_outputs import Findings, save_findings
     from compsearch_jax.files.features import ReadOptions
+    from compsearch_jax.files.item_labels import read_labels
     from compsearch_jax.numerics.bundle import digest
     from compsearch_jax.numerics.checks import float_type
 
+    outputs = {"--out": out, "--people": people, "--plot": plot, "--report": report}
     if not job.start(coordinator, processes, process_id):
-        out = plot = None
+        outputs = dict.fromkeys(outputs)
     sources: dict[str, Path | None] = {f"the judgments in {path}": path for path in paths}
-    sources |= {"the test rows": test, "the features": features}
-    check_outputs(sources, {"--out": out, "--plot": plot}, checkpoint)
+    sources |= {"the test rows": test, "the features": features, "the labels": labels}
+    check_outputs(sources, outputs, checkpoint)
     if folds and test:
         raise ValueError("pass --folds or --test, not both")
     if folds and start:
         raise ValueError("--start may have seen the held-out rows, so it cannot go with --folds")
     if features is None and (drop or id_column):
         raise ValueError("--drop and --id-column apply to --features; for JUDGMENTS, see --columns")
+    if by is None and (people or time):
+        raise ValueError("--people and --time need --by, which names the column of participants")
+    if labels is None and (name_by or colour_by):
+        raise ValueError("--name-by and --colour-by name columns of --labels")
     options = embed_inputs.fit_options(dim, model, method)
-    options.update(prior_std=prior_std, draws=draws)
-    reading: dict[str, Any] = {"kind": kind, "ranked": ranked, "columns": columns or ()}
-    reading |= {"weight": weight, "group": group, "strict": strict, "variable": variable}
-    reading |= {"separator": separator, "decimal": decimal, "header": header}
-    reading |= {"codes": codes or (), "where": where or (), "padding": padding}
+    options.update(prior_std=prior_std, draws=draws, by=by)
+    reading = table.reading(context.params)
 
     with shown_as("note"):
         judgments, how = embed_reading.read_and_describe(paths, reading)
         items = judgments.ids
         if features is not None:
-            table = ReadOptions(drop=drop or (), id_column=id_column)
-            items, options["features"] = embed_inputs.features_for(judgments, features, table)
+            wanted = ReadOptions(drop=drop or (), id_column=id_column)
+            items, options["features"] = embed_inputs.features_for(judgments, features, wanted)
+        known = read_labels(labels, items, name_by, colour_by) if labels else None
         earlier = embed_inputs.earlier_embedding(start) if start else None
         held, unknown = (
             embed_inputs.test_rows(test, reading, judgments, items) if test else (None, None)
@@ -146,13 +159,15 @@ def embed(
         data = judgments._fingerprint(), options.get("features"), earlier and earlier.points
         given = {"--dim": options.get("dim"), "--model": model and model.lower(), "--seed": seed}
         given |= {"--method": options["method"], "--prior-std": prior_std, "--draws": draws}
+        if by is not None:  # An earlier checkpoint has no such entry.
+            given["--by"] = by
         return given | {
             "--folds": folds,
             "the type of float": str(float_type()),
             "data": digest(*data),
         }
 
-    key, score = jax.random.key(seed), None
+    key, score, reliable = jax.random.key(seed), None, None
     with (
         jax.enable_x64(float64 or jax.config.read("jax_enable_x64")),
         shown_as("warning"),
@@ -163,20 +178,26 @@ def embed(
             score = cs.cross_validate(
                 key, judgments, folds=folds, items=items, **options, **follow("folds")
             )
-        began = time.perf_counter()
+        began = perf_counter()
         fit = cs.embed(key, judgments, start=earlier, items=items, **options, **follow("fit"))
-        seconds = time.perf_counter() - began
+        seconds = perf_counter() - began
         if held is not None:
             score = fit.score(held, training=judgments)
+        if reliability:
+            reliable = cs.measure_reliability(
+                key, judgments, items=items, **options, **follow("reliability")
+            )
 
-    line = embed_report.figures(judgments, fit, score, seconds, seed, unknown)
-    title = f"{paths[0].name}: {embed_report.title(line)}"
+    names = None if known is None else known.names
+    line = embed_report.figures(judgments, fit, score, seconds, seed, unknown, reliable, names)
+    fit, caption = dataclasses.replace(fit, settings=line), embed_report.title(line)
+    found = Findings(fit, score, reliable, known, paths[0].name, caption, context.meta["command"])
     try:
         fits_alpha = line["model"].startswith("tste") and options.get("fit_noise") is not False
         words = embed_report.for_people(line, fits_alpha)
         typer.echo(json.dumps(line, allow_nan=False) if as_json else words)
     finally:  # Standard output may be a file on a full disk, too.
-        _save(dataclasses.replace(fit, settings=line), out, plot, title)
+        save_findings(found, outputs)
 
 
 @contextlib.contextmanager
@@ -199,17 +220,3 @@ def _following(saver: Any, hidden: bool) -> Iterator[Callable[[str], dict[str, A
             "on_chunk": functools.partial(on_chunk, name),
             "resume": calls.get(name),
         }
-
-
-def _save(fit: Any, out: Path | None, plot: Path | None, title: str) -> None:
-    from compsearch_jax.files.saving import save
-
-    def draw() -> Any:
-        from compsearch_jax.plots import embeddings
-
-        return embeddings.draw(fit, title)
-
-    with shown_as("note"):
-        save_outputs(
-            Output("the embedding", out, lambda path: save(path, fit)), figure_output(plot, draw)
-        )

@@ -1,5 +1,6 @@
 """Turn the options of `compsearch embed`, and its further files, into arguments of the library."""
 
+import dataclasses
 import warnings
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,13 @@ from compsearch_jax.cli.specs import parse_count, parse_option
 from compsearch_jax.embedding.limits import METHODS, MOST_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.cells import quoted
-from compsearch_jax.files.features import ReadOptions, numbers_if_all
-from compsearch_jax.files.judgments.reader import read_judgments
+from compsearch_jax.files.embeddings import is_embedding
+from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all
+from compsearch_jax.files.judgments.reader import read
 from compsearch_jax.files.stored import load
 from compsearch_jax.files.tables import read_features
 from compsearch_jax.judgments.labels import locate
+from compsearch_jax.judgments.roster import has_column
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.spec import parse_model
 from compsearch_jax.numerics.checks import check_count
@@ -38,25 +41,41 @@ def features_for(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ids and the features of the items in `path`, which must include all those judged."""
     table, judged = read_features(path, options), judgments.ids
-    for note in table.notes:
-        warnings.warn(note, stacklevel=1)
-    count = len(table.values)
-    if table.labels is not None:
-        ids = table.labels if judged.dtype.kind == "T" else numbers_if_all(table.labels)
-    elif judged.dtype.kind != "T" and (judged[0] == 0 or judged[-1] == count):
-        ids = np.arange(count) + (judged[0] != 0)
-    elif judged.dtype.kind != "T" and judged[0] > 0 and judged[-1] < count:
-        raise ValueError(f"{path}: its rows may count from 0 or from 1; give it a column called id")
-    else:
-        raise ValueError(
-            f"{path}: nothing says which row is which item; give it a column called id"
-        )
+    ids = _ids_of(table, judged, path, "give it a column called id")
     if (missing := judged[locate(judged, ids) < 0]).size:
         raise ValueError(
             f"{path}: there are no features for {len(missing):,} of the items judged, "
             f"such as {quoted(str(missing[0]))}"
         )
     return ids, table.values
+
+
+def any_embedding(
+    judgments: Judgments, path: Path, options: ReadOptions, first_id: int | None
+) -> Embedding:
+    """What a command saved, or any table of features."""
+    if path.suffix.lower() == ".npz" and is_embedding(path, read_features(path, ReadOptions())):
+        return load(path)
+    table = read_features(path, options)
+    if table.labels is None and first_id is not None:
+        table = dataclasses.replace(
+            table, labels=(np.arange(len(table.values)) + first_id).astype("T")
+        )
+    ids = _ids_of(table, judgments.ids, path, "pass --first-id, or give it a column called id")
+    return Embedding(ids=ids, points=table.values)
+
+
+def _ids_of(table: Features, judged: np.ndarray, path: Path, advice: str) -> np.ndarray:
+    for note in table.notes:
+        warnings.warn(note, stacklevel=1)
+    count, are_names = len(table.values), judged.dtype.kind == "T"
+    if table.labels is not None:
+        return table.labels if are_names else numbers_if_all(table.labels)
+    if not are_names and (judged[0] == 0 or judged[-1] == count):
+        return np.arange(count) + (judged[0] != 0)
+    if not are_names and judged[0] > 0 and judged[-1] < count:
+        raise ValueError(f"{path}: its rows may count from 0 or from 1; {advice}")
+    raise ValueError(f"{path}: nothing says which row is which item; give it a column called id")
 
 
 def earlier_embedding(path: Path) -> Embedding:
@@ -69,7 +88,12 @@ def test_rows(
     path: Path, reading: dict[str, Any], training: Judgments, items: np.ndarray
 ) -> tuple[Judgments, int]:
     """The rows of `path` whose items will all have a place, and how many others there are."""
-    held = read_judgments(path, **reading)
+    held = read(path, **reading | {"time": None}).judgments
+    if (by := reading["by"]) is not None and not has_column(held, by):
+        warnings.warn(
+            f"{path}: there is no column {by!r}, so its answers are predicted from the group",
+            stacklevel=1,
+        )
     if held._form != training._form:
         raise ValueError(f"{path}: its kind is {held.kind}, and the training rows' {training.kind}")
     is_new = np.append(locate(held.ids, items) < 0, False)

@@ -7,15 +7,19 @@ import jax
 import numpy as np
 
 import compsearch_jax
+from compsearch_jax.analysis.ceiling import FEWEST_REPEATED
+from compsearch_jax.analysis.estimate import Estimate
+from compsearch_jax.analysis.reliability import Reliability
 from compsearch_jax.cli.table import with_error
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.judgments.splits import unit_name
 from compsearch_jax.judgments.table import Judgments
-from compsearch_jax.models.spec import describe_model
+from compsearch_jax.models.spec import describe_model, short_model
 from compsearch_jax.numerics.alignment import energy_dim
 
 _ENOUGH_FOR_ALPHA = 2000
+_MOST_LISTED = 20
 _MEASURES = ("accuracy", "stderr_accuracy", "nll", "stderr_nll", "row_nll", "stderr_row_nll")
 
 
@@ -26,6 +30,8 @@ def figures(
     seconds: float,
     seed: int,
     unknown: int | None,
+    reliability: Reliability | None,
+    names: list[str] | None,
 ) -> dict[str, Any]:
     """Plain values, with None for what is undefined. `unknown` counts test rows left out."""
     line: dict[str, Any] = {
@@ -42,11 +48,11 @@ def figures(
         "converged": fit.converged,
         "median_std": None if fit.std is None else float(np.median(fit.std)),
         "mode_weight": fit.mode and fit.mode_weight,
-        "validation": fit.validation and _measures(fit.validation),
+        "validation": fit.validation and measures(fit.validation),
     }
     if score is not None:
-        line |= _measures(score) | {"copies": score.copies, "repeated": score.repeated}
-        line["unseen"] = score.unseen and _measures(score.unseen)
+        line |= measures(score) | {"copies": score.copies, "repeated": score.repeated}
+        line["unseen"] = score.unseen and measures(score.unseen)
     if score is not None and score.unseen is not None and score.unseen.folds:
         line["unseen"]["folds"] = len(score.unseen.folds)
     if score is not None and score.folds:
@@ -55,19 +61,36 @@ def figures(
             f"fold_{name}": [getattr(fold, name) for fold in score.folds]
             for name in ("accuracy", "nll")
         }
+    if fit.people is not None:
+        flagged = fit.people.ids[fit.people.flagged].tolist()
+        line |= {"people": len(fit.people), "flagged": flagged}
+    if fit.repeatability is not None:
+        line |= {"penalty": fit.penalty, "dimensions": _dimensions(fit, names)}
+    if reliability is not None:
+        line["reliability"] = {
+            "ceiling": interval(reliability.ceiling),
+            "repeated_questions": reliability.repeated_questions,
+            "split_half": interval(reliability.split_half),
+            "seeds": interval(reliability.seeds),
+        }
     if unknown is not None:
         line["test_left_out"] = unknown
     line |= {"fit_s": seconds, "dtype": fit.points.dtype.name, "backend": jax.default_backend()}
     return line | {"seed": seed, "version": compsearch_jax.__version__}
 
 
+def _dimensions(fit: Embedding, names: list[str] | None) -> list[dict[str, Any]]:
+    assert fit.repeatability is not None
+    named = dict(zip(fit.ids.tolist(), names or [], strict=False))
+    return [
+        {"repeatability": repeats, "top_items": [named.get(item) or item for item in top]}
+        for repeats, top in zip(fit.repeatability.tolist(), fit.top_items().tolist(), strict=True)
+    ]
+
+
 def title(line: dict[str, Any]) -> str:
     model = short_model(line["model"])
     return f"{line['items']:,} items, dim {line['dim']}, model {model}, method {line['method']}"
-
-
-def short_model(spec: str) -> str:
-    return ":".join(f"{float(p):.3g}" if p[0].isdigit() else p for p in spec.split(":"))
 
 
 def for_people(line: dict[str, Any], fits_alpha: bool) -> str:
@@ -95,6 +118,14 @@ def for_people(line: dict[str, Any], fits_alpha: bool) -> str:
         rows["unseen"] = _unseen(unseen := line["unseen"])
         if unseen and unseen["accuracy"] > line["accuracy"] + 3 * (line["stderr_accuracy"] or 1):
             rows[""] = "the repeats mostly disagree, so leaving them out flatters the fit"
+    if "people" in line:
+        rows["people"] = _people(line["people"], line["flagged"])
+    if "reliability" in line:
+        rows |= _reliability(
+            line["reliability"], "dot products" if "penalty" in line else "distances"
+        )
+    if "penalty" in line:
+        rows["penalty"] = f"{line['penalty']:.3g}"
     tuning_rows = (line["validation"] or {}).get("held_out", _ENOUGH_FOR_ALPHA)
     if fits_alpha and tuning_rows < _ENOUGH_FOR_ALPHA:
         rows["t-STE's α"] = f"rests on {tuning_rows:,} rows, and may vary severalfold with the seed"
@@ -110,9 +141,46 @@ def for_people(line: dict[str, Any], fits_alpha: bool) -> str:
         f"compiling; seed {line['seed']}, {line['dtype']} on {line['backend']}"
     )
     table = [f"{name:<12} {text}" for name, text in rows.items()]
+    if "dimensions" in line:
+        table += ["", "dimension  repeats  top items"]
+        for number, one in enumerate(line["dimensions"], 1):
+            table += [f"{number:>9}  {one['repeatability']:>7.2f}  {_listed(one['top_items'])}"]
     if held:
         table += ["", "± is the standard error."]
     return "\n".join([title(line), "", *table])
+
+
+def _listed(labels: list[Any]) -> str:
+    shown = [str(x) if str(x).isprintable() else repr(x) for x in labels[:_MOST_LISTED]]
+    return ", ".join(shown) + (", …" if len(labels) > _MOST_LISTED else "")
+
+
+def _people(count: int, flagged: list[Any]) -> str:
+    if not flagged:
+        return f"{count:,}; nobody looks random"
+    return f"{count:,}; {len(flagged):,} flagged as random, and kept: {_listed(flagged)}"
+
+
+def _reliability(found: dict[str, Any], compared: str) -> dict[str, str]:
+    count = found["repeated_questions"]
+    ceiling = f"none: it takes {FEWEST_REPEATED} repeated questions, and there are {count}"
+    if found["ceiling"] is not None:
+        ceiling = f"{with_interval(found['ceiling'], '.1%')}, from {count:,} repeated questions"
+    return {
+        "ceiling": ceiling,
+        "split-half": f"the {compared} correlate at {with_interval(found['split_half'], '.3f')}",
+        "seeds": f"the {compared} correlate at {with_interval(found['seeds'], '.3f')}",
+    }
+
+
+def interval(estimate: Estimate | None) -> dict[str, float | None] | None:
+    if estimate is None:
+        return None
+    return {name: x if math.isfinite(x) else None for name, x in estimate._asdict().items()}
+
+
+def with_interval(found: dict[str, Any], form: str) -> str:
+    return "{} (95% interval {} to {})".format(*(format(value, form) for value in found.values()))
 
 
 def _accuracy(held: dict[str, Any]) -> str:
@@ -129,7 +197,7 @@ def _unseen(held: dict[str, Any] | None) -> str:
     return f"accuracy {_accuracy(held)} and nll {nll}, {source}"
 
 
-def _measures(score: Score) -> dict[str, Any]:
+def measures(score: Score) -> dict[str, Any]:
     values = {name: getattr(score, name) for name in _MEASURES}
     return {k: v if math.isfinite(v) else None for k, v in values.items()} | {
         "held_out": score.rows

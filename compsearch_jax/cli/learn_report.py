@@ -7,11 +7,10 @@ import jax
 import numpy as np
 
 import compsearch_jax
-from compsearch_jax.cli.embed_report import short_model
 from compsearch_jax.cli.table import with_error
 from compsearch_jax.learning.limits import WINDOW
 from compsearch_jax.learning.result import Learned
-from compsearch_jax.models.spec import describe_model
+from compsearch_jax.models.spec import describe_model, short_model
 from compsearch_jax.simulation.statistics import mean_and_error
 
 

@@ -9,7 +9,9 @@ import typer
 
 import compsearch_jax
 from compsearch_jax.cli import job
+from compsearch_jax.cli.common import RecordedCommand
 from compsearch_jax.cli.embed import embed
+from compsearch_jax.cli.evaluate import EvaluateCommand, evaluate
 from compsearch_jax.cli.export import export
 from compsearch_jax.cli.learn import learn
 from compsearch_jax.cli.report import report
@@ -19,7 +21,8 @@ from compsearch_jax.cli.study import study
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(simulate)
-app.command()(embed)
+app.command(cls=RecordedCommand)(embed)
+app.command(cls=EvaluateCommand)(evaluate)
 app.command()(learn)
 app.command()(study)
 app.command()(serve)

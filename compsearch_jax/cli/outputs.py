@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 _SUFFIXES = {
     "--out": (".npz", ".csv"),
     "--judgments": (".csv",),
+    "--people": (".csv",),
+    "--report": (".html",),
     "--plot": (".png", ".pdf", ".svg"),
 }
 

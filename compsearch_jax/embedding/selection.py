@@ -11,7 +11,8 @@ from compsearch_jax.embedding.finishing import from_parameters
 from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.objectives.knobs import Family
 from compsearch_jax.embedding.parallel import run_jobs
-from compsearch_jax.embedding.recipes import tuned_mode
+from compsearch_jax.embedding.recipes import fit, tuned_mode
+from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import NO_TALLY, Tally, ratio, tally
 from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.splits import validation_rows
@@ -28,6 +29,17 @@ def settle(plan: Plan, job: Job, journal: Journal) -> tuple[Plan, Job]:
     """Choose what `plan` leaves open."""
     job = job._replace(dim=plan.dim or _choose_dim(plan, job, journal))
     return _choose_model(plan, job, journal) if plan.picks_model else plan, job
+
+
+def fit_jobs(plan: Plan, jobs: list[Job], journal: Journal) -> list[Embedding]:
+    """Jobs that may come out with other dimensions or models run one by one."""
+    if plan.dim is not None and not plan.picks_model:
+        return fit(plan, jobs, journal)
+    results = []
+    for job in jobs:
+        settled, job = settle(plan, job, journal)
+        results += fit(settled, [job], journal)
+    return results
 
 
 def _choose_model(plan: Plan, job: Job, journal: Journal) -> Plan:

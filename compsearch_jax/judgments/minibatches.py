@@ -124,7 +124,7 @@ def prefers_table(items: int, dim: int, cells: int) -> bool:
 
 
 def prefers_products(items: int, cells: int) -> bool:
-    """`prefers_table` for the many dimensions of a sparse fit, whose table is one matrix product."""
+    """`prefers_table` for the many dimensions of a sparse fit, whose table is a single product."""
     return items <= _MOST_TABLE_ITEMS and items**2 < _PRODUCTS_A_CELL * cells
 
 

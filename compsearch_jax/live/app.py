@@ -16,10 +16,10 @@ from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import FileResponse, JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from compsearch_jax.files.shrinking import is_drawing
 from compsearch_jax.live.limits import MOST_REQUEST_BYTES
 from compsearch_jax.live.pictures import MEDIA_TYPES
 from compsearch_jax.live.searches import Refusal
-from compsearch_jax.live.shrinking import is_drawing
 from compsearch_jax.live.shrunk_cache import ShrunkCache
 from compsearch_jax.live.site import Site
 

@@ -9,10 +9,6 @@ MODES = ("any", "shown")
 
 FEWEST_PICTURES, MOST_PICTURES = OPTIONS + 1, 100_000
 MOST_TABLE_BYTES = 2**28
-MOST_PIXELS = 64_000_000
-"""Of a picture as it is decoded, which for a large JPEG is at a fraction of its size."""
-LONGEST_SIDE = 640
-"""In pixels, of a picture as it is sent. The page shows it at 256 CSS pixels or fewer."""
 MOST_DIM = 32
 MOST_REQUEST_BYTES = 1024
 MOST_OPEN, MOST_OPEN_A_VISITOR = 2000, 8

@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 
 from PIL import ImageFile, UnidentifiedImageError
 
+from compsearch_jax.files.shrinking import MOST_PIXELS, is_drawing, open_picture
 from compsearch_jax.live.limits import FEWEST_PICTURES
 from compsearch_jax.live.pictures import Picture
-from compsearch_jax.live.shrinking import is_drawing, open_picture
 
 # Decoding all of a large collection would take many minutes. Once this many bytes have been
 # decoded, a file is judged by its header and its end, which finds those cut short or misnamed.
@@ -20,6 +20,9 @@ _LEAST_COST_BYTES, _PIXELS_A_BYTE = 2**14, 8
 _END_MARKS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND"}
 _SVG = "{http://www.w3.org/2000/svg}svg"
 _MOST_NAMED = 20
+
+# Pillow would refuse a phone's 200 megapixels, though a JPEG decodes at a 64th of its size.
+Image.MAX_IMAGE_PIXELS = 4 * MOST_PIXELS
 
 
 def only_readable(pictures: Sequence[Picture]) -> list[Picture]:

@@ -6,8 +6,8 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from compsearch_jax.files.shrinking import Shrunk, shrink
 from compsearch_jax.live.readable import explain
-from compsearch_jax.live.shrinking import Shrunk, shrink
 
 # Each thread holds one picture at its full size, so their number bounds the memory.
 _THREADS = 2

@@ -83,6 +83,10 @@ def describe_model(model: Any) -> str:
     return ":".join(parts)
 
 
+def short_model(spec: str) -> str:
+    return ":".join(f"{float(p):.3g}" if p[0].isdigit() else p for p in spec.split(":"))
+
+
 def _digits(value: float) -> str:
     return repr(value).removesuffix(".0")
 

@@ -1,40 +1,53 @@
 """The figure of an embedding: its two widest axes, and its spectrum."""
 
+import io
+import warnings
+from pathlib import Path
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from PIL import Image
 
 from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.files.item_labels import ItemLabels
+from compsearch_jax.files.shrinking import is_drawing, thumbnail
 from compsearch_jax.numerics.alignment import energy_dim, principal_axes, with_dim
+from compsearch_jax.plots.maps import colour_groups, shortened, with_room
 
 _MOST_ELLIPSES = 2000
-_LABEL_CELLS, _LABEL_LENGTH = (12, 40), 24
+_PANEL_POINTS, _LETTER_POINTS, _LINE_POINTS = (480, 360), 4.2, 9
+_PICTURE_POINTS, _PICTURE_PIXELS = 24, 64
 
 
-def draw(embedding: Embedding, title: str) -> Figure:
+def draw(embedding: Embedding, title: str, labels: ItemLabels | None = None) -> Figure:
     figure = Figure(figsize=(12, 7), dpi=150, layout="constrained")
     figure.suptitle(title, fontsize="medium", parse_math=False)
     plane, spectrum = figure.subplots(1, 2, width_ratios=(2.2, 1))
     axes, spreads = principal_axes(embedding.points)
-    _draw_plane(
-        plane, embedding, with_dim(axes, 2), with_dim(spreads**2, 2) / (spreads @ spreads or 1)
-    )
+    shares = with_dim(spreads**2, 2) / (spreads @ spreads or 1)
+    labels = labels or ItemLabels.of_ids(embedding.ids)
+    _draw_plane(plane, embedding, with_dim(axes, 2), shares, labels)
     _draw_spectrum(spectrum, spreads, energy_dim(embedding.points))
     for panel in (plane, spectrum):
         panel.spines[["top", "right"]].set_visible(False)
     return figure
 
 
-def _draw_plane(panel: Axes, embedding: Embedding, axes: np.ndarray, shares: np.ndarray) -> None:
+def _draw_plane(
+    panel: Axes, embedding: Embedding, axes: np.ndarray, shares: np.ndarray, labels: ItemLabels
+) -> None:
     places = (embedding.points - embedding.points.mean(0)) @ axes
-    size = np.clip(3000 / len(places), 0.3, 16)
+    size, colouring = np.clip(3000 / len(places), 0.3, 16), colour_groups(labels.groups)
     panel.scatter(
         places[:, 0],
         places[:, 1],
         s=size,
-        color="C0",
+        color=colouring.of_item if any(labels.groups) else "C0",
         lw=0,
         zorder=2,
         rasterized=len(places) > 5000,
@@ -55,12 +68,22 @@ def _draw_plane(panel: Axes, embedding: Embedding, axes: np.ndarray, shares: np.
         ellipses.set(facecolor="C0", edgecolor="none", alpha=np.clip(15 / len(major), 0.03, 0.2))
         panel.add_collection(ellipses)
         panel.set_title("Ellipses reach one standard deviation", fontsize="small", loc="left")
-    for item in _room_for_labels(places, embedding.ids):
-        label = str(embedding.ids[item])
-        label = label if len(label) <= _LABEL_LENGTH else label[: _LABEL_LENGTH - 1] + "…"
-        panel.annotate(
-            label, places[item], xytext=(3, 2), textcoords="offset points", size=7, parse_math=False
+    _draw_labels(panel, places, labels)
+    if colouring.legend:
+        dots = [
+            Line2D([], [], color=colour, marker="o", ls="") for colour in colouring.legend.values()
+        ]
+        legend = panel.legend(
+            dots,
+            [*map(shortened, colouring.legend)],
+            fontsize="x-small",
+            frameon=False,
+            ncols=5,
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.08),
         )
+        for text in legend.get_texts():
+            text.set_parse_math(False)
     panel.set_xlabel(f"first principal axis ({shares[0]:.0%} of the variance)")
     panel.set_ylabel(f"second principal axis ({shares[1]:.0%})")
     panel.set_aspect("equal", adjustable="datalim")
@@ -73,14 +96,37 @@ def _covariances(embedding: Embedding, axes: np.ndarray, shown: slice) -> np.nda
     return np.einsum("sia,sib->iab", offsets, offsets) / len(offsets)
 
 
-def _room_for_labels(places: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """One item from each cell of a grid that is about as coarse as a label is large."""
-    length = np.mean([min(len(str(label)), _LABEL_LENGTH) for label in ids[:1000]])
-    cells = np.array([_LABEL_CELLS[0] * 10 / (length + 1), _LABEL_CELLS[1]])
-    if len(places) > _MOST_ELLIPSES:
-        cells /= 3
-    grid = np.floor(places / (np.ptp(places, 0).max() or 1) * cells)
-    return np.unique(grid, axis=0, return_index=True)[1]
+def _draw_labels(panel: Axes, places: np.ndarray, labels: ItemLabels) -> None:
+    """Pictures, or else names, for as many items as have room."""
+    unit = max(np.ptp(places, 0) / _PANEL_POINTS) or 1
+    pictured = np.array([path is not None and not is_drawing(path) for path in labels.pictures])
+    names = [shortened(name) for name in labels.names]
+    for item in with_room(places / unit, _PICTURE_POINTS * pictured, _PICTURE_POINTS):
+        if (pixels := _pixels(labels.pictures[item])) is not None:
+            image = OffsetImage(pixels, zoom=_PICTURE_POINTS / _PICTURE_PIXELS)
+            panel.add_artist(AnnotationBbox(image, places[item], frameon=False))
+    if panel.artists:
+        return
+    widths = _LETTER_POINTS * np.array([len(name) and len(name) + 2 for name in names])
+    spacing = 3 if len(places) > _MOST_ELLIPSES else 1
+    for item in with_room(places / unit / spacing, widths, _LINE_POINTS):
+        panel.annotate(
+            names[item],
+            places[item],
+            xytext=(3, 2),
+            textcoords="offset points",
+            size=7,
+            parse_math=False,
+        )
+
+
+def _pixels(path: Path | None) -> np.ndarray | None:
+    assert path is not None
+    try:
+        return np.asarray(Image.open(io.BytesIO(thumbnail(path, _PICTURE_PIXELS).content)))
+    except (OSError, ValueError):
+        warnings.warn("a picture that cannot be read is drawn as a dot", stacklevel=1)
+        return None
 
 
 def _draw_spectrum(panel: Axes, spreads: np.ndarray, enough: int) -> None:

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
-from compsearch_jax.live import readable, shrinking, shrunk_cache
+from compsearch_jax.files import shrinking
+from compsearch_jax.files.shrinking import shrink
+from compsearch_jax.live import readable, shrunk_cache
 from compsearch_jax.live.pictures import Picture
 from compsearch_jax.live.readable import only_readable
-from compsearch_jax.live.shrinking import shrink
 
 SVG = '<svg xmlns="http://www.w3.org/2000/svg">' + '<circle r="1"/>' * 2000 + "</svg>"
 RED, BLUE = (255, 0, 0), (0, 0, 255)

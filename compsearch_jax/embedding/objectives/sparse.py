@@ -24,7 +24,7 @@ class SparseObjective(Objective):
     """The share of λ that applies."""
 
     def during(self, done: Array, rate: Array) -> Self:
-        """Small points have small gradients, so the full penalty would end them all at the start."""
+        """Small points have small gradients, so at the start the full penalty would end all."""
         return self.replace(strength=jnp.clip(done / _RISING_SHARE, self.strength, 1))
 
     def constrain(self, placement: PyTree) -> PyTree:

@@ -1,4 +1,4 @@
-"""A picture as visitors get it: small, upright, in sRGB, and with nothing but its pixels."""
+"""A picture for a page: small, upright, in sRGB, and with nothing but its pixels."""
 
 import contextlib
 import io
@@ -10,17 +10,20 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, ImageSequence
 
-from compsearch_jax.live.limits import LONGEST_SIDE, MOST_PIXELS
+from compsearch_jax.files.arrays import decoding
+
+MOST_PIXELS = 64_000_000
+"""Of a picture as it is decoded, which for a large JPEG is at a fraction of its size."""
+LONGEST_SIDE = 640
+"""In pixels, of a picture as the server sends it, to be shown at 256 CSS pixels or fewer."""
 
 # A file's content decides, whatever its suffix, and Pillow's other readers stay out of it.
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP")
 _MOST_LOSSLESS_BYTES = 2**17
 _MOST_ANIMATED_PIXELS = 2**24
+_MOST_DRAWING_BYTES = 2**18
 _QUALITY = 88
 _SCREEN_GAMMA = 2.2
-
-# Pillow would refuse a phone's 200 megapixels, though a JPEG decodes at a 64th of its size.
-Image.MAX_IMAGE_PIXELS = 4 * MOST_PIXELS
 
 
 class Shrunk(NamedTuple):
@@ -55,6 +58,18 @@ def shrink(path: Path) -> Shrunk:
     if still.mode == "RGBA":
         return _encoded(still, "WEBP", quality=_QUALITY)
     return _encoded(still, "JPEG", quality=_QUALITY, subsampling="4:4:4")
+
+
+def thumbnail(path: Path, side: int) -> Shrunk:
+    """A still that is small enough to be written into a page."""
+    if path.exists() and not path.is_file():
+        raise ValueError("it is no file")
+    if is_drawing(path):
+        if path.stat().st_size > _MOST_DRAWING_BYTES:
+            raise ValueError(f"a drawing may have at most {_MOST_DRAWING_BYTES >> 10} KiB")
+        return Shrunk(path.read_bytes(), "image/svg+xml")
+    with decoding("a picture"), open_picture(path) as image:
+        return _encoded(_frame(image, side), "WEBP", quality=_QUALITY)
 
 
 def _animation(image: Image.Image) -> Shrunk:

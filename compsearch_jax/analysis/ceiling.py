@@ -1,0 +1,115 @@
+"""The noise ceiling: the accuracy of a model that knows each question's likeliest answer."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import integrate, optimize, special, stats
+
+from compsearch_jax.analysis.estimate import Estimate
+from compsearch_jax.embedding.scores import ratio
+from compsearch_jax.judgments.questions import question_keys
+from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
+
+FEWEST_REPEATED = 10
+
+
+class Ceiling(NamedTuple):
+    estimate: Estimate | None
+    questions: int
+    """How many were answered more than once."""
+
+
+def noise_ceiling(judgments: JudgmentsLike) -> Estimate | None:
+    """The best accuracy that a model of the whole group could reach on the repeated questions.
+
+    It is None unless at least 10 questions were answered more than once. A ranking or a choice
+    counts as the triplets that it implies, as it does in an accuracy. Whole weights are counts.
+
+    A few answers to a question cannot fix the ceiling, however many questions there are. So the
+    interval runs from a bound that is too low to one that is too high, and narrows as each question
+    gets more answers. The value is that of a beta-binomial fit, kept between those bounds.
+
+    >>> import compsearch_jax as cs
+    >>> cs.noise_ceiling([["tea", "coffee", "soup"], ["soup", "tea", "coffee"]]) is None
+    True
+    """
+    return find_ceiling(as_judgments(judgments)).estimate
+
+
+def find_ceiling(judgments: Judgments) -> Ceiling:
+    votes = repeated_votes(judgments)
+    if len(votes) < FEWEST_REPEATED:
+        return Ceiling(None, len(votes))
+    answers, outcomes = votes.sum(1), votes.shape[1]
+
+    def mean_and_margin(sums: np.ndarray) -> tuple[float, float]:
+        mean, error = ratio(sums, answers)
+        # Votes that are all unanimous have no spread, and still leave room for dissent.
+        return mean, max(stats.t.ppf(0.975, len(votes) - 1) * error, 6 / answers.sum())
+
+    def most_at(agreement: float) -> float:
+        """The largest share that one outcome can have, if two answers agree this often."""
+        spare = max(agreement - 1 / outcomes, 0)
+        return 1 / outcomes + math.sqrt(spare * (outcomes - 1) / outcomes)
+
+    others, below = mean_and_margin(_right_by_the_others(votes))
+    majority, above = mean_and_margin(votes.max(1))
+    pairs, pair_margin = mean_and_margin((votes * (votes - 1)).sum(1) / (answers - 1))
+    low = max(others - below, 1 / outcomes)
+    high = max(min(majority + above, most_at(pairs + pair_margin), 1), low)
+    value = min(max(_by_beta_binomial(votes), others), majority, most_at(pairs))
+    return Ceiling(Estimate(*map(float, (np.clip(value, low, high), low, high))), len(votes))
+
+
+def repeated_votes(judgments: Judgments) -> np.ndarray:
+    """(questions, outcomes): how often each outcome of each repeated question was chosen."""
+    threes = _as_threes(judgments)
+    _, question, rows = np.unique(question_keys(threes), return_inverse=True, return_counts=True)
+    if threes._form == "pick":
+        outcomes, outcome = 2, threes._positions[:, 1] > threes._positions[:, 2]
+    else:
+        singled = threes._positions[:, [2 if threes._form == "odd-one-out" else 0]]
+        outcomes, outcome = 3, (threes._positions < singled).sum(1)
+    weights = threes.weights
+    counts = weights if weights is not None and (weights % 1 == 0).all() else None
+    votes = np.bincount(question * outcomes + outcome, counts, len(rows) * outcomes)
+    votes = votes.reshape(-1, outcomes)
+    return votes[votes.sum(1) > 1].astype(float)
+
+
+def _as_threes(judgments: Judgments) -> Judgments:
+    if judgments._positions.shape[1] == 3:
+        return judgments
+    picks, rows = judgments._decisions()
+    assert rows is not None
+    pick, rival = np.nonzero(picks[:, 2:] >= 0)
+    triplets = np.column_stack([picks[pick, :2], picks[pick, 2 + rival]])
+    weights = None if judgments.weights is None else judgments.weights[rows[pick]]
+    return Judgments(triplets, items=len(judgments.ids), weights=weights)
+
+
+def _right_by_the_others(votes: np.ndarray) -> np.ndarray:
+    """How many of a question's answers agree with the majority of its other answers."""
+    right = np.zeros(len(votes))
+    for outcome, own in enumerate(np.eye(votes.shape[1])):
+        leading = (others := votes - own) == others.max(1, keepdims=True)
+        right += votes[:, outcome] * leading[:, outcome] / leading.sum(1)
+    return right
+
+
+def _by_beta_binomial(votes: np.ndarray) -> float:
+    """The mean of the largest share under the symmetric Dirichlet that best explains `votes`."""
+    patterns, counts = np.unique(votes, axis=0, return_counts=True)
+    outcomes = votes.shape[1]
+
+    def loss(log_alpha: float) -> float:
+        alpha = np.full(outcomes, math.exp(log_alpha))
+        return -counts @ stats.dirichlet_multinomial.logpmf(patterns, alpha, patterns.sum(1))
+
+    alpha = math.exp(optimize.minimize_scalar(loss, bounds=(-5, 5)).x)
+    # The shares are gamma variables over their sum, and are independent of that sum.
+    largest, _ = integrate.quad(
+        lambda x: 1 - special.gammainc(alpha, x) ** outcomes, 0, 2 * alpha + 50
+    )
+    return largest / (outcomes * alpha)

@@ -1,0 +1,11 @@
+"""A figure with its interval."""
+
+from typing import NamedTuple
+
+
+class Estimate(NamedTuple):
+    """A `value`, and the ends of its 95% interval."""
+
+    value: float
+    low: float
+    high: float

@@ -1,0 +1,180 @@
+"""`evaluate`."""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import numpy.typing as npt
+import pandas as pd
+from scipy import optimize, stats
+
+from compsearch_jax.analysis.ceiling import find_ceiling
+from compsearch_jax.analysis.estimate import Estimate
+from compsearch_jax.analysis.similarities import correlation, similarities, some_items
+from compsearch_jax.embedding.limits import SIMILARITIES
+from compsearch_jax.embedding.prediction import Component
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.embedding.scores import Score, Tally, ratio, tally
+from compsearch_jax.judgments.labels import as_ids, locate
+from compsearch_jax.judgments.splits import independent_units
+from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
+from compsearch_jax.models.dot_product import DotProduct
+from compsearch_jax.models.hyperplane import STE
+from compsearch_jax.numerics.partition import Partition
+
+_MOST_ITEMS_TO_CORRELATE, _MOST_ROWS_TO_CALIBRATE = 2000, 20_000
+_LOG_SHARPNESS = math.log(1e-2), math.log(1e6)
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """How well one embedding predicts the judgments."""
+
+    similarity: str
+    """`distance`, `cosine` or `dot`; or `model`, for a fit's own."""
+    temperature: float | None
+    """What the similarities were divided by: the one that makes the judgments likeliest."""
+    score: Score
+    ceiling: Estimate | None
+    """As from `noise_ceiling`."""
+    share_of_ceiling: float | None
+    """The accuracy over the ceiling's value."""
+    accuracy_difference: Estimate | None
+    """This one's less the first embedding's, paired by row. None for the first."""
+    nll_difference: Estimate | None
+    correlations: dict[str, float]
+    """Spearman's, between its similarities of the judged items and each embedding's."""
+
+
+class _Scored(NamedTuple):
+    similarity: str
+    temperature: float | None
+    sums: Tally
+    ranks: np.ndarray
+
+
+def evaluate(
+    judgments: JudgmentsLike,
+    embeddings: Mapping[str, Embedding | npt.ArrayLike],
+    *,
+    similarity: str | None = None,
+    centre: bool = False,
+) -> dict[str, Evaluation]:
+    """Score embeddings or a network's features on `judgments`, side by side.
+
+    Args:
+        embeddings: for each name, an `Embedding`, a data frame with the ids as its index, or an
+            array whose row i is the item with the id i.
+        similarity: `distance`, `cosine` or `dot`. An answer's probability is then a softmax of the
+            similarities, which for `distance` are negated squares, at one fitted temperature. By
+            default a fit predicts by its own model, and any other by `distance`.
+        centre: subtract each feature's mean first.
+
+    All are scored on the same rows. Those with an item that one lacks are left out, with a warning.
+
+    >>> import numpy as np, compsearch_jax as cs
+    >>> found = cs.evaluate([[0, 1, 2], [2, 1, 0]], {"line": np.array([[0.0], [1.0], [3.0]])})
+    >>> found["line"].score.accuracy
+    1.0
+    """
+    if similarity not in (None, *SIMILARITIES):
+        raise ValueError(f"similarity must be one of {', '.join(SIMILARITIES)}; got {similarity!r}")
+    if not isinstance(embeddings, Mapping) or not embeddings:
+        raise ValueError("embeddings must be a dict from a name to an embedding, with one or more")
+    fits = {name: _as_embedding(name, given) for name, given in embeddings.items()}
+    judgments, _ = independent_units(_known_to_all(as_judgments(judgments), fits))
+    ceiling = find_ceiling(judgments).estimate
+    scored = {name: _score(name, fit, judgments, similarity, centre) for name, fit in fits.items()}
+    first, results = next(iter(scored.values())), {}
+    for name, one in scored.items():
+        score, ours, theirs = one.sums.score(len(judgments)), one.sums, first.sums
+        accuracy = nll = None
+        if one is not first:
+            accuracy = _difference(ours.right - theirs.right, ours.contests)
+            nll = _difference(ours.loss - theirs.loss, ours.contests)
+        results[name] = Evaluation(
+            similarity=one.similarity,
+            temperature=one.temperature,
+            score=score,
+            ceiling=ceiling,
+            share_of_ceiling=ceiling and score.accuracy / ceiling.value,
+            accuracy_difference=accuracy,
+            nll_difference=nll,
+            correlations={key: correlation(one.ranks, x.ranks) for key, x in scored.items()},
+        )
+    return results
+
+
+def _as_embedding(name: str, given: Embedding | npt.ArrayLike) -> Embedding:
+    if not isinstance(given, Embedding):
+        points = np.asarray(given)
+        if points.ndim != 2 or not points.size or points.dtype.kind not in "biuf":
+            raise ValueError(
+                f"{name} must be numbers of the shape (items, features), "
+                f"got {points.dtype} of {points.shape}"
+            )
+        ids = as_ids(given.index.tolist() if isinstance(given, pd.DataFrame) else len(points))
+        given = Embedding(ids=ids, points=points)
+    if not (finite := np.isfinite(given.points).all(1)).all():
+        raise ValueError(f"{name}: a feature of the item {given.ids[~finite][0]} is not finite")
+    return given
+
+
+def _known_to_all(judgments: Judgments, fits: dict[str, Embedding]) -> Judgments:
+    """The rows that every fit can predict, over the items in those."""
+    unknown = np.zeros(len(judgments), bool)
+    for name, fit in fits.items():
+        is_new = np.append(locate(judgments.ids, fit.ids) < 0, False)
+        if (rows := is_new[judgments._positions].any(1)).any():
+            example = judgments.ids[is_new[:-1] & judgments._judged()][0]
+            cause = f"{name} lacks an item of {rows.sum():,} of the {len(rows):,} rows, such as "
+            if (unknown := unknown | rows).mean() > 0.5:
+                raise ValueError(f"{cause}{example}; do the ids match?")
+            warnings.warn(f"{cause}{example}; those rows are left out for all", stacklevel=3)
+    kept = judgments[~unknown]
+    return kept._among(kept.ids[kept._judged()])
+
+
+def _score(
+    name: str, fit: Embedding, judgments: Judgments, similarity: str | None, centre: bool
+) -> _Scored:
+    points = np.asarray(fit.points)[locate(judgments.ids, fit.ids)].astype(float)
+    shown = some_items(np.arange(len(points)), _MOST_ITEMS_TO_CORRELATE)
+    if similarity is None and fit.model is not None:
+        held = fit._with_people(as_judgments(judgments, fit.ids), None)
+        ranks = stats.rankdata(similarities(points[shown], isinstance(fit.model, DotProduct)))
+        return _Scored("model", None, tally(fit._mixture, held), ranks)
+    similarity = similarity or "distance"
+    if centre or similarity == "distance":
+        points -= np.mean(fit.points, 0, dtype=float)
+    if similarity == "cosine":
+        if not (norms := np.linalg.norm(points, axis=1)).all():
+            raise ValueError(
+                f"{name}: the item {judgments.ids[norms == 0][0]} is 0, and has no cosine"
+            )
+        points /= norms[:, None]
+    model = Partition.of(STE() if similarity == "distance" else DotProduct())
+    square = float(np.square(points).sum(1).mean()) or 1.0
+    unit = (points / math.sqrt(square)).astype(jax.dtypes.canonicalize_dtype(float))
+
+    def sums_at(log_sharpness: float, rows: Judgments) -> Tally:
+        return tally([(1.0, Component(model, unit[None] * math.exp(log_sharpness / 2)))], rows)
+
+    sample = judgments[some_items(np.arange(len(judgments)), _MOST_ROWS_TO_CALIBRATE)]
+    best = optimize.minimize_scalar(
+        lambda value: sums_at(value, sample).row_loss.sum(dtype=float),
+        bounds=_LOG_SHARPNESS,
+        options={"xatol": 0.002},
+    ).x
+    ranks = stats.rankdata(similarities(points[shown], similarity != "distance"))
+    return _Scored(similarity, square / math.exp(best), sums_at(best, judgments), ranks)
+
+
+def _difference(sums: np.ndarray, contests: np.ndarray) -> Estimate:
+    mean, error = ratio(sums, contests)
+    margin = float(stats.t.ppf(0.975, len(sums) - 1)) * error
+    return Estimate(mean, mean - margin, mean + margin)

@@ -1,0 +1,137 @@
+"""The items as a page shows them: on a map, and beside their nearest neighbours."""
+
+import base64
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from compsearch_jax.analysis.similarities import some_items
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.files.item_labels import ItemLabels
+from compsearch_jax.files.shrinking import thumbnail
+from compsearch_jax.numerics.alignment import principal_axes, with_dim
+from compsearch_jax.plots.maps import colour_groups, shortened, with_room
+
+_WIDTH, _MOST_HEIGHT, _MARGIN = 1000, 720, 30
+_LETTER, _LINE = 6.4, 13
+_MOST_SHOWN, _NEIGHBOURS, _TOP_ITEMS = 2000, 5, 6
+_THUMBNAIL_PIXELS = 96
+_NUMBERS_A_BLOCK = 2**24
+
+
+class Item(NamedTuple):
+    number: int
+    name: str
+    group: str
+    colour: str
+    picture: str | None
+    """As a data URI."""
+
+
+class Mark(NamedTuple):
+    item: Item
+    x: float
+    y: float
+    text: str
+    """Its name, if there is room."""
+    leftwards: bool
+    neighbours: list[Item]
+
+
+class Layout(NamedTuple):
+    width: int
+    height: int
+    side: float
+    """Of a picture on the map."""
+    shares: list[float]
+    """Of the variance, on the two axes."""
+    marks: list[Mark]
+    legend: dict[str, str]
+    top_items: list[list[Item]]
+    """Of each sparse dimension."""
+    pictured: list[Item]
+
+
+def lay_out(fit: Embedding, labels: ItemLabels) -> Layout:
+    points, is_sparse = np.asarray(fit.points, float), fit.method == "sparse"
+    shown = some_items(np.arange(len(points)), _MOST_SHOWN)
+    nearest = _nearest(points, shown, is_sparse)
+    tops = np.argsort(-points, 0, kind="stable")[:_TOP_ITEMS].T.tolist() if is_sparse else []
+    colouring = colour_groups(labels.groups)
+    pictures = _pictures({i: labels.pictures[i] for row in [shown.tolist(), *tops] for i in row})
+
+    def item(number: int) -> Item:
+        name = labels.names[number] or str(fit.ids[number])
+        group, colour = labels.groups[number], colouring.of_item[number]
+        return Item(number, name, group, colour, pictures.get(number))
+
+    axes, spreads = principal_axes(points)
+    places, height = _on_the_page((points[shown] - points.mean(0)) @ with_dim(axes, 2))
+    names = ["" if number in pictures else shortened(labels.names[number]) for number in shown]
+    widths = _LETTER * np.array([len(name) and len(name) + 1 for name in names])
+    leftwards = places[:, 0] + widths > _WIDTH - _LETTER
+    named = set(with_room(places - np.outer(widths * leftwards, [1, 0]), widths, _LINE))
+    marks = [
+        Mark(
+            item(number),
+            x=round(float(places[index, 0]), 1),
+            y=round(float(places[index, 1]), 1),
+            text=names[index] if index in named else "",
+            leftwards=bool(leftwards[index]),
+            neighbours=[*map(item, nearest[index].tolist())],
+        )
+        for index, number in enumerate(shown.tolist())
+    ]
+    return Layout(
+        width=_WIDTH,
+        height=height,
+        side=round(float(np.clip(500 / len(shown) ** 0.5, 16, 56))),
+        shares=(with_dim(spreads**2, 2) / (spreads @ spreads or 1)).tolist(),
+        marks=marks,
+        legend=colouring.legend,
+        top_items=[[*map(item, row)] for row in tops],
+        pictured=[*map(item, pictures)],
+    )
+
+
+def _on_the_page(places: np.ndarray) -> tuple[np.ndarray, int]:
+    """At one scale on both axes, and the height that this takes."""
+    extent, room = np.ptp(places, 0), np.array([_WIDTH, _MOST_HEIGHT]) - 2 * _MARGIN
+    scale = 1 / ((extent / room).max() or 1)
+    height = round(extent[1] * scale + 2 * _MARGIN)
+    centred = (places - places.min(0) - extent / 2) * scale
+    return centred * [1, -1] + [_WIDTH / 2, height / 2], height
+
+
+def _nearest(points: np.ndarray, shown: np.ndarray, by_products: bool) -> np.ndarray:
+    """Among all items, and in all dimensions."""
+    count, found = min(_NEIGHBOURS, len(points) - 1), []
+    half_squares = 0 if by_products else np.square(points).sum(1) / 2
+    size = max(_NUMBERS_A_BLOCK // len(points), 1)
+    for block in np.split(shown, range(size, len(shown), size)):
+        far = half_squares - points[block] @ points.T
+        far[np.arange(len(block)), block] = np.inf
+        best = np.argpartition(far, count - 1)[:, :count]
+        found.append(np.take_along_axis(best, np.take_along_axis(far, best, 1).argsort(1), 1))
+    return np.vstack(found)
+
+
+def _pictures(paths: dict[int, Path | None]) -> dict[int, str]:
+    found, failures = {}, []
+    for number, path in paths.items():
+        if path is None:
+            continue
+        try:
+            content, media_type = thumbnail(path, _THUMBNAIL_PIXELS)
+        except (OSError, ValueError) as error:
+            failures.append(f"{path}: {getattr(error, 'strerror', None) or error}")
+        else:
+            found[number] = f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+    if failures:
+        warnings.warn(
+            f"{len(failures):,} of the pictures are shown as dots, such as {failures[0]}",
+            stacklevel=2,
+        )
+    return found
