@@ -124,6 +124,8 @@ def for_people(line: dict[str, Any], fits_alpha: bool) -> str:
         rows |= _reliability(
             line["reliability"], "dot products" if "penalty" in line else "distances"
         )
+        if "people" in line and line["reliability"]["ceiling"]:
+            rows["ceiling"] += "; a fit by participant may pass it"
     if "penalty" in line:
         rows["penalty"] = f"{line['penalty']:.3g}"
     tuning_rows = (line["validation"] or {}).get("held_out", _ENOUGH_FOR_ALPHA)

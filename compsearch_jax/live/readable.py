@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from PIL import ImageFile, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from compsearch_jax.files.shrinking import MOST_PIXELS, is_drawing, open_picture
 from compsearch_jax.live.limits import FEWEST_PICTURES

@@ -37,6 +37,8 @@ class Mark(NamedTuple):
     text: str
     """Its name, if there is room."""
     leftwards: bool
+    is_picture: bool
+    """Whether it has a picture, and room for that. Otherwise it is a dot."""
     neighbours: list[Item]
 
 
@@ -57,7 +59,8 @@ class Layout(NamedTuple):
 def lay_out(fit: Embedding, labels: ItemLabels) -> Layout:
     points, is_sparse = np.asarray(fit.points, float), fit.method == "sparse"
     shown = some_items(np.arange(len(points)), _MOST_SHOWN)
-    nearest = _nearest(points, shown, is_sparse)
+    shown = shown[np.argsort([not labels.names[number] for number in shown], kind="stable")]
+    nearest = _nearest(_directions(points) if is_sparse else points, shown)
     tops = np.argsort(-points, 0, kind="stable")[:_TOP_ITEMS].T.tolist() if is_sparse else []
     colouring = colour_groups(labels.groups)
     pictures = _pictures({i: labels.pictures[i] for row in [shown.tolist(), *tops] for i in row})
@@ -73,6 +76,8 @@ def lay_out(fit: Embedding, labels: ItemLabels) -> Layout:
     widths = _LETTER * np.array([len(name) and len(name) + 1 for name in names])
     leftwards = places[:, 0] + widths > _WIDTH - _LETTER
     named = set(with_room(places - np.outer(widths * leftwards, [1, 0]), widths, _LINE))
+    side = round(float(np.clip(600 / len(shown) ** 0.5, 24, 56)))
+    with_picture = set(with_room(places, side * np.isin(shown, [*pictures]), side))
     marks = [
         Mark(
             item(number),
@@ -80,6 +85,7 @@ def lay_out(fit: Embedding, labels: ItemLabels) -> Layout:
             y=round(float(places[index, 1]), 1),
             text=names[index] if index in named else "",
             leftwards=bool(leftwards[index]),
+            is_picture=index in with_picture,
             neighbours=[*map(item, nearest[index].tolist())],
         )
         for index, number in enumerate(shown.tolist())
@@ -87,7 +93,7 @@ def lay_out(fit: Embedding, labels: ItemLabels) -> Layout:
     return Layout(
         width=_WIDTH,
         height=height,
-        side=round(float(np.clip(500 / len(shown) ** 0.5, 16, 56))),
+        side=side,
         shares=(with_dim(spreads**2, 2) / (spreads @ spreads or 1)).tolist(),
         marks=marks,
         legend=colouring.legend,
@@ -105,10 +111,15 @@ def _on_the_page(places: np.ndarray) -> tuple[np.ndarray, int]:
     return centred * [1, -1] + [_WIDTH / 2, height / 2], height
 
 
-def _nearest(points: np.ndarray, shown: np.ndarray, by_products: bool) -> np.ndarray:
+def _directions(points: np.ndarray) -> np.ndarray:
+    """By the dot product itself, the same few heavy items would be everyone's neighbours."""
+    return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), np.finfo(float).tiny)
+
+
+def _nearest(points: np.ndarray, shown: np.ndarray) -> np.ndarray:
     """Among all items, and in all dimensions."""
     count, found = min(_NEIGHBOURS, len(points) - 1), []
-    half_squares = 0 if by_products else np.square(points).sum(1) / 2
+    half_squares = np.square(points).sum(1) / 2
     size = max(_NUMBERS_A_BLOCK // len(points), 1)
     for block in np.split(shown, range(size, len(shown), size)):
         far = half_squares - points[block] @ points.T
