@@ -40,6 +40,33 @@ def planted(seed, items=30, dim=2, count=2000, model=cs.Probit(0.4)):  # noqa: B
     return points, answers(rng, points, count, model)
 
 
+def crowd(seed, people=60, each=200, spread=0.0, random=0, size=0.7, items=40):
+    """Two sets of triplets with who gave them, and the people's weights. The first few guess."""
+    rng = np.random.default_rng(seed)
+    points, weights = rng.normal(0, size, (items, 3)), np.exp(rng.normal(0, spread, (people, 3)))
+
+    def ask(count):
+        who = np.repeat(np.arange(people), count)
+        rows = questions(rng, items, len(who))
+        anchor, near, far = points[rows.T]
+        lead = (weights[who] * ((far - anchor) ** 2 - (near - anchor) ** 2)).sum(1)
+        swapped = rng.random(len(who)) > np.where(who < random, 0.5, special.expit(lead))
+        rows[swapped] = rows[swapped][:, [0, 2, 1]]
+        return rows, who
+
+    return ask(each), ask(5 * each), weights
+
+
+def odd_ones(rng, points, count):
+    """Rows with the odd one last, by the dot-product model."""
+    rows = questions(rng, len(points), count)
+    products = np.stack(
+        [(points[rows[:, i - 1]] * points[rows[:, i - 2]]).sum(1) for i in range(3)]
+    )
+    odd = (products + rng.gumbel(size=products.shape)).argmax(0)
+    return np.take_along_axis(rows, (odd[:, None] + [1, 2, 3]) % 3, 1)
+
+
 def singled_out_probs(model, kind, three):
     """The probability that each of `three` is called the odd one, or the most central."""
     weights = []

@@ -16,7 +16,6 @@ from compsearch_jax.files.atomic import check_destination, replacing
 from compsearch_jax.files.item_labels import ItemLabels, LabelSource, read_labels
 from compsearch_jax.models.choice import is_built_in
 from compsearch_jax.models.spec import describe_model, short_model
-from compsearch_jax.plots.report.layout import lay_out
 
 _MOST_PEOPLE = 500
 
@@ -59,6 +58,8 @@ def write_page(
     title: str,
     command: str | None,
 ) -> None:
+    from compsearch_jax.plots.report.layout import lay_out  # It loads matplotlib.
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
