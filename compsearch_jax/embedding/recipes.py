@@ -52,10 +52,11 @@ def tuned_mode(tasks: Tasks) -> Outcome:
     if roster is None:
         return pooled
     crowd = Crowd.alike(len(roster.ids), tasks.width, tasks.plan.dtype)
-    placement = *pooled.parameters.placement, stack([crowd] * len(tasks.jobs))
+    first = starting.filling_the_prior(pooled.parameters, tasks.plan.family)
+    placement = *first.placement, stack([crowd] * len(tasks.jobs))
     driver = _mode_driver(tasks, tasks.tuning)
     driver = driver.replace(journal=driver.journal.part(stage="fitting the people"))
-    outcome = driver.converge(pooled.parameters._replace(placement=placement), FIRST_RATE, "")
+    outcome = driver.converge(first._replace(placement=placement), FIRST_RATE, "")
     outcome = tuning.search_spread(driver, outcome)
     return tuning.search_sureness(driver, outcome) if tasks.held else outcome
 
@@ -78,6 +79,8 @@ def _pooled_mode(tasks: Tasks) -> Outcome:
     if not plan.has_own_encoder:
         first = tuning.with_first_knobs(driver, first, plan.prior_std)
     outcome = driver.converge(first, FIRST_RATE, "fitting")
+    if plan.roster is not None:  # A search would fit heavy tails to the people's differences.
+        return outcome
     if tasks.held:
         return tuning.search_knobs(driver, outcome)
     return tuning.escape_collapse(driver, first, outcome)

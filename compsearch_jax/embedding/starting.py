@@ -15,7 +15,7 @@ from compsearch_jax.numerics.alignment import on_principal_axes, with_dim
 
 _STE_SCALE = 0.4
 _ROOMY_DIM, _EXTRA_DIM = 8, 4
-_JITTER = 0.05
+_JITTER, _LEAST_SPREAD = 0.05, 0.001
 
 
 def cold(tasks: Tasks) -> Parameters:
@@ -84,6 +84,20 @@ def warm(tasks: Tasks, start: Embedding, spreads: bool) -> Parameters:
         return mean.astype(plan.dtype), log_std.astype(plan.dtype)
 
     return Parameters(stack([one(job) for job in tasks.jobs]), knobs)
+
+
+def filling_the_prior(fitted: Parameters, family: Family) -> Parameters:
+    """The same fit, with a prior that is no wider than its widest axis.
+
+    Where the held rows happen to be easy, tuning widens the prior without end. The points are then
+    tiny in its units, and the first steps of a new descent would scatter them.
+    """
+    if not family.fits_scale:
+        return fitted
+    points, knobs = np.asarray(fitted.placement[0]), np.array(fitted.knobs)
+    widest = np.clip(points.std(1).max(-1), _LEAST_SPREAD, 1)
+    knobs[:, 0] += np.log(widest)
+    return Parameters((points / widest[:, None, None], None), knobs)
 
 
 def _knobs(tasks: Tasks, family: Family, scale: float) -> np.ndarray:

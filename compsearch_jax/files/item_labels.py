@@ -1,5 +1,6 @@
 """The names, colours and pictures of items, from a table."""
 
+import dataclasses
 import os
 import warnings
 from pathlib import Path
@@ -84,12 +85,21 @@ def read_labels(
 def _read(source: "Path | pd.DataFrame") -> tuple[Sheet, dict[str, int]]:
     """A file with no header that we know holds names, after any ids."""
     form = Form(count_known=lambda cells: len(_known_columns(cells)), ragged=True)
-    sheet = read_sheet(source, ReadOptions(), form)
+    sheet = read_sheet(source, options := ReadOptions(), form)
+    if isinstance(source, Path) and _is_a_list(sheet):
+        sheet = read_sheet(source, options := ReadOptions(separator="tab"), form)
     if columns := _known_columns(sheet.columns.names or []):
         return sheet, columns
     if sheet.columns.count > 1:
         return sheet, {"id": 0, "name": 1}
-    return read_sheet(source, ReadOptions(header=False), form), {"name": 0}
+    return read_sheet(source, dataclasses.replace(options, header=False), form), {"name": 0}
+
+
+def _is_a_list(sheet: Sheet) -> bool:
+    """Whether it is one column of names, which their own spaces or commas have split."""
+    if _known_columns(names := sheet.columns.names or []):
+        return sum(map(bool, names)) == 1 < len(sheet.frame.columns)
+    return len(sheet.frame.columns) > 1 and not sheet.test(1, bool).all()
 
 
 def _known_columns(cells: list[str]) -> dict[str, int]:

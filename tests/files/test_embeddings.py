@@ -7,6 +7,7 @@ from scipy import special
 
 import compsearch_jax as cs
 from compsearch_jax.embedding.objectives.encoder import Encoder
+from compsearch_jax.files.arrays import read_header
 from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.files.tables import read_features
 
@@ -69,6 +70,30 @@ def test_files_of_version_1_open(suffix):
     assert_whole(Path(__file__).with_name(f"embedding-v1{suffix}"))
 
 
+def test_participants_of_version_2_open_and_are_saved_whole(tmp_path):
+    stored = cs.load(Path(__file__).with_name("embedding-people-v2.npz"))
+    cs.save(tmp_path / "e.npz", stored)
+    again = cs.load(tmp_path / "e.npz")
+    assert again.people.to_frame().equals(stored.people.to_frame())
+    assert again.people.ids[again.people.flagged].tolist() == ["al"]
+    found = again.log_prob([[0, 1, 2]] * 2, by=["bo", "new"])
+    np.testing.assert_allclose(found, [-0.0244565, -0.0924082], rtol=1e-3)
+    assert read_header(tmp_path / "e.npz")["version"] == 2
+
+
+def test_sparse_dimensions_of_version_2_open_and_are_saved_whole(tmp_path):
+    cs.save(tmp_path / "e.npz", cs.load(Path(__file__).with_name("embedding-sparse-v2.npz")))
+    fit = cs.load(tmp_path / "e.npz")
+    assert (fit.penalty, *fit.repeatability) == pytest.approx((2.041, 1, 0.998, 0.879), abs=1e-3)
+    lead = fit.points[0] @ (fit.points[1] - fit.points[4])
+    assert fit.log_prob([0, 1, 4]) == pytest.approx(special.log_expit(lead), rel=1e-5)
+
+
+def test_a_file_without_the_new_parts_is_still_of_version_1(tmp_path):
+    cs.save(tmp_path / "e.npz", example())
+    assert read_header(tmp_path / "e.npz")["version"] == 1
+
+
 def test_the_csv_has_its_header_and_no_formula(tmp_path):
     cs.save(tmp_path / "e.csv", example())
     lines = (tmp_path / "e.csv").read_text("utf-8").splitlines()
@@ -90,8 +115,8 @@ def test_a_model_that_cannot_be_stored_leaves_no_file(tmp_path):
 
 
 def test_a_newer_version_is_refused(tmp_path):
-    header = json.dumps({"format": "compsearch-embedding", "version": 2}).encode()
+    header = json.dumps({"format": "compsearch-embedding", "version": 3}).encode()
     np.savez(tmp_path / "e.npz", header=np.frombuffer(header, np.uint8))
     for read in (cs.load, lambda path: read_features(path, ReadOptions())):
-        with pytest.raises(ValueError, match="version is 2"):
+        with pytest.raises(ValueError, match="version is 3"):
             read(tmp_path / "e.npz")
