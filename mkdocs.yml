@@ -23,6 +23,7 @@ nav:
   - Learn from answers:
       - judgments.md
       - embedding.md
+      - analysis.md
       - learning.md
       - serving.md
   - Python:

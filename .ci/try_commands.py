@@ -63,6 +63,8 @@ def try_all() -> None:
     for method in "--features features.npy", "--method posterior --draws 20":
         line = run(f"embed triplets.csv --dim 2 {method} --out fit.npz --json")
         assert line["validation"]["accuracy"] > 0.85
+    run("embed triplets.csv --dim 2 --start fit.npz --report fit.html")
+    assert run("evaluate triplets.csv --embedding fit.npz --json")["accuracy"] > 0.85
     assert run("learn --items 30 --hidden-dim 2 --searches 32 --json")["searches"] == 32
     assert Path(run("study likelihoods --quick --json")["figure"]).is_file()
     search_on_the_server()

@@ -25,6 +25,7 @@ import compsearch_jax as cs
 from compsearch_jax.embedding import driver
 from compsearch_jax.embedding.kernels.adam import adam
 from compsearch_jax.embedding.kernels.langevin import langevin
+from compsearch_jax.embedding.objectives.participants import PeopleObjective
 from compsearch_jax.learning.adapt import adapt
 from compsearch_jax.learning.start import as_prior
 from compsearch_jax.numerics.nearest.kernel import has_triton
@@ -99,7 +100,7 @@ def step(
 
     with tuned_for(ACCELERATOR), mock.patch.object(driver, "_advance", catch):
         try:
-            fit(KEY, rows, dim=10, items=items, model=PROBIT, prior_std=1.0, **options)
+            fit(KEY, rows, items=items, **{"dim": 10, "model": PROBIT, "prior_std": 1.0} | options)
         except _Caught as caught:
             lanes = len(caught.args[4].seed)
             return {"lanes": lanes, **describe(compile_for_h100(real, *caught.args, static=2))}
@@ -194,6 +195,15 @@ CASES = {
         adam, lambda objective: objective.variational, 1000, method="variational"
     ),
     "embed, posterior, 1,000": fitting(langevin, is_probit, 1000, method="posterior"),
+    "embed, 1,000 people, 1,000": fitting(
+        adam,
+        lambda objective: isinstance(objective, PeopleObjective),
+        1000,
+        by=np.arange(200_000) % 1000,
+    ),
+    "embed, sparse, 1,000": fitting(
+        adam, lambda _: True, 1000, method="sparse", dim=None, model=None, prior_std=None
+    ),
     "learn, from features, 2,000": fitting(adam, is_probit, 2000, from_features),
 }
 

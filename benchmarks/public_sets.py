@@ -17,10 +17,14 @@ SETS = {
 }
 
 
-def read(name: str) -> cs.Judgments:
-    file, options, *_ = SETS[name]
+def find(file: str) -> Path:
     path = Path(os.environ.get("COMPSEARCH_DATA", "")) / file
     if not path.is_file():
         raise SystemExit(f"This needs {file} in the folder that COMPSEARCH_DATA names.")
+    return path
+
+
+def read(name: str) -> cs.Judgments:
+    file, options, *_ = SETS[name]
     with warnings.catch_warnings(action="ignore"):
-        return cs.read_judgments(path, **options)
+        return cs.read_judgments(find(file), **options)

@@ -24,6 +24,7 @@ PRINTS = {
     "docs/extending.md": "Result(searches=500, found=500",
     "docs/judgments.md": "[['tea' 'coffee' 'soup']]",
     "docs/embedding-python.md": "held-out loss 0.",
+    "docs/analysis.md": "People(12, 1 flagged)",
     "docs/command.md": "probit:0.05",
     "docs/catalogues.md": "found 42",
     "docs/learning.md": "Learned(",
@@ -54,7 +55,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     assert (PRINTS[page] in output, "nan" in output) == (True, False), output
 
 
-@pytest.mark.parametrize("path", slow_except(NOTEBOOKS, *NOTEBOOKS[:2]), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", slow_except(NOTEBOOKS, NOTEBOOKS[0]), ids=lambda path: path.stem)
 def test_a_notebook_runs_and_draws(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     handler = signal.getsignal(signal.SIGINT)

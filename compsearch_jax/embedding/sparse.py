@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compsearch_jax.embedding.driver import Driver
+from compsearch_jax.embedding.driver import Driver, Outcome
 from compsearch_jax.embedding.objectives.loss import Parameters, Task
 from compsearch_jax.embedding.objectives.sparse import SparseObjective
 from compsearch_jax.embedding.parallel import choose, lane, stack
@@ -12,7 +12,7 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.minibatches import prefers_products
 
-_RATE, _POLISHING_RATE = 0.25, 0.1
+_RATE, _COOL_RATE = 0.25, 0.12
 _STEPS, _PASSES = 600, 40
 _WIDEST_START = 0.1
 _STRIDE, _MOST_STRIDES = np.log(1.2), 16
@@ -31,9 +31,7 @@ class _Trial(NamedTuple):
 def fit_sparse(tasks: Tasks) -> tuple[list[Embedding], list[Embedding], np.ndarray]:
     """The fits, the same without the held rows, and whether each has converged."""
     tuned = _search_penalty(tasks)
-    final = _driver(tasks, tasks.whole._replace(validation=None)).converge(
-        tuned, _POLISHING_RATE, "refitting"
-    )
+    final = _refit(tasks, tuned)
     others = []
     if tasks.plan.repeats:
         count = _OTHER_STARTS if len(tasks.jobs[0].judgments) < _LARGE else _OTHER_STARTS_IF_LARGE
@@ -58,9 +56,11 @@ def _start(tasks: Tasks, log_penalty: np.ndarray) -> Parameters:
     return Parameters((points.astype(dtype), None), knobs.astype(dtype))
 
 
-def _from_start(tasks: Tasks, task: Task, start: Parameters, stage: str) -> Parameters:
+def _from_start(
+    tasks: Tasks, task: Task, start: Parameters, stage: str, rate: float = _RATE
+) -> Parameters:
     driver = _driver(tasks, task, strength=0.0).replace(fewest_steps=_STEPS)
-    return driver.descend(start, _RATE, stage, passes=_PASSES)
+    return driver.descend(start, rate, stage, passes=_PASSES)
 
 
 def _search_penalty(tasks: Tasks) -> Parameters:
@@ -91,6 +91,19 @@ def _search_penalty(tasks: Tasks) -> Parameters:
             moved |= walking
             best = choose(walking, trial, best)
     return best.parameters
+
+
+def _refit(tasks: Tasks, tuned: Parameters) -> Outcome:
+    """Take the held rows back in, and give the empty dimensions a second chance.
+
+    The noise of the first, hot descent ends some faint dimensions that a cooler one keeps.
+    """
+    points, fresh = np.asarray(tuned.placement[0]), _start(tasks, np.asarray(tuned.knobs)[:, 1])
+    points = np.where(_in_use(points)[:, None], points, fresh.placement[0])
+    start = fresh._replace(placement=(points, None))
+    revived = _from_start(tasks, tasks.whole, start, "refitting", _COOL_RATE)
+    driver = _driver(tasks, tasks.whole._replace(validation=None))
+    return driver.converge(revived, _COOL_RATE / 2, "refitting")
 
 
 def _in_use(points: np.ndarray) -> np.ndarray:
