@@ -14,6 +14,8 @@ from compsearch_jax.judgments.minibatches import prefers_products
 
 _RATE, _COOL_RATE = 0.25, 0.12
 _STEPS, _PASSES = 600, 40
+_RELAXED = 0.9
+"""The share of the penalty once the dimensions are chosen, or faint ones would go on fading."""
 _WIDEST_START = 0.1
 _STRIDE, _MOST_STRIDES = np.log(1.2), 16
 _NATS_A_DIMENSION = 3e-5
@@ -102,7 +104,7 @@ def _refit(tasks: Tasks, tuned: Parameters) -> Outcome:
     points = np.where(_in_use(points)[:, None], points, fresh.placement[0])
     start = fresh._replace(placement=(points, None))
     revived = _from_start(tasks, tasks.whole, start, "refitting", _COOL_RATE)
-    driver = _driver(tasks, tasks.whole._replace(validation=None))
+    driver = _driver(tasks, tasks.whole._replace(validation=None), _RELAXED)
     return driver.converge(revived, _COOL_RATE / 2, "refitting")
 
 
