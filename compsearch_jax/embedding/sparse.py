@@ -12,10 +12,9 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.minibatches import prefers_products
 
-_RATE, _COOL_RATE = 0.25, 0.12
+_RATE, _PRUNING_RATE = 0.25, 0.1
 _STEPS, _PASSES = 600, 40
-_RELAXED = 0.9
-"""The share of the penalty once the dimensions are chosen, or faint ones would go on fading."""
+_LOOSER = np.log(0.9)
 _WIDEST_START = 0.1
 _STRIDE, _MOST_STRIDES = np.log(1.2), 16
 _NATS_A_DIMENSION = 3e-5
@@ -58,11 +57,9 @@ def _start(tasks: Tasks, log_penalty: np.ndarray) -> Parameters:
     return Parameters((points.astype(dtype), None), knobs.astype(dtype))
 
 
-def _from_start(
-    tasks: Tasks, task: Task, start: Parameters, stage: str, rate: float = _RATE
-) -> Parameters:
+def _from_start(tasks: Tasks, task: Task, start: Parameters, stage: str) -> Parameters:
     driver = _driver(tasks, task, strength=0.0).replace(fewest_steps=_STEPS)
-    return driver.descend(start, rate, stage, passes=_PASSES)
+    return driver.descend(start, _RATE, stage, passes=_PASSES)
 
 
 def _search_penalty(tasks: Tasks) -> Parameters:
@@ -96,16 +93,14 @@ def _search_penalty(tasks: Tasks) -> Parameters:
 
 
 def _refit(tasks: Tasks, tuned: Parameters) -> Outcome:
-    """Take the held rows back in, and give the empty dimensions a second chance.
+    """Fit all rows at a lower penalty, and then prune at the chosen one.
 
-    The noise of the first, hot descent ends some faint dimensions that a cooler one keeps.
+    The first, hot steps at the full penalty would end some faint dimensions before they take shape.
     """
-    points, fresh = np.asarray(tuned.placement[0]), _start(tasks, np.asarray(tuned.knobs)[:, 1])
-    points = np.where(_in_use(points)[:, None], points, fresh.placement[0])
-    start = fresh._replace(placement=(points, None))
-    revived = _from_start(tasks, tasks.whole, start, "refitting", _COOL_RATE)
-    driver = _driver(tasks, tasks.whole._replace(validation=None), _RELAXED)
-    return driver.converge(revived, _COOL_RATE / 2, "refitting")
+    log_penalty = np.asarray(tuned.knobs)[:, 1]
+    loose = _from_start(tasks, tasks.whole, _start(tasks, log_penalty + _LOOSER), "refitting")
+    driver = _driver(tasks, tasks.whole._replace(validation=None))
+    return driver.converge(loose._replace(knobs=tuned.knobs), _PRUNING_RATE, "refitting")
 
 
 def _in_use(points: np.ndarray) -> np.ndarray:
