@@ -51,8 +51,8 @@ class Driver:
     task: Task
     journal: Journal
     optimizer: optax.GradientTransformation | None = None
-    fewest_steps: int = _FEWEST_STEPS
-    """In a round."""
+    fewest_steps: int | None = None
+    """In a round, if not the usual number."""
 
     def replace(self, **changes: object) -> Self:
         return dataclasses.replace(self, **changes)  # type: ignore[arg-type]
@@ -79,7 +79,7 @@ class Driver:
     ) -> Parameters:
         """One round of Adam. The knobs that are `free` turn, within a range of `origin`."""
         batches, knobs = self.task.training, np.asarray(parameters.knobs)
-        steps = max(self.fewest_steps, passes * batches.count)
+        steps = max(self.fewest_steps or _FEWEST_STEPS, passes * batches.count)
         # A loop of known length does not wait for the host, and equal chunks compile once.
         chunks = -(-steps * batches.size * batches.width // _IDS_A_CHUNK)
         chunk = -(-steps // chunks)

@@ -21,7 +21,8 @@ def judgments_of(kind):
 )
 def test_judgments_come_back_as_their_kind(tmp_path, recwarn, kind, suffix):
     cs.save(path := tmp_path / f"answers.{suffix}", judgments := judgments_of(kind))
-    np.testing.assert_equal(vars(cs.read_judgments(path)), vars(judgments))
+    found = vars(cs.read_judgments(path))  # A table also leaves its other columns with them.
+    np.testing.assert_equal({name: found[name] for name in vars(judgments)}, vars(judgments))
     assert not recwarn
     if suffix == "npz":
         np.testing.assert_equal(vars(cs.load(path)), vars(judgments))
