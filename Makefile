@@ -71,7 +71,7 @@ $(VENV)/gpu-check/installed: pyproject.toml | $(BIN)/python
 # Each direct dependency at its lower bound.
 $(VENV)/oldest/installed: pyproject.toml | $(BIN)/python
 	$(PYTHON) -m venv $(@D)
-	sed -n '/^dependencies/,$$p' $< | grep -o '[a-z-]*>=[0-9.]*' | sed 's/>=/==/' >$(@D)/bounds.txt
+	sed -n '/^dependencies/,$$p' $< | grep -o '[a-z0-9-]*>=[0-9.]*' | sed 's/>=/==/' >$(@D)/bounds.txt
 	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/bounds.txt '.[web]'
 	touch $@
 
