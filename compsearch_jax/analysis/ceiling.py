@@ -7,11 +7,10 @@ import numpy as np
 from scipy import integrate, optimize, special, stats
 
 from compsearch_jax.analysis.estimate import Estimate
+from compsearch_jax.embedding.limits import FEWEST_REPEATED
 from compsearch_jax.embedding.scores import ratio
 from compsearch_jax.judgments.questions import question_keys
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
-
-FEWEST_REPEATED = 10
 
 
 class Ceiling(NamedTuple):

@@ -9,3 +9,7 @@ class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+
+
+def with_interval(estimate: Estimate, form: str) -> str:
+    return "{} (95% interval {} to {})".format(*(format(value, form) for value in estimate))

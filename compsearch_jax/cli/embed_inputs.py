@@ -11,11 +11,10 @@ from compsearch_jax.cli.specs import parse_count, parse_option
 from compsearch_jax.embedding.limits import METHODS, MOST_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.cells import quoted
-from compsearch_jax.files.embeddings import is_embedding
 from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all
 from compsearch_jax.files.judgments.reader import read
 from compsearch_jax.files.stored import load
-from compsearch_jax.files.tables import read_features
+from compsearch_jax.files.tables import embedding_header, named_errors, read_features
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.judgments.roster import has_column
 from compsearch_jax.judgments.table import Judgments
@@ -54,7 +53,9 @@ def any_embedding(
     judgments: Judgments, path: Path, options: ReadOptions, first_id: int | None
 ) -> Embedding:
     """What a command saved, or any table of features."""
-    if path.suffix.lower() == ".npz" and is_embedding(path, read_features(path, ReadOptions())):
+    with named_errors(path):
+        header = embedding_header(path)
+    if header is not None:
         return load(path)
     table = read_features(path, options)
     if table.labels is None and first_id is not None:

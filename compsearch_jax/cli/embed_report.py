@@ -1,22 +1,24 @@
 """The figures of an embedding, as JSON and for people."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
 import compsearch_jax
-from compsearch_jax.analysis.ceiling import FEWEST_REPEATED
-from compsearch_jax.analysis.estimate import Estimate
-from compsearch_jax.analysis.reliability import Reliability
+from compsearch_jax.analysis.estimate import Estimate, with_interval
 from compsearch_jax.cli.table import with_error
+from compsearch_jax.embedding.limits import FEWEST_REPEATED
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.judgments.splits import unit_name
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.spec import describe_model, short_model
 from compsearch_jax.numerics.alignment import energy_dim
+
+if TYPE_CHECKING:
+    from compsearch_jax.analysis.reliability import Reliability
 
 _ENOUGH_FOR_ALPHA = 2000
 _MOST_LISTED = 20
@@ -30,7 +32,7 @@ def figures(
     seconds: float,
     seed: int,
     unknown: int | None,
-    reliability: Reliability | None,
+    reliability: "Reliability | None",
     names: list[str] | None,
 ) -> dict[str, Any]:
     """Plain values, with None for what is undefined. `unknown` counts test rows left out."""
@@ -164,14 +166,17 @@ def _people(count: int, flagged: list[Any]) -> str:
 
 
 def _reliability(found: dict[str, Any], compared: str) -> dict[str, str]:
+    def shown(name: str, form: str) -> str:
+        return with_interval(Estimate(**found[name]), form)
+
     count = found["repeated_questions"]
     ceiling = f"none: it takes {FEWEST_REPEATED} repeated questions, and there are {count}"
     if found["ceiling"] is not None:
-        ceiling = f"{with_interval(found['ceiling'], '.1%')}, from {count:,} repeated questions"
+        ceiling = f"{shown('ceiling', '.1%')}, from {count:,} repeated questions"
     return {
         "ceiling": ceiling,
-        "split-half": f"the {compared} correlate at {with_interval(found['split_half'], '.3f')}",
-        "seeds": f"the {compared} correlate at {with_interval(found['seeds'], '.3f')}",
+        "split-half": f"the {compared} correlate at {shown('split_half', '.3f')}",
+        "seeds": f"the {compared} correlate at {shown('seeds', '.3f')}",
     }
 
 
@@ -179,10 +184,6 @@ def interval(estimate: Estimate | None) -> dict[str, float | None] | None:
     if estimate is None:
         return None
     return {name: x if math.isfinite(x) else None for name, x in estimate._asdict().items()}
-
-
-def with_interval(found: dict[str, Any], form: str) -> str:
-    return "{} (95% interval {} to {})".format(*(format(value, form) for value in found.values()))
 
 
 def _accuracy(held: dict[str, Any]) -> str:

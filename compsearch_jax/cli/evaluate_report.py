@@ -4,10 +4,10 @@ from typing import Any
 
 import typer
 
-from compsearch_jax.analysis.estimate import Estimate
+from compsearch_jax.analysis.estimate import Estimate, with_interval
 from compsearch_jax.analysis.evaluation import Evaluation
 from compsearch_jax.cli.common import print_rows
-from compsearch_jax.cli.embed_report import interval, measures, with_interval
+from compsearch_jax.cli.embed_report import interval, measures
 from compsearch_jax.cli.table import with_error
 
 
@@ -48,7 +48,7 @@ def print_table(found: dict[str, Evaluation], kind: str) -> None:
     if len(found) > 1:
         typer.echo("Δ is the paired difference from the first line, with its 95% interval.")
         typer.echo("ρ1 is the rank correlation with the similarities of line 1, and so on.")
-    if (ceiling := interval(first.ceiling)) is None:
+    if (ceiling := first.ceiling) is None:
         typer.echo("There is no noise ceiling, since too few questions were repeated.")
     else:
         typer.echo(

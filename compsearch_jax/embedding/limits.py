@@ -9,3 +9,5 @@ SPARSE_DIM = 90
 DEFAULT_DRAWS = 256
 MOST_DIM = 1024
 MOST_FOLDS = 1000
+FEWEST_REPEATED = 10
+"""Questions, for a noise ceiling."""

@@ -1,12 +1,23 @@
 """Name the columns of a table, and pick them as a user asks."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from compsearch_jax.files.cells import quoted
 
 # What pandas and R call the row numbers of a table that was saved with them.
 ROW_NUMBERS = re.compile(r"(?i)|unnamed: ?\d+(\.\d+)?|\.\.\.\d+|level_0|index")
+
+
+def known_columns(cells: list[str], roles: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    """For each role, the column of the first of its names that the header `cells` has."""
+    names = [cell.strip(' #"').casefold() for cell in cells]
+    return {
+        role: names.index(name)
+        for role, known in roles.items()
+        for name in reversed(known)
+        if name in names
+    }
 
 
 class Columns:

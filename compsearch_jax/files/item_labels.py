@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from compsearch_jax.files.cells import from_text, is_missing, quoted
+from compsearch_jax.files.columns import known_columns
 from compsearch_jax.files.features import MOST_LABEL_LENGTH, ReadOptions
 from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.layout import Form
@@ -20,7 +21,6 @@ from compsearch_jax.judgments.labels import locate
 if TYPE_CHECKING:
     import pandas as pd
 
-# For each column, the first of its names that the header has.
 _COLUMNS = {
     "id": ("id", "item", "stimulus"),
     "name": ("name", "label", "title", "word"),
@@ -84,11 +84,11 @@ def read_labels(
 
 def _read(source: "Path | pd.DataFrame") -> tuple[Sheet, dict[str, int]]:
     """A file with no header that we know holds names, after any ids."""
-    form = Form(count_known=lambda cells: len(_known_columns(cells)), ragged=True)
+    form = Form(count_known=lambda cells: len(known_columns(cells, _COLUMNS)), ragged=True)
     sheet = read_sheet(source, options := ReadOptions(), form)
     if isinstance(source, Path) and _is_a_list(sheet):
         sheet = read_sheet(source, options := ReadOptions(separator="tab"), form)
-    if columns := _known_columns(sheet.columns.names or []):
+    if columns := known_columns(sheet.columns.names or [], _COLUMNS):
         return sheet, columns
     if sheet.columns.count > 1:
         return sheet, {"id": 0, "name": 1}
@@ -97,19 +97,9 @@ def _read(source: "Path | pd.DataFrame") -> tuple[Sheet, dict[str, int]]:
 
 def _is_a_list(sheet: Sheet) -> bool:
     """Whether it is one column of names, which their own spaces or commas have split."""
-    if _known_columns(names := sheet.columns.names or []):
+    if known_columns(names := sheet.columns.names or [], _COLUMNS):
         return sum(map(bool, names)) == 1 < len(sheet.frame.columns)
     return len(sheet.frame.columns) > 1 and not sheet.test(1, bool).all()
-
-
-def _known_columns(cells: list[str]) -> dict[str, int]:
-    names = [cell.strip(' #"').casefold() for cell in cells]
-    return {
-        role: names.index(name)
-        for role, known in _COLUMNS.items()
-        for name in reversed(known)
-        if name in names
-    }
 
 
 def _rows_of(ids: np.ndarray, sheet: Sheet, columns: dict[str, int]) -> np.ndarray:

@@ -79,13 +79,19 @@ def read_features(source: Any, options: ReadOptions) -> Features:
     return dataclasses.replace(features, notes=tuple(f"{name}: {note}" for note in notes))
 
 
+def embedding_header(path: Path) -> dict[str, Any] | None:
+    """The header, if `path` is the .npz of an embedding."""
+    if path.suffix.lower() != ".npz" or not path.is_file():
+        return None
+    with decoding(".npz"):
+        header = read_header(path)
+    return header if header.get("format") == embeddings.FORMAT else None
+
+
 def _read(source: Any, options: ReadOptions) -> Features:
     """An embedding gives its points, and not their spreads."""
-    if isinstance(source, Path) and source.suffix.lower() == ".npz" and source.is_file():
-        with decoding(".npz"):
-            header = read_header(source)
-        if header.get("format") == embeddings.FORMAT:
-            labels = np.array(embeddings.ids_in(header), np.dtypes.StringDType())
-            points = dataclasses.replace(options, variable=options.variable or "points")
-            return dataclasses.replace(read_table(source, points), labels=labels)
+    if isinstance(source, Path) and (header := embedding_header(source)):
+        labels = np.array(embeddings.ids_in(header), np.dtypes.StringDType())
+        points = dataclasses.replace(options, variable=options.variable or "points")
+        return dataclasses.replace(read_table(source, points), labels=labels)
     return embeddings.split_spreads(read_table(source, options))[0]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from compsearch_jax.files.cells import as_text, from_text, quoted
+from compsearch_jax.files.columns import known_columns
 from compsearch_jax.files.features import MOST_LABEL_LENGTH, ReadOptions
 from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.layout import Form
@@ -26,7 +27,6 @@ MEDIA_TYPES = {
     ".webp": "image/webp",
 }
 _UNSHOWN = (".heic", ".heif", ".tif", ".tiff", ".pdf", ".eps", ".psd")
-# For each column, the first of its names that the header has.
 _COLUMNS = {
     "picture": ("picture", "path", "file", "filename", "image"),
     "id": ("id",),
@@ -126,13 +126,7 @@ def _from_table(table: Path) -> list[Picture]:
 
 def _known_columns(cells: list[str]) -> dict[str, int]:
     """Nothing, unless one of `cells` names the column of pictures."""
-    names = [cell.strip(' #"').casefold() for cell in cells]
-    columns = {
-        role: names.index(name)
-        for role, known in _COLUMNS.items()
-        for name in reversed(known)
-        if name in names
-    }
+    columns = known_columns(cells, _COLUMNS)
     return columns if "picture" in columns else {}
 
 

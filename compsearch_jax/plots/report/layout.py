@@ -11,12 +11,13 @@ from compsearch_jax.analysis.similarities import some_items
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.item_labels import ItemLabels
 from compsearch_jax.files.shrinking import thumbnail
+from compsearch_jax.judgments.labels import locate
 from compsearch_jax.numerics.alignment import principal_axes, with_dim
 from compsearch_jax.plots.maps import colour_groups, shortened, with_room
 
 _WIDTH, _MOST_HEIGHT, _MARGIN = 1000, 720, 30
 _LETTER, _LINE = 6.4, 13
-_MOST_SHOWN, _NEIGHBOURS, _TOP_ITEMS = 2000, 5, 6
+_MOST_SHOWN, _NEIGHBOURS = 2000, 5
 _THUMBNAIL_PIXELS = 96
 _NUMBERS_A_BLOCK = 2**24
 
@@ -61,7 +62,7 @@ def lay_out(fit: Embedding, labels: ItemLabels) -> Layout:
     shown = some_items(np.arange(len(points)), _MOST_SHOWN)
     shown = shown[np.argsort([not labels.names[number] for number in shown], kind="stable")]
     nearest = _nearest(_directions(points) if is_sparse else points, shown)
-    tops = np.argsort(-points, 0, kind="stable")[:_TOP_ITEMS].T.tolist() if is_sparse else []
+    tops = locate(fit.top_items(), fit.ids).tolist() if is_sparse else []
     colouring = colour_groups(labels.groups)
     pictures = _pictures({i: labels.pictures[i] for row in [shown.tolist(), *tops] for i in row})
 

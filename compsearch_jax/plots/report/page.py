@@ -7,9 +7,9 @@ from pathlib import Path
 import jinja2
 
 import compsearch_jax
-from compsearch_jax.analysis.ceiling import FEWEST_REPEATED
-from compsearch_jax.analysis.estimate import Estimate
+from compsearch_jax.analysis.estimate import with_interval
 from compsearch_jax.analysis.reliability import Reliability
+from compsearch_jax.embedding.limits import FEWEST_REPEATED
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.files.atomic import check_destination, replacing
@@ -67,7 +67,7 @@ def write_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(shown=_shown, with_interval=_with_interval)
+    environment.filters.update(shown=_shown, with_interval=with_interval)
     people = []
     if fit.people is not None:
         frame = fit.people.to_frame(score if score and score._by_person else None)
@@ -93,7 +93,3 @@ def write_page(
 
 def _shown(value: float, form: str = ",") -> str:
     return format(value, form) if math.isfinite(value) else "–"
-
-
-def _with_interval(estimate: Estimate, form: str) -> str:
-    return "{} (95% interval {} to {})".format(*(_shown(value, form) for value in estimate))
