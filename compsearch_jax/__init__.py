@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from compsearch_jax.analysis.reliability import Reliability, measure_reliability
     from compsearch_jax.beliefs.gaussian import Gaussian, ep_update
     from compsearch_jax.beliefs.posterior import bayes_update, information_gain
+    from compsearch_jax.collection.propose import propose
     from compsearch_jax.embedding.distribution import AnswerDistribution
     from compsearch_jax.embedding.embed import embed
     from compsearch_jax.embedding.objectives.functional import elbo, log_likelihood
@@ -119,6 +120,7 @@ __all__ = [
     "measure_reliability",
     "noise_ceiling",
     "procrustes",
+    "propose",
     "read_items",
     "read_judgments",
     "rollout",
@@ -140,6 +142,7 @@ _MODULES = {
     "analysis.cross_validation": ("cross_validate",),
     "beliefs.gaussian": ("Gaussian", "ep_update"),
     "beliefs.posterior": ("bayes_update", "information_gain"),
+    "collection.propose": ("propose",),
     "embedding.distribution": ("AnswerDistribution",),
     "embedding.objectives.functional": ("elbo", "log_likelihood"),
     "embedding.embed": ("embed",),

@@ -10,7 +10,8 @@ import compsearch_jax as cs
 
 ROOT = Path(__file__).parents[1]
 ORDER = ["numerics", "models", "beliefs", "search", "simulation", "judgments", "embedding"]
-ORDER += ["analysis", "learning", "files", "sweeps", "plots", "studies", "live", "cli"]
+ORDER += ["analysis", "learning", "collection", "files", "sweeps", "plots", "studies"]
+ORDER += ["live", "cli"]
 
 
 def run_python(code, folder=None):

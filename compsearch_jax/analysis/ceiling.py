@@ -37,7 +37,7 @@ def noise_ceiling(judgments: JudgmentsLike) -> Estimate | None:
 
 
 def find_ceiling(judgments: Judgments) -> Ceiling:
-    votes = repeated_votes(judgments)
+    votes = repeated_votes(judgments._fair())
     if len(votes) < FEWEST_REPEATED:
         return Ceiling(None, len(votes))
     answers, outcomes = votes.sum(1), votes.shape[1]

@@ -30,7 +30,7 @@ from compsearch_jax.judgments.labels import Items
 from compsearch_jax.judgments.questions import asked_in_another_fold, question_keys
 from compsearch_jax.judgments.roster import By
 from compsearch_jax.judgments.splits import (
-    assign_folds,
+    assign_test_folds,
     check_folds,
     host_generator,
     join_copies,
@@ -86,7 +86,10 @@ def cross_validate(
     in no other fold. If those are fewer than half, it has those of a second cross-validation,
     whose folds share no question.
 
-    With `predictions`, the score's `probabilities` has each row's out-of-fold probability.
+    Where `judgments.random` marks some rows, only those are scored.
+
+    With `predictions`, the score's `probabilities` has each row's out-of-fold probability, or NaN
+    for a row that is not scored.
     """
     judgments, roster = checked_judgments(key, judgments, items, features, by=by)
     plan = make_plan(
@@ -114,7 +117,7 @@ def cross_validate(
         score = _score_folds(rng, joined, plan, folds, journal, predictions)
         if score.repeated > score.rows / 2:
             by_question = with_groups(judgments, question_keys(judgments))
-            if units(by_question)[1] >= folds:
+            if units(by_question._fair())[1] >= folds:
                 unseen = _score_folds(host_generator(key, 2), by_question, plan, folds, journal)
                 score = dataclasses.replace(score, unseen=unseen)
     return dataclasses.replace(score, copies=copies)
@@ -128,12 +131,13 @@ def _score_folds(
     journal: Journal,
     predictions: bool = False,
 ) -> Score:
-    fold_of, rngs = assign_folds(rng, judgments, folds), rng.spawn(folds)
+    fold_of, rngs = assign_test_folds(rng, judgments, folds), rng.spawn(folds)
+    scored = np.ones(len(judgments), bool) if judgments.random is None else judgments.random
     repeated = asked_in_another_fold(judgments, fold_of)
     keeps_rows = predictions or plan.roster is not None
 
     def outcome(number: int, fitted: Embedding) -> _Fold:
-        held = fold_of == number
+        held = (fold_of == number) & scored
         sums = tally_rows(fitted._mixture, judgments[held])
         tallies = tally_with_unseen(sums, judgments[held], repeated[held])
         return _Fold(*tallies, bool(fitted.converged), sums if keeps_rows else None)
@@ -149,14 +153,17 @@ def _score_folds(
     if unsettled := folds - int(sum(converged)):
         cause = f"the fits of {unsettled} of {folds} folds have not converged"
         warnings.warn(f"{cause}; {advice_to_converge(plan)}", stacklevel=3)
+    fold_of, repeated = fold_of[scored], repeated[scored]
     each = map(Tally.score, tallies, np.bincount(fold_of).tolist())
-    score = Tally.join(tallies).score(len(judgments), list(each))
+    score = Tally.join(tallies).score(len(fold_of), list(each))
     if keeps_rows:
         in_order = fold_of.argsort(kind="stable").argsort()
         sums = Tally(*(column[in_order] for column in Tally.join(rows)))
+        probabilities = np.full(len(judgments), np.nan, sums.row_loss.dtype)
+        probabilities[scored] = np.exp(-sums.row_loss)
         score = dataclasses.replace(
             score,
-            probabilities=np.exp(-sums.row_loss) if predictions else None,
-            _by_person=plan.roster and by_person(sums, judgments, plan.roster.ids),
+            probabilities=probabilities if predictions else None,
+            _by_person=plan.roster and by_person(sums, judgments._fair(), plan.roster.ids),
         )
     return with_unseen(score, Tally.join(unseen), repeated) if repeated.any() else score

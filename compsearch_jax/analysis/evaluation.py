@@ -20,7 +20,7 @@ from compsearch_jax.embedding.prediction import Component
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score, Tally, ratio, tally
 from compsearch_jax.judgments.labels import as_ids, locate
-from compsearch_jax.judgments.splits import independent_units
+from compsearch_jax.judgments.splits import independent_units, only_random
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 from compsearch_jax.models.dot_product import DotProduct
 from compsearch_jax.models.hyperplane import STE
@@ -86,7 +86,7 @@ def evaluate(
     if not isinstance(embeddings, Mapping) or not embeddings:
         raise ValueError("embeddings must be a dict from a name to an embedding, with one or more")
     fits = {name: _as_embedding(name, given) for name, given in embeddings.items()}
-    judgments, _ = independent_units(_known_to_all(as_judgments(judgments), fits))
+    judgments, _ = independent_units(_known_to_all(only_random(as_judgments(judgments)), fits))
     ceiling = find_ceiling(judgments).estimate
     scored = {name: _score(name, fit, judgments, similarity, centre) for name, fit in fits.items()}
     first, results = next(iter(scored.values())), {}

@@ -17,6 +17,7 @@ from compsearch_jax.files.stored import load
 from compsearch_jax.files.tables import embedding_header, named_errors, read_features
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.judgments.roster import has_column
+from compsearch_jax.judgments.splits import only_random
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.spec import parse_model
 from compsearch_jax.numerics.checks import check_count
@@ -89,7 +90,7 @@ def test_rows(
     path: Path, reading: dict[str, Any], training: Judgments, items: np.ndarray
 ) -> tuple[Judgments, int]:
     """The rows of `path` whose items will all have a place, and how many others there are."""
-    held = read(path, **reading | {"time": None}).judgments
+    held = only_random(read(path, **reading | {"time": None}).judgments)
     if (by := reading["by"]) is not None and not has_column(held, by):
         warnings.warn(
             f"{path}: there is no column {by!r}, so its answers are predicted from the group",

@@ -32,6 +32,7 @@ def read_and_describe(
         "weight": name(roles.weight),
         "weighted": judgments.weights is not None,
         "grouped": judgments.groups is not None,
+        "random": None if judgments.random is None else int(judgments.random.sum()),
         "first_rows": [judgments.ids[row[row >= 0]].tolist() for row in first.positions],
         "first_picked": (
             np.ones(len(first), int) if first._ranked is None else first._ranked
@@ -45,6 +46,8 @@ def for_people(line: dict[str, Any]) -> str:
     rows["answer"] = f"column {line['answer']}" if line["answer"] else "the order of those columns"
     if line["weighted"]:
         rows["weights"] = f"column {line['weight'] or line['answer']}"
+    if line["random"] is not None:
+        rows["random"] = f"{line['random']:,} rows, which alone may be held out"
     if line["left_out"]:
         causes = line["left_out_by_cause"].items()
         rows["left out"] = "; ".join(f"{count:,} in which {cause}" for cause, count in causes)

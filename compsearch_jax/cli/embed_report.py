@@ -52,6 +52,8 @@ def figures(
         "mode_weight": fit.mode and fit.mode_weight,
         "validation": fit.validation and measures(fit.validation),
     }
+    if judgments.random is not None:
+        line["random"] = int(judgments.random.sum())
     if score is not None:
         line |= measures(score) | {"copies": score.copies, "repeated": score.repeated}
         line["unseen"] = score.unseen and measures(score.unseen)
@@ -99,6 +101,8 @@ def for_people(line: dict[str, Any], fits_alpha: bool) -> str:
     rows = {"judgments": f"{line['judgments']:,} of kind {line['kind']}"}
     if line["weighted"]:
         rows["judgments"] += ", with weights"
+    if "random" in line:
+        rows["judgments"] += f"; {line['random']:,} are marked random, and may be held out"
     if line["left_out"]:
         rows["judgments"] += f"; {line['left_out']:,} more left out"
     held, source = line["validation"], "rows set aside for tuning; --folds gives a clean figure"

@@ -22,6 +22,7 @@ from compsearch_jax.judgments.roster import By
 from compsearch_jax.judgments.splits import (
     host_generator,
     independent_units,
+    validates_fairly,
 )
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.models.choice import Model
@@ -116,6 +117,12 @@ def embed(
         warnings.warn(
             f"{lost:,} items of the start are not in these judgments, and are dropped; "
             "a refit needs the old judgments as well as the new",
+            stacklevel=2,
+        )
+    if not validates_fairly(judgments):
+        warnings.warn(
+            f"only {len(judgments._fair())} rows are marked random, so the fit is tuned on chosen "
+            "rows too, and gives no held-out figure",
             stacklevel=2,
         )
     joined, copies = independent_units(judgments)

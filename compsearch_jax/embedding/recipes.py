@@ -18,7 +18,7 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import by_person, by_unit, tally_rows
 from compsearch_jax.embedding.sparse import fit_sparse
 from compsearch_jax.embedding.tasks import Tasks
-from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE, validation_rows
+from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE, validates_fairly, validation_rows
 from compsearch_jax.numerics.alignment import on_principal_axes
 
 WARM_RATE, QUICK_VARIATIONAL_STEPS = 0.04, 1000
@@ -149,6 +149,8 @@ def _scored(
     """`trials` are the same fits without the held rows, if there are any."""
     results = _each(results, converged=converged.tolist())
     for index, (trial, held) in enumerate(zip(trials, tasks.held, strict=False)):
+        if not validates_fairly(tasks.jobs[index].judgments):
+            continue
         sums, people = tally_rows(trial._mixture, held), results[index].people
         if people is not None:
             people = dataclasses.replace(people, _held_out=by_person(sums, held, people.ids))

@@ -85,6 +85,15 @@ def locate(labels: np.ndarray, ids: np.ndarray) -> np.ndarray:
     return np.where(ids[positions] == labels, positions, -1)
 
 
+def united(ids: np.ndarray, more: np.ndarray) -> np.ndarray:
+    """`ids`, and then those of `more` that are new. If some are text, all become text."""
+    new = more[locate(more, ids) < 0]
+    if not len(new):
+        return ids
+    dtype = np.dtypes.StringDType() if "T" in (ids.dtype.kind, new.dtype.kind) else np.int64
+    return np.concatenate([ids.astype(dtype), new.astype(dtype)])
+
+
 def locate_traced(labels: jax.Array, ids: np.ndarray) -> jax.Array:
     """`locate` on the device."""
     whole = jax.dtypes.canonicalize_dtype(int)

@@ -9,7 +9,7 @@ Faults = dict[str, np.ndarray]
 """For each cause, which rows have it. A row is counted under the first of its causes."""
 
 MISSING, WEIGHTLESS = "an id is missing", "the weight is 0"
-CHECK = "the anchor is also an option"
+CHECK, TWICE = "the anchor is also an option", "an item is named twice"
 _MOST_LISTED = 20
 
 
@@ -67,18 +67,22 @@ def find_repeats(rows: np.ndarray, anchored: bool) -> Faults:
         options = np.sort(rows[:, 1:], 1)
         among_others = ((options[:, 1:] == options[:, :-1]) & (options[:, 1:] >= 0)).any(1)
     if not anchored:
-        return {"an item is named twice": with_first | among_others}
+        return {TWICE: with_first | among_others}
     return {CHECK: with_first, "an option is named twice": among_others}
 
 
-def find_checks(faults: list[Faults], count: int) -> np.ndarray:
-    """The attention checks: rows whose only fault is that the anchor is also an option."""
-    checks = np.zeros(count, bool)
+def find_checks(faults: list[Faults], rows: np.ndarray, kind: str) -> np.ndarray:
+    """The attention checks: rows whose only fault is that the anchor is also an option, or that two
+    of the three items of an odd-one-out are the same."""
+    sign = TWICE if kind == "odd-one-out" else CHECK
+    checks = np.zeros(len(rows), bool)
     for found in faults:
-        checks |= found.get(CHECK, False)
+        checks |= found.get(sign, False)
     for found in faults:
-        for cause in found.keys() - {CHECK}:
+        for cause in found.keys() - {sign}:
             checks &= ~found[cause]
+    if sign == TWICE:
+        checks[checks] = np.ptp(rows[checks], axis=1) > 0
     return checks
 
 

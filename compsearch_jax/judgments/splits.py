@@ -13,6 +13,7 @@ from compsearch_jax.judgments.table import Judgments
 
 FEWEST_TO_VALIDATE = 50
 _MOST_VALIDATION_ROWS = 50_000
+_MOST_OF_THE_RANDOM = 0.5
 _FEWEST_GROUPS = 10
 _SHARED_BY_CHANCE = 0.02
 """Of its rows, a group may have so many in common with another that is no copy of it."""
@@ -107,9 +108,10 @@ def unit_name(judgments: Judgments) -> str:
 
 def check_folds(given: Judgments, joined: Judgments, folds: int) -> None:
     """Refuse more `folds` than there are units in `joined`, which `join_copies` made of `given`."""
-    if (count := units(joined)[1]) >= folds:
+    if (count := units(joined._fair())[1]) >= folds:
         return
-    cause = f"{folds:,} folds need as many {unit_name(given)}s, and there "
+    marked = "" if given.random is None else " marked random"
+    cause = f"{folds:,} folds need as many {unit_name(given)}s{marked}, and there "
     cause += "is 1" if count == 1 else f"are {count:,}"
     if joined is not given:
         cause += ", since copies count as one"
@@ -126,10 +128,54 @@ def assign_folds(rng: np.random.Generator, judgments: Judgments, folds: int) -> 
     return fold if unit is None else fold[unit]
 
 
+def assign_test_folds(rng: np.random.Generator, judgments: Judgments, folds: int) -> np.ndarray:
+    """As `assign_folds`, but a unit with no random row gets the number `folds`, which is none."""
+    if judgments.random is None:
+        return assign_folds(rng, judgments, folds)
+    unit, count = units(judgments)
+    unit = np.arange(count) if unit is None else unit
+    fold = np.full(count, folds, np.int16)
+    fold[unit[judgments.random]] = assign_folds(rng, judgments._fair(), folds)
+    return fold[unit]
+
+
+def only_random(judgments: Judgments) -> Judgments:
+    """The rows to score, with a warning if that is not all."""
+    fair = judgments._fair()
+    if not len(fair):
+        raise ValueError("no row is marked random, and a score on chosen questions is not fair")
+    if len(fair) < len(judgments):
+        warnings.warn(
+            f"only the {len(fair):,} of {len(judgments):,} rows that are marked random are scored",
+            stacklevel=3,
+        )
+    return fair
+
+
+def validates_fairly(judgments: Judgments) -> bool:
+    """Whether enough rows are random to tune on those alone."""
+    return judgments.random is None or judgments.random.sum() >= FEWEST_TO_VALIDATE
+
+
 def validation_rows(
     rng: np.random.Generator, judgments: Judgments, times: int = 1
 ) -> list[np.ndarray]:
     """Masks of up to `times` disjoint sets of rows to tune on. A tiny data set has none."""
+    share = min(0.2 if len(judgments) < 5000 else 0.1, _MOST_VALIDATION_ROWS / max(len(judgments), 1))
+    if judgments.random is None or not validates_fairly(judgments):
+        return _some_units(rng, judgments, share, times)
+    # Chosen questions are near ties, which alone say little of the layout as a whole.
+    share = min(share / judgments.random.mean(), _MOST_OF_THE_RANDOM)
+    masks = []
+    for among_random in _some_units(rng, judgments._fair(), share, times):
+        masks.append(np.zeros(len(judgments), bool))
+        masks[-1][judgments.random] = among_random
+    return masks
+
+
+def _some_units(
+    rng: np.random.Generator, judgments: Judgments, share: float, times: int
+) -> list[np.ndarray]:
     unit, count = units(judgments)
     # A person who was set aside whole would say nothing of how well their own habits are fitted.
     people = 0 if judgments._people is None else np.count_nonzero(np.bincount(judgments._people))
@@ -137,7 +183,6 @@ def validation_rows(
         unit, count = units(join_copies(with_groups(judgments, None))[0])
     if len(judgments) < FEWEST_TO_VALIDATE or count < _FEWEST_GROUPS:
         return []
-    share = min(0.2 if len(judgments) < 5000 else 0.1, _MOST_VALIDATION_ROWS / len(judgments))
     size = max(1, int(share * count))
     masks = []
     for picked in rng.choice(count, (min(times, count // size), size), replace=False):

@@ -22,7 +22,15 @@ from compsearch_jax.judgments.labels import (
     is_blank,
     locate,
 )
-from compsearch_jax.judgments.limits import KINDS, MOST_OPTIONS, MOST_ROWS, WIDTHS
+from compsearch_jax.judgments.limits import (
+    ADAPTIVE,
+    KINDS,
+    MOST_OPTIONS,
+    MOST_ROWS,
+    RANDOM,
+    SAMPLING,
+    WIDTHS,
+)
 from compsearch_jax.judgments.source import OtherColumns, Source
 from compsearch_jax.numerics.bundle import digest
 
@@ -31,6 +39,7 @@ if TYPE_CHECKING:
 
 _ROWS_A_BLOCK = 250_000
 _LARGEST_WEIGHT = 1e12
+_BY_ROW = ("_positions", "_ranked", "weights", "groups", "random", "_source_rows", "_people")
 _COLUMNS: dict[str, tuple[str, ...]] = {
     "triplet": ("anchor", "near", "far"),
     "answer": ("anchor", "near", "far"),
@@ -55,6 +64,8 @@ class Judgments:
             number for each row.
         weights: how often each row counts. If they average below 1, they are scaled up to that.
         groups: a label for each row, such as its participant. Folds keep a group together.
+        random: if some questions were chosen, as by `propose`, whether each row's was drawn at
+            random. Only those rows are held out, since chosen questions are the hard ones.
         strict: refuse impossible rows. By default they are left out with a warning.
 
     Attributes:
@@ -73,6 +84,7 @@ class Judgments:
     kind: str
     weights: np.ndarray | None
     groups: np.ndarray | None
+    random: np.ndarray | None = None
     left_out: dict[str, np.ndarray]
     _positions: np.ndarray
     _ranked: np.ndarray | None
@@ -91,6 +103,7 @@ class Judgments:
         ranked: npt.ArrayLike | None = None,
         weights: npt.ArrayLike | None = None,
         groups: npt.ArrayLike | None = None,
+        random: npt.ArrayLike | None = None,
         strict: bool = False,
     ) -> None:
         if is_frame(rows):
@@ -99,6 +112,7 @@ class Judgments:
                 rows, kind=None if kind == "triplet" else kind, strict=strict, **given
             )
             vars(self).update(vars(as_judgments(read, items)))
+            self._mark(random)
             return
         labels = as_labels(rows, "judgments")
         check_shape(labels.shape, kind)
@@ -112,6 +126,7 @@ class Judgments:
                     f"which is not among the {len(ids):,} items"
                 )
         self._build(positions, ids, kind, ranked, weights, groups, screening.Numbering(), strict)
+        self._mark(random)
         if items is None:
             self._drop_unused_ids()
         for phrase in screening.describe(self.left_out, "row"):
@@ -163,15 +178,30 @@ class Judgments:
             if not keep.any():
                 raise ValueError("every weight is 0")
         if others is not None or not keep.all():
-            checks = np.flatnonzero(screening.find_checks(faults, count))
+            checks = np.flatnonzero(screening.find_checks(faults, positions, kind))
             self._source = Source(count, checks, *self._outcomes_of(checks), others)
             self._source_rows = np.arange(count, dtype=np.int32)
         if not keep.all():
             vars(self).update(vars(self[keep]))
 
+    def _mark(self, random: npt.ArrayLike | None) -> None:
+        """`random` has an entry for each row that was given, also for those left out."""
+        if random is None:
+            return
+        marks = _for_each_row(random, "random", self._source.rows if self._source else len(self))
+        if marks.dtype.kind not in "biuf" or not np.isin(marks, (0, 1)).all():
+            raise ValueError("random must be true or false for each row")
+        self.random = (marks[self._source_rows] if self._source else marks).astype(bool)
+
+    def _fair(self) -> "Judgments":
+        """The rows on which a score is fair."""
+        return self if self.random is None else self[self.random]
+
     def _outcomes_of(self, checks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each of these rows picks its anchor, and the chance of that by guessing."""
+        """Whether each of these attention checks was passed, and the chance of that by guessing."""
         rows = self._positions[checks]
+        if self.kind == "odd-one-out":
+            return rows[:, 0] == rows[:, 1], np.full(len(rows), 1 / 3)
         picks = np.ones(len(rows), int)
         if self.kind == "choice" and self._ranked is not None:
             picks = self._ranked[checks]
@@ -180,8 +210,8 @@ class Judgments:
 
     def _fingerprint(self) -> str:
         columns = self._positions, self._ranked, self.weights, self.groups
-        people = [] if self._people is None else [self._people]
-        return digest(self.kind, self.ids, *columns, *people)
+        rare = [column for column in (self._people, self.random) if column is not None]
+        return digest(self.kind, self.ids, *columns, *rare)
 
     def _judged(self) -> np.ndarray:
         """Which of `ids` are in some row."""
@@ -227,7 +257,8 @@ class Judgments:
         """A row for each judgment, with ids in columns that are named for their roles.
 
         A ranking or a choice has `anchor`, a list of `options`, and as `response` a list of those
-        picked. Any `weight` and `group` follow. `read_judgments` reads it back, given the kind.
+        picked. Any `weight`, `group` and `sampling` follow. `read_judgments` reads it back, given
+        the kind.
         """
         import pandas as pd
 
@@ -240,6 +271,8 @@ class Judgments:
             picked = [row[:count] for row, count in zip(options, self._ranked, strict=True)]
             frame = pd.DataFrame({"anchor": labels[:, 0], "options": options, "response": picked})
         others = {"weight": self.weights, "group": self.groups}
+        if self.random is not None:
+            others[SAMPLING] = np.where(self.random, RANDOM, ADAPTIVE)
         frame = frame.assign(**{name: x.tolist() for name, x in others.items() if x is not None})
         return frame.infer_objects()
 
@@ -249,7 +282,7 @@ class Judgments:
     def __getitem__(self, rows: npt.ArrayLike | slice) -> "Judgments":
         subset = copy.copy(self)
         rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
-        for name in ("_positions", "_ranked", "weights", "groups", "_source_rows", "_people"):
+        for name in _BY_ROW:
             if (column := getattr(self, name)) is not None:
                 setattr(subset, name, column[rows])
         return subset

@@ -9,7 +9,7 @@ from compsearch_jax.files.arrays import check_version, write_archive
 from compsearch_jax.judgments.limits import WIDTHS
 from compsearch_jax.judgments.table import Judgments, check_kind
 
-FORMAT, _VERSION = "compsearch-judgments", 1
+FORMAT, _VERSION = "compsearch-judgments", 2
 _TEXT = np.dtypes.StringDType()
 
 
@@ -19,20 +19,23 @@ def write_npz(file: BinaryIO, judgments: Judgments) -> None:
         numbers: dict[str, int] = {}
         groups = np.array([numbers.setdefault(str(one), len(numbers)) for one in groups], np.int64)
         names = list(numbers)
-    header = {"format": FORMAT, "version": _VERSION, "kind": judgments.kind}
+    version = 1 if judgments.random is None else _VERSION  # An earlier release would drop the marks.
+    header = {"format": FORMAT, "version": version, "kind": judgments.kind}
     header |= {"ids": judgments.ids.tolist(), "groups": names, "left_out": list(judgments.left_out)}
     arrays = {"positions": judgments._positions, "ranked": judgments._ranked}
-    arrays |= {"weights": judgments.weights, "groups": groups}
+    arrays |= {"weights": judgments.weights, "groups": groups, "random": judgments.random}
     arrays |= {f"left_out/{i}": rows for i, rows in enumerate(judgments.left_out.values())}
     write_archive(file, header, arrays)
 
 
 def load_npz(path: Path, header: dict[str, Any]) -> Judgments:
-    check_version(header["version"], _VERSION)
+    if header["version"] != 1:
+        check_version(header["version"], _VERSION)
     check_kind(kind := header["kind"])
     with np.load(path, allow_pickle=False) as archive:
         positions, ranked = archive["positions"], archive.get("ranked")
         weights, groups = archive.get("weights"), archive.get("groups")
+        random = archive["random"].astype(bool) if "random" in archive else None
         left_out = {cause: archive[f"left_out/{i}"] for i, cause in enumerate(header["left_out"])}
     labels = header["ids"]
     ids = np.array(labels, _TEXT if isinstance(labels[0], str) else None)
@@ -40,12 +43,13 @@ def load_npz(path: Path, header: dict[str, Any]) -> Judgments:
         raise ValueError(f"its rows are not of the kind {kind}")
     if positions.min(initial=0) < -1 or positions.max(initial=0) >= len(ids):
         raise ValueError("its rows do not match its ids")
-    if any(x is not None and x.shape != (len(positions),) for x in (ranked, weights, groups)):
+    columns = ranked, weights, groups, random
+    if any(x is not None and x.shape != (len(positions),) for x in columns):
         raise ValueError("its arrays differ in length")
     if header["groups"] is not None:
         groups = np.array(header["groups"], _TEXT)[groups]
     # The constructor would scale the weights of a subset anew.
     judgments = Judgments.__new__(Judgments)
     vars(judgments).update(ids=ids, kind=kind, weights=weights, groups=groups, left_out=left_out)
-    vars(judgments).update(_positions=positions, _ranked=ranked)
+    vars(judgments).update(_positions=positions, _ranked=ranked, random=random)
     return judgments

@@ -30,12 +30,13 @@ from compsearch_jax.files.judgments.roles import (
     find_roles,
     roles_of,
 )
-from compsearch_jax.files.judgments.writer import HEADERS
+from compsearch_jax.files.judgments.writer import HEADERS, THREE_SHOWN
 from compsearch_jax.files.layout import Form
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.files.sources import read_sheet
 from compsearch_jax.files.tables import named_errors
 from compsearch_jax.judgments import screening
+from compsearch_jax.judgments.limits import SAMPLING
 from compsearch_jax.judgments.table import Judgments, check_kind
 from compsearch_jax.judgments.transitivity import CLEAR, transitivity
 
@@ -186,13 +187,20 @@ def _as_stored(judgments: Judgments, request: Request, sources: int) -> Reading:
 
 
 def _with_saved_columns(sheet: Sheet, request: Request) -> Request:
-    """The header that `save` gives to a kind with no anchor leaves no doubt about the columns."""
+    """The headers that `save`, `propose` and `export` give to a kind with no anchor leave no doubt
+    about the columns."""
     if request.columns or request.codes:
         return request
-    names = [name for name in sheet.columns.names or [] if name not in ("weight", "screen")]
-    for kind in ANCHORLESS:
-        if tuple(names) == HEADERS[kind] and request.kind in (None, kind):
-            return dataclasses.replace(request, kind=kind, columns=names)
+    others = "weight", "screen", SAMPLING
+    names = [name.casefold() for name in sheet.columns.names or []]
+    ids = [name for name in names if name not in others]
+    for kind, singled in ANCHORLESS.items():
+        if request.kind not in (None, kind):
+            continue
+        if tuple(ids) == HEADERS[kind]:
+            return dataclasses.replace(request, kind=kind, columns=ids)
+        if {*THREE_SHOWN, singled, SAMPLING} <= {*names}:
+            return dataclasses.replace(request, kind=kind, columns=[*THREE_SHOWN, singled])
     return request
 
 

@@ -8,6 +8,7 @@ from compsearch_jax.files.columns import ROW_NUMBERS, Columns
 from compsearch_jax.files.judgments.entries import Sample
 from compsearch_jax.files.judgments.other_columns import without_unit
 from compsearch_jax.files.judgments.request import Request
+from compsearch_jax.files.judgments.sampling import sampling_column
 from compsearch_jax.judgments.limits import MOST_OPTIONS, WIDTHS
 from compsearch_jax.judgments.screening import Misfit
 
@@ -93,7 +94,8 @@ def find_roles(sample: Sample, request: Request) -> Roles:
     if not ids:
         names = [name for name in (request.by, without_unit(request.time)) if name]
         aside = [column for name in names for column in columns.look_up(name)]
-        free = _in_use(sample, [weight, group, *named.get("screen", []), *aside])
+        taken = [weight, group, sampling_column(sample.sheet), *named.get("screen", []), *aside]
+        free = _in_use(sample, taken)
         ids, by_order = _by_name_or_order(kind, named, free, sample, bool(request.codes))
 
     lists = [column for column in ids if sample.holds_lists(column)]

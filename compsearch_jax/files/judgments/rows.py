@@ -9,6 +9,7 @@ from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.judgments.other_columns import other_columns
 from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.files.judgments.roles import ANCHORLESS, Roles
+from compsearch_jax.files.judgments.sampling import random_rows
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.judgments.limits import WIDTHS
 from compsearch_jax.judgments.screening import Faults, Misfit, Numbering
@@ -54,6 +55,7 @@ def as_judgments(sheet: Sheet, sample: Sample, roles: Roles, request: Request) -
     columns = ranked, weights, groups
     others = other_columns(sheet, [*roles.ids, roles.answer], request)
     judgments._build(rows, ids, roles.kind, *columns, numbering, request.strict, faults, others)
+    judgments._mark(random_rows(sheet))
     judgments._drop_unused_ids()
     if judgments.ids.dtype.kind == "T":  # The only words may have been in rows that are left out.
         judgments = judgments._among(np.sort(numbers_if_all(judgments.ids)))

@@ -7,6 +7,7 @@ from typing import BinaryIO
 import numpy as np
 
 from compsearch_jax.files.cells import as_cell
+from compsearch_jax.judgments.limits import ADAPTIVE, RANDOM, SAMPLING
 from compsearch_jax.judgments.table import Judgments
 
 _ROWS_A_BLOCK = 100_000
@@ -15,6 +16,7 @@ HEADERS = {
     "odd-one-out": ("item1", "item2", "odd"),
     "most-central": ("central", "item1", "item2"),
 }
+THREE_SHOWN = ("item1", "item2", "item3")
 
 
 def write_csv(file: BinaryIO, judgments: Judgments) -> None:
@@ -32,6 +34,8 @@ def write_csv(file: BinaryIO, judgments: Judgments) -> None:
         columns["weight"] = judgments.weights[source]
     if judgments.groups is not None or len(source) > len(judgments):
         columns["screen"] = source if judgments.groups is None else judgments.groups[source]
+    if judgments.random is not None:
+        columns[SAMPLING] = np.array([ADAPTIVE, RANDOM], object)[judgments.random[source] * 1]
     text = io.TextIOWrapper(file, "utf-8", newline="")
     writer = csv.writer(text)
     writer.writerow(columns)

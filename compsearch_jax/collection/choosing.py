@@ -1,0 +1,75 @@
+"""The host's loop over the scoring kernel, which makes a varied batch of questions."""
+
+import numpy as np
+from jaxtyping import Int
+
+from compsearch_jax.collection.contests import Guess, contests_of
+from compsearch_jax.collection.doubt import Doubt
+from compsearch_jax.collection.knowledge import Knowledge
+from compsearch_jax.collection.pieces import triplets_a_piece
+from compsearch_jax.collection.worth import best_of_pools
+from compsearch_jax.judgments.answers import form_of
+
+import os
+E = lambda n, v: type(v)(os.environ.get(n, v))
+_PARTS = E("PARTS", 4)
+_ANCHORS, _OTHERS = E("ANCHORS", 2), E("OTHERS", 24)
+
+Questions = Int[np.ndarray, "questions width"]
+
+
+def choose(
+    rng: np.random.Generator, known: Knowledge, count: int, kind: str, options: int
+) -> Questions:
+    """`count` questions, as positions. It uses up the buffers of `known`.
+
+    They are chosen in a few parts. Each part counts as answered before the next is chosen, so that
+    one doubt does not take the whole batch.
+    """
+    form = form_of(kind)
+    contests = contests_of(form, options + 1)
+    share = (2 / (contests.outcomes.max() + 1)) ** (1 if kind == "ranking" else 2)
+    parts: list[Questions] = []
+    asked: set[bytes] = set()
+    for size in map(len, np.array_split(np.arange(count), min(_PARTS, count))):
+        if parts:
+            known = known.after(parts[-1][:, contests.places].reshape(-1, 3), share)
+        doubt, part = known.doubt(), []
+        while size:
+            found = _best_questions(rng, known.guess, doubt, size, kind, options)
+            part.append(_not_yet(asked, found, form)[:size])
+            size -= len(part[-1])
+        parts.append(np.concatenate(part))
+    return np.concatenate(parts)
+
+
+def _best_questions(
+    rng: np.random.Generator, guess: Guess, doubt: Doubt, fewest: int, kind: str, options: int
+) -> Questions:
+    """Items are anchors in proportion to their standard error, so new ones soon get their share."""
+    items, dim = guess.points.shape
+    others = min(_OTHERS + options - 1, items)
+    contests = len(contests_of(form_of(kind), options + 1).places)
+    size = max(triplets_a_piece(dim) // (_ANCHORS * others * contests), 1)
+    calls = -(-fewest // size)
+    bounds, needed = np.sqrt(np.asarray(doubt.harm, float)).cumsum(), calls * size * _ANCHORS
+    evenly = (np.arange(needed) + rng.random()) * (bounds[-1] / needed)
+    anchors = rng.permutation(np.searchsorted(bounds[:-1], evenly)).astype(np.int32)
+    order, found = rng.permutation(items).astype(np.int32), []
+    for own in anchors.reshape(calls, size, _ANCHORS):
+        places = (rng.integers(items, size=(*own.shape, 1)) + np.arange(others)) % items
+        found.append(best_of_pools(guess, doubt, own, order[places], kind, options))
+    return np.concatenate(found)
+
+
+def _not_yet(asked: set[bytes], questions: Questions, form: str) -> Questions:
+    """Those that are not in `asked`, which takes them in. Among few items it has to start anew."""
+    same, fresh = questions.copy(), []
+    same[:, int(form == "pick") :].sort(1)
+    for row, question in enumerate(map(bytes, same)):
+        if question not in asked:
+            asked.add(question)
+            fresh.append(row)
+    if 4 * len(fresh) < len(questions):
+        asked.clear()
+    return questions[fresh]

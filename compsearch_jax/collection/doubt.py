@@ -1,0 +1,119 @@
+"""The Gauss-Newton covariance of the coordinates, and how much of it matters.
+
+A matrix over all coordinates is held as a (dim, dim) block for each pair of items. Among many
+items there is only each item's own block, which takes the others' places as known.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.linalg
+from jaxtyping import Array, Float
+
+from compsearch_jax.collection.contests import Guess, Triplets, linearise
+from compsearch_jax.embedding.objectives.distances import gather
+from compsearch_jax.numerics.safe import matmul
+
+MOST_JOINT_COORDINATES = 1024
+_TIE_WIDTH = 0.1
+_ISOTROPIC_TRIPLETS = 2
+_RIDGE = 1e-5
+
+OwnBlocks = Float[Array, "items dim dim"]
+Blocks = OwnBlocks | Float[Array, "items items dim dim"]
+
+
+class Doubt(NamedTuple):
+    covariance: Blocks
+    """S."""
+    leverage: Blocks
+    """S M S, where xᵀ M x is the harm that an error x does."""
+    harm: Float[Array, "items"]
+    """Each item's part of the expected harm, tr M S."""
+
+
+def no_information(items: int, dim: int, dtype: jnp.dtype) -> Blocks:
+    is_joint = items * dim <= MOST_JOINT_COORDINATES
+    return jnp.zeros((items, items, dim, dim) if is_joint else (items, dim, dim), dtype)
+
+
+def _add_outer(blocks: Blocks, triplets: Triplets, slopes: Array, weights: Array) -> Blocks:
+    """Add w g gᵀ for each triplet."""
+    weighted = slopes * weights[:, None, None]
+    if blocks.ndim == 3:
+        return blocks.at[triplets].add(weighted[..., None] * slopes[..., None, :])
+    products = weighted[:, :, None, :, None] * slopes[:, None, :, None, :]
+    return blocks.at[triplets[:, :, None], triplets[:, None, :]].add(products)
+
+
+def quadratic(blocks: Blocks, triplets: Triplets, slopes: Array) -> Float[Array, "triplets"]:
+    """gᵀ B g for each triplet."""
+    flat = blocks.reshape(-1, *blocks.shape[-2:])
+
+    def term(one: int, other: int) -> Array:
+        at = triplets[:, one]
+        block = gather(flat, at if blocks.ndim == 3 else at * len(blocks) + triplets[:, other])
+        return ((block * slopes[:, other, None, :]).sum(-1) * slopes[:, one]).sum(-1)
+
+    own = term(0, 0) + term(1, 1) + term(2, 2)
+    if blocks.ndim == 3:
+        return own
+    return own + 2 * sum(itertools.starmap(term, itertools.combinations(range(3), 2)))
+
+
+@jax.jit(donate_argnums=0)
+def add_information(total: Blocks, guess: Guess, triplets: Triplets, weights: Array) -> Blocks:
+    """Add the Fisher information of answers to `triplets`. It does not depend on what they are."""
+    logit, slopes = linearise(guess, triplets)
+    fisher = weights * jax.nn.sigmoid(logit) * jax.nn.sigmoid(-logit)
+    return _add_outer(total, triplets, slopes, fisher)
+
+
+@jax.jit(donate_argnums=0)
+def add_relevance(total: OwnBlocks, guess: Guess, triplets: Triplets, weights: Array) -> Array:
+    """Add the directions in which a small error would turn one of these random triplets round.
+
+    Only a near tie can be turned. So it matters little how far out an outlier lies.
+    """
+    points = jnp.asarray(guess.points)
+    anchor, near, far = jnp.unstack(gather(points, triplets), axis=1)
+    slopes = jnp.stack([near - far, anchor - near, far - anchor], 1)
+    lead = ((near - far) * (2 * anchor - near - far)).sum(-1) / 2
+    size = (slopes * slopes).sum((1, 2)) + jnp.finfo(points.dtype).tiny
+    closeness = jnp.exp(-(lead**2) / size / (2 * _TIE_WIDTH**2 * points.var(0).mean()))
+    return _add_outer(total, triplets, slopes, weights * jnp.nan_to_num(closeness) / size)
+
+
+@jax.jit
+def doubt_of(information: Blocks, relevance: OwnBlocks, points: Array, variance: float) -> Doubt:
+    """Under a prior with this `variance` on each coordinate."""
+    items, dim = points.shape
+    eye = jnp.eye(dim, dtype=points.dtype)
+    relevance = relevance + _ISOTROPIC_TRIPLETS / (3 * dim) * eye
+    if information.ndim == 3:
+        own = _inverse(information, variance)
+        harm = matmul(relevance, own)
+        return Doubt(own, matmul(own, harm), jnp.trace(harm, axis1=1, axis2=2))
+
+    def as_blocks(matrix: Array) -> Array:
+        return matrix.reshape(items, dim, items, dim).swapaxes(1, 2)
+
+    joint = information.swapaxes(1, 2).reshape(items * dim, -1)
+    # The overall size changes no order, so no question should be spent on it.
+    growth = (points - points.mean(0)).ravel()
+    growth /= jnp.linalg.norm(growth) + jnp.finfo(points.dtype).tiny
+    covariance = _inverse(joint + jnp.diag(joint).max() * jnp.outer(growth, growth), variance)
+    harm = matmul(relevance, covariance.reshape(items, dim, -1)).reshape(joint.shape)
+    leverage = as_blocks(matmul(covariance, harm))
+    # The joint covariance includes rigid motions, which harm nobody.
+    own = _inverse(information[jnp.arange(items), jnp.arange(items)], variance)
+    return Doubt(as_blocks(covariance), leverage, (relevance * own).sum((1, 2)))
+
+
+def _inverse(information: Array, variance: float) -> Array:
+    """The ridge keeps the factorisation from failing in float32, where answers are very sure."""
+    eye = jnp.eye(information.shape[-1], dtype=information.dtype)
+    factor = jnp.linalg.cholesky(information * (1 + _RIDGE * eye) + eye / variance)
+    return jax.scipy.linalg.cho_solve((factor, True), jnp.broadcast_to(eye, factor.shape))
