@@ -65,6 +65,10 @@ def try_all() -> None:
         assert line["validation"]["accuracy"] > 0.85
     run("embed triplets.csv --dim 2 --start fit.npz --report fit.html")
     assert run("evaluate triplets.csv --embedding fit.npz --json")["accuracy"] > 0.85
+    run("propose triplets.csv --embedding fit.npz --count 50 --out next.csv")
+    assert len(Path("next.csv").read_text("utf-8").splitlines()) == 51
+    line = run("plan --items 12 --dim 1 --answers 90 --collections 2 --plot plan.png --json")
+    assert line["random"]["error"][-1] < 0.3
     assert run("learn --items 30 --hidden-dim 2 --searches 32 --json")["searches"] == 32
     assert Path(run("study likelihoods --quick --json")["figure"]).is_file()
     search_on_the_server()

@@ -1,6 +1,6 @@
-"""Compile each strategy's chunk and each embedding step for an H100, with no GPU present.
+"""Compile each strategy's chunk, each embedding step and the choice of questions for an H100.
 
-Each gets a JSON line with what one step costs. Nothing runs on a GPU, so there is no time here. The
+Each gets a JSON line with what one step costs. No GPU is present, so there is no time here. The
 status is 1 if a program does not compile, or if it passes one of its limits.
 """
 
@@ -22,6 +22,9 @@ from planted import Planted
 from searches import CKL, LOGISTIC, PROBIT, ideal_point, uniform, with_method
 
 import compsearch_jax as cs
+from compsearch_jax.collection import choosing, doubt, pieces
+from compsearch_jax.collection.knowledge import knowledge_of
+from compsearch_jax.collection.worth import best_of_pools
 from compsearch_jax.embedding import driver
 from compsearch_jax.embedding.kernels.adam import adam
 from compsearch_jax.embedding.kernels.langevin import langevin
@@ -118,6 +121,25 @@ def from_features(key: jax.Array, rows: np.ndarray, *, items: int, **_: Any) -> 
     adapt(np.random.default_rng(0), given, np.ones(items, bool), judgments, 384)
 
 
+def proposing(items: int, kind: str, options: int = 2) -> dict[str, Any]:
+    """The kernel that scores candidates, with those that make the covariance that it reads."""
+    planted, rng = Planted(0, items, 10), np.random.default_rng(0)
+    judgments = cs.Judgments(planted.answers(5 * items), items=items)
+    known = knowledge_of(rng, Partition.of(PROBIT), uniform(items, 10), judgments)
+    with tuned_for(ACCELERATOR):
+        pools = choosing.pool_shape(known.guess, kind, options)
+        size = pieces.triplets_a_piece(10)
+    piece = np.zeros((size, 3), np.int32), np.zeros(size, np.float32)
+    compile_for_h100(doubt.add_information, known.information, known.guess, *piece)
+    compile_for_h100(
+        doubt.doubt_of, known.information, known.relevance, known.guess.points, known.variance
+    )
+    score = jax.jit(functools.partial(best_of_pools, kind=kind, options=options))
+    ids = np.zeros(pools[:2], np.int32), np.zeros(pools, np.int32)
+    compiled = compile_for_h100(score, known.guess, known.doubt(), *ids)
+    return {"candidates": pools[0] * pools[1] * (pools[2] - options), **describe(compiled)}
+
+
 class Case(NamedTuple):
     measure: Callable[[], dict[str, Any]]
     limits: dict[str, float]
@@ -205,6 +227,17 @@ CASES = {
         adam, lambda _: True, 1000, method="sparse", dim=None, model=None, prior_std=None
     ),
     "learn, from features, 2,000": fitting(adam, is_probit, 2000, from_features),
+    **{
+        f"propose, {kind}, {items:,}": Case(
+            functools.partial(proposing, items, kind, options), {"working_gb": 2}
+        )
+        for items, kind, options in [
+            (100, "triplet", 2),
+            (100_000, "triplet", 2),
+            (1000, "odd-one-out", 2),
+            (1000, "ranking", 8),
+        ]
+    },
 }
 
 

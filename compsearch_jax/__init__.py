@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from compsearch_jax.analysis.reliability import Reliability, measure_reliability
     from compsearch_jax.beliefs.gaussian import Gaussian, ep_update
     from compsearch_jax.beliefs.posterior import bayes_update, information_gain
+    from compsearch_jax.collection.forecast import Forecast
+    from compsearch_jax.collection.planning import plan_collection
     from compsearch_jax.collection.propose import propose
     from compsearch_jax.embedding.distribution import AnswerDistribution
     from compsearch_jax.embedding.embed import embed
@@ -77,6 +79,7 @@ __all__ = [
     "Estimate",
     "Evaluation",
     "ExhaustiveSearch",
+    "Forecast",
     "FreeGaussSearch",
     "GammaCKL",
     "GammaCKLSearch",
@@ -119,6 +122,7 @@ __all__ = [
     "log_likelihood",
     "measure_reliability",
     "noise_ceiling",
+    "plan_collection",
     "procrustes",
     "propose",
     "read_items",
@@ -142,6 +146,8 @@ _MODULES = {
     "analysis.cross_validation": ("cross_validate",),
     "beliefs.gaussian": ("Gaussian", "ep_update"),
     "beliefs.posterior": ("bayes_update", "information_gain"),
+    "collection.forecast": ("Forecast",),
+    "collection.planning": ("plan_collection",),
     "collection.propose": ("propose",),
     "embedding.distribution": ("AnswerDistribution",),
     "embedding.objectives.functional": ("elbo", "log_likelihood"),

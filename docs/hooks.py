@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 # The library makes these, so their constructors are not part of the interface.
 MADE_FOR_YOU = {"Curves", "Difference", "Embedding", "Gaussian", "Learned", "Panel", "Result"}
 MADE_FOR_YOU |= {"Score", "Status", "Summary", "Trace"}
-MADE_FOR_YOU |= {"Estimate", "Evaluation", "People", "Reliability"}
+MADE_FOR_YOU |= {"Estimate", "Evaluation", "Forecast", "People", "Reliability"}
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:

@@ -80,9 +80,9 @@ def _ids_of(table: Features, judged: np.ndarray, path: Path, advice: str) -> np.
     raise ValueError(f"{path}: nothing says which row is which item; give it a column called id")
 
 
-def earlier_embedding(path: Path) -> Embedding:
+def earlier_embedding(path: Path, option: str = "--start") -> Embedding:
     if not isinstance(found := load(path), Embedding):
-        raise ValueError(f"--start {path} holds searches or judgments, not an embedding")
+        raise ValueError(f"{option} {path} holds searches or judgments, not an embedding")
     return found
 
 

@@ -8,6 +8,8 @@ from typing import Annotated
 import typer
 
 from compsearch_jax.cli.outputs import Output, check_outputs, save_outputs
+from compsearch_jax.collection.limits import TASKS
+from compsearch_jax.live.limits import SEARCH
 
 
 def export(
@@ -15,17 +17,39 @@ def export(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A .csv.", show_default="standard output")
     ] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(
+            "--task",
+            metavar="TASK",
+            help=f"{', '.join([SEARCH, *TASKS])}.",
+            show_default="the only one that has been run",
+        ),
+    ] = None,
 ) -> None:
     """Write the visitors' answers as judgments that embed reads."""
     from compsearch_jax.files.atomic import replacing
     from compsearch_jax.live import history
     from compsearch_jax.live.database import reading
+    from compsearch_jax.live.study import record
 
     check_outputs({"the database": database}, {"--out": out}, suffixes=(".csv",))
+    if task not in (None, SEARCH, *TASKS):
+        raise ValueError(f"--task must be one of {', '.join([SEARCH, *TASKS])}; got {task!r}")
     with reading(database) as db:
-        count = history.export(db, text := io.StringIO())
+        run = [SEARCH, *record.tasks(db)] if history.count_found(db) else record.tasks(db)
+        if task is None and len(run) > 1:
+            raise ValueError(
+                f"{database} has answers to several tasks; pass --task {' or '.join(run)}"
+            )
+        task, text = task or (run[0] if run else SEARCH), io.StringIO()
+        if task == SEARCH:
+            count = history.export(db, text)
+        else:
+            count = record.export(db, task, text) if task in run else 0
     if not count:
-        raise ValueError(f"{database} has no judgments yet; they come from searches that finish")
+        source = "searches that finish" if task == SEARCH else f"serve --task {task}"
+        raise ValueError(f"{database} has no judgments yet; they come from {source}")
     if out is None:
         sys.stdout.buffer.write(text.getvalue().encode())
         return

@@ -14,6 +14,8 @@ from compsearch_jax.cli.embed import embed
 from compsearch_jax.cli.evaluate import EvaluateCommand, evaluate
 from compsearch_jax.cli.export import export
 from compsearch_jax.cli.learn import learn
+from compsearch_jax.cli.plan import plan
+from compsearch_jax.cli.propose import propose
 from compsearch_jax.cli.report import report
 from compsearch_jax.cli.serve import serve
 from compsearch_jax.cli.simulate import simulate
@@ -23,6 +25,8 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(simulate)
 app.command(cls=RecordedCommand)(embed)
 app.command(cls=EvaluateCommand)(evaluate)
+app.command()(plan)
+app.command()(propose)
 app.command()(learn)
 app.command()(study)
 app.command()(serve)

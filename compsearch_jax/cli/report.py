@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from compsearch_jax.cli.common import print_rows
+from compsearch_jax.cli.study_report import print_progress
 from compsearch_jax.live.limits import MODES, PAUSE_S
 
 _ENDS = ("mean", "low", "high")
@@ -20,24 +21,32 @@ def report(
         str | None,
         typer.Option(metavar="|".join(MODES), help="Only these searches.", show_default="both"),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="A JSON object a strategy.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="A JSON object for each strategy or study.")
+    ] = False,
 ) -> None:
-    """Compare the strategies that visitors have used: queries, and seconds an answer."""
+    """Show a study's progress and who failed its checks, or compare strategies of search."""
     import compsearch_jax
     from compsearch_jax.live import report as figures
     from compsearch_jax.live.database import reading
+    from compsearch_jax.live.study import record
 
     if mode not in (None, *MODES):
         raise ValueError(f"--mode must be {' or '.join(MODES)}; got {mode!r}")
     with reading(database) as db:
         lines = figures.report(db, mode)
-    if not lines:
-        typer.echo(f"{database} has no such searches yet.", err=True)
+        studies = [] if mode else [record.progress(db, task) for task in record.tasks(db)]
+    if not lines and not studies:
+        what = "such searches" if mode else "searches or participants"
+        typer.echo(f"{database} has no {what} yet.", err=True)
     elif as_json:
-        for line in lines:
+        for line in lines + studies:
             typer.echo(json.dumps(line | {"version": compsearch_jax.__version__}, allow_nan=False))
     else:
-        _print(lines)
+        for study in studies:
+            print_progress(study)
+        if lines:
+            _print(lines)
 
 
 def _print(lines: list[dict[str, Any]]) -> None:

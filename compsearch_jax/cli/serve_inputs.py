@@ -13,7 +13,7 @@ from compsearch_jax.files.tables import read_features
 from compsearch_jax.live import placement
 from compsearch_jax.live.faces import faces
 from compsearch_jax.live.limits import MOST_STRATEGIES, OPTIONS, STRATEGIES
-from compsearch_jax.live.pictures import Picture, read_pictures
+from compsearch_jax.live.pictures import MEDIA_TYPES, Picture, read_pictures
 from compsearch_jax.live.readable import only_readable
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.sweeps.settings import ITEMS
@@ -57,11 +57,27 @@ def database(given: Path | None, pictures: Path | None) -> Path:
     return path
 
 
+def items(path: Path | None) -> list[Picture]:
+    """The pictures or the words of a study."""
+    if path is None:
+        return faces()[0]
+    listed = read_pictures(path)
+    if not listed[0].is_word:
+        return only_readable(listed)
+    if listed[0].name.lower().endswith(tuple(MEDIA_TYPES)):
+        raise ValueError(f"{path}: no header names a column called picture")
+    return listed
+
+
 def pictures(path: Path | None, options: int) -> tuple[list[Picture], Embedding | None]:
-    """With their features, if those are known."""
+    """Those of a search, with their features if those are known."""
     if path is None:
         return faces()
-    readable = only_readable(read_pictures(path))
+    if (readable := items(path))[0].is_word:
+        raise ValueError(
+            f"{path}: these are words, which take --task triplet or odd-one-out; a table of "
+            "pictures needs a header with a column called picture"
+        )
     if len(readable) <= options:
         raise ValueError(
             f"{path}: --options {options} needs at least {options + 1} pictures, and there are "

@@ -10,10 +10,9 @@ from compsearch_jax.collection.pieces import triplets_a_piece
 from compsearch_jax.collection.worth import best_of_pools
 from compsearch_jax.judgments.answers import form_of
 
-import os
-E = lambda n, v: type(v)(os.environ.get(n, v))
-_PARTS = E("PARTS", 4)
-_ANCHORS, _OTHERS = E("ANCHORS", 2), E("OTHERS", 24)
+_PARTS = 4
+_ANCHORS, _OTHERS = 6, 16
+"""In a pool, which gives one question. Larger pools gained nothing in simulations."""
 
 Questions = Int[np.ndarray, "questions width"]
 
@@ -43,14 +42,19 @@ def choose(
     return np.concatenate(parts)
 
 
+def pool_shape(guess: Guess, kind: str, options: int) -> tuple[int, int, int]:
+    """The pools in a call of the kernel, the anchors in a pool, and the others of an anchor."""
+    items, dim = guess.points.shape
+    others = min(_OTHERS + options - 1, items)
+    contests = len(contests_of(form_of(kind), options + 1).places)
+    return max(triplets_a_piece(dim) // (_ANCHORS * others * contests), 1), _ANCHORS, others
+
+
 def _best_questions(
     rng: np.random.Generator, guess: Guess, doubt: Doubt, fewest: int, kind: str, options: int
 ) -> Questions:
     """Items are anchors in proportion to their standard error, so new ones soon get their share."""
-    items, dim = guess.points.shape
-    others = min(_OTHERS + options - 1, items)
-    contests = len(contests_of(form_of(kind), options + 1).places)
-    size = max(triplets_a_piece(dim) // (_ANCHORS * others * contests), 1)
+    items, (size, _, others) = len(guess.points), pool_shape(guess, kind, options)
     calls = -(-fewest // size)
     bounds, needed = np.sqrt(np.asarray(doubt.harm, float)).cumsum(), calls * size * _ANCHORS
     evenly = (np.arange(needed) + rng.random()) * (bounds[-1] / needed)

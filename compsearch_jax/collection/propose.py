@@ -91,7 +91,8 @@ def propose(
     ids = united(fit.ids, judgments.ids)
     ids = ids if items is None else united(ids, as_ids(items))
     options = checked_options(judgments.kind, options or judgments.positions.shape[1] - 1, len(ids))
-    rng = host_generator(key, 3)
+    # A key that is used again for the next batch must not draw the same random questions.
+    rng = host_generator(jax.random.fold_in(key, len(judgments)), 4)
     questions, is_random = next_questions(
         rng, fit, judgments._among(ids), count, options, random_share
     )

@@ -58,14 +58,20 @@ def read_sheet(source: Path | pd.DataFrame, options: ReadOptions, form: Form) ->
             sheets = pd.read_excel(book, sheet_name=None, engine="openpyxl", **as_they_are)
         name = _choose([name for name, cells in sheets.items() if cells.size], options.variable)
         return _from_lists(sheets[name].to_numpy().tolist(), options, form)
-    content = ftfy.guess_bytes(_Bytes(_unpack(source, options.variable)))[0].removeprefix("\ufeff")
-    if "\0" in content:
-        raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV")
-    if "\r" in content:
-        content = content.replace("\r\n", "\n").replace("\r", "\n")
+    content = decoded(_unpack(source, options.variable), "CSV")
     if suffix in (".json", ".jsonl"):
         return _from_json(content, suffix, options, form)
     return text.from_text(content, options, form)
+
+
+def decoded(data: bytes, wanted: str) -> str:
+    """With plain line ends. `wanted` is what to save the file as, if it is no text."""
+    data = _Bytes(data)  # In a large file, each copy must go as soon as the next is made.
+    content = ftfy.guess_bytes(data)[0].removeprefix("\ufeff")
+    del data
+    if "\0" in content:
+        raise ValueError(f"this is not text in UTF-8, UTF-16 or Windows-1252; save it as {wanted}")
+    return content.replace("\r\n", "\n").replace("\r", "\n") if "\r" in content else content
 
 
 def _inner_suffix(path: Path, variable: str | None) -> str:

@@ -161,7 +161,9 @@ def validation_rows(
     rng: np.random.Generator, judgments: Judgments, times: int = 1
 ) -> list[np.ndarray]:
     """Masks of up to `times` disjoint sets of rows to tune on. A tiny data set has none."""
-    share = min(0.2 if len(judgments) < 5000 else 0.1, _MOST_VALIDATION_ROWS / max(len(judgments), 1))
+    share = min(
+        0.2 if len(judgments) < 5000 else 0.1, _MOST_VALIDATION_ROWS / max(len(judgments), 1)
+    )
     if judgments.random is None or not validates_fairly(judgments):
         return _some_units(rng, judgments, share, times)
     # Chosen questions are near ties, which alone say little of the layout as a whole.

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-_APPLICATION, _VERSION = int.from_bytes(b"cmps"), 1
+_APPLICATION, _VERSION = int.from_bytes(b"cmps"), 2
 _WAIT_S = 30
 _SCHEMA = """
 CREATE TABLE secret (value BLOB NOT NULL);
@@ -54,6 +54,48 @@ CREATE TABLE answers (
     PRIMARY KEY (search, revision)
 ) WITHOUT ROWID;
 """
+# A new database is made as version 1, and takes the same step as an old one.
+_TO_VERSION_2 = """
+CREATE TABLE studies (
+    task TEXT PRIMARY KEY,
+    items TEXT NOT NULL,
+    dim INTEGER NOT NULL,
+    code TEXT NOT NULL
+);
+CREATE TABLE participants (
+    number INTEGER PRIMARY KEY,
+    digest BLOB NOT NULL UNIQUE,
+    task TEXT NOT NULL,
+    id TEXT,
+    day TEXT NOT NULL DEFAULT CURRENT_DATE,
+    schedule TEXT NOT NULL
+);
+CREATE TABLE questions (
+    participant INTEGER NOT NULL,
+    place INTEGER NOT NULL,
+    items TEXT NOT NULL,
+    sampling TEXT NOT NULL,
+    repeats INTEGER,
+    sent REAL,
+    position INTEGER,
+    seconds REAL,
+    PRIMARY KEY (participant, place)
+) WITHOUT ROWID;
+PRAGMA user_version = 2;
+"""
+
+
+@contextlib.contextmanager
+def owning(path: Path) -> Iterator[contextlib.ExitStack]:
+    """Keep other servers from `path`, until all that is put on the stack has been closed."""
+    import filelock  # Of the web extra, which reading does not need.
+
+    with contextlib.ExitStack() as exits:
+        try:
+            exits.enter_context(filelock.FileLock(f"{path.resolve()}.lock", blocking=False))
+        except filelock.Timeout:
+            raise ValueError(f"{path}: another server is using it; see --database") from None
+        yield exits
 
 
 @contextlib.contextmanager
@@ -69,18 +111,25 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[sqlite3.Connection]:
-    """Open or create a database. Each commit is on the disk before it returns."""
+    """Open, create or migrate a database. Each commit is on the disk before it returns."""
     with _connected(path, "rwc") as db:
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone stops at the drive's cache.
         if not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             db.executescript(
                 f"BEGIN; {_SCHEMA} INSERT INTO secret VALUES (x'{secrets.token_hex(32)}');"
-                f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {_VERSION}; COMMIT"
+                f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = 1; COMMIT"
             )
         _check_format(db, path)
+        if not has_studies(db):
+            db.executescript(f"BEGIN; {_TO_VERSION_2} COMMIT")
         db.execute("PRAGMA journal_mode = WAL")
         yield db
+
+
+def has_studies(db: sqlite3.Connection) -> bool:
+    """A database of version 1 has no tables for them, and reading it changes nothing."""
+    return db.execute("PRAGMA user_version").fetchone()[0] > 1
 
 
 def fold_journal(db: sqlite3.Connection) -> None:
@@ -114,7 +163,7 @@ def _connected(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
 def _check_format(db: sqlite3.Connection, path: Path) -> None:
     if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
         raise ValueError(f"{path}: this is no database of `compsearch serve`")
-    if (version := db.execute("PRAGMA user_version").fetchone()[0]) != _VERSION:
+    if not 1 <= (version := db.execute("PRAGMA user_version").fetchone()[0]) <= _VERSION:
         raise ValueError(
             f"{path}: its format version is {version}, not {_VERSION}; upgrade compsearch-jax"
         )

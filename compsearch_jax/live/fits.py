@@ -20,6 +20,8 @@ from compsearch_jax.live.pictures import Picture
 from compsearch_jax.models.spec import describe_model
 from compsearch_jax.numerics.bundle import digest
 
+_SHARE, _MOST_NEW = 10, 50
+
 
 class Fit(NamedTuple):
     """A row of the table, without its arrays."""
@@ -29,6 +31,11 @@ class Fit(NamedTuple):
     """The number of the embedding that is its prior."""
     searches: int
     """How many had found their target when it was fitted."""
+
+
+def is_due(found: int, learnt: int) -> bool:
+    """After a tenth more searches, but at least 1 and at most 50."""
+    return found - learnt >= min(max(learnt // _SHARE, 1), _MOST_NEW)
 
 
 def newest(db: sqlite3.Connection) -> Fit | None:

@@ -1,11 +1,20 @@
 """The defaults and limits of the server. `compsearch --help` reads them without loading JAX."""
 
+SEARCH = "search"
+"""The default task. The others are those of a study."""
 STRATEGIES = ("gamma-ckl", "robust", "informed", "gauss", "random")
 """The first is the default."""
 MOST_STRATEGIES = 8
 OPTIONS, MOST_OPTIONS = 4, 16
 """The pictures on a screen: by default, and at most."""
 MODES = ("any", "shown")
+
+QUESTIONS, MOST_QUESTIONS = 100, 10_000
+"""For each participant of a study: by default, and at most."""
+MOST_PARTICIPANTS = 1_000_000
+MOST_INSTRUCTION_BYTES = 2**16
+ID_PARAMETERS = ("PROLIFIC_PID", "participant")
+"""The names under which a link may give a participant's id."""
 
 FEWEST_PICTURES, MOST_PICTURES = OPTIONS + 1, 100_000
 MOST_TABLE_BYTES = 2**28

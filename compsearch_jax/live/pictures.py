@@ -1,4 +1,4 @@
-"""The pictures that the server may show, from a folder or from a table."""
+"""The items that the server may show: pictures or words, from a folder, a table or a list."""
 
 import collections
 import os
@@ -11,10 +11,11 @@ import numpy as np
 
 from compsearch_jax.files.cells import as_text, from_text, quoted
 from compsearch_jax.files.columns import known_columns
-from compsearch_jax.files.features import MOST_LABEL_LENGTH, ReadOptions
+from compsearch_jax.files.features import MOST_LABEL_LENGTH, ReadOptions, numbers_if_all
 from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.layout import Form
 from compsearch_jax.live.limits import FEWEST_PICTURES, MOST_PICTURES, MOST_TABLE_BYTES
+from compsearch_jax.live.words import read_list
 
 MEDIA_TYPES = {
     ".avif": "image/avif",
@@ -29,6 +30,7 @@ MEDIA_TYPES = {
 _UNSHOWN = (".heic", ".heif", ".tif", ".tiff", ".pdf", ".eps", ".psd")
 _COLUMNS = {
     "picture": ("picture", "path", "file", "filename", "image"),
+    "word": ("word", "words", "text"),
     "id": ("id",),
     "name": ("name", "title", "label"),
 }
@@ -40,22 +42,34 @@ class Picture(NamedTuple):
     path: Path
     content: bytes | None = None
     """Of a picture that is drawn, and has no file."""
+    is_word: bool = False
+    """Whether its name is shown, and no picture. Its path is then that of the list."""
 
 
-def read_pictures(source: Path) -> list[Picture]:
-    """The images in a folder and those below it, or the rows of a table."""
+def read_pictures(source: Path, fewest: int = FEWEST_PICTURES) -> list[Picture]:
+    """The images in a folder and those below it, or the rows of a table or a list."""
     try:
         if not source.exists():
             raise ValueError("no such folder or file")
         pictures = _from_folder(source) if source.is_dir() else _from_table(source)
-        if len(pictures) < FEWEST_PICTURES:
+        if len(pictures) < fewest and any(one.is_word for one in pictures):
             raise ValueError(
-                f"a search needs at least {FEWEST_PICTURES} pictures, and there are "
+                f"a study needs at least {fewest} words, and there are {len(pictures)}"
+            )
+        if len(pictures) < fewest:
+            raise ValueError(
+                f"the server needs at least {fewest} pictures, and there are "
                 f"{len(pictures)}; a picture's name ends in one of {', '.join(MEDIA_TYPES)}"
             )
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from error
     return pictures
+
+
+def read_item_ids(source: Path) -> np.ndarray:
+    """The ids of any number of items, as a reader of judgments would give them."""
+    labels = [one.id for one in read_pictures(source, fewest=1)]
+    return numbers_if_all(np.array(labels, np.dtypes.StringDType()))
 
 
 def _check_count(count: int) -> None:
@@ -103,18 +117,28 @@ def _from_table(table: Path) -> list[Picture]:
 
     if table.stat().st_size > MOST_TABLE_BYTES:
         raise ValueError(f"a table of pictures has at most {MOST_TABLE_BYTES >> 20} MiB")
+    if (listed := read_list(table, _is_a_table)) is not None:
+        words, place = listed
+        _check_count(len(words))
+        items = [Picture(word, word, table, is_word=True) for word in words]
+        return _with_checked_ids(items, place) if items else []
     form = Form(count_known=lambda cells: len(_known_columns(cells)), is_data=_has_picture)
     sheet = read_sheet(table, ReadOptions(), form)
     _check_count(len(sheet.frame))
     names = sheet.columns.names or []
     if not (columns := _known_columns(names)):
-        raise ValueError("no header names a column called picture; it may also have id and name")
+        raise ValueError("no header names a column called picture or word; it may also have id")
     for column in sheet.frame.columns[len(names) :]:
         for row in np.flatnonzero(sheet.test(column, bool))[:1]:
             raise ValueError(f"{sheet.place(row)} has more cells than the header; quote its name")
     pictures = []
     for row, cells in enumerate(zip(*map(sheet.cells, columns.values()), strict=True)):
         given = dict(zip(columns, map(from_text, cells), strict=True))
+        if "picture" not in given:
+            if not (word := given["word"][:MOST_LABEL_LENGTH]):
+                raise ValueError(f"{sheet.place(row)}: the word is missing")
+            pictures.append(Picture(given.get("id", word), word, table, is_word=True))
+            continue
         path = table.absolute().parent / given["picture"].replace("\\", "/")
         is_picture = path.suffix.lower() in MEDIA_TYPES
         if not (is_picture and path.is_file()):
@@ -125,9 +149,24 @@ def _from_table(table: Path) -> list[Picture]:
 
 
 def _known_columns(cells: list[str]) -> dict[str, int]:
-    """Nothing, unless one of `cells` names the column of pictures."""
+    """Nothing, unless one of `cells` names the column of pictures or of words."""
     columns = known_columns(cells, _COLUMNS)
-    return columns if "picture" in columns else {}
+    return columns if columns.keys() & {"picture", "word"} else {}
+
+
+def _is_a_table(rows: list[list[str]]) -> bool:
+    """Whether there is a header of several columns, or a column of pictures with a name."""
+    wide = [cells for cells in rows if len(cells) > 1]
+    if any(_is_header(cells) or _has_picture(cells) for cells in wide):
+        return True
+    return any(map(_has_picture, rows)) and any("picture" in _known_columns(one) for one in rows)
+
+
+def _is_header(cells: list[str]) -> bool:
+    """A phrase may have one of the names in it too, but then after a space."""
+    return len(known_columns(cells, _COLUMNS)) > 1 or (
+        bool(_known_columns(cells)) and not any(cell.startswith(" ") for cell in cells)
+    )
 
 
 def _has_picture(cells: list[str]) -> bool:

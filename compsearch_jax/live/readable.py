@@ -36,7 +36,7 @@ def only_readable(pictures: Sequence[Picture]) -> list[Picture]:
     readable = [picture for picture in pictures if picture.path not in faults]
     if len(readable) < FEWEST_PICTURES:
         raise ValueError(
-            f"a search needs at least {FEWEST_PICTURES} pictures, "
+            f"the server needs at least {FEWEST_PICTURES} pictures, "
             f"and {len(readable)} of the {len(pictures):,} can be read"
         )
     return readable

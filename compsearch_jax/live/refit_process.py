@@ -1,7 +1,8 @@
 """Refit in a process of low priority, so that neither its work nor its compiling delays an answer.
 
 Run as a module, this file is that process. For each line that it reads, it fits all answers and
-writes the embedding back. It ends when its input does, and so never outlives the server.
+writes back the embedding, or in a study the next questions. It ends when its input does, and so
+never outlives the server.
 """
 
 import logging
@@ -14,36 +15,36 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-_SHARE, _MOST_NEW = 10, 50
+from compsearch_jax.live.limits import SEARCH
+
 _IDLE_S = 60
 _NICENESS = 10
 _log = logging.getLogger(__name__)
-
-
-def is_due(found: int, learnt: int) -> bool:
-    """After a tenth more searches, but at least 1 and at most 50."""
-    return found - learnt >= min(max(learnt // _SHARE, 1), _MOST_NEW)
 
 
 class Refits:
     """The server's side of that process.
 
     Args:
-        counts: Gives the searches found, and those learnt from.
-        adopt: Gets each new embedding as a .npz, and the searches that it has learnt from.
+        counts: Gives the searches found or the answers given, and those learnt from.
+        is_due: Says from those two whether to refit.
+        adopt: Gets each result, and the count that it has learnt from.
         stale: Whether to refit at once.
     """
 
     def __init__(
         self,
         database: Path,
+        task: str,
         seed: int,
         counts: Callable[[], tuple[int, int]],
+        is_due: Callable[[int, int], bool],
         adopt: Callable[[bytes, int], None],
         stale: bool,
     ) -> None:
-        self._command = [sys.executable, "-P", "-m", __name__, str(database.absolute()), str(seed)]
-        self._counts, self._adopt, self._stale = counts, adopt, stale
+        self._command = [sys.executable, "-P", "-m", __name__]
+        self._command += [str(database.absolute()), task, str(seed)]
+        self._counts, self._is_due, self._adopt, self._stale = counts, is_due, adopt, stale
         self._process: subprocess.Popen[bytes] | None = None
         self._news, self._closed = threading.Event(), threading.Event()
         self._lock = threading.Lock()
@@ -52,7 +53,7 @@ class Refits:
         self._thread.start()
 
     def notify(self) -> None:
-        """Say that a search has found its target."""
+        """Say that a refit may be due."""
         self._news.set()
 
     def close(self) -> None:
@@ -70,7 +71,8 @@ class Refits:
             self._news.clear()
             try:
                 found, learnt = self._counts()
-                if is_due(found, learnt) or (idle and found != learnt) or (self._stale and found):
+                is_behind = (idle and found != learnt) or (self._stale and found)
+                if is_behind or self._is_due(found, learnt):
                     self._refit()
                 self._stale = False
             except Exception as error:
@@ -90,9 +92,9 @@ class Refits:
         assert self._process.stdout is not None
         os.write(self._process.stdin.fileno(), b"\n")
         found, size = map(int, self._process.stdout.readline().split() or (0, 1))
-        if len(npz := self._process.stdout.read(size)) < size:
+        if len(result := self._process.stdout.read(size)) < size:
             raise RuntimeError(f"its process ended with status {self._process.wait()}")
-        self._adopt(npz, found)
+        self._adopt(result, found)
 
     def _end_process(self) -> None:
         with self._lock:
@@ -102,7 +104,7 @@ class Refits:
                 process.kill()
 
 
-def _serve(path: Path, seed: int) -> None:
+def _serve(path: Path, task: str, seed: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which ends this.
     if hasattr(os, "nice"):
         os.nice(_NICENESS)  # Before JAX starts the threads that inherit it.
@@ -117,13 +119,14 @@ def _serve(path: Path, seed: int) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     from compsearch_jax.live import database, fits
+    from compsearch_jax.live.study import refit
 
     while requests.get():
         with database.reading(path) as db:
-            npz, found = fits.refit(db, seed)
-        replies.write(b"%d %d\n%b" % (found, len(npz), npz))
+            result, found = fits.refit(db, seed) if task == SEARCH else refit.refit(db, task, seed)
+        replies.write(b"%d %d\n%b" % (found, len(result), result))
         replies.flush()
 
 
 if __name__ == "__main__":
-    _serve(Path(sys.argv[1]), int(sys.argv[2]))
+    _serve(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]))

@@ -3,7 +3,7 @@
 import hashlib
 import sqlite3
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.live.pictures import Picture
@@ -16,6 +16,21 @@ class Registered(NamedTuple):
     """By their numbers."""
     addresses: dict[int, str]
     """An address changes with the picture, so that browsers may keep it for long."""
+
+    @property
+    def files(self) -> dict[str, Picture]:
+        """By the last part of their addresses."""
+        shown = self.pictures.items()
+        return {self.addresses[number]: one for number, one in shown if not one.is_word}
+
+    @property
+    def cards(self) -> dict[int, dict[str, Any]]:
+        """What the page is told of each, by its number. A word has no address."""
+        return {
+            number: {"id": one.id, "name": one.name}
+            | {"url": None if one.is_word else f"pictures/{self.addresses[number]}"}
+            for number, one in self.pictures.items()
+        }
 
 
 def register(db: sqlite3.Connection, pictures: Sequence[Picture], retouched: bool) -> Registered:
@@ -48,6 +63,8 @@ def register(db: sqlite3.Connection, pictures: Sequence[Picture], retouched: boo
 
 def _digest(picture: Picture) -> bytes:
     """Of a file's size and start, which tell pictures apart without reading gigabytes."""
+    if picture.is_word:
+        return hashlib.sha256(picture.name.encode()).digest()
     if picture.content:
         return hashlib.sha256(picture.id.encode()).digest()
     with picture.path.open("rb") as file:

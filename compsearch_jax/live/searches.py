@@ -1,6 +1,5 @@
 """The rules of a visitor's search. Every method runs inside a transaction of the one writer."""
 
-import hashlib
 import hmac
 import json
 import secrets
@@ -14,20 +13,10 @@ import numpy as np
 
 from compsearch_jax.live import limits
 from compsearch_jax.live.balance import Balance
+from compsearch_jax.live.replies import Refusal, View, digest_of
 from compsearch_jax.live.sessions import Sessions, next_screen
 
-View = dict[str, Any]
-"""What a visitor may know of a search, which leaves out its strategy."""
-
 _ASSIGNED = "SELECT trial, mode, strategy, target FROM searches"
-
-
-class Refusal(Exception):
-    """A request that changes nothing."""
-
-    def __init__(self, status: HTTPStatus, cause: str, view: View | None = None) -> None:
-        super().__init__(cause)
-        self.status, self.view = status, view
 
 
 class Searches:
@@ -51,17 +40,17 @@ class Searches:
         """Begin a search. The same `visitor` and `key` give the same one again."""
         visitor, key = visitor or secrets.token_hex(16), key or secrets.token_hex(16)
         token = hmac.new(self._secret, f"{visitor} {key}".encode(), "sha256").hexdigest()[:32]
-        if self._first("SELECT 1 FROM searches WHERE digest = ?", _digest(token)):
+        if self._first("SELECT 1 FROM searches WHERE digest = ?", digest_of(token)):
             return self.view(token)
-        self._db.execute("INSERT OR IGNORE INTO visitors VALUES (NULL, ?)", (_digest(visitor),))
-        who = self._first("SELECT number FROM visitors WHERE digest = ?", _digest(visitor))[0]
+        self._db.execute("INSERT OR IGNORE INTO visitors VALUES (NULL, ?)", (digest_of(visitor),))
+        who = self._first("SELECT number FROM visitors WHERE digest = ?", digest_of(visitor))[0]
         self._make_room(who)
         number = self._first("SELECT ifnull(max(number), 0) + 1 FROM searches")[0]
         rng = np.random.default_rng([self._seed, 2, number])
         earlier = self._db.execute(f"{_ASSIGNED} WHERE visitor = ?", (who,)).fetchall()
         row = self._balance.choose(rng, mode, earlier)
         session = self._sessions.new(embedding, row["strategy"], int(rng.integers(2**32)))
-        row |= {"number": number, "digest": _digest(token), "visitor": who, "seed": session.seed}
+        row |= {"number": number, "digest": digest_of(token), "visitor": who, "seed": session.seed}
         row |= {"embedding": embedding, "status": "open", "revision": 0, "touched": time.time()}
         row["options"] = json.dumps(next_screen(session))
         self._db.execute(
@@ -72,6 +61,7 @@ class Searches:
         return self.view(token)
 
     def view(self, token: str) -> View:
+        """It leaves out the strategy."""
         row = self._row(token)
         query = "SELECT count(*) FROM answers WHERE search = ? AND NOT undone"
         return {
@@ -166,7 +156,7 @@ class Searches:
 
     def _row(self, token: str) -> sqlite3.Row:
         query = "SELECT * FROM searches WHERE digest = ? AND touched >= ?"
-        if row := self._first(query, _digest(token), time.time() - limits.EXPIRY_S):
+        if row := self._first(query, digest_of(token), time.time() - limits.EXPIRY_S):
             return row
         raise Refusal(HTTPStatus.NOT_FOUND, "This search does not exist, or has expired.")
 
@@ -198,8 +188,3 @@ def _judge(
 
 def _wrong(cause: str) -> Refusal:
     return Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, cause)
-
-
-def _digest(token: str) -> bytes:
-    """The database holds no token that would let its reader act for a visitor."""
-    return hashlib.sha256(token.encode(errors="replace")).digest()

@@ -7,13 +7,12 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.live import database, fits, history
 from compsearch_jax.live.balance import Balance, open_trial
+from compsearch_jax.live.limits import SEARCH
 from compsearch_jax.live.pictures import Picture
-from compsearch_jax.live.refit_process import Refits, is_due
+from compsearch_jax.live.refit_process import Refits
 from compsearch_jax.live.register import register
 from compsearch_jax.live.searches import Searches
 from compsearch_jax.live.sessions import Builder, Sessions
@@ -46,12 +45,8 @@ class Site:
         exits.callback(database.fold_journal, db)
         self._strategies, self._sessions = settings.strategies, Sessions(path, settings.build)
         with database.transaction(db):
-            pictures, addresses = register(db, settings.pictures, settings.retouched)
-            self.files = {addresses[number]: one for number, one in pictures.items()}
-            self.cards = {
-                number: {"id": one.id, "name": one.name, "url": f"pictures/{addresses[number]}"}
-                for number, one in pictures.items()
-            }
+            items = register(db, settings.pictures, settings.retouched)
+            pictures, self.files, self.cards = items.pictures, items.files, items.cards
             before = fits.newest(db)
             given = settings.given or (None if before else settings.usual)
             self._fit = fits.prepare(db, pictures, given, settings.seed)
@@ -68,7 +63,9 @@ class Site:
         self._refits = None
         if settings.learns:
             stale = self._fit != before  # A picture that is back has answers already.
-            self._refits = Refits(path, settings.seed, self._counts, self._adopt, stale)
+            self._refits = Refits(
+                path, SEARCH, settings.seed, self._counts, fits.is_due, self._adopt, stale
+            )
             exits.callback(self._refits.close)
 
     def start(self, mode: str, visitor: str | None, key: str | None) -> Future[Any]:
@@ -99,7 +96,7 @@ class Site:
         def run() -> dict[str, Any]:
             found, learnt = history.count_found(self._db), self._fit.searches
             counts = {"items": len(self.cards), "found": found, "learned_from": learnt}
-            return counts | {"refitting": self._refits is not None and is_due(found, learnt)}
+            return counts | {"refitting": self._refits is not None and fits.is_due(found, learnt)}
 
         return self._writer.submit(run)
 
@@ -119,9 +116,5 @@ class Site:
 @contextlib.contextmanager
 def open_site(path: Path, settings: Settings) -> Iterator[Site]:
     """A `Site` on the database at `path`, which no other server may have open."""
-    with contextlib.ExitStack() as exits:
-        try:
-            exits.enter_context(filelock.FileLock(f"{path.resolve()}.lock", blocking=False))
-        except filelock.Timeout:
-            raise ValueError(f"{path}: another server is using it; see --database") from None
+    with database.owning(path) as exits:
         yield Site(exits, path, settings)

@@ -10,6 +10,7 @@ _COLOURS = {
     "ig": "#9467bd",
     "ec2": "#8c564b",
     "random": "#7f7f7f",
+    "adaptive": "#d62728",
     "infogain": "#5b2a86",
     "epmv": "#ff7f0e",
     "mcmv": "#e377c2",

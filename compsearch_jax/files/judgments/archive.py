@@ -19,7 +19,9 @@ def write_npz(file: BinaryIO, judgments: Judgments) -> None:
         numbers: dict[str, int] = {}
         groups = np.array([numbers.setdefault(str(one), len(numbers)) for one in groups], np.int64)
         names = list(numbers)
-    version = 1 if judgments.random is None else _VERSION  # An earlier release would drop the marks.
+    version = (
+        1 if judgments.random is None else _VERSION
+    )  # An earlier release would drop the marks.
     header = {"format": FORMAT, "version": version, "kind": judgments.kind}
     header |= {"ids": judgments.ids.tolist(), "groups": names, "left_out": list(judgments.left_out)}
     arrays = {"positions": judgments._positions, "ranked": judgments._ranked}

@@ -3,13 +3,12 @@
 import { CLOSEST_KEYS, FOUND_KEYS, meaningOf } from "./keys.js";
 import { arrange } from "./layout.js";
 import { imageOf, load, sleep } from "./pictures.js";
+import { call, stored, token } from "./requests.js";
 
 // A click this soon after the last, or after pictures appear, was meant for what was there before.
 const SETTLE_MS = 350;
 // A shorter wait is not shown, since it would only flicker.
 const UNNOTICED_MS = 250;
-const RETRY_MS = [300, 1000, 3000];
-const PATIENCE_MS = 10000;
 const ANSWERS = ["closest", "found", "cant-tell"];
 const WORDS = {
   shown: {
@@ -27,18 +26,6 @@ const WORDS = {
 const byId = (id) => document.getElementById(id);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const nextFrame = () => new Promise(requestAnimationFrame);
-const token = () =>
-  [...crypto.getRandomValues(new Uint32Array(4))].map((n) => n.toString(16).padStart(8, "0")).join("");
-
-/** Read or write storage. A browser may forbid it, and the page then only forgets on a reload. */
-function stored(storage, name, value) {
-  try {
-    if (value !== undefined) window[storage].setItem(`compsearch-${name}`, value);
-    return window[storage].getItem(`compsearch-${name}`);
-  } catch {
-    return value;
-  }
-}
 
 const visitor = stored("localStorage", "visitor") || stored("localStorage", "visitor", token());
 let search = null;
@@ -49,25 +36,6 @@ let loading = new AbortController();
 let shownAt = null;
 /** Whether the finger, button or key went down before that. */
 let pressedEarly = false;
-
-/** Every request may be sent twice and count once, so a lost one is tried again. */
-async function call(route, body) {
-  const post = body && {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify(body),
-  };
-  for (const pause of [0, ...RETRY_MS]) {
-    await sleep(pause);
-    try {
-      const reply = await fetch(`api/${route}`, { ...post, signal: AbortSignal.timeout(PATIENCE_MS) });
-      if (reply.status < 500) return { code: reply.status, ...(await reply.json()) };
-    } catch {
-      // The next round tries again.
-    }
-  }
-  throw new Error("The server does not answer. Your earlier picks are saved; try again.");
-}
 
 const isAnswer = (button) => ANSWERS.includes(button.dataset.action);
 const isHeld = (button) => busy || (isAnswer(button) && shownAt === null);
@@ -132,7 +100,7 @@ async function gallery() {
 }
 
 async function show(reply) {
-  if (reply.code === 404 || reply.status === "given-up") home();
+  if (reply.httpStatus === 404 || reply.status === "given-up") home();
   else if (reply.search) {
     leaveScreen();
     search = reply;

@@ -1,0 +1,146 @@
+"""`compsearch propose`. The library is imported late, so that `--help` need not load JAX."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from compsearch_jax.cli import judgment_options as table
+from compsearch_jax.cli.cache import keep_compiled_programs
+from compsearch_jax.cli.common import options_under, shown_as
+from compsearch_jax.cli.outputs import Output, check_outputs, save_outputs
+from compsearch_jax.collection import limits
+from compsearch_jax.embedding.limits import DEFAULT_DIM
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from compsearch_jax.judgments.table import Judgments
+
+_questions = options_under("The questions")
+_fit = options_under("The fit that they are to improve")
+
+
+def propose(
+    context: typer.Context,
+    count: Annotated[int, _questions("N", "How many.", min=1, max=limits.MOST_QUESTIONS)],
+    out: Annotated[Path, _questions("FILE", "Where to save them, as .csv.")],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="JUDGMENTS...",
+            help="All answers so far, as embed reads them.",
+            show_default="none, and every question is random",
+        ),
+    ] = None,
+    items: Annotated[
+        Path | None,
+        _questions("FILE", "Further items: a list of ids, or what serve takes.", "--items"),
+    ] = None,
+    options: Annotated[
+        int | None, _questions("K", "In a ranking or a choice.", show_default="as so far")
+    ] = None,
+    random_share: Annotated[
+        float, _questions("S", "Drawn at random, to be held out later.", min=0, max=1)
+    ] = limits.RANDOM_SHARE,
+    seed: Annotated[int, _questions("S", "Fixes them, and the fit.", min=0, max=2**32 - 1)] = 0,
+    embedding: Annotated[
+        Path | None, _fit("FILE", "A .npz from embed.", show_default="a new fit")
+    ] = None,
+    dim: Annotated[
+        str | None, _fit("D|auto", "Of a new fit.", show_default=str(DEFAULT_DIM))
+    ] = None,
+    model: Annotated[str | None, _fit("SPEC", "Of a new fit.", show_default="tste")] = None,
+    kind: table.Kind = None,
+    ranked: table.Ranked = None,
+    columns: table.Columns = None,
+    codes: table.Codes = None,
+    where: table.Where = None,
+    padding: table.Padding = None,
+    weight: table.Weight = None,
+    strict: table.Strict = False,
+    variable: table.Variable = None,
+    separator: table.Separator = None,
+    decimal: table.Decimal = None,
+    header: table.Header = None,
+) -> None:
+    """Choose the next questions of a study, so that fewer answers give the same embedding."""
+    import jax
+
+    import compsearch_jax as cs
+    from compsearch_jax.cli import embed_inputs
+    from compsearch_jax.files.atomic import replacing
+    from compsearch_jax.files.judgments.questions import write_questions
+    from compsearch_jax.files.judgments.reader import read
+    from compsearch_jax.live.pictures import read_item_ids
+
+    sources: dict[str, Path | None] = {f"the judgments in {path}": path for path in paths or []}
+    sources |= {"the items": items, "the embedding": embedding}
+    check_outputs(sources, {"--out": out}, suffixes=(".csv",))
+    if embedding and (dim or model):
+        raise ValueError("--dim and --model are for a new fit, so they cannot go with --embedding")
+    fitting, key = embed_inputs.fit_options(dim, model, "mle"), jax.random.key(seed)
+    keep_compiled_programs()
+    with shown_as("note"):
+        further = read_item_ids(items) if items else None
+        if paths:
+            judgments = read(paths, **table.reading(context.params)).judgments
+            kind = judgments.kind
+            _note_if_early(judgments, further)
+            if embedding:
+                fit = embed_inputs.earlier_embedding(embedding, "--embedding")
+            else:
+                fit = cs.embed(key, judgments, **fitting)
+            ids, is_random = cs.propose(
+                key,
+                fit,
+                judgments,
+                count,
+                items=further,
+                options=options,
+                random_share=random_share,
+                return_random=True,
+            )
+        elif further is None or embedding:
+            raise ValueError("name the JUDGMENTS so far; a first batch takes only --items")
+        else:
+            kind = kind or "triplet"
+            ids, is_random = _first_batch(seed, further, count, kind, options)
+
+    def write(path: Path) -> None:
+        with replacing(path) as file:
+            write_questions(file, kind, ids, is_random)
+
+    save_outputs(Output(f"{count:,} questions, {is_random.sum():,} of them random,", out, write))
+
+
+def _first_batch(
+    seed: int, ids: "np.ndarray", count: int, kind: str, options: int | None
+) -> tuple["np.ndarray", "np.ndarray"]:
+    import numpy as np
+
+    from compsearch_jax.collection.propose import checked_options
+    from compsearch_jax.collection.random import random_questions
+    from compsearch_jax.judgments.table import check_kind
+
+    check_kind(kind)
+    width = 1 + checked_options(kind, 2 if options is None else options, len(ids))
+    questions = random_questions(np.random.default_rng(seed), len(ids), count, width)
+    return ids[questions], np.ones(count, bool)
+
+
+def _note_if_early(judgments: "Judgments", further: "np.ndarray | None") -> None:
+    from compsearch_jax.judgments.labels import locate
+
+    answers = (
+        len(judgments._decisions()[0]) if judgments.weights is None else judgments.weights.sum()
+    )
+    if 2 * answers < limits.FIRST_ANSWERS_AN_ITEM * len(judgments.ids):
+        warnings.warn(
+            "there are few answers to choose by; until there are about "
+            f"{limits.FIRST_ANSWERS_AN_ITEM} for each item, --random-share 1 does as well",
+            stacklevel=1,
+        )
+    if further is not None and (new := (locate(further, judgments.ids) < 0).sum()):
+        warnings.warn(f"{new:,} of the {len(further):,} --items are new", stacklevel=1)

@@ -1,0 +1,164 @@
+"""`plan_collection`."""
+
+import itertools
+import math
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from compsearch_jax.collection import limits
+from compsearch_jax.collection.forecast import Forecast
+from compsearch_jax.collection.simulated import Collection, Setting, collect
+from compsearch_jax.embedding.journal import Journal
+from compsearch_jax.embedding.limits import MOST_DIM
+from compsearch_jax.embedding.parallel import run_jobs
+from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.judgments.splits import host_generator
+from compsearch_jax.models.choice import Model, is_built_in
+from compsearch_jax.models.spec import checked_model, parse_model
+from compsearch_jax.numerics.checks import check_count, check_items, check_number
+from compsearch_jax.numerics.memory import check_memory
+
+_GROWTH = 1.25
+"""Of the answers, between two fits of an adaptive collection."""
+_RANDOM_REACH = 6
+"""A random collection goes on to so many times the answers of an adaptive one."""
+_FEWEST_ITEMS = 4
+_BYTES_AN_ANSWER = 200
+
+
+def plan_collection(
+    key: PRNGKeyArray,
+    pilot: Embedding | None = None,
+    *,
+    items: int | None = None,
+    dim: int | None = None,
+    answers: int | None = None,
+    kind: str = "triplet",
+    model: Model | str | None = None,
+    flip_rate: float | None = None,
+    collections: int = limits.PLAN_COLLECTIONS,
+    random_share: float = limits.RANDOM_SHARE,
+    on_progress: Callable[[float], object] | None = None,
+) -> Forecast:
+    """Simulate whole studies, with random questions and with those of `propose`.
+
+    Args:
+        pilot: an embedding that is taken as the truth. Without one, each collection has its own
+            items from a standard normal distribution.
+        items: 100 by default, or the pilot's. Fewer are a sample of those, and any more are drawn
+            from a normal distribution with the pilot's covariance.
+        dim: of the fits, and of the truth if there is no pilot. By default 3, or the pilot's.
+        answers: of an adaptive collection; by default 20 for each coordinate. A random one goes on
+            to six times as many.
+        kind: `triplet` or `odd-one-out`.
+        model: by which the simulated people answer, and which the fits know. By default the
+            pilot's, or else Probit.
+        flip_rate: sets the model's noise, as the share of random triplets that it answers wrongly.
+            It is 0.15 for a model that comes without its parameter.
+        collections: how many of each to simulate.
+        random_share: of an adaptive collection's questions, after the first five for each item.
+        on_progress: is called after each fit with the share that is done, from any thread.
+    """
+    if kind not in limits.TASKS:
+        raise ValueError(f"kind must be {' or '.join(limits.TASKS)}; got {kind!r}")
+    known = None if pilot is None else _points_of(pilot)
+    usual = (limits.PLAN_ITEMS, limits.PLAN_DIM) if known is None else known.shape
+    items = usual[0] if items is None else items
+    items = check_count("items", items, limits.MOST_PLAN_ITEMS, least=_FEWEST_ITEMS)
+    dim = check_count("dim", usual[1] if dim is None else dim, MOST_DIM)
+    answers = limits.PLAN_ANSWERS_A_COORDINATE * items * dim if answers is None else answers
+    first = limits.FIRST_ANSWERS_AN_ITEM * items
+    answers = check_count("answers", answers, limits.MOST_PLAN_ANSWERS, least=first + 1)
+    collections = check_count("collections", collections, limits.MOST_COLLECTIONS, least=2)
+    random_share = check_number("random_share", random_share, most=1)
+    size = _BYTES_AN_ANSWER * max(_RANDOM_REACH * answers, items * dim * dim)
+    check_memory(size, f"simulating {answers:,} answers", "plan for fewer")
+
+    rng = host_generator(key, 5)
+    truths = [_truth(rng, known, items, dim) for _ in range(collections)]
+    oracle = _oracle(key, pilot, model, flip_rate, truths)
+    counts = _counts(first, answers)
+    fits, total = itertools.count(1), collections * sum(map(len, counts.values()))
+    setting = Setting(
+        oracle=oracle,
+        kind=kind,
+        dim=dim,
+        prior_std=math.sqrt(truths[0].var(0).sum() / dim),
+        on_fit=lambda: on_progress and on_progress(next(fits) / total),
+    )
+
+    def simulate(name: str, share: float) -> np.ndarray:
+        own = zip(truths, rng.spawn(collections), strict=True)
+        lanes = [Collection(truth, counts[name].tolist(), share, rng) for truth, rng in own]
+        found = run_jobs(
+            lambda group, _: collect(setting, group),
+            lanes,
+            np.zeros(0),
+            size,
+            is_built_in(oracle),
+            Journal.open(),
+        )
+        return np.array(found)
+
+    return Forecast(
+        answers=counts,
+        errors={"random": simulate("random", 1.0), "adaptive": simulate("adaptive", random_share)},
+        items=items,
+        dim=dim,
+        true_dim=truths[0].shape[1],
+        kind=kind,
+        model=oracle,
+    )
+
+
+def _points_of(pilot: Embedding) -> np.ndarray:
+    if not isinstance(pilot, Embedding):
+        raise ValueError(f"a pilot is an Embedding, as embed returns; got {type(pilot).__name__}")
+    if pilot.method == "sparse":
+        raise ValueError("a plan goes by distances, so fit the pilot by another method than sparse")
+    points = check_items((pilot.mode or pilot).points)
+    if not np.ptp(points, axis=0).any():
+        raise ValueError("all items of the pilot are the same point")
+    return points
+
+
+def _truth(rng: np.random.Generator, known: np.ndarray | None, items: int, dim: int) -> np.ndarray:
+    if known is None:
+        points = rng.normal(size=(items, dim))
+    else:
+        covariance, more = np.atleast_2d(np.cov(known.T)), max(items - len(known), 0)
+        further = rng.multivariate_normal(known.mean(0), covariance, more)
+        points = np.vstack([rng.permutation(known)[:items], further])
+    return points.astype(jax.dtypes.canonicalize_dtype(float))
+
+
+def _oracle(
+    key: PRNGKeyArray,
+    pilot: Embedding | None,
+    model: Model | str | None,
+    flip_rate: float | None,
+    truths: list[np.ndarray],
+) -> Model:
+    model = model or (pilot and (pilot.mode or pilot).model) or limits.PLAN_MODEL
+    if isinstance(model, str) and (spec := parse_model(model)).needs_calibration:
+        model, flip_rate = spec.model, limits.PLAN_FLIP_RATE if flip_rate is None else flip_rate
+    oracle = checked_model(model)
+    if flip_rate is None:
+        return oracle
+    if not is_built_in(oracle) or oracle._noise is None:
+        raise ValueError("a flip rate takes the model probit, gamma-ckl or logistic")
+    if flip_rate == 0:
+        raise ValueError("a fit needs some noise to follow; take a flip rate such as 0.01")
+    return oracle.calibrate(key, np.vstack(truths) if pilot is None else truths[0], flip_rate)
+
+
+def _counts(first: int, answers: int) -> dict[str, np.ndarray]:
+    """Random collections are fitted half as often, since their questions do not depend on it."""
+    rounds = 2 * math.ceil(math.log(answers / first, _GROWTH) / 2)
+    adaptive = np.geomspace(first, answers, rounds + 1)
+    further = np.geomspace(answers, _RANDOM_REACH * answers, 6)
+    counts = {"random": np.concatenate([adaptive[::2], further]), "adaptive": adaptive}
+    return {name: np.unique(own.round().astype(int)) for name, own in counts.items()}

@@ -1,0 +1,1 @@
+"""A study with participants, who answer triplets or odd-one-out questions."""

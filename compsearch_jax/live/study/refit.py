@@ -1,0 +1,64 @@
+"""The work of the refit process in a study: fit all answers, and choose the next questions."""
+
+import dataclasses
+import json
+import sqlite3
+
+import numpy as np
+
+from compsearch_jax.collection.limits import FIRST_ANSWERS_AN_ITEM
+from compsearch_jax.collection.propose import next_questions
+from compsearch_jax.embedding.arguments import Job, make_plan
+from compsearch_jax.embedding.journal import Journal
+from compsearch_jax.embedding.recipes import fit
+from compsearch_jax.judgments.labels import locate
+from compsearch_jax.judgments.limits import RANDOM
+from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.live.study import record
+from compsearch_jax.numerics.memory import make_room_for_code
+
+_SHARE = 8
+_FEWEST_CHOSEN, _MOST_CHOSEN = 1000, 100_000
+_LEAST_ROOM = 2**13
+_STORED = np.dtype("<i4")
+
+
+def is_due(items: int, answers: int, learnt: int) -> bool:
+    """After the first random answers, and then after an eighth more, or sooner in a large study."""
+    more = min(max(learnt // _SHARE, 1), _MOST_CHOSEN // 2)
+    return answers >= FIRST_ANSWERS_AN_ITEM * items and answers - learnt >= more
+
+
+def refit(db: sqlite3.Connection, task: str, seed: int) -> tuple[bytes, int]:
+    """The next questions, for `from_bytes`, and the number of answers that they follow from.
+
+    It ends the transaction of `db` once it has read, since a reader makes the journal grow.
+    """
+    study = db.execute("SELECT items, dim FROM studies WHERE task = ?", (task,)).fetchone()
+    answers = list(record.answers(db, task))
+    db.rollback()
+    numbers = np.array(json.loads(study["items"]))
+    judged = [answer for answer in answers if answer.sampling != record.AS_CHECK]
+    rows = np.array([[*answer.items, answer.chosen] for answer in judged]).reshape(-1, 4)
+    kept = (locate(rows, numbers) >= 0).all(1)
+    if not kept.any():
+        return b"", len(answers)
+    judgments = Judgments(
+        rows[kept],
+        kind="answer" if task == "triplet" else task,
+        items=numbers,
+        random=np.array([answer.sampling == RANDOM for answer in judged])[kept],
+    )
+    rng = np.random.default_rng([seed, 5, len(answers)])
+    make_room_for_code()
+    plan = make_plan(judgments, study["dim"], method="mle")
+    plan = dataclasses.replace(plan, room=max(1 << len(judgments).bit_length(), _LEAST_ROOM))
+    (fitted,) = fit(plan, [Job(judgments, study["dim"], rng)], Journal.open())
+    # Enough to last until the next refit is due, and through it.
+    count = min(max(len(answers) // 2, _FEWEST_CHOSEN), _MOST_CHOSEN)
+    questions, _ = next_questions(rng, fitted, judgments, count, 2, random_share=0)
+    return numbers[questions].astype(_STORED).tobytes(), len(answers)
+
+
+def from_bytes(content: bytes) -> list[list[int]]:
+    return np.frombuffer(content, _STORED).reshape(-1, 3).tolist()
