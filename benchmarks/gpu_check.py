@@ -125,7 +125,7 @@ def proposing(items: int, kind: str, options: int = 2) -> dict[str, Any]:
     """The kernel that scores candidates, with those that make the covariance that it reads."""
     planted, rng = Planted(0, items, 10), np.random.default_rng(0)
     judgments = cs.Judgments(planted.answers(5 * items), items=items)
-    known = knowledge_of(rng, Partition.of(PROBIT), uniform(items, 10), judgments)
+    known, _ = next(knowledge_of(rng, Partition.of(PROBIT), uniform(items, 10), judgments))
     with tuned_for(ACCELERATOR):
         pools = choosing.pool_shape(known.guess, kind, options)
         size = pieces.triplets_a_piece(10)

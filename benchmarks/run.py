@@ -23,7 +23,8 @@ GROUPS = {
     "start": ["start_speed.py"],
     "session": ["session_speed.py"],
     "catalogue": ["catalogue_speed.py"],
-    "serve": ["serve_speed.py"],
+    "serve": ["serve_speed.py", "study_speed.py"],
+    "propose": ["propose_speed.py", "propose_speed.py --items 100000 --count 100000"],
 }
 
 

@@ -14,11 +14,6 @@ VISITORS, SECONDS, BASELINE_S = 50, 40, 5
 CASES = (300, False, 0), (30_000, True, 1), (30_000, True, 0)
 
 
-def browse(visitor: Visitor, until: float) -> None:
-    while time.perf_counter() < until:
-        visitor.search(until=until)
-
-
 def fetch_a_file(visitor: Visitor, until: float, think_s: float) -> list[float]:
     waits, rng = [], np.random.default_rng()
     while time.sleep(rng.exponential(think_s)) or (began := time.perf_counter()) < until:
@@ -27,14 +22,14 @@ def fetch_a_file(visitor: Visitor, until: float, think_s: float) -> list[float]:
     return waits
 
 
-def measure(port: int, hidden: np.ndarray, think_s: float) -> dict:
-    visitors = [Visitor(port, hidden, number, think_s) for number in range(VISITORS)]
+def measure(port: int, hidden: np.ndarray, think_s: float, kind: type[Visitor] = Visitor) -> dict:
+    visitors = [kind(port, hidden, number, think_s) for number in range(VISITORS)]
     watcher, polls = Visitor(port, hidden, 0), []
     with concurrent.futures.ThreadPoolExecutor(VISITORS) as pool:
         until = time.perf_counter() + BASELINE_S
         baseline = np.concatenate([*pool.map(lambda v: fetch_a_file(v, until, think_s), visitors)])
         until = time.perf_counter() + SECONDS
-        browsing = pool.map(lambda visitor: browse(visitor, until), visitors)
+        browsing = pool.map(lambda visitor: visitor.browse(until), visitors)
         while (now := time.perf_counter()) < until:
             polls.append((now, watcher.status()["refitting"]))
             time.sleep(0.25)

@@ -56,6 +56,10 @@ class Visitor:
     def status(self) -> dict:
         return json.loads(self.fetch("/api/status"))
 
+    def browse(self, until: float) -> None:
+        while time.perf_counter() < until:
+            self.search(until=until)
+
     def search(self, target: int | None = None, until: float = np.inf) -> int:
         """Return the number of screens."""
         target = self._rng.integers(len(self._hidden)) if target is None else target
@@ -66,11 +70,16 @@ class Visitor:
                 answer = {"action": "found", "position": ids.index(target)}
             else:
                 answer = {"action": "closest", "position": self._choose(target, ids)}
-            time.sleep(self._rng.exponential(self._think_s))
-            route, began = f"/api/searches/{view['search']}", time.perf_counter()
-            view = json.loads(self.fetch(route, answer | {"revision": view["revision"]}))
-            self.waits.append((began, time.perf_counter() - began))
+            answer["revision"] = view["revision"]
+            view = self._send(f"/api/searches/{view['search']}", answer)
         return view["answers"]
+
+    def _send(self, route: str, answer: dict) -> dict:
+        time.sleep(self._rng.exponential(self._think_s))
+        began = time.perf_counter()
+        view = json.loads(self.fetch(route, answer))
+        self.waits.append((began, time.perf_counter() - began))
+        return view
 
     def _choose(self, target: int, ids: list[int]) -> int:
         points = self._hidden[ids]
@@ -78,3 +87,17 @@ class Visitor:
         gaps = np.linalg.norm(points[:, None] - points, axis=2) + np.eye(len(ids))
         margins = (squares - squares[:, None]) / (2 * gaps)
         return int(self._rng.choice(len(ids), p=softmax(log_ndtr(margins / SIGMA).sum(1))))
+
+
+class Participant(Visitor):
+    """Answers the triplets of a study. When one has finished, the next takes the seat."""
+
+    def browse(self, until: float) -> None:
+        view = {"status": "finished"}
+        while time.perf_counter() < until:
+            if view["status"] == "finished":
+                view = json.loads(self.fetch("/api/participants", {"id": secrets.token_hex(12)}))
+            ids = [int(option["id"]) for option in view["options"]]
+            position = self._choose(int(view["anchor"]["id"]), ids)
+            answer = {"place": view["answers"], "position": position}
+            view = self._send(f"/api/participants/{view['participant']}", answer)

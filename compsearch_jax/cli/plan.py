@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 from time import perf_counter
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +11,9 @@ from compsearch_jax.cli.cache import keep_compiled_programs
 from compsearch_jax.cli.common import options_under, progress_bar, shown_as
 from compsearch_jax.cli.outputs import check_outputs, figure_output, save_outputs
 from compsearch_jax.collection import limits
+
+if TYPE_CHECKING:
+    from compsearch_jax.embedding.result import Embedding
 
 _study = options_under("The study")
 _people = options_under("The simulated people")
@@ -75,7 +78,7 @@ def plan(
     from rich.progress import BarColumn, TimeElapsedColumn
 
     import compsearch_jax as cs
-    from compsearch_jax.cli import embed_inputs, plan_report
+    from compsearch_jax.cli import plan_report
     from compsearch_jax.collection.forecast import check_accuracy
 
     check_outputs({"the pilot": path}, {"--plot": plot})
@@ -87,7 +90,7 @@ def plan(
         bar = progress.add_task("", total=1)
         forecast = cs.plan_collection(
             jax.random.key(seed),
-            embed_inputs.earlier_embedding(path, "PILOT") if path else None,
+            _pilot(path) if path else None,
             items=items,
             dim=dim,
             answers=answers,
@@ -106,3 +109,12 @@ def plan(
             plan_report.print_for_people(line)
     finally:  # Standard output may be a file on a full disk, too.
         save_outputs(figure_output(plot, lambda: plan_report.figure(forecast, line)))
+
+
+def _pilot(path: Path) -> "Embedding":
+    from compsearch_jax.cli.embed_inputs import earlier_embedding
+
+    try:
+        return earlier_embedding(path, "PILOT")
+    except ValueError as error:
+        raise ValueError(f"{error}; a pilot is what embed --out saves") from error

@@ -18,9 +18,14 @@ Questions = Int[np.ndarray, "questions width"]
 
 
 def choose(
-    rng: np.random.Generator, known: Knowledge, count: int, kind: str, options: int
+    rng: np.random.Generator,
+    known: Knowledge,
+    count: int,
+    kind: str,
+    options: int,
+    asked: set[bytes],
 ) -> Questions:
-    """`count` questions, as positions. It uses up the buffers of `known`.
+    """`count` questions, as positions. It uses up the buffers of `known`, and adds to `asked`.
 
     They are chosen in a few parts. Each part counts as answered before the next is chosen, so that
     one doubt does not take the whole batch.
@@ -29,16 +34,11 @@ def choose(
     contests = contests_of(form, options + 1)
     share = (2 / (contests.outcomes.max() + 1)) ** (1 if kind == "ranking" else 2)
     parts: list[Questions] = []
-    asked: set[bytes] = set()
     for size in map(len, np.array_split(np.arange(count), min(_PARTS, count))):
         if parts:
             known = known.after(parts[-1][:, contests.places].reshape(-1, 3), share)
-        doubt, part = known.doubt(), []
-        while size:
-            found = _best_questions(rng, known.guess, doubt, size, kind, options)
-            part.append(_not_yet(asked, found, form)[:size])
-            size -= len(part[-1])
-        parts.append(np.concatenate(part))
+        pools = _best_questions(rng, known.guess, known.doubt(), size, kind, options)
+        parts.append(_one_of_each(pools, asked, form))
     return np.concatenate(parts)
 
 
@@ -51,11 +51,11 @@ def pool_shape(guess: Guess, kind: str, options: int) -> tuple[int, int, int]:
 
 
 def _best_questions(
-    rng: np.random.Generator, guess: Guess, doubt: Doubt, fewest: int, kind: str, options: int
-) -> Questions:
+    rng: np.random.Generator, guess: Guess, doubt: Doubt, count: int, kind: str, options: int
+) -> Int[np.ndarray, "count best width"]:
     """Items are anchors in proportion to their standard error, so new ones soon get their share."""
     items, (size, _, others) = len(guess.points), pool_shape(guess, kind, options)
-    calls = -(-fewest // size)
+    calls = -(-count // size)
     bounds, needed = np.sqrt(np.asarray(doubt.harm, float)).cumsum(), calls * size * _ANCHORS
     evenly = (np.arange(needed) + rng.random()) * (bounds[-1] / needed)
     anchors = rng.permutation(np.searchsorted(bounds[:-1], evenly)).astype(np.int32)
@@ -63,17 +63,15 @@ def _best_questions(
     for own in anchors.reshape(calls, size, _ANCHORS):
         places = (rng.integers(items, size=(*own.shape, 1)) + np.arange(others)) % items
         found.append(best_of_pools(guess, doubt, own, order[places], kind, options))
-    return np.concatenate(found)
+    return np.concatenate(found)[:count]
 
 
-def _not_yet(asked: set[bytes], questions: Questions, form: str) -> Questions:
-    """Those that are not in `asked`, which takes them in. Among few items it has to start anew."""
-    same, fresh = questions.copy(), []
-    same[:, int(form == "pick") :].sort(1)
-    for row, question in enumerate(map(bytes, same)):
-        if question not in asked:
-            asked.add(question)
-            fresh.append(row)
-    if 4 * len(fresh) < len(questions):
-        asked.clear()
-    return questions[fresh]
+def _one_of_each(pools: np.ndarray, asked: set[bytes], form: str) -> Questions:
+    """The best of each pool that is not in `asked`, which takes it in, or else its last."""
+    same, places = pools.copy(), []
+    same[..., int(form == "pick") :].sort(-1)
+    for pool in same:
+        place = next((i for i, question in enumerate(pool) if bytes(question) not in asked), -1)
+        asked.add(bytes(pool[place]))
+        places.append(place)
+    return pools[np.arange(len(pools)), places]

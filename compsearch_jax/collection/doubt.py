@@ -4,12 +4,12 @@ A matrix over all coordinates is held as a (dim, dim) block for each pair of ite
 items there is only each item's own block, which takes the others' places as known.
 """
 
-import itertools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
+import numpy as np
 from jaxtyping import Array, Float
 
 from compsearch_jax.collection.contests import Guess, Triplets, linearise
@@ -50,17 +50,16 @@ def _add_outer(blocks: Blocks, triplets: Triplets, slopes: Array, weights: Array
 
 def quadratic(blocks: Blocks, triplets: Triplets, slopes: Array) -> Float[Array, "triplets"]:
     """gᵀ B g for each triplet."""
-    flat = blocks.reshape(-1, *blocks.shape[-2:])
-
-    def term(one: int, other: int) -> Array:
-        at = triplets[:, one]
-        block = gather(flat, at if blocks.ndim == 3 else at * len(blocks) + triplets[:, other])
-        return ((block * slopes[:, other, None, :]).sum(-1) * slopes[:, one]).sum(-1)
-
-    own = term(0, 0) + term(1, 1) + term(2, 2)
     if blocks.ndim == 3:
-        return own
-    return own + 2 * sum(itertools.starmap(term, itertools.combinations(range(3), 2)))
+        chosen, left, right = gather(blocks, triplets), slopes, slopes
+    else:  # B is symmetric, so a block above the diagonal stands for its mirror image too.
+        one, other = np.triu_indices(3)
+        flat = blocks.reshape(-1, *blocks.shape[-2:])
+        chosen = gather(flat, triplets[:, one] * len(blocks) + triplets[:, other])
+        left = slopes[:, one] * np.where(one == other, 1, 2).astype(slopes.dtype)[:, None]
+        right = slopes[:, other]
+    # On a CPU a product of matrices is three times as fast here as a sum over the same terms.
+    return (left * matmul(chosen, right[..., None])[..., 0]).sum((1, 2))
 
 
 @jax.jit(donate_argnums=0)

@@ -1,5 +1,6 @@
 """What the answers so far say about the items' places."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 
 from compsearch_jax.collection import doubt
 from compsearch_jax.collection.contests import Guess, implied_triplets
-from compsearch_jax.collection.noise import fitness_of, with_likeliest_model
+from compsearch_jax.collection.noise import fitness_of, likely_models
 from compsearch_jax.collection.pieces import add_all
 from compsearch_jax.collection.random import random_questions
 from compsearch_jax.judgments.table import Judgments
@@ -39,8 +40,11 @@ class Knowledge(NamedTuple):
 
 def knowledge_of(
     rng: np.random.Generator, model: Partition, points: np.ndarray, judgments: Judgments
-) -> Knowledge:
-    """`points` are in the order of the judgments' ids."""
+) -> Iterator[tuple[Knowledge, float]]:
+    """Under one or two likely models, each with its share of the questions.
+
+    `points` are in the order of the judgments' ids.
+    """
     (items, dim), dtype = points.shape, points.dtype
     variance = float(np.linalg.eigvalsh(np.atleast_2d(np.cov(points.T)))[-1]) or 1.0
     decisions, rows = judgments._decisions()
@@ -56,10 +60,9 @@ def knowledge_of(
     guess = blurred(guess, dim * variance / (1 + answers / (_ANSWERS_TO_HALVE * dim)))
     precision = fitness_of(guess, triplets, weights).precision
     guess = blurred(guess, dim / (1 / variance + precision / _BLUR_IN_COMPARING))
-    guess = with_likeliest_model(rng, guess, triplets, weights, variance)
-    guess = blurred(guess, dim / (1 / variance + precision / _BLUR))
-
     sample = random_questions(rng, items, min(_RELEVANCE_AN_ITEM * items, _MOST_RELEVANCE), 3)
     relevance = add_all(doubt.add_relevance, jnp.zeros((items, dim, dim), dtype), guess, sample, 1)
-    nothing = Knowledge(guess, doubt.no_information(items, dim, dtype), relevance, variance)
-    return nothing.after(triplets, weights)
+    for likely, share in likely_models(rng, guess, triplets, weights, variance):
+        likely = blurred(likely, dim / (1 / variance + precision / _BLUR))
+        nothing = Knowledge(likely, doubt.no_information(items, dim, dtype), relevance, variance)
+        yield nothing.after(triplets, weights), share

@@ -21,6 +21,8 @@ from compsearch_jax.models.hyperplane import Logistic
 from compsearch_jax.numerics.partition import Partition
 
 _SAMPLE = 2**12
+_CLEAR_LEAD = 0.1
+"""In nats for each coordinate, since what a model can gain by chance grows with those."""
 _TYPICAL_LOGITS = np.geomspace(0.1, 30, 64)
 
 
@@ -43,16 +45,18 @@ def fitness_of(guess: Guess, triplets: Triplets, weights: np.ndarray) -> Fitness
     return Fitness(*(np.asarray(part, float) for part in total))
 
 
-def with_likeliest_model(
+def likely_models(
     rng: np.random.Generator, guess: Guess, triplets: Triplets, weights: np.ndarray, variance: float
-) -> Guess:
-    """Its own model, or one of those two shapes if that explains `triplets` better.
+) -> list[tuple[Guess, float]]:
+    """Its own model, or one of those two shapes if that explains `triplets` better, with the share
+    of the questions that it should get.
 
     The points were fitted under their own model, which flatters it. So each model is credited with
-    what one Newton step would gain, under a prior of this `variance`.
+    what one Newton step would gain, under a prior of this `variance`. Until one shape has a clear
+    lead, the other gets some questions too, since only those can show that it is the right one.
     """
     if not is_built_in(guess.model.join()):
-        return guess
+        return [(guess, 1.0)]
     sample = np.resize(rng.permutation(len(triplets))[:_SAMPLE], _SAMPLE)
     rivals, losses = [], []
     for model in guess.model, Partition.of(Logistic(1.0)), Partition.of(GammaCKL(1.0)):
@@ -63,7 +67,15 @@ def with_likeliest_model(
         rivals.append(rival._replace(sharpness=float(factors[best])))
         loss, pull, precision = fitness_of(rivals[-1], triplets, weights)
         losses.append(loss.sum() - ((pull**2).sum(1) / (precision + 1 / variance)).sum() / 2)
-    return [guess, *rivals[1:]][int(np.argmin(losses))]
+    ranked = [(losses[i], rivals[i] if i else guess) for i in np.argsort(losses)]
+    least, best = ranked[0]
+    loss, other = next(pair for pair in ranked if _has_kernel(pair[1]) != _has_kernel(best))
+    share = 0.5 * (1 - (loss - least) / (_CLEAR_LEAD * guess.points.size))
+    return [(best, 1 - share), (other, share)] if share > 0 else [(best, 1.0)]
+
+
+def _has_kernel(guess: Guess) -> bool:
+    return guess.model.join()._has_kernel
 
 
 @jax.jit

@@ -1,5 +1,6 @@
 """`propose`."""
 
+import math
 from typing import Literal, overload
 
 import jax
@@ -88,9 +89,12 @@ def propose(
     count = check_count("count", count, MOST_QUESTIONS)
     random_share = check_number("random_share", random_share, most=1)
     judgments = fit._read(judgments, None)
+    if (locate(judgments.ids, fit.ids) < 0).all():
+        raise ValueError("the fit has none of the items of these judgments")
     ids = united(fit.ids, judgments.ids)
     ids = ids if items is None else united(ids, as_ids(items))
-    options = checked_options(judgments.kind, options or judgments.positions.shape[1] - 1, len(ids))
+    options = judgments.positions.shape[1] - 1 if options is None else options
+    options = checked_options(judgments.kind, options, len(ids))
     # A key that is used again for the next batch must not draw the same random questions.
     rng = host_generator(jax.random.fold_in(key, len(judgments)), 4)
     questions, is_random = next_questions(
@@ -125,9 +129,11 @@ def next_questions(
         needed = _BLOCKS_AN_ITEM * points.nbytes * points.shape[1]
         what, device = f"choosing among {items:,} items", jax.local_devices()[0]
         check_memory(needed, what, "fit fewer dimensions", device)
-        known = knowledge_of(rng, fit._model_parts, points, judgments)
-        chosen = choose(rng, known, count - drawn, judgments.kind, options)
-        questions = np.concatenate([questions, chosen])
+        asked: set[bytes] = set()
+        for known, share in knowledge_of(rng, fit._model_parts, points, judgments):
+            if size := min(math.ceil(share * (count - drawn)), count - len(questions)):
+                chosen = choose(rng, known, size, judgments.kind, options, asked)
+                questions = np.concatenate([questions, chosen])
     order = rng.permutation(count)
     return shuffled(rng, questions[order], judgments._form), order < drawn
 

@@ -52,7 +52,7 @@ class Setting:
 def collect(setting: Setting, lanes: Sequence[Collection]) -> list[np.ndarray]:
     """Each lane's error after each of its `counts`, which are the same in all."""
     items, oracle = len(lanes[0].truth), Partition.of(setting.oracle)
-    tests = [Test.of(lane.rng, lane.truth) for lane in lanes]
+    tests = [TrueOrder.of(lane.rng, lane.truth) for lane in lanes]
     rows = [np.zeros((0, 3), np.int32)] * len(lanes)
     jobs: list[Job] = []
     fits: list[Embedding] = []
@@ -114,14 +114,14 @@ def _chances(oracle: Partition, truth: Array, questions: Answers) -> Array:
     return jnp.exp(outcome_log_probs(oracle.join(), truth, questions))
 
 
-class Test(NamedTuple):
+class TrueOrder(NamedTuple):
     """Random triplets, without those that tie in the truth."""
 
     triplets: Int[np.ndarray, "triplets 3"]
     first_is_nearer: np.ndarray
 
     @classmethod
-    def of(cls, rng: np.random.Generator, truth: np.ndarray) -> "Test":
+    def of(cls, rng: np.random.Generator, truth: np.ndarray) -> "TrueOrder":
         triplets = random_questions(rng, len(truth), _TEST_TRIPLETS, 3)
         leads = _leads(truth, triplets)
         return cls(triplets[leads != 0], leads[leads != 0] > 0)

@@ -17,6 +17,9 @@ from compsearch_jax.collection.doubt import Doubt, quadratic
 from compsearch_jax.embedding.objectives.distances import gather
 from compsearch_jax.judgments.answers import form_of
 
+_SUREST = 30.0
+_RUNNERS_UP = 7
+
 
 @jax.jit(static_argnames="kind")
 def worth(
@@ -39,9 +42,10 @@ def worth(
 def _chance_to_decide(logits: Float[Array, "questions contests"], contests: Contests) -> Array:
     """That the answer is one of each contest's two outcomes."""
     first, second = contests.outcomes.T
-    weights = jnp.zeros((len(logits), np.max(contests.outcomes) + 1), logits.dtype)
-    weights = weights.at[:, first].add(jax.nn.log_sigmoid(logits))
-    chances = jax.nn.softmax(weights.at[:, second].add(jax.nn.log_sigmoid(-logits)))
+    odds = jnp.exp(jnp.clip(logits, -_SUREST, _SUREST))
+    against = jnp.ones((len(logits), np.max(contests.outcomes) + 1), logits.dtype)
+    chances = 1 / against.at[:, first].add(1 / odds).at[:, second].add(odds)
+    chances /= chances.sum(-1, keepdims=True)  # Those of a softmax sum to 1 as they are.
     return chances[:, first] + chances[:, second]
 
 
@@ -53,8 +57,8 @@ def best_of_pools(
     others: Int[Array, "pools anchors others"],
     kind: str,
     options: int,
-) -> Int[Array, "pools width"]:
-    """The best question of each pool. An anchor's `others` are distinct, and may include it.
+) -> Int[Array, "pools best width"]:
+    """Each pool's few best questions, in order. An anchor's `others` are distinct, and may hold it.
 
     An answer that is certain teaches nothing, so the candidates are near ties: runs of `options`
     among the others, in the order of their distance from the anchor.
@@ -68,5 +72,6 @@ def best_of_pools(
     anchors = jnp.broadcast_to(anchors[..., None], (*shown.shape[:-1], 1))
     questions = jnp.concatenate([anchors, shown], -1).reshape(len(others), -1, options + 1)
     worths = worth(guess, doubt, questions.reshape(-1, options + 1), kind)
-    best = worths.reshape(len(others), -1).argmax(1)
-    return questions[jnp.arange(len(others)), best]
+    count = min(1 + _RUNNERS_UP, questions.shape[1])
+    _, best = jax.lax.top_k(worths.reshape(len(others), -1), count)
+    return jnp.take_along_axis(questions, best[..., None], 1)

@@ -94,7 +94,7 @@ def separator_of_ids(text: str, count_known: Callable[[list[str]], int]) -> str:
         known = [count_known(cells) for cells in every[:30] if len(cells) in widths]
         splits_lists = separator != "\t" and any("," in cells[0] for cells in rows[-3:])
         if separator == " ":  # Names and lists have spaces too, so those come last.
-            fit = min(fit, 0.5)
+            fit = -1 if any(known) else min(fit, 0.5)
         return max(known, default=0), fit, not splits_lists, separator in text
 
     return max(",\t;| " if "," not in text else "\t;|, ", key=merit)

@@ -124,6 +124,9 @@ def _from_table(table: Path) -> list[Picture]:
         return _with_checked_ids(items, place) if items else []
     form = Form(count_known=lambda cells: len(_known_columns(cells)), is_data=_has_picture)
     sheet = read_sheet(table, ReadOptions(), form)
+    if _known_columns(sheet.columns.names or []).keys() & {"picture", "word"} == {"word"}:
+        # Nothing tells a word that starts with # from a comment.
+        sheet = read_sheet(table, ReadOptions(), form._replace(is_data=lambda cells: True))
     _check_count(len(sheet.frame))
     names = sheet.columns.names or []
     if not (columns := _known_columns(names)):

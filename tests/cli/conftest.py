@@ -1,8 +1,10 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import jax
 import pytest
 
@@ -75,3 +77,16 @@ def finish():
         return out, err
 
     return finish
+
+
+@pytest.fixture
+def serve(launch):
+    def serve(arguments):
+        server = launch(f"serve {arguments}")
+        line = server.stdout.readline()
+        assert line, server.stderr.read()
+        address = re.search(r"http://127\.0\.0\.1:\d+/", line)[0]
+        httpx.get(address, trust_env=False, timeout=60).raise_for_status()
+        return server, address
+
+    return serve

@@ -3,27 +3,12 @@
 import re
 import signal
 
-import httpx
 import numpy as np
-import pytest
 from playwright.sync_api import expect
 
 from compsearch_jax.live.faces import faces
 
 pytest_plugins = ["chromium"]
-
-
-@pytest.fixture
-def serve(launch):
-    def serve(arguments):
-        server = launch(f"serve {arguments}")
-        line = server.stdout.readline()
-        assert line, server.stderr.read()
-        address = re.search(r"http://127\.0\.0\.1:\d+/", line)[0]
-        httpx.get(address, trust_env=False, timeout=60).raise_for_status()
-        return server, address
-
-    return serve
 
 
 def visit(browser, address, **device):
