@@ -24,6 +24,7 @@ nav:
       - judgments.md
       - embedding.md
       - analysis.md
+      - collecting.md
       - learning.md
       - serving.md
   - Python:

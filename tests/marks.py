@@ -11,7 +11,7 @@ def long(*values, id=None):
     return pytest.param(*values, marks=pytest.mark.long, id=id)
 
 
-def slow_except(cases, *quick):
+def slow_except(cases, *quick, longer=()):
     """Most of a test's time is compiling, so `make test` keeps a case for each code path."""
-    assert all(case in cases for case in quick)
-    return [case if case in quick else slow(case) for case in cases]
+    assert all(case in cases for case in (*quick, *longer))
+    return [case if case in quick else (long if case in longer else slow)(case) for case in cases]

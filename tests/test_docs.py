@@ -25,6 +25,7 @@ PRINTS = {
     "docs/judgments.md": "[['tea' 'coffee' 'soup']]",
     "docs/embedding-python.md": "held-out loss 0.",
     "docs/analysis.md": "People(12, 1 flagged)",
+    "docs/collecting.md": "(100, 3)",
     "docs/command.md": "probit:0.05",
     "docs/catalogues.md": "found 42",
     "docs/learning.md": "Learned(",

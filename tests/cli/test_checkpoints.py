@@ -70,7 +70,9 @@ def interrupt_at(monkeypatch, offer):
     at_offers(monkeypatch, lambda number: number == offer and os.kill(os.getpid(), signal.SIGINT))
 
 
-@pytest.mark.parametrize("name", slow_except(COMMANDS, "sweep"))
+@pytest.mark.parametrize(
+    "name", slow_except(COMMANDS, "sweep", longer=["learn-posterior", "precision"])
+)
 def test_ctrl_c_saves_and_the_run_resumes_to_the_same_result(command, monkeypatch, name):
     if jax.default_backend() != "cpu" and name.startswith(("embed", "learn")):
         pytest.skip("a GPU adds gradients up in no fixed order")

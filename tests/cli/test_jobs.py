@@ -29,7 +29,7 @@ def pair(launch):
     return pair
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_one_device_four_devices_and_two_processes_agree(launch, pair, finish, tmp_path):
     finish(launch(f"{SIMULATE} --out one.npz"))
     four = finish(launch(f"{SIMULATE} --out four.npz", JAX_NUM_CPU_DEVICES="4"))[0]
@@ -67,8 +67,7 @@ def test_processes_with_other_options_stop_with_the_cause(pair, finish):
     assert "their options or data differ" in "".join(errors)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("launcher", ["slurm", "open-mpi", "mpich"])
+@pytest.mark.parametrize("launcher", [slow("slurm"), long("open-mpi"), long("mpich")])
 def test_a_launchers_variables_start_the_job(launch, finish, launcher):
     def variables(rank):
         if launcher == "slurm":  # JAX takes the port from the job's number.

@@ -48,7 +48,7 @@ def test_a_table_gives_what_the_library_gives(lines):
     assert min(line["searches_per_s"], line["compile_s"]) > 0
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_lists_run_every_combination_in_order(lines):
     found = lines(
         "--items 60,50 --dim 3 --flip-rate 0.2,0.05 --strategy gauss,gauss:options=4",

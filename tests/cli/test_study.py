@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from marks import slow_except
 from scipy import special
 
 import compsearch_jax as cs
@@ -95,8 +96,13 @@ def test_spheres_fix_the_target_unless_their_centres_are_in_line(command):
         assert set(np.sign(y[z > 0.5])) == sides
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in STUDIES if name not in CHECKED])
+@pytest.mark.parametrize(
+    "name",
+    slow_except(
+        [name for name in STUDIES if name not in CHECKED],
+        longer=["search-cost", "convergence", "stopping-time"],
+    ),
+)
 def test_a_quick_run_gives_finite_numbers(command, data_file, name):
     for file in data.SOURCES:
         if file in STUDIES[name].read_text("utf-8"):

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import scipy.stats
 from judged import singled_out_probs
+from marks import long, slow
 
 import compsearch_jax as cs
 from compsearch_jax.collection.simulated import TrueOrder, answered
@@ -65,7 +66,7 @@ def test_the_error_ignores_motions_and_counts_turned_triplets():
     assert order.error(moved) == pytest.approx(2 / 12, abs=4 * (5 / 36 / 50_000) ** 0.5)
 
 
-@pytest.mark.parametrize("kind", ["triplet", pytest.param("odd-one-out", marks=pytest.mark.long)])
+@pytest.mark.parametrize("kind", [slow("triplet"), long("odd-one-out")])
 def test_chosen_questions_need_fewer_answers(kind):
     done = []
     forecast = cs.plan_collection(

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from judged import OwnModel, answers, misfit, planted, questions, singled_out_probs
-from marks import slow
+from marks import long, slow
 from reference import choice_probs, pair_log_prob
 from scipy import optimize
 
@@ -121,8 +121,7 @@ def test_exact_answers_give_the_layout_back_from_every_seed(dim, model):
         assert misfit(found.points, points) < 0.15
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("dim", [2, 5])
+@pytest.mark.parametrize("dim", [slow(2), long(5)])
 def test_the_dimension_is_found(dim):
     _, rows = planted(5, items=60, dim=dim, count=8000)
     assert cs.embed(KEY, rows, dim="auto").points.shape == (60, dim)

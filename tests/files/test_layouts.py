@@ -3,16 +3,15 @@
 import layouts
 import numpy as np
 import pytest
+from marks import slow_except
 
 import compsearch_jax as cs
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-QUICK, ALL = 12, 120
+QUICK, IN_CI, ALL = 12, 50, 120
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(QUICK), *(pytest.param(s, marks=pytest.mark.slow) for s in range(QUICK, ALL))]
-)
+@pytest.mark.parametrize("seed", slow_except(range(ALL), *range(QUICK), longer=range(IN_CI, ALL)))
 def test_a_layout_is_read_right_or_refused_with_advice_that_is_right(tmp_path, seed):
     rng, kind = np.random.default_rng(seed), layouts.KINDS[seed % len(layouts.KINDS)]
     planted = layouts.plant(rng, kind)

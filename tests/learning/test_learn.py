@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from marks import slow
+from marks import long, slow
 from reference import pair_log_prob, uniform_items
 from scipy import stats
 
@@ -99,13 +99,12 @@ class Stubborn(NamedTuple):
         return state
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "how",
     [
-        {"strategy": "informed", "model": cs.GammaCKL(1), "fit_noise": True},
-        {"method": "mle", "model": cs.TSTE(1), "fit_noise": True},
-        {"strategy": "gamma-ckl", "options": 4, "method": "posterior", "refits": [100]},
+        long({"strategy": "informed", "model": cs.GammaCKL(1), "fit_noise": True}),
+        slow({"method": "mle", "model": cs.TSTE(1), "fit_noise": True}),
+        long({"strategy": "gamma-ckl", "options": 4, "method": "posterior", "refits": [100]}),
     ],
     ids=["informed", "t-STE", "posterior"],
 )

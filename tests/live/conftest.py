@@ -56,28 +56,40 @@ def features():
 
 
 @pytest.fixture
-def serving(database, pictures, features):
-    """Run a site under uvicorn in a thread. All have the same shapes, and so compile once."""
+def running():
+    """Run an app under uvicorn in a thread, and give a client of it."""
+
+    @contextlib.contextmanager
+    def running(app):
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+            thread = threading.Thread(target=server.run, args=([listener],))
+            thread.start()
+            address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            try:
+                with Client(base_url=address, trust_env=False, timeout=60) as client:
+                    yield client
+            finally:
+                server.should_exit = True
+                thread.join()
+
+    return running
+
+
+@pytest.fixture
+def serving(database, pictures, features, running):
+    """Run a site. All have the same shapes, and so compile once."""
 
     @contextlib.contextmanager
     def serving(shown=pictures[:COUNT], **changes):
         settings = {"given": features, "strategies": ["gamma-ckl"], "learns": False} | changes
         with (
             open_site(database, Settings(pictures=shown, build=build, **settings)) as site,
-            socket.create_server(("127.0.0.1", 0)) as listener,
+            running(make_app(site, ["127.0.0.1"])) as client,
         ):
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            server = uvicorn.Server(uvicorn.Config(make_app(site, ["127.0.0.1"]), log_config=None))
-            thread = threading.Thread(target=server.run, args=([listener],))
-            thread.start()
-            address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            try:
-                with Client(base_url=address, trust_env=False, timeout=60) as client:
-                    client.site = site
-                    yield client
-            finally:
-                server.should_exit = True
-                thread.join()
+            client.site = site
+            yield client
 
     return serving
 

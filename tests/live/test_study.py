@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fastapi.testclient import TestClient
+from marks import long, slow
 
 import compsearch_jax as cs
 from compsearch_jax.judgments.roster import enrol
@@ -27,12 +27,12 @@ ID = "5f3a9c0de4b0a1b2c3d4e5f6"
 
 
 @pytest.fixture
-def study(database):
+def study(database, running):
     @contextlib.contextmanager
     def study(**changes):
         usual = {"pictures": WORDS, "task": "triplet", "questions": 20, "repeats": 3, "checks": 2}
         design = Design(**usual | {"random_share": 1.0} | changes)
-        with open_study(database, design) as site, TestClient(make_app(site, ["*"])) as client:
+        with open_study(database, design) as site, running(make_app(site, ["127.0.0.1"])) as client:
             yield client
 
     return study
@@ -186,8 +186,7 @@ def test_a_schedule_has_what_was_asked_for(questions):
         assert count <= letters.count("r") <= max(count, 0.1 * questions + 1)
 
 
-@pytest.mark.parametrize("task", ["triplet", pytest.param("odd-one-out", marks=pytest.mark.long)])
-@pytest.mark.slow
+@pytest.mark.parametrize("task", [slow("triplet"), long("odd-one-out")])
 def test_after_the_first_answers_a_refit_chooses_the_questions(study, database, task):
     with study(task=task, random_share=0.1, dim=2) as client:
         for label in "abc":

@@ -100,7 +100,13 @@ def assert_learns(name, result):
         assert result.mean_squared_error + 4 * result.stderr_squared_error < blind
 
 
-@pytest.mark.parametrize("name", slow_except(STRATEGIES, "gauss", "gamma-ckl", "informed"))
+# Each of these shares its belief, and most of its code, with one that CI checks.
+LONGER = "infogain", "epmv", "random pairs", "act-rank", "ec2", "random", "backtrack-heuristic"
+
+
+@pytest.mark.parametrize(
+    "name", slow_except(STRATEGIES, "gauss", "gamma-ckl", "informed", longer=LONGER)
+)
 def test_contract(name, subtests):
     """One test for each strategy, so that one process runs all its cases."""
     result = run(name)
@@ -146,7 +152,13 @@ def test_contract(name, subtests):
 
 @pytest.mark.parametrize(
     "name",
-    slow_except([*AMONG_ITEMS, "mcmv", "infogain", "particle"], "gamma-ckl", "informed", "mcmv"),
+    slow_except(
+        [*AMONG_ITEMS, "mcmv", "infogain", "particle"],
+        "gamma-ckl",
+        "informed",
+        "mcmv",
+        longer=["infogain", "particle", "ec2", "random"],
+    ),
 )
 def test_an_accelerators_code_learns_as_well(name):
     with tuned_for(ACCELERATOR):

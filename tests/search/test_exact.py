@@ -135,7 +135,7 @@ def test_gamma_ckl_search_divides_the_distance_by_the_mass():
     assert sorted(asked) == sorted(np.argmin(costs, 1))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kind", "published"), [(cs.ExhaustiveSearch, 5.15), (cs.RandomSearch, 10.7)]
 )

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
-from marks import slow, slow_except
+from marks import long, slow
 from reference import uniform_items
 from scipy import stats
 
@@ -117,7 +117,7 @@ def test_in_many_dimensions_the_scores_and_the_spread_follow_each_answer(count):
         assert "scan" not in str(jax.make_jaxpr(method)(state))  # Gram–Schmidt is one.
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("options", [2, 4])
 def test_the_mean_cost_matches_a_plain_numpy_search(options):
     rng, items = np.random.default_rng(0), ITEMS.astype(float)
@@ -151,8 +151,15 @@ AWKWARD = {
 }
 
 
-@pytest.mark.parametrize("stop", ["shown", slow("top")])
-@pytest.mark.parametrize("name", slow_except(AWKWARD, "collinear columns", "no noise"))
+@pytest.mark.parametrize(
+    ("name", "stop"),
+    [
+        *((name, "shown") for name in ("collinear columns", "no noise")),
+        *(slow(name, "shown") for name in ("a constant column", "one dimension")),
+        long("more dimensions than items", "shown"),
+        *((slow if name == "no noise" else long)(name, "top") for name in AWKWARD),
+    ],
+)
 def test_awkward_items_beat_blind_paging(name, stop):
     items, sigma = AWKWARD[name]
     search = cs.GaussSearch(items, cs.Probit(sigma), repeat=stop == "top")
