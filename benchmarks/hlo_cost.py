@@ -36,12 +36,13 @@ class _Instruction(NamedTuple):
 
 
 def main_loop(text: str) -> Cost:
-    """One turn of the loop with the most launches.
+    """One turn of the loop with the most launches, or the whole of a program that has no loop.
 
     Within it, a loop of unknown length counts with one turn, and a branch with its costliest arm.
     """
     module = _Module(text)
-    return Cost(*max(module.loops(module.entry), key=lambda cost: cost[0]).tolist())
+    turns = module.loops(module.entry) or [module.cost(module.entry)]
+    return Cost(*max(turns, key=lambda cost: cost[0]).tolist())
 
 
 class _Module:
@@ -60,25 +61,25 @@ class _Module:
         return loops
 
     def _turn(self, loop: _Instruction) -> np.ndarray:
-        cost = self._cost(loop.named("body"))
+        cost = self.cost(loop.named("body"))
         if "known_trip_count" in loop.attributes:
             return cost
-        return cost + self._cost(loop.named("condition")) + Cost(0, 1, 0, 0)
+        return cost + self.cost(loop.named("condition")) + Cost(0, 1, 0, 0)
 
-    def _cost(self, name: str) -> np.ndarray:
+    def cost(self, name: str) -> np.ndarray:
         cost, body = np.zeros(len(Cost._fields)), self._bodies[name]
         for one in body.values():
             if turns := re.search(r'known_trip_count":\{"n":"(\d+)', one.attributes):
                 cost += int(turns[1]) * self._turn(one)
             elif one.opcode == "while":  # Its condition runs once more than its body.
-                cost += self._turn(one) + self._cost(one.named("condition"))
+                cost += self._turn(one) + self.cost(one.named("condition"))
             elif one.opcode == "conditional":
                 listed = re.search(r"branch_computations=\{(.*?)\}", one.attributes)
                 arms = [one.named(f"{side}_computation") for side in ("true", "false")]
                 arms = re.findall(r"%([\w.-]+)", listed[1]) if listed else arms
-                cost += np.max([self._cost(arm) for arm in arms], 0) + Cost(0, 0, 1, 0)
+                cost += np.max([self.cost(arm) for arm in arms], 0) + Cost(0, 0, 1, 0)
             elif one.opcode == "call":
-                cost += self._cost(one.named("to_apply"))
+                cost += self.cost(one.named("to_apply"))
             elif one.opcode not in _FREE:
                 cost += Cost(1, 0, 0, self._traffic(one, body))
         return cost
