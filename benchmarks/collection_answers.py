@@ -1,7 +1,7 @@
 """How many more answers random questions need than those of `propose`, in a whole collection.
 
 Every fit is `embed` with its defaults, which knows the dimension but not the simulated person's
-model. Each case gets a JSON line.
+model, unless `--name-model` tells it which that is. Each case gets a JSON line.
 """
 
 import argparse
@@ -30,7 +30,7 @@ LAYOUTS = {
 ORACLES = {"probit": cs.Probit(1.0), "gamma-ckl": cs.GammaCKL(1.0)}
 
 
-def collect(seed, truth, oracle, dim, counts, adaptive) -> list[float]:
+def collect(seed, truth, oracle, dim, counts, adaptive, model=None) -> list[float]:
     """The error after each of `counts` answers."""
     rng, key = np.random.default_rng([seed, adaptive]), jax.random.key(seed)
     order, oracle = TrueOrder.of(np.random.default_rng(0), truth), Partition.of(oracle)
@@ -44,19 +44,19 @@ def collect(seed, truth, oracle, dim, counts, adaptive) -> list[float]:
         rows = np.vstack([rows, answered(rng, oracle, truth, questions, "triplet")])
         marks = np.append(marks, drawn)
         judgments = cs.Judgments(rows, items=len(truth), random=marks)
-        fit = cs.embed(key, judgments, dim)
+        fit = cs.embed(key, judgments, dim, model=model)
         errors.append(order.error(fit.points))
     return errors
 
 
-def compare(worlds, dim, last) -> cs.Forecast:
+def compare(worlds, dim, last, model=None) -> cs.Forecast:
     """`worlds` has a seed, a truth and an oracle for each collection."""
     doublings = np.log2(last / FIRST)
     adaptive = np.geomspace(FIRST, last, round(FITS_A_DOUBLING * doublings) + 1).round()
     random = np.geomspace(FIRST, RANDOM_REACH * last, round(doublings + np.log2(RANDOM_REACH)) + 1)
     counts = {"random": random.round(), "adaptive": adaptive}
     errors = {
-        name: np.array([collect(*world, dim, own, name == "adaptive") for world in worlds])
+        name: np.array([collect(*world, dim, own, name == "adaptive", model) for world in worlds])
         for name, own in counts.items()
     }
     about = {"items": ITEMS, "dim": dim, "true_dim": worlds[0][1].shape[1]}
@@ -73,12 +73,13 @@ def show(line: dict, forecast: cs.Forecast) -> None:
     print(json.dumps({"benchmark": "collection"} | line), flush=True)
 
 
-def planted(layout: str, oracle: str, dim: int, seeds: range) -> None:
-    worlds = []
+def planted(layout: str, oracle: str, dim: int, seeds: range, is_named: bool) -> None:
+    worlds, model = [], oracle if is_named else None
     for seed in seeds:
         truth = LAYOUTS[layout](np.random.default_rng(seed), dim).astype(np.float32)
         worlds.append((seed, truth, ORACLES[oracle].calibrate(jax.random.key(0), truth, FLIP_RATE)))
-    show({"layout": layout, "oracle": oracle}, compare(worlds, dim, 20 * ITEMS * dim))
+    line = {"layout": layout, "oracle": oracle, "model": model}
+    show(line, compare(worlds, dim, 20 * ITEMS * dim, model))
 
 
 def food(dims: list[int], seeds: range) -> None:
@@ -93,12 +94,13 @@ if __name__ == "__main__":
     parser.add_argument("--layouts", nargs="+", choices=[*LAYOUTS, "food"], default=["normal"])
     parser.add_argument("--dims", nargs="+", type=int, default=[2, 5], help="of the fits")
     parser.add_argument("--seeds", type=int, default=8)
+    parser.add_argument("--name-model", action="store_true", help="but not its noise; not for food")
     asked = parser.parse_args()
     warnings.simplefilter("ignore")  # The first fits are little better than chance.
     seeds = range(200, 200 + asked.seeds)
     for dim in asked.dims:
         for layout in (name for name in asked.layouts if name != "food"):
             for oracle in ORACLES:
-                planted(layout, oracle, dim, seeds)
+                planted(layout, oracle, dim, seeds, asked.name_model)
     if "food" in asked.layouts:
         food(asked.dims, seeds)

@@ -32,7 +32,8 @@ def read_list(
         return None
     sheet = sheet.rows(sheet.test(0, bool))
     entries = sheet.cells(0)
-    if is_table([re.split("[,;|]", line) for line in entries[:_FIRST_LINES]]):
+    lines = entries[:_FIRST_LINES]
+    if any("\t" in line for line in lines) or is_table([re.split("[,;|]", line) for line in lines]):
         return None
     top = [entry.casefold() in _HEADERS for entry in entries[: _MOST_TITLE_ROWS + 1]]
     first = top.index(True) + 1 if any(top) else 0

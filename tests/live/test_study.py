@@ -236,6 +236,7 @@ PHRASES = ["tea", "hot, sweet tea", "image", "#1 fan", "café au lait", "7"]
         ("a.csv", "My list\nwords\n" + "\n".join(f'"{one}"' for one in PHRASES)),
         ("a.csv", "group;Word\n" + "\n".join(f"x;{one}" for one in PHRASES)),
         ("a.tsv", "id\tword\n" + "\n".join(f"{one}\t{one}" for one in PHRASES)),
+        ("a.csv", "id\tword\n" + "\n".join(f"{one}\t{one}" for one in PHRASES)),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*skipped as a title")

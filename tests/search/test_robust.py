@@ -161,15 +161,26 @@ def test_the_axes_and_the_remainders_keep_all_products(shape):
     np.testing.assert_allclose(traced, items[:7] @ items.T, atol=1e-3)
 
 
-@pytest.mark.slow
-def test_with_wrong_features_it_is_quicker_than_informed_and_its_claims_hold():
+def with_wrong_features(searches):
+    """The results of `robust` and of `informed`."""
     features, offsets = np.random.default_rng(4).normal(size=(2, 500, 8))
-    person = cs.Probit(0.2)
-    how = {"oracle": person, "items": features + 0.8 * offsets, "searches": 200, "claims": True}
-    robust = cs.simulate(KEY, cs.RobustSearch(features), **how)
-    informed = cs.simulate(KEY, cs.InformedSearch(features, person, options=4), **how)
+    person, seen = cs.Probit(0.2), features + 0.8 * offsets
+    return [
+        cs.simulate(KEY, search, oracle=person, items=seen, searches=searches, claims=True)
+        for search in (cs.RobustSearch(features), cs.InformedSearch(features, person, options=4))
+    ]
+
+
+@pytest.mark.slow
+def test_with_wrong_features_its_claims_hold_where_those_of_informed_do_not():
+    ours, theirs = (result.claims.over(4, 24) for result in with_wrong_features(100))
+    assert abs(ours["gap"]) + 2 * ours["stderr_gap"] < 0.15
+    assert theirs["gap"] - 2 * theirs["stderr_gap"] > 0.5
+
+
+@pytest.mark.long
+def test_with_wrong_features_it_is_quicker_than_informed():
+    # It gains about 1.9 queries, with a deviation of 14, so this many give six standard errors.
+    robust, informed = with_wrong_features(2000)
     difference = robust.compare(informed)
     assert difference.mean + 2 * difference.stderr < 0
-    ours, theirs = robust.claims.over(4, 24), informed.claims.over(4, 24)
-    assert abs(ours["gap"]) + 2 * ours["stderr_gap"] < 0.15
-    assert theirs["gap"] > 0.5
