@@ -72,6 +72,7 @@ plugins:
             members_order: source
             merge_init_into_class: true
             separate_signature: true
+            show_overloads: false
             show_attribute_values: false
             show_bases: false
             show_if_no_docstring: true
