@@ -1,5 +1,6 @@
 """Learn2Search: Algorithm 5 of Chumbalov (2023)."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -117,7 +118,7 @@ def learn(
         oracle = Probit(1.0).calibrate(jax.random.key(0), hidden, _FLIP_RATE)
 
     ids = np.arange(count)
-    world: Any = {"oracle": oracle, "budget": budget}
+    baseline = functools.partial(simulate, jax.random.fold_in(key, 0), oracle=oracle, budget=budget)
     knowing = make(Embedding(ids=ids, points=hidden, model=oracle))
     _, options = with_defaults(None, options, features is not None)
     arguments = describe(key=key, dim=settings.dim, method=method, options=options, budget=budget)
@@ -130,24 +131,24 @@ def learn(
     with checkpointed(checkpoint, "learn", on_chunk, resume) as (on_chunk, resume):
         if resume is not None:
             _check_resume(resume, arguments, searches)
-        true = simulate(
-            jax.random.fold_in(key, 0), knowing, searches=searches, prior=prior, **world
-        )
+        true = baseline(knowing, searches=searches, prior=prior)
         so_far, first = resume, learner.first_fit(host_generator(key, 0))
         at_first = None if resume is None else resume.start_queries
         if features is not None and (at_first is None or len(at_first) < min(searches, WINDOW)):
             # The first batches are too small to tell what the untouched features cost.
-            untouched: Any = {"targets": true.targets[:WINDOW], "items": hidden}
-            at_first = simulate(
-                jax.random.fold_in(key, 0), make(first), **untouched, **world
-            ).queries
+            at_first = baseline(make(first), targets=true.targets[:WINDOW], items=hidden).queries
         fit = first if resume is None else resume._fit
         assert fit is not None
         done = 0 if resume is None else len(resume.queries)
         for end in ends[ends > done].tolist():
             search, batch_key = make(learner.for_searches(fit)), jax.random.fold_in(key, end)
             batch = searching.collect(
-                batch_key, search, true.targets[done:end], items=hidden, **world
+                batch_key,
+                search,
+                true.targets[done:end],
+                items=hidden,
+                oracle=oracle,
+                budget=budget,
             )
             queries, status, rows, numbers = _append(so_far, *batch)
             judgments = as_judgments(rows, numbers, ids)
@@ -173,7 +174,7 @@ def learn(
     return so_far
 
 
-def _schedule(refits: Any, searches: int) -> np.ndarray:
+def _schedule(refits: Sequence[int] | np.ndarray | None, searches: int) -> np.ndarray:
     """After how many searches each batch ends."""
     if refits is None:
         refits = [searching.FEWEST_SEARCHES]

@@ -1,7 +1,7 @@
 """The side of Learn2Search that never sees the features: from judgments to an embedding."""
 
 import dataclasses
-from typing import Any
+from typing import Literal, TypeVar
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ from compsearch_jax.embedding.recipes import refit
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models import calibration
-from compsearch_jax.models.choice import any_log_prob, is_built_in
+from compsearch_jax.models.choice import ChoiceModel, Model, any_log_prob, is_built_in
 from compsearch_jax.models.distance import TSTE
 from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.numerics.alignment import energy_dim
@@ -27,6 +27,7 @@ _ROOMY_DIM, _SPARE_DIM = 8, 4
 _UNFOLDED, _SETTLED = 32, 128
 _FIRST_SPREAD, _FIRST_FLIP_RATE, _CALIBRATION_TRIPLETS = 0.3, 0.1, 2**13
 _FLIP_RATES = 0.005, 0.45
+_BuiltIn = TypeVar("_BuiltIn", bound=ChoiceModel)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,22 +37,29 @@ class Learner:
     items: int
     dim: int | None
     """None is estimated."""
-    model: Any
+    model: Model
     method: str
     fit_noise: bool
 
     @classmethod
-    def of(cls, items: int, dim: Any, model: Any, method: str, fit_noise: bool | None) -> "Learner":
+    def of(
+        cls,
+        items: int,
+        dim: int | Literal["auto"],
+        model: Model | str | None,
+        method: str,
+        fit_noise: bool | None,
+    ) -> "Learner":
         if method not in LEARNING_METHODS:
             raise ValueError(f"method must be one of {', '.join(LEARNING_METHODS)}; got {method!r}")
-        dim = None if dim == "auto" else check_count("dim", dim, MOST_DIM)
+        width = None if dim == "auto" else check_count("dim", dim, MOST_DIM)
         model, is_bare = from_spec(model)
         fit_noise = (model is None or is_bare) if fit_noise is None else bool(fit_noise)
         check_model(model := Probit(1.0) if model is None else model)
-        if not is_built_in(model) and (fit_noise or dim is None):
+        if not is_built_in(model) and (fit_noise or width is None):
             raise ValueError("fit_noise and dim='auto' need a built-in model")
-        Family.of(model, dim or _AUTO_DIM, fit_noise, False)  # It refuses what cannot be fitted.
-        return cls(items, dim, model, method, fit_noise)
+        Family.of(model, width or _AUTO_DIM, fit_noise, False)  # It refuses what cannot be fitted.
+        return cls(items, width, model, method, fit_noise)
 
     def first_fit(self, rng: np.random.Generator) -> Embedding:
         """Random points. Few dimensions get spare ones, so that items can pass each other."""
@@ -66,7 +74,7 @@ class Learner:
             method=self.method,
         )
 
-    def _first_model(self, rng: np.random.Generator) -> Any:
+    def _first_model(self, rng: np.random.Generator) -> Model:
         """The noise at which the prior's own items flip a tenth of the answers."""
         points = rng.normal(size=(1000, self.dim or _AUTO_DIM))
         return first_model(self.model, points, _FIRST_FLIP_RATE)
@@ -102,8 +110,9 @@ def _estimate_dim(fit: Embedding) -> int:
     return energy_dim(fit.points[:, :real], share=_ENERGY, squared=True)
 
 
-def first_model(model: Any, points: np.ndarray, flip_rate: float) -> Any:
+def first_model(model: Model, points: np.ndarray, flip_rate: float) -> Model:
     """A built-in `model`, with a parameter that suits `points`."""
+    assert isinstance(model, ChoiceModel)
     if model._noise is not None:
         return with_flip_rate(model, points, flip_rate)
     return model.replace(alpha=max(points.shape[1] - 1, 1)) if isinstance(model, TSTE) else model
@@ -116,7 +125,7 @@ def as_probit(fit: Embedding) -> Probit:
     return with_flip_rate(Probit(1.0), fit.points, fit.model)
 
 
-def with_flip_rate(model: Any, points: np.ndarray, rate: Any) -> Any:
+def with_flip_rate(model: _BuiltIn, points: np.ndarray, rate: float | Model) -> _BuiltIn:
     """`calibrate` on fewer triplets. `rate` may be another model, whose own rate is then met."""
     triplets = calibration.draw_triplets(jax.random.key(0), points, _CALIBRATION_TRIPLETS)
     if not isinstance(rate, float):

@@ -6,11 +6,12 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.learning.learner import as_probit
 from compsearch_jax.learning.limits import STRATEGIES, with_defaults
+from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.tuning import tuning
 from compsearch_jax.search.exact import ExactSearch
 from compsearch_jax.search.gamma_ckl import GammaCKLSearch
@@ -33,22 +34,25 @@ _KINDS: dict[str, Callable[..., Strategy]] = {
 
 
 def strategy_maker(
-    strategy: Any, options: int | None, prior: Any, has_start: bool
+    strategy: str | Callable[[Embedding], Strategy] | None,
+    options: int | None,
+    prior: ArrayLike | None,
+    has_start: bool,
 ) -> Callable[[Embedding], Strategy]:
     """Turn a name into a function from an embedding to a search. Such a function passes."""
     if callable(strategy) and not isinstance(strategy, type):
         if options not in (None, 2):
             raise ValueError("options= is for a strategy that is named; your function sets its own")
         return strategy
-    strategy, options = with_defaults(strategy, options, has_start)
-    if strategy not in STRATEGIES:
+    if isinstance(strategy, type) or strategy not in (None, *STRATEGIES):
         raise ValueError(
             f"strategy must be one of {', '.join(STRATEGIES)}, or a function from an Embedding to "
             f"a search; got {strategy!r}"
         )
+    name, options = with_defaults(strategy, options, has_start)
 
     def make(embedding: Embedding) -> Strategy:
-        kind = _KINDS[strategy]
+        kind = _KINDS[name]
         if kind is not GaussSearch and not has_start:
             embedding = dataclasses.replace(embedding, std=None)
         return search_on(embedding, kind, options=options, prior=prior)
@@ -73,7 +77,13 @@ def search_on(fit: Embedding, kind: Callable[..., Strategy], **arguments: Any) -
 
 
 def collect(
-    key: PRNGKeyArray, search: Strategy, targets: np.ndarray, **world: Any
+    key: PRNGKeyArray,
+    search: Strategy,
+    targets: np.ndarray,
+    *,
+    items: ArrayLike,
+    oracle: Model,
+    budget: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Search for `targets`. Return the queries, the statuses, the answers and each one's search.
 
@@ -83,12 +93,20 @@ def collect(
     lanes = tuning().learning_lanes
     if lanes is not None:
         lanes = tuning().lanes_for.get(getattr(search, "_work", ""), lanes)
-    size, parts = max(_STEPS_AT_ONCE // world["budget"], FEWEST_SEARCHES), []
+    size, parts = max(_STEPS_AT_ONCE // budget, FEWEST_SEARCHES), []
     for part, numbers in enumerate(
         np.array_split(np.arange(len(targets)), -(-len(targets) // size))
     ):
-        own: Any = {"targets": targets[numbers], "lanes": lanes, "record": "answers"}
-        result = simulate(jax.random.fold_in(key, part), search, **own, **world)
+        result = simulate(
+            jax.random.fold_in(key, part),
+            search,
+            oracle=oracle,
+            targets=targets[numbers],
+            budget=budget,
+            items=items,
+            lanes=lanes,
+            record="answers",
+        )
         rows, searches = _answers(result)
         parts.append((result.queries, result.status, rows, numbers[searches]))
     queries, status, rows, searches = map(np.concatenate, zip(*parts, strict=True))

@@ -35,7 +35,8 @@ def test_a_batch_is_varied_hard_and_fairly_laid_out(either_covariance):
     shown = np.bincount(rows.ravel(), minlength=40)
     assert 0 < shown.min() <= shown.max() < 4 * shown.mean()
     first = np.exp(np.asarray(FIT.log_prob(rows)))
-    assert abs(first[~is_random] - 0.5).mean() < abs(first[is_random] - 0.5).mean() / 2
+    chosen, drawn = abs(first[~is_random] - 0.5), abs(first[is_random] - 0.5)
+    assert drawn.mean() - chosen.mean() > 4 * np.sqrt(chosen.var() / 360 + drawn.var() / 40)
     assert abs((first > 0.5).mean() - 0.5) < 4 * 0.5 / 20
     assert abs(np.flatnonzero(is_random).mean() - 200) < 4 * 400 / (12 * 40) ** 0.5
 

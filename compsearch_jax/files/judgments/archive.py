@@ -53,5 +53,6 @@ def load_npz(path: Path, header: dict[str, Any]) -> Judgments:
     # The constructor would scale the weights of a subset anew.
     judgments = Judgments.__new__(Judgments)
     vars(judgments).update(ids=ids, kind=kind, weights=weights, groups=groups, left_out=left_out)
-    vars(judgments).update(_positions=positions, _ranked=ranked, random=random)
+    vars(judgments).update(_positions=positions, _ranked=ranked)
+    judgments._mark(random)
     return judgments
