@@ -67,6 +67,10 @@ class Driver:
         """Whether one pass over the data would make a round."""
         return self.task.training.count > _FEWEST_STEPS
 
+    def once(self, compute: Callable[[Self], Outcome], like: Outcome) -> Outcome:
+        """Run a stage of several rounds. A call that resumes after it skips it whole."""
+        return self.journal.part().once(lambda part: compute(self.replace(journal=part)), like)
+
     def descend(
         self,
         parameters: Parameters,

@@ -189,6 +189,8 @@ def _warn_of_flagged(people: People) -> None:
 def advice_to_converge(plan: Plan) -> str:
     if plan.method == "posterior":
         return "the chain has not mixed, so ask for more draws"
+    if plan.optimizer is not None:
+        return "try another learning rate for your optimizer"
     if plan.method == "sparse":
         return "it was still improving after its last round; try another seed"
     return "it was still improving after its last round; in Python, go on with start="

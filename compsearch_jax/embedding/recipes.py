@@ -1,6 +1,8 @@
 """The methods, stage by stage: in full, and as quick refits to judgments that grow."""
 
+import copy
 import dataclasses
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,6 +28,8 @@ _FIRST_LOG_STD = -2.0
 _WARM_UP_DRAWS, _SETTLING_DRAWS, _STACKING_DRAWS, _QUICK_WARM_UP_DRAWS = 80, 24, 48, 16
 _MOST_HELD_SHARE = 0.2
 _PEOPLE_STEPS = 1000
+# In nats an answer. The second is about two deviations of the gap between good fits on one row.
+_CLEAR_LAG, _CHANCE_LAG = 0.01, 0.6
 
 
 def fit(plan: Plan, jobs: Sequence[Job], journal: Journal) -> list[Embedding]:
@@ -70,20 +74,49 @@ def _mode_driver(tasks: Tasks, task: Task) -> Driver:
 
 def _pooled_mode(tasks: Tasks) -> Outcome:
     plan, driver = tasks.plan, tasks.driver(tasks.tuning)
+    first, rate = _first_mode(tasks)
+    outcome = driver.converge(first, rate, "fitting")
+    if plan.tunes:
+        # In a fit by participant, a search would fit heavy tails to the people's differences.
+        if tasks.held and plan.roster is None:
+            outcome = tuning.search_knobs(driver, outcome)
+        outcome = tuning.escape_collapse(driver, first, outcome)
+    return outcome if plan.optimizer is None else _checked_against_adam(tasks, outcome)
+
+
+def _first_mode(tasks: Tasks) -> tuple[Parameters, float]:
+    """Where the descent starts, and at what rate."""
+    plan = tasks.plan
     if plan.start is None:
         first = starting.cold(tasks)
     else:
         first = starting.warm(tasks, plan.start.mode or plan.start, spreads=False)
     if not plan.tunes:
-        return driver.converge(first, WARM_RATE, "fitting")
+        return first, WARM_RATE
     if not plan.has_own_encoder:
-        first = tuning.with_first_knobs(driver, first, plan.prior_std)
-    outcome = driver.converge(first, FIRST_RATE, "fitting")
-    if plan.roster is not None:  # A search would fit heavy tails to the people's differences.
-        return outcome
-    if tasks.held:
-        return tuning.search_knobs(driver, outcome)
-    return tuning.escape_collapse(driver, first, outcome)
+        first = tuning.with_first_knobs(tasks.driver(tasks.tuning), first, plan.prior_std)
+    return first, FIRST_RATE
+
+
+def _checked_against_adam(tasks: Tasks, outcome: Outcome) -> Outcome:
+    """A user's optimiser that is too slow gains little in a round, which looks like convergence.
+
+    So it must not end clearly behind one round of Adam, from Adam's own start.
+    """
+    with_adam = copy.copy(tasks)
+    with_adam.plan = dataclasses.replace(tasks.plan, optimizer=None)
+    driver = with_adam.driver(tasks.tuning)
+    rival = driver.descend(*_first_mode(with_adam), "checking", free=tasks.plan.family.free)
+    lag = driver.loss(outcome.parameters) - driver.loss(rival)
+    judges = tasks.held or [job.judgments for job in tasks.jobs]
+    is_behind = lag > _CLEAR_LAG + _CHANCE_LAG / np.sqrt([len(rows) for rows in judges])
+    if is_behind.any():
+        warnings.warn(
+            f"your optimizer ends {lag.max():.2f} nats an answer behind one round of the default; "
+            "its learning rate is probably too low",
+            stacklevel=2,
+        )
+    return outcome._replace(converged=outcome.converged & ~is_behind)
 
 
 def _mode(tasks: Tasks, tuned: Outcome) -> list[Embedding]:

@@ -4,7 +4,9 @@ import dataclasses
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.embedding.arguments import Plan, default_batch
@@ -31,8 +33,8 @@ def open_journal(
     batch = plan.asked_batch or default_batch(judgments, plan.method, CPU)  # On any device.
     options: list[object] = [plan.dim, plan.method, plan.prior_std, plan.draws, batch]
     options += [plan.tunes, plan.picks_model, plan.dtype.name, plan.family.free.tolist(), folds]
-    if plan.has_own_encoder or plan.optimizer is not None:
-        options += [_outline(plan)]
+    own_parts = _own_parts(plan)
+    options += own_parts.values()
     model = plan.family.model.join()
     numbers = [leaf for leaf in jax.tree.leaves(model) if np.asarray(leaf).dtype.kind in "biuf"]
     seed, rows = str(rng.bit_generator.state["state"]), judgments._fingerprint()
@@ -53,7 +55,7 @@ def open_journal(
     arguments |= describe(
         model=model, fit_noise=bool(plan.family.free[1:].any()), prior_std=plan.prior_std
     )
-    arguments |= describe(draws=plan.draws, batch=batch)
+    arguments |= describe(draws=plan.draws, batch=batch) | own_parts
     if resume is None:
         return Journal.open(Progress("", 0, {}, ours, arguments), on_chunk)
     theirs = resume._arguments | {"arguments": resume._fingerprint}
@@ -61,10 +63,32 @@ def open_journal(
     return Journal.open(dataclasses.replace(resume, _arguments=arguments), on_chunk)
 
 
-def _outline(plan: Plan) -> str:
-    """Of a user's encoder its first weights, and of an optimizer the structure of its state."""
-    weights = None
-    if plan.inputs is not None and plan.has_own_encoder:
-        weights = plan.inputs.first_weights(np.random.default_rng(0), plan.dim or 0)
-    state = plan.optimizer and jax.eval_shape(plan.optimizer.init, weights or np.zeros((2, 2)))
-    return digest(str(jax.tree.structure(state)), *jax.tree.leaves(weights))
+def _own_parts(plan: Plan) -> dict[str, str]:
+    """Digests of a user's encoder and optimiser, where the plan has them."""
+    found = {}
+    placement: optax.Params = jnp.ones((2, 2)), None
+    if plan.inputs is not None and (plan.has_own_encoder or plan.optimizer is not None):
+        placement = plan.inputs.first_weights(np.random.default_rng(0), plan.dim or 1)
+    if plan.has_own_encoder:
+        found["first weights of the encoder"] = digest(*jax.tree.leaves(placement))
+    if plan.optimizer is not None:
+        sizes = jax.jit(_first_moves, static_argnums=0)(plan.optimizer, placement)
+        # Three digits are the same on any device.
+        found["settings of the optimizer"] = digest([f"{size:.3g}" for size in sizes.tolist()])
+    return found
+
+
+def _first_moves(optimizer: optax.GradientTransformation, placement: optax.Params) -> jax.Array:
+    """An optimiser is only two functions, so it is known by its first steps down a parabola."""
+
+    def loss(placement: optax.Params) -> jax.Array:
+        return optax.tree.norm(placement, squared=True) / 3
+
+    def step(state: tuple, _: None) -> tuple[tuple, jax.Array]:
+        placement, moments = state
+        value, slope = jax.value_and_grad(loss)(placement)
+        move, moments = update(slope, moments, placement, value=value, grad=slope, value_fn=loss)
+        return (optax.apply_updates(placement, move), moments), optax.tree.norm(move)
+
+    update = optax.with_extra_args_support(optimizer).update
+    return jax.lax.scan(step, (placement, optimizer.init(placement)), length=3)[1]

@@ -1,11 +1,13 @@
 """Choices of the noise and the prior that no gradient finds: each is tried, and then judged."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from compsearch_jax.embedding.driver import RATE_DECAY, TOLERANCE, Driver, Outcome
 from compsearch_jax.embedding.kernels.adam import FIRST_RATE
+from compsearch_jax.embedding.objectives.knobs import Family
 from compsearch_jax.embedding.objectives.loss import Objective, Parameters, Task
 from compsearch_jax.embedding.objectives.participants import SPREAD_LIMITS
 from compsearch_jax.embedding.parallel import choose, over_lanes
@@ -55,17 +57,25 @@ def search_knobs(driver: Driver, outcome: Outcome) -> Outcome:
     them overfit. And the best fit may be a little more or less sure. A long data set is spared
     the cost.
     """
-    family, driver = driver.objective.family, driver.replace(journal=driver.journal.part())
-    done, outcome = driver.journal.recall(outcome)
-    if done or driver.is_long or not family.tunes_noise:
-        return outcome
-    sharper = family.sharper
+    family = driver.objective.family
+
+    def search(driver: Driver) -> Outcome:
+        best = outcome
+        if driver.is_long or not family.tunes_noise:
+            return best
+        if family.fits_scale and family.fits_parameter:
+            stride, only_scale = np.array([0, _PARAMETER_STRIDE]), np.array([True, False])
+            best = _walk(driver, best, -stride, only_scale)
+        return _walk(driver, best, _stride_of_one_knob(family), False)
+
+    return driver.once(search, outcome)
+
+
+def _stride_of_one_knob(family: Family) -> np.ndarray:
+    """A stride that makes answers surer. Where both knobs are free, it turns only the scale."""
     if family.fits_scale and family.fits_parameter:
-        stride, only_scale = np.array([0, _PARAMETER_STRIDE]), np.array([True, False])
-        outcome, sharper = _walk(driver, outcome, -stride, only_scale), np.array([0.5, 0])
-    outcome = _walk(driver, outcome, _SHARPNESS_STRIDE * sharper, False)
-    driver.journal.note(1, outcome)
-    return outcome
+        return _SHARPNESS_STRIDE * np.array([0.5, 0])
+    return _SHARPNESS_STRIDE * family.sharper
 
 
 def search_spread(driver: Driver, outcome: Outcome) -> Outcome:
@@ -90,13 +100,10 @@ def search_spread(driver: Driver, outcome: Outcome) -> Outcome:
 
 def search_sureness(driver: Driver, outcome: Outcome) -> Outcome:
     """Make the model surer or less sure, for as long as the held-out rows gain by it."""
-    family, driver = driver.objective.family, driver.replace(journal=driver.journal.part())
-    done, outcome = driver.journal.recall(outcome)
-    if done or not family.tunes_noise:
+    if not driver.objective.family.tunes_noise:
         return outcome
-    outcome = _walk(driver, outcome, _SHARPNESS_STRIDE * family.sharper, False)
-    driver.journal.note(1, outcome)
-    return outcome
+    stride = _SHARPNESS_STRIDE * driver.objective.family.sharper
+    return driver.once(lambda driver: _walk(driver, outcome, stride, False), outcome)
 
 
 def _walk(driver: Driver, outcome: Outcome, stride: np.ndarray, free: np.ndarray | bool) -> Outcome:
@@ -118,26 +125,38 @@ def _walk(driver: Driver, outcome: Outcome, stride: np.ndarray, free: np.ndarray
 
 def mean_norm(driver: Driver, parameters: Parameters) -> np.ndarray:
     """How far from the origin each lane's judged items lie, in units of the prior."""
-    points, _ = jax.vmap(driver.objective.place)(parameters.placement, driver.task)
-    return np.linalg.norm(points, axis=-1).mean(-1, where=np.asarray(driver.task.judged))
+    return np.asarray(_mean_norm(driver.objective, driver.task, parameters))
+
+
+@jax.jit
+def _mean_norm(objective: Objective, task: Task, parameters: Parameters) -> Array:
+    points, _ = jax.vmap(objective.place)(parameters.placement, task)
+    return jnp.linalg.norm(points, axis=-1).mean(-1, where=task.judged)
 
 
 def escape_collapse(driver: Driver, first: Parameters, outcome: Outcome) -> Outcome:
-    """With no rows to validate on, lower the noise until the rows hold out against the prior.
+    """If the prior has drawn the items together, fit from `first` again, at ever less noise.
 
-    Very few rows never do: past some noise they are met by points that lie ever closer together.
-    They get the noise at which the points lie widest.
+    A few held-out rows may by chance ask for so much noise that all items fall on one point, where
+    no gradient leads back. Short of that, their choice stands.
+
+    Very few rows never hold out against the prior: past some noise they are met by points that lie
+    ever closer together. They get the noise at which the points lie widest.
     """
-    family = driver.objective.family
-    if family.scale_free or not family.tunes_noise:
+    family, is_validated = driver.objective.family, driver.task.validation is not None
+    if family.scale_free or not family.tunes_noise or (is_validated and driver.is_long):
         return outcome
     widest = mean_norm(driver, outcome.parameters)
-    walking = widest < LEAST_NORM
+    if is_validated:
+        walking, stride = widest < NO_NORM, _stride_of_one_knob(family)
+    else:
+        walking, stride = widest < LEAST_NORM, 2 * _SHARPNESS_STRIDE * family.sharper
+    driver = driver.replace(task=driver.task._replace(validation=None))
+    first = first._replace(knobs=outcome.parameters.knobs)
     for strides in range(1, _MOST_STRIDES):
         if not walking.any():
             break
-        start = _turned(first, 2 * strides * _SHARPNESS_STRIDE * family.sharper)
-        trial = driver.converge(start, FIRST_RATE, "tuning")
+        trial = driver.converge(_turned(first, strides * stride), FIRST_RATE, "tuning")
         norm = mean_norm(driver, trial.parameters)
         walking &= (norm > widest) | (widest < NO_NORM)
         outcome, widest = choose(walking, (trial, norm), (outcome, widest))

@@ -11,6 +11,7 @@ from scipy import optimize
 
 import compsearch_jax as cs
 from compsearch_jax.embedding import driver
+from compsearch_jax.judgments.splits import host_generator, validation_rows
 
 KEY = jax.random.key(0)
 ORACLE = cs.TSTE(8)
@@ -90,6 +91,20 @@ def test_a_vote_of_7_to_3_is_predicted_as_that():
 @pytest.mark.parametrize("count", [1, 5, 45])
 def test_a_few_rows_are_not_drowned_by_the_prior(count):
     assert cs.embed(KEY, ROWS[:count], dim=2, items=30).score(ROWS[:count]).nll < 0.4
+
+
+@pytest.mark.filterwarnings("ignore:held-out answers are predicted no better")
+@pytest.mark.parametrize("model", [None, long("ste")])
+def test_held_rows_that_mislead_do_not_put_all_items_on_one_point(model):
+    """Five answers an item, at the default dimension, with the rows set aside all reversed."""
+    truth, rows = planted(0, items=100, count=500)
+    (held,) = validation_rows(host_generator(KEY, 0), cs.Judgments(rows))
+    rows[held] = rows[held][:, [0, 2, 1]]
+    found = cs.embed(KEY, rows, model=model)
+    assert found.validation.accuracy < 0.5
+    score = found.score(answers(np.random.default_rng(1), truth, 5000, None))
+    assert score.accuracy > 0.5 + 5 * 0.5 / np.sqrt(5000)
+    assert score.nll < np.log(2)
 
 
 def test_weights_that_sum_to_one_are_not_drowned_by_the_prior(fit):

@@ -15,6 +15,7 @@ import compsearch_jax as cs
 
 KEY = jax.random.key(0)
 TRUTH, ROWS = planted(0, model=cs.TSTE(8))
+ADAM = optax.adam(0.1)
 
 
 class Careless(NamedTuple):
@@ -24,6 +25,13 @@ class Careless(NamedTuple):
         careful = jax.nn.sigmoid(jnp.sum((anchor - far) ** 2 - (anchor - near) ** 2))
         lapse = jax.nn.sigmoid(self.log_odds)
         return jnp.log(lapse / 2 + (1 - lapse) * careful)
+
+
+class Weighted(NamedTuple):
+    weights: jax.Array
+
+    def log_prob(self, anchor, near, far):
+        return jax.nn.log_sigmoid(self.weights @ ((anchor - far) ** 2 - (anchor - near) ** 2))
 
 
 @pytest.mark.slow
@@ -61,6 +69,34 @@ def test_any_optimiser_reaches_adam_s_optimum(optimizer):
     assert misfit(theirs.points, ours.points) < 0.01
 
 
+@pytest.mark.slow
+def test_an_optimiser_that_stalls_is_not_taken_for_converged():
+    with pytest.warns(UserWarning, match="optimizer|chance") as caught:
+        fit = cs.embed(KEY, ROWS, dim=2, optimizer=optax.sgd(0.01))
+    assert not fit.converged
+    assert any("rate is probably too low" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize(
+    "other", [optax.adam(0.05), optax.adamw(0.1, weight_decay=0.1), optax.adam(0.1, b1=0.5)]
+)
+def test_a_fit_does_not_resume_under_other_settings_of_the_optimiser(other):
+    options = {"dim": 2, "model": "ste", "prior_std": 1.0}
+
+    def stop(progress):
+        raise KeyboardInterrupt(progress)
+
+    def first_report(**more):
+        with pytest.raises(KeyboardInterrupt) as caught:
+            cs.embed(KEY, ROWS, on_chunk=stop, **options, **more)
+        return caught.value.args[0]
+
+    earlier = first_report(optimizer=ADAM)
+    assert first_report(optimizer=ADAM, resume=earlier).steps > earlier.steps
+    with pytest.raises(ValueError, match="other settings of the optimizer"):
+        cs.embed(KEY, ROWS, optimizer=other, resume=earlier, **options)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -69,6 +105,8 @@ def test_any_optimiser_reaches_adam_s_optimum(optimizer):
         ({"encoder": (30, 2), "dim": 3}, "gives 2 dimensions"),
         ({"encoder": (30, 2), "method": "variational"}, "no spreads"),
         ({"encoder": (30, 2), "features": np.zeros((30, 4), int)}, r"shape \(30, dim\)"),
+        ({"encoder": nnx.Linear(8, 2, rngs=nnx.Rngs(0))}, "without those the items' positions"),
+        ({"model": Weighted(np.ones(2))}, "points of 10 dimensions"),
         ({"model": "probit:x"}, "not a number"),
     ],
 )

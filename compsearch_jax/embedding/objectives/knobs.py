@@ -119,7 +119,13 @@ def _ignores_scale(model: Model, dim: int) -> bool:
     """Probe a user's model at several sizes. One that is merely saturated ignores them too."""
     triplets = np.random.default_rng(0).normal(size=(3, 1, 32, dim))
     sizes = np.array([0.03, 1, 30])[:, None, None]
-    log_probs = np.asarray(any_log_prob(model, *jnp.asarray(triplets * sizes)))
+    try:
+        log_probs = np.asarray(any_log_prob(model, *jnp.asarray(triplets * sizes)))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"the model's log_prob fails on points of {dim} dimensions; if it is made for another "
+            f"number, set dim. It says: {error}"
+        ) from error
     if np.isnan(log_probs[1]).any():
         raise ValueError("the model's log_prob is NaN or above 0 on ordinary points")
     return np.allclose(np.exp(log_probs), np.exp(log_probs[1]), atol=1e-3)

@@ -46,7 +46,13 @@ class OwnInputs:
         features = jnp.asarray(features)
         if not jnp.isfinite(features).all():
             raise ValueError("features must be finite")
-        points = nnx.eval_shape(lambda module: module(features), module)
+        try:
+            points = nnx.eval_shape(lambda module: module(features), module)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"the encoder fails on its input, {features.dtype} of the shape {features.shape}. "
+                f"That is features=, or without those the items' positions. It says: {error}"
+            ) from error
         shape: tuple[int, ...] = getattr(points, "shape", ())
         if len(shape) != 2 or shape[0] != len(features):
             wanted = f"({len(features)}, dim)"
