@@ -17,6 +17,7 @@ from compsearch_jax.judgments.splits import host_generator
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.numerics.memory import check_memory
+from compsearch_jax.simulation.setup import check_key
 
 _JITTER = 0.05
 _BLOCKS_AN_ITEM = 8
@@ -96,7 +97,7 @@ def propose(
     options = judgments.positions.shape[1] - 1 if options is None else options
     options = checked_options(judgments.kind, options, len(ids))
     # A key that is used again for the next batch must not draw the same random questions.
-    rng = host_generator(jax.random.fold_in(key, len(judgments)), 4)
+    rng = host_generator(jax.random.fold_in(check_key(key), len(judgments)), 4)
     questions, is_random = next_questions(
         rng, fit, judgments._among(ids), count, options, random_share
     )

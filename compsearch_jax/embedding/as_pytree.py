@@ -1,6 +1,7 @@
 """Let an `Embedding` pass through `jit`, `vmap` and `grad`."""
 
 import dataclasses
+import reprlib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,11 @@ class _Fixed:
 
     def __init__(self, fields: dict[str, object]) -> None:
         self.fields, self._ids = fields, Labels(np.asarray(fields["ids"]))
+
+    def __repr__(self) -> str:
+        """JAX shows this where it cannot combine two embeddings."""
+        shown = ", ".join(f"{name}={reprlib.repr(value)}" for name, value in self.fields.items())
+        return f"the fields of an Embedding that are not traced, and must be equal: {shown}"
 
     def __hash__(self) -> int:
         return hash(self._ids)

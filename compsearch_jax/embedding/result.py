@@ -151,6 +151,8 @@ class Embedding:
         default it is the fit's own column, if `judgments` have it. Anyone whom the fit does not
         know is predicted from the group.
         """
+        if is_traced(judgments, self.points, self.std, self.draws, self.model):
+            raise ValueError("score works on the host; under jit, vmap or grad, use log_prob")
         held = self._with_people(self._read(judgments, self.ids, by), by)
         held, copies = independent_units(held)
         repeated = np.zeros(len(held), bool)

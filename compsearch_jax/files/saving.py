@@ -31,7 +31,7 @@ def save(
     if not isinstance(value, Embedding | Judgments | Result | Summary | Runs):
         raise ValueError(
             "only an Embedding, Judgments, a Result, a Summary or a sweep can be saved, "
-            f"got {type(value).__name__}"
+            f"got {type(value).__name__}; the call is save(path, value)"
         )
     path = Path(path)
     check_destination(path, (".npz", ".csv"))

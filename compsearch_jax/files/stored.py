@@ -8,6 +8,7 @@ from typing import Any
 from compsearch_jax.files import embeddings, results, summaries
 from compsearch_jax.files.arrays import decoding, read_header
 from compsearch_jax.files.judgments import archive
+from compsearch_jax.files.judgments.writer import HEADERS
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -26,6 +27,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             if not first_line:
                 raise ValueError("it is empty")
             if path.suffix.lower() == ".csv":
+                if tuple(first_line.decode("latin-1").strip().split(",")[:3]) in HEADERS.values():
+                    raise ValueError("it is a table of judgments; read it with read_judgments")
                 has_runs = b"format_version" in first_line or b"format,format_version".startswith(
                     first_line
                 )

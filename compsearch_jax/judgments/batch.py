@@ -1,6 +1,6 @@
 """Judgments as a pytree, for compiled code of one's own."""
 
-from typing import Self
+from typing import NoReturn, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from compsearch_jax.judgments.answers import Answers, form_of
 from compsearch_jax.judgments.labels import Labels
+from compsearch_jax.numerics.checks import is_traced
 from compsearch_jax.numerics.pytree import Pytree, static
 
 
@@ -30,8 +31,17 @@ class Batch(Pytree):
         return self.positions.shape[0]
 
     def __getitem__(self, rows: ArrayLike | slice) -> Self:
-        rows = rows if isinstance(rows, slice) else jnp.atleast_1d(jnp.asarray(rows))
+        if not isinstance(rows, slice):
+            if not is_traced(rows):
+                np.broadcast_to(0, len(self))[np.asarray(rows)]  # JAX would clamp a bad index.
+            rows = jnp.atleast_1d(jnp.asarray(rows))
         return jax.tree.map(lambda leaf: leaf[rows], self)
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        """Whatever wants a table would otherwise take a batch for endlessly nested rows."""
+        raise TypeError(
+            "a batch is only for log_likelihood, elbo and Embedding.log_prob; pass the Judgments"
+        )
 
     def _made(self) -> Bool[Array, "picks rows"]:
         """Each row has room for as many decisions as any has. These are the ones that it made."""

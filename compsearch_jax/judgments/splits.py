@@ -21,6 +21,8 @@ _SHARED_BY_CHANCE = 0.02
 
 def host_generator(key: PRNGKeyArray, purpose: int) -> np.random.Generator:
     """NumPy's generator for `key`. It shuffles far faster than a device, and compiles nothing."""
+    if not hasattr(key, "dtype"):
+        raise ValueError(f"key must be a JAX key, such as jax.random.key(0); got {key!r:.40}")
     return np.random.default_rng([*np.asarray(jax.random.key_data(key)).tolist(), purpose])
 
 

@@ -18,6 +18,7 @@ from compsearch_jax.simulation.limits import (
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.run import Run
 from compsearch_jax.simulation.setup import check_key, prepare
+from compsearch_jax.simulation.statistics import only_run
 from compsearch_jax.simulation.targets import first_points, given_targets
 
 
@@ -87,7 +88,7 @@ def simulate(
     """
     if is_traced(key, search, oracle, targets, items):
         raise ValueError("simulate loops on the host; under jit, vmap or grad, use rollout")
-    key = check_key(key)
+    key, resume = check_key(key), only_run(resume)
     if searches is not None:
         searches = check_count("searches", searches, MOST_SEARCHES)
     if targets is None and hasattr(search, "box") and stop not in ("shown", "top"):

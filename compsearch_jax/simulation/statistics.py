@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from compsearch_jax.numerics.resuming import Arguments
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.curves import MEASURES
+
+Given = TypeVar("Given")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -114,6 +116,7 @@ class Statistics(abc.ABC):
         is the squared error under `stop="budget"`, and otherwise the queries. A `Summary` takes
         the standard error between 4,096 groups of searches.
         """
+        baseline = only_run(baseline)
         if not isinstance(baseline, type(self)):
             ours, theirs = type(self).__name__, type(baseline).__name__
             raise ValueError(f"a {ours} compares with another, not a {theirs}")
@@ -199,3 +202,12 @@ def difference(measure: str, mean: float, error: float, units: int, base: float)
     ratio = 10**mean if measure == "log10_distance" else 1 + mean / base if base else np.nan
     ends = {"low": mean - reach, "high": mean + reach}
     return Difference(measure=measure, mean=mean, stderr=error, ratio=float(ratio), **ends)
+
+
+def only_run(given: Given) -> Given:
+    """The run itself, if `given` is a tuple of runs, as `load` and `sweep` return."""
+    if not isinstance(given, tuple):
+        return given
+    if len(given) != 1:
+        raise ValueError(f"this takes one run, and got {len(given)}; pick one, as in runs[0]")
+    return given[0]

@@ -18,6 +18,7 @@ from compsearch_jax.simulation.precision import FIRST_ROUND, searches_needed
 from compsearch_jax.simulation.ranges import Ranges
 from compsearch_jax.simulation.run import Run
 from compsearch_jax.simulation.setup import check_key, prepare
+from compsearch_jax.simulation.statistics import only_run
 from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.simulation.targets import check_box, drawn_targets
 from compsearch_jax.simulation.totals import Totals
@@ -67,6 +68,7 @@ def stream(
     """
     if is_traced(key, search, oracle, box, items):
         raise ValueError("stream loops on the host; under jit, vmap or grad, use rollout")
+    resume = only_run(resume)
     if resume is not None and not isinstance(resume, Summary):
         raise ValueError(f"resume= must be a Summary, got {type(resume).__name__}")
     if record is True or (isinstance(record, str) and record == "answers"):

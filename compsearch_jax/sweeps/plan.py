@@ -12,6 +12,7 @@ from jaxtyping import PRNGKeyArray
 
 from compsearch_jax import __version__
 from compsearch_jax.files.features import Features
+from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.models.spec import describe_model
 from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checks import float_type
@@ -245,6 +246,8 @@ class Plan:
             "strategy": str(condition.strategy),
             "model": condition.model and describe_model(condition.model),
             "oracle": describe_model(condition.oracle),
+            "model_parameter": _parameter_of(condition.model),
+            "oracle_parameter": _parameter_of(condition.oracle),
             "flip_rate": condition.flip_rate,
             "items": shape[0],
             "dim": shape[1],
@@ -277,3 +280,9 @@ def _combined(runs: list[Run]) -> Run:
     """A run on several sets of items keeps each search, so a `Summary` comes alone."""
     results = [run for run in runs if isinstance(run, Result)]
     return combine_item_sets(results) if results else runs[0]
+
+
+def _parameter_of(model: ChoiceModel | None) -> float | None:
+    if model is None or model._parameter is None:
+        return None
+    return float(getattr(model, model._parameter))

@@ -185,7 +185,8 @@ def sweep(
 def _listed(name: str, given: Any) -> list[Any]:
     """One value or several, as a list."""
     values = given.tolist() if hasattr(given, "tolist") else given
-    if isinstance(values, str) or not isinstance(values, Sequence):
+    is_named_tuple = hasattr(values, "_fields")  # As a user's model or strategy may be.
+    if isinstance(values, str) or is_named_tuple or not isinstance(values, Sequence):
         return [values]
     if not values:
         raise ValueError(f"{name}= lists nothing")

@@ -12,6 +12,7 @@ from scipy import special
 
 import compsearch_jax as cs
 
+KEY = jax.random.key(0)
 RNG = np.random.default_rng(0)
 POINTS = RNG.normal(size=(8, 2)).astype(np.float32)
 SHOWN = RNG.random((12, 8)).argsort(1)[:, :5]
@@ -107,6 +108,28 @@ def test_an_embedding_predicts_under_jit_vmap_and_grad():
     slope = jax.grad(lambda fit: fit.log_prob(batch).sum())(fit)
     plain = jax.grad(lambda points: cs.log_likelihood(points, SHOWN[:, :3], "ste").sum())(POINTS)
     np.testing.assert_allclose(slope.points, plain, atol=1e-4)
+
+
+def test_a_batch_has_an_end_and_is_no_table():
+    batch = judged("triplet").batch()
+    assert len(list(batch)) == 12
+    for rows in 12, [0, -13], jnp.array([3, 12]):
+        with pytest.raises(IndexError):
+            batch[rows]
+    fit = cs.Embedding(ids=np.arange(8), points=POINTS, model=cs.STE())
+    for call in fit.score, cs.Judgments, lambda rows: cs.embed(KEY, rows):
+        with pytest.raises(TypeError, match="pass the Judgments"):
+            call(batch)
+
+
+def test_what_cannot_be_traced_says_why():
+    fit = cs.Embedding(ids=np.arange(8), points=POINTS, model=cs.STE())
+    with pytest.raises(ValueError, match="use log_prob"):
+        jax.jit(lambda fit: fit.score(SHOWN[:, :3]).nll)(fit)
+    with pytest.raises(ValueError, match=r"prior_std=2\.0"):
+        jax.tree.map(jnp.add, fit, dataclasses.replace(fit, prior_std=2.0))
+    with pytest.raises(ValueError, match="key must be a JAX key"):
+        cs.embed(0, SHOWN[:, :3])
 
 
 def test_names_cannot_be_traced():

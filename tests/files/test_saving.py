@@ -26,6 +26,9 @@ def test_judgments_come_back_as_their_kind(tmp_path, recwarn, kind, suffix):
     assert not recwarn
     if suffix == "npz":
         np.testing.assert_equal(vars(cs.load(path)), vars(judgments))
+    else:
+        with pytest.raises(ValueError, match="read it with read_judgments"):
+            cs.load(path)
 
 
 def test_saved_judgments_refuse_another_reading(tmp_path):

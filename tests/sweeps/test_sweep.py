@@ -1,4 +1,5 @@
 import json
+from collections import namedtuple
 
 import jax
 import numpy as np
@@ -22,6 +23,7 @@ def command(capsys, *more):
 def test_the_frame_is_what_the_command_prints(capsys):
     frame, lines = cs.sweep(KEY, **SMALL).to_frame(), command(capsys)
     assert list(frame.columns) == list(lines[0])
+    assert frame.model_parameter.tolist() == frame.oracle_parameter.tolist() == [0.1, 0.2]
     for name in frame.columns.drop(["searches_per_s", "compile_s"]):
         assert frame[name].tolist() == [line[name] for line in lines], name
 
@@ -44,6 +46,17 @@ def test_features_and_any_key_give_the_searches_of_simulate(tmp_path):
     cs.save(tmp_path / "runs.npz", runs)
     assert cs.load(tmp_path / "runs.npz").to_frame().equals(runs.to_frame())
     assert runs[0].settings["seed"] is None
+
+
+@pytest.mark.parametrize("call", [cs.simulate, cs.stream])
+def test_a_loaded_run_compares_and_resumes_as_the_run_itself(call, tmp_path):
+    search = cs.GaussSearch(uniform_items(60, 3), cs.Probit(0.1))
+    cs.save(tmp_path / "run.npz", run := call(KEY, search, searches=500))
+    loaded = cs.load(tmp_path / "run.npz")
+    assert run.compare(loaded).mean == 0
+    assert call(KEY, search, searches=500, resume=loaded).mean_queries == run.mean_queries
+    with pytest.raises(ValueError, match=r"got 2; pick one"):
+        run.compare((run, run))
 
 
 def test_a_streamed_sweep_is_saved_whole(tmp_path):
@@ -71,6 +84,7 @@ def test_a_note_names_an_argument_in_python_and_an_option_in_the_command(capsys)
         ({"items": [2.5]}, "items= must be a whole number"),
         ({"items": np.eye(3)}, "omit them with features"),
         ({"model": object()}, "model= cannot take"),
+        ({"model": namedtuple("Mine", "weights")(np.ones(3))}, "cannot take a Mine"),
         ({"strategy": "mcmv"}, "needs setting='ideal-point'"),
         ({"prior": [1, 2]}, "each of the 60 items"),
     ],
