@@ -1,6 +1,6 @@
 """The time of an embedding's step by batch size, and with and without the table of all distances.
 
-These set `smallest_batch` and `table_cost_a_dim` in `numerics/tuning.py`.
+These set `smallest_batch` and `table_cost_a_dim` in `numerics/device_tuning.py`.
 """
 
 import json
@@ -14,7 +14,7 @@ import compsearch_jax as cs
 from compsearch_jax.embedding.objectives.likelihood import log_likelihood
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.minibatches import prefers_table
-from compsearch_jax.numerics.tuning import tuning
+from compsearch_jax.numerics.device_tuning import device_tuning
 
 STEPS, BATCHES = 100, 4
 
@@ -45,7 +45,7 @@ def step_microseconds(items: int, dim: int, batch: int, table: bool) -> float:
 
 
 if __name__ == "__main__":
-    usual = tuning().smallest_batch
+    usual = device_tuning().smallest_batch
     for batch in usual // 16, usual // 4, usual, 4 * usual:
         microseconds = step_microseconds(10_000, 10, batch, False)
         print(json.dumps({"items": 10_000, "batch": batch, "us": microseconds}), flush=True)

@@ -29,8 +29,8 @@ from searches import CKL, PROBIT, ideal_point, uniform, with_method
 
 import compsearch_jax as cs
 from compsearch_jax.files.atomic import check_destination, replacing
+from compsearch_jax.numerics.device_tuning import ACCELERATOR, CPU, tuned_for
 from compsearch_jax.numerics.nearest.kernel import has_triton
-from compsearch_jax.numerics.tuning import ACCELERATOR, CPU, tuned_for
 
 KEY = jax.random.key(0)
 # No case starts after the first of these, which leaves the slowest time to end within the eighth.

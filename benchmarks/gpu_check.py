@@ -31,9 +31,9 @@ from compsearch_jax.embedding.kernels.langevin import langevin
 from compsearch_jax.embedding.objectives.participants import PeopleObjective
 from compsearch_jax.learning.adapt import adapt
 from compsearch_jax.learning.start import as_prior
+from compsearch_jax.numerics.device_tuning import ACCELERATOR, tuned_for
 from compsearch_jax.numerics.nearest.kernel import has_triton
 from compsearch_jax.numerics.partition import Partition
-from compsearch_jax.numerics.tuning import ACCELERATOR, tuned_for
 from compsearch_jax.simulation.programs import Program, count_bytes
 from compsearch_jax.simulation.setup import prepare
 from compsearch_jax.simulation.sizes import Sizes, count_lanes
@@ -111,7 +111,7 @@ def step(
 
 
 def is_probit(objective: Any) -> bool:
-    return isinstance(objective.family.at(np.zeros(2, np.float32))[0], cs.Probit)
+    return isinstance(objective.family.model_and_scale(np.zeros(2, np.float32))[0], cs.Probit)
 
 
 def from_features(key: jax.Array, rows: np.ndarray, *, items: int, **_: Any) -> None:

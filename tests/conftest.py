@@ -7,9 +7,9 @@ import hypothesis
 import jax
 import pytest
 
+from compsearch_jax.numerics.device_tuning import ACCELERATOR, CPU, tuned_for
 from compsearch_jax.numerics.memory import make_room_for_code
 from compsearch_jax.numerics.nearest import seen
-from compsearch_jax.numerics.tuning import ACCELERATOR, CPU, tuned_for
 
 # The command must leave nothing in the user's cache, here or in a child process.
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"

@@ -161,9 +161,9 @@ def _score_folds(
         sums = Tally(*(column[in_order] for column in Tally.join(rows)))
         probabilities = np.full(len(judgments), np.nan, sums.row_loss.dtype)
         probabilities[scored] = np.exp(-sums.row_loss)
-        score = dataclasses.replace(
-            score,
-            probabilities=probabilities if predictions else None,
-            _by_person=plan.roster and by_person(sums, judgments._fair(), plan.roster.ids),
-        )
+        if predictions:
+            score = dataclasses.replace(score, probabilities=probabilities)
+        if plan.roster is not None:
+            people = by_person(sums, judgments._fair(), plan.roster.ids)
+            score = dataclasses.replace(score, _by_person=people)
     return with_unseen(score, Tally.join(unseen), repeated) if repeated.any() else score

@@ -7,11 +7,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.directions import widest_directions
 from compsearch_jax.numerics.orthogonal import orthonormalise
 from compsearch_jax.numerics.safe import matmul, rescale
 from compsearch_jax.numerics.sums import weighted_sums
-from compsearch_jax.numerics.tuning import tuning
 
 # Each entry of the covariance is a sum of its own.
 _MOST_FUSED_DIM = 10
@@ -77,7 +77,7 @@ def mean_and_axes(
     In few dimensions an accelerator sums the covariance directly, and never writes a root.
     """
     dim = len(points)
-    if not tuning().fuses_sums or dim > _MOST_FUSED_DIM:
+    if not device_tuning().fuses_sums or dim > _MOST_FUSED_DIM:
         centre, root = moments(points, weights)
         return centre, *widest_axes(root, count)[:2]
 

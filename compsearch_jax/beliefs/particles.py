@@ -19,10 +19,10 @@ from compsearch_jax.beliefs import cloud
 from compsearch_jax.models.anchors import Answers
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.batching import while_needed
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.orthogonal import orthonormalise
 from compsearch_jax.numerics.safe import matmul
 from compsearch_jax.numerics.sampling import draw_evenly
-from compsearch_jax.numerics.tuning import tuning
 
 # Effective shares of the particles: below the first they are renewed, and no stage goes below the
 # second.
@@ -144,7 +144,7 @@ def _effective_share(log_weights: Float[Array, "... n"]) -> Float[Array, "..."]:
 
 def _log_likelihood(model: Model, points: Float[Array, "dim n"], news: _News) -> Array:
     """Of the history, in blocks, so that the cost follows the answers and not the room."""
-    size = min(tuning().answers_a_block, len(news.history))
+    size = min(device_tuning().answers_a_block, len(news.history))
 
     def add_block(block: Array, total: Array) -> Array:
         rows = block * size + jnp.arange(size)

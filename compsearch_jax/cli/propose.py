@@ -122,7 +122,7 @@ def _first_batch(
 
     from compsearch_jax.collection.propose import checked_options
     from compsearch_jax.collection.random import random_questions
-    from compsearch_jax.judgments.table import check_kind
+    from compsearch_jax.judgments.checks import check_kind
 
     check_kind(kind)
     width = 1 + checked_options(kind, 2 if options is None else options, len(ids))

@@ -8,7 +8,7 @@ from compsearch_jax.collection.doubt import Doubt
 from compsearch_jax.collection.knowledge import Knowledge
 from compsearch_jax.collection.pieces import triplets_a_piece
 from compsearch_jax.collection.worth import best_of_pools
-from compsearch_jax.judgments.answers import form_of
+from compsearch_jax.judgments.answers import count_anchors, form_of
 
 _PARTS = 4
 _ANCHORS, _OTHERS = 6, 16
@@ -69,7 +69,7 @@ def _best_questions(
 def _one_of_each(pools: np.ndarray, asked: set[bytes], form: str) -> Questions:
     """The best of each pool that is not in `asked`, which takes it in, or else its last."""
     same, places = pools.copy(), []
-    same[..., int(form == "pick") :].sort(-1)
+    same[..., count_anchors(form) :].sort(-1)
     for pool in same:
         place = next((i for i, question in enumerate(pool) if bytes(question) not in asked), -1)
         asked.add(bytes(pool[place]))

@@ -3,12 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import stdtrit
 
 from compsearch_jax.analysis.estimate import Estimate
+from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_number
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class Forecast:
     """Of the fits."""
     true_dim: int
     kind: str
-    model: Any
+    model: Model
     """By which the simulated people answered."""
 
     def needed(self, accuracy: float) -> dict[str, Estimate | None]:

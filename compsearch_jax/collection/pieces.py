@@ -7,13 +7,13 @@ import jax
 import numpy as np
 
 from compsearch_jax.collection.contests import Guess
-from compsearch_jax.numerics.tuning import tuning
+from compsearch_jax.numerics.device_tuning import device_tuning
 
 Total = TypeVar("Total")
 
 
 def triplets_a_piece(dim: int) -> int:
-    return max(tuning().question_block // max(dim * dim // 4, 32), 64)
+    return max(device_tuning().question_block // max(dim * dim // 4, 32), 64)
 
 
 def add_all(

@@ -1,6 +1,8 @@
 """Questions drawn at random. This file needs no JAX, so a server can use it between replies."""
 
 import numpy as np
+
+from compsearch_jax.judgments.answers import count_anchors
 from jaxtyping import Int
 
 
@@ -19,5 +21,5 @@ def random_questions(
 
 def shuffled(rng: np.random.Generator, questions: np.ndarray, form: str) -> np.ndarray:
     """With the options in a random order, so that a place on the screen gives nothing away."""
-    fixed = int(form == "pick")
+    fixed = count_anchors(form)
     return np.hstack([questions[:, :fixed], rng.permuted(questions[:, fixed:], axis=1)])

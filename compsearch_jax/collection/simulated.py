@@ -13,11 +13,11 @@ from compsearch_jax.collection.propose import next_questions
 from compsearch_jax.collection.random import random_questions
 from compsearch_jax.embedding.arguments import Job, make_plan
 from compsearch_jax.embedding.finishing import from_parameters
+from compsearch_jax.embedding.group import FitGroup
 from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.objectives.likelihood import outcome_log_probs
 from compsearch_jax.embedding.recipes import tuned_mode
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.answers import Answers, form_of
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.choice import Model
@@ -92,8 +92,8 @@ def _fitted(setting: Setting, jobs: list[Job]) -> list[Embedding]:
         batch=max(_BATCH, len(judgments.ids)),
     )
     plan = dataclasses.replace(plan, room=max(_LEAST_ROOM, 1 << len(judgments).bit_length()))
-    tasks = Tasks(plan, jobs, [], setting.dim, Journal.open())
-    return from_parameters(tasks, tuned_mode(tasks).parameters)
+    group = FitGroup(plan, jobs, [], setting.dim, Journal.open())
+    return from_parameters(group, tuned_mode(group).parameters)
 
 
 def answered(

@@ -27,9 +27,9 @@ from compsearch_jax.models.distance import TSTE
 from compsearch_jax.models.dot_product import DotProduct
 from compsearch_jax.models.spec import parse_model
 from compsearch_jax.numerics.checks import check_count, check_items, check_number, is_traced
+from compsearch_jax.numerics.device_tuning import Tuning, device_tuning
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.numerics.partition import Partition
-from compsearch_jax.numerics.tuning import Tuning, tuning
 
 if TYPE_CHECKING:
     from flax import nnx
@@ -89,7 +89,7 @@ class Plan:
         decisions = rows if judgments._ranked is None else int(judgments._ranked.sum())
         batch = min(2 * self.batch, decisions)
         pairs = width if self.built_in and self.family.model.join()._has_kernel else width**2 // 2
-        copies = 24 + 3 * self.draws * (self.method == "posterior")
+        copies = 24 + 3 * self.draws if self.method == "posterior" else 24
         items, gathered = len(judgments.ids), 4 * batch * pairs * (dim + 4)
         if self.method == "sparse" and prefers_products(items, batch // 2 * width):
             gathered = gathered // 8 + 4 * items**2  # Only the held rows are gathered.
@@ -183,12 +183,13 @@ def make_plan(
     tunes = tunes or roster is not None or (start is not None and start.people is not None)
     if family.own_parameters and len(judgments) < FEWEST_TO_VALIDATE:
         raise ValueError(f"fitting a model of your own takes at least {FEWEST_TO_VALIDATE} rows")
+    has_default_model = model is None and start is None
     batch = None if batch is None else check_count("batch", batch, _MOST_BATCH)
     plan = Plan(
         dim=width,
         method=method,
         family=family,
-        picks_model=method == "posterior" and model is start is None and family.fits_parameter,
+        picks_model=method == "posterior" and has_default_model and family.fits_parameter,
         prior_std=prior_std,
         start=start,
         tunes=tunes,
@@ -196,7 +197,7 @@ def make_plan(
         has_own_encoder=encoder is not None,
         optimizer=optimizer,
         draws=check_count("draws", draws, _MOST_DRAWS),
-        batch=batch or default_batch(judgments, method, tuning()),
+        batch=batch or default_batch(judgments, method, device_tuning()),
         asked_batch=batch,
         dtype=dtype,
         roster=roster,
@@ -265,8 +266,10 @@ def _family(
         fit_noise = True
     if fit_noise and isinstance(model, TSTE):  # The search for α is local.
         model = model.replace(alpha=USUAL_ALPHA)
+    if model is None and earlier is not None:
+        model = earlier.model
     if model is None:
-        model = (earlier and earlier.model) or TSTE(USUAL_ALPHA)
+        model = TSTE(USUAL_ALPHA)
     keeps = (
         earlier is not None
         and not fit_noise

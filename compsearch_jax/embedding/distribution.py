@@ -65,7 +65,7 @@ class AnswerDistribution(Distribution):
         )
         self._model, self._points, self._offered = Partition.of(model), shown, offered
         self._kind = kind
-        super().__init__(batch, (ranked,) * (kind == "ranking"))
+        super().__init__(batch, (ranked,) if kind == "ranking" else ())
 
     @constraints.dependent_property(is_discrete=True)
     def support(self) -> constraints.Constraint:
@@ -103,7 +103,8 @@ class AnswerDistribution(Distribution):
             model = jax.tree.map(lambda value: jnp.broadcast_to(value, shape).ravel(), model)
         if self._kind in ("odd-one-out", "most-central"):
             log_probs = outcome_log_probs(model, points, Answers(ids, self._kind))
-            log_probs = jnp.roll(log_probs, -int(self._kind == "odd-one-out"), 0)
+            if self._kind == "odd-one-out":  # There the first outcome singles out the last item.
+                log_probs = jnp.roll(log_probs, -1, 0)
         else:
             there = jnp.broadcast_to(offered, (*shape, width - 1)).reshape(-1, width - 1).T
             answers = Answers(ids.at[1:].set(jnp.where(there, ids[1:], -1)))

@@ -2,10 +2,14 @@
 
 A fit is a lane of each array. The state stays on the device, where each chunk takes over the
 buffers of the last. All that the host reads between chunks is whether the state is finite.
+
+The journal serves only checkpoints: `note` records a state, `recall` gives it back to a call that
+resumes, and `once` runs a function unless its result is recorded.
 """
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Self, TypeVar
 
@@ -83,11 +87,11 @@ class Driver:
     ) -> Parameters:
         """One round of Adam. The knobs that are `free` turn, within a range of `origin`."""
         batches, knobs = self.task.training, np.asarray(parameters.knobs)
-        steps = max(self.fewest_steps or _FEWEST_STEPS, passes * batches.count)
+        wanted = max(self.fewest_steps or _FEWEST_STEPS, passes * batches.count)
         # A loop of known length does not wait for the host, and equal chunks compile once.
-        chunks = -(-steps * batches.size * batches.width // _IDS_A_CHUNK)
-        chunk = -(-steps // chunks)
-        steps = chunk * -(-steps // chunk)
+        chunks = math.ceil(wanted * batches.size * batches.width / _IDS_A_CHUNK)
+        chunk = math.ceil(wanted / chunks)
+        steps = chunk * math.ceil(wanted / chunk)
         schedule = Schedule(
             rate=self._each(rate, knobs.dtype),
             steps=self._each(steps, np.int32),
@@ -103,10 +107,10 @@ class Driver:
             for first in range(done, steps, chunk):
                 count = min(chunk, steps - first)
                 state = self._chunk(adam, schedule, state, first, count)
-                journal.note(first + count, state, count)
+                journal.note(first + count, state, steps=count)
             return state.parameters
 
-        return self.journal.part(stage=stage).once(run, parameters)
+        return self.journal.part(stage=stage).once(run, like=parameters)
 
     def converge(self, parameters: Parameters, rate: float, stage: str) -> Outcome:
         """Run rounds until one gains under a thousandth of a nat an answer, and keep the best."""

@@ -12,11 +12,11 @@ from compsearch_jax.embedding.arguments import Job, Plan, checked_judgments, mak
 from compsearch_jax.embedding.journal import Progress
 from compsearch_jax.embedding.limits import DEFAULT_DRAWS, SPARSE_DIM
 from compsearch_jax.embedding.people import People
-from compsearch_jax.embedding.recipes import fit
+from compsearch_jax.embedding.recipes import run_recipe
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.resuming import open_journal
 from compsearch_jax.embedding.scores import Score
-from compsearch_jax.embedding.selection import settle
+from compsearch_jax.embedding.selection import choose_dim_and_model
 from compsearch_jax.judgments.labels import Items, locate
 from compsearch_jax.judgments.roster import By
 from compsearch_jax.judgments.splits import (
@@ -127,12 +127,13 @@ def embed(
         )
     joined, copies = independent_units(judgments)
     warn_of_copies(copies, judgments)
-    job = Job(joined, plan.dim or 0, host_generator(key, 0))
-    split = joined if copies else judgments
+    job = Job(joined, plan.dim or 0, host_generator(key, 0))  # 0 until "auto" has chosen.
+    identity = joined if copies else judgments  # By which a checkpoint knows the data.
     with checkpointed(checkpoint, "embed", on_chunk, resume) as (on_chunk, resume):
-        journal = open_journal(key, job.rng, split, plan, features, on_chunk, resume)
-        settled, job = settle(plan, job, journal)
-        (result,) = fit(dataclasses.replace(settled, repeats=True), [job], journal)
+        journal = open_journal(key, job.rng, identity, plan, features, on_chunk, resume)
+        settled, job = choose_dim_and_model(plan, job, journal)  # If they are left to the data.
+        settled = dataclasses.replace(settled, repeats=method == "sparse")
+        (result,) = run_recipe(settled, [job], journal)
     if not result.converged:
         warnings.warn(f"the fit has not converged; {advice_to_converge(plan)}", stacklevel=2)
     if result.validation is not None:

@@ -5,31 +5,32 @@ import dataclasses
 import jax
 import numpy as np
 
+from compsearch_jax.embedding.group import FitGroup
 from compsearch_jax.embedding.kernels.langevin import Chain
 from compsearch_jax.embedding.objectives.loss import Parameters
 from compsearch_jax.embedding.objectives.participants import Crowd, Traits
 from compsearch_jax.embedding.parallel import lane
 from compsearch_jax.embedding.people import People
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.numerics.alignment import align, on_principal_axes, principal_axes, procrustes
 
 
 def from_parameters(
-    tasks: Tasks, parameters: Parameters, variational: bool = False
+    group: FitGroup, parameters: Parameters, variational: bool = False
 ) -> list[Embedding]:
-    plan, encoding, results = tasks.plan, tasks.encoding, []
-    for index, job in enumerate(tasks.jobs):
+    plan, encoding, results = group.plan, group.encoding, []
+    for index, job in enumerate(group.jobs):
         placement, knobs = lane(parameters, index)
-        model, scale = plan.family.at(knobs)
+        model, scale = plan.family.model_and_scale(knobs)
         free = encoding is None
         placed = placement if encoding is None else jax.device_get(encoding.place(placement))
         mean, log_std = placed[:2]
-        points, judged = mean[:, : job.dim] * float(scale), np.asarray(tasks.tuning.judged)[index]
+        points = mean[:, : job.dim] * float(scale)
         if free:
+            judged = np.asarray(group.all_rows.judged)[index]
             points[~judged] = points[judged].mean(0)
-        people = plan.roster and People(plan.roster, _traits(placement[2], job.dim))
+        people = People(plan.roster, _traits(placement[2], job.dim)) if plan.roster else None
         if free and plan.built_in and not variational and people is None:  # Weights fix the axes.
             points = _framed(points, job.judgments.ids, plan.start)
         result = Embedding(
@@ -39,7 +40,7 @@ def from_parameters(
             model=model,
             method="variational" if variational else "mle",
             prior_std=plan.prior_std or float(scale),
-            encoder=plan.inputs and plan.inputs.encoder(placement, float(scale)),
+            encoder=plan.inputs.encoder(placement, float(scale)) if plan.inputs else None,
             people=people,
         )
         results.append(result)
@@ -52,13 +53,13 @@ def _traits(crowd: Crowd, dim: int) -> Traits:
 
 
 def from_draws(
-    tasks: Tasks, chain: Chain, draws: np.ndarray, modes: list[Embedding]
+    group: FitGroup, chain: Chain, draws: np.ndarray, modes: list[Embedding]
 ) -> list[Embedding]:
     """Draws agree only up to a rigid motion, so they are aligned before they are averaged."""
-    plan, results = tasks.plan, []
+    plan, results = group.plan, []
     knobs, variances = np.asarray(chain.knobs), np.asarray(chain.variances)
     for index, mode in enumerate(modes):
-        model, scale = plan.family.at(knobs[index])
+        model, scale = plan.family.model_and_scale(knobs[index])
         aligned, mean = draws[index] * float(scale), mode.points
         for _ in range(2):
             for points in aligned if plan.built_in else []:
@@ -98,7 +99,7 @@ def widest_axes(embedding: Embedding, dim: int) -> Embedding:
         std = draws.std(0, ddof=1)
     elif std is not None:
         std = np.sqrt(std**2 @ axes**2)
-    mode = embedding.mode and widest_axes(embedding.mode, dim)
+    mode = widest_axes(embedding.mode, dim) if embedding.mode else None
     return dataclasses.replace(
         embedding, points=(points - centre) @ axes, std=std, draws=draws, mode=mode
     )

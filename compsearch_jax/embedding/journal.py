@@ -9,10 +9,12 @@ import concurrent.futures
 import dataclasses
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import numpy as np
+
+from compsearch_jax.numerics.resuming import Arguments
 
 State = TypeVar("State")
 
@@ -47,7 +49,7 @@ class Progress:
     _notes: Notes = dataclasses.field(default_factory=dict, repr=False, compare=False)
     _fingerprint: str = dataclasses.field(default="", repr=False)
     """Of the call's arguments. It is all that a checkpoint keeps of them."""
-    _arguments: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False, compare=False)
+    _arguments: Arguments = dataclasses.field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclasses.dataclass

@@ -17,9 +17,9 @@ import numpy as np
 
 from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.numerics.checks import count_cores
+from compsearch_jax.numerics.device_tuning import device_tuning, tuned_for
 from compsearch_jax.numerics.devices import count_processes, gather, local_devices
 from compsearch_jax.numerics.memory import free_memory
-from compsearch_jax.numerics.tuning import tuned_for, tuning
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -67,7 +67,7 @@ def run_jobs(
 
     An outcome has the structure of `like`, and each job has a random generator of its own.
     """
-    devices, journal, tuned = local_devices(), journal.part(), tuning()
+    devices, journal, tuned = local_devices(), journal.part(), device_tuning()
     free = min(int(theirs["free"]) for theirs in gather({"free": free_memory(devices[0])}))
     room, size = max(free // (2 * bytes_a_job), 1), 1
     nested = threading.current_thread().name.startswith("embed")

@@ -13,9 +13,9 @@ from compsearch_jax.embedding.arguments import Plan, default_batch
 from compsearch_jax.embedding.journal import Journal, Progress
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.bundle import digest
+from compsearch_jax.numerics.device_tuning import CPU
 from compsearch_jax.numerics.devices import check_agreed, count_processes
 from compsearch_jax.numerics.resuming import check_same, describe
-from compsearch_jax.numerics.tuning import CPU
 
 
 def open_journal(
@@ -38,20 +38,22 @@ def open_journal(
     model = plan.family.model.join()
     numbers = [leaf for leaf in jax.tree.leaves(model) if np.asarray(leaf).dtype.kind in "biuf"]
     seed, rows = str(rng.bit_generator.state["state"]), judgments._fingerprint()
+    start = plan.start.points if plan.start else None
+    # A checkpoint of version 1 keeps only this digest, so what goes into it must not change.
     ours = digest(
         [*map(str, options), seed, type(model).__name__],
         rows,
-        plan.start and plan.start.points,
+        start,
         features,
         *map(np.float64, numbers),
     )
-    check_agreed("arguments", digest(ours, resume and getattr(resume, "steps", None)))
+    check_agreed("arguments", digest(ours, getattr(resume, "steps", None)))
     if resume is not None and not isinstance(resume, Progress):
         raise ValueError(f"resume= must be what on_chunk was given, got {type(resume).__name__}")
     arguments = describe(folds=folds or None, key=key, dim=plan.dim or "auto", method=plan.method)
     arguments |= {"judgments": rows, "the type of float": plan.dtype.name}
     arguments |= describe(features=None if features is None else np.asarray(features))
-    arguments |= describe(**{"start.points": plan.start and plan.start.points})
+    arguments |= describe(**{"start.points": start})
     arguments |= describe(
         model=model, fit_noise=bool(plan.family.free[1:].any()), prior_std=plan.prior_std
     )

@@ -8,13 +8,13 @@ import numpy as np
 
 from compsearch_jax.embedding.arguments import Job, Plan
 from compsearch_jax.embedding.finishing import from_parameters
+from compsearch_jax.embedding.group import FitGroup
 from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.objectives.knobs import Family
 from compsearch_jax.embedding.parallel import run_jobs
-from compsearch_jax.embedding.recipes import fit, tuned_mode
+from compsearch_jax.embedding.recipes import run_recipe, tuned_mode
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import NO_TALLY, Tally, ratio, tally
-from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.splits import validation_rows
 from compsearch_jax.models.hyperplane import Probit
 
@@ -25,20 +25,22 @@ _NEGLIGIBLE_ACCURACY = 0.0025
 _STANDARD_ERRORS, _DECISIVE = 1.5, 3.0
 
 
-def settle(plan: Plan, job: Job, journal: Journal) -> tuple[Plan, Job]:
+def choose_dim_and_model(plan: Plan, job: Job, journal: Journal) -> tuple[Plan, Job]:
     """Choose what `plan` leaves open."""
     job = job._replace(dim=plan.dim or _choose_dim(plan, job, journal))
-    return _choose_model(plan, job, journal) if plan.picks_model else plan, job
+    if plan.picks_model:
+        plan = _choose_model(plan, job, journal)
+    return plan, job
 
 
 def fit_jobs(plan: Plan, jobs: list[Job], journal: Journal) -> list[Embedding]:
     """Jobs that may come out with other dimensions or models run one by one."""
     if plan.dim is not None and not plan.picks_model:
-        return fit(plan, jobs, journal)
+        return run_recipe(plan, jobs, journal)
     results = []
     for job in jobs:
-        settled, job = settle(plan, job, journal)
-        results += fit(settled, [job], journal)
+        settled, job = choose_dim_and_model(plan, job, journal)
+        results += run_recipe(settled, [job], journal)
     return results
 
 
@@ -58,7 +60,7 @@ def _choose_model(plan: Plan, job: Job, journal: Journal) -> Plan:
         lead, error = ratio(first.row_loss - second.row_loss, first.rows)
         if abs(lead) > _DECISIVE * error or len(first.rows) > _ENOUGH_ROWS:
             break
-    return plans[lead > 0]
+    return plans[1] if lead > 0 else plans[0]
 
 
 def _choose_dim(plan: Plan, job: Job, journal: Journal) -> int:
@@ -89,8 +91,8 @@ def _try(
     plan: Plan, width: int, stage: str, trials: Sequence[tuple[Job, np.ndarray]], journal: Journal
 ) -> list[Tally]:
     jobs, masks = [job for job, _ in trials], [mask for _, mask in trials]
-    tasks = Tasks(plan, jobs, masks, width, journal.part(stage=stage))
-    fits = from_parameters(tasks, tuned_mode(tasks).parameters)
+    group = FitGroup(plan, jobs, masks, width, journal.part(stage=stage))
+    fits = from_parameters(group, tuned_mode(group).parameters)
     return [
         tally(embedding._mixture, job.judgments[mask])
         for embedding, (job, mask) in zip(fits, trials, strict=True)

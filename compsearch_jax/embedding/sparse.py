@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from compsearch_jax.embedding.driver import Driver, Outcome
+from compsearch_jax.embedding.group import FitGroup
 from compsearch_jax.embedding.objectives.loss import Parameters, Task
 from compsearch_jax.embedding.objectives.sparse import SparseObjective
 from compsearch_jax.embedding.parallel import choose, lane, stack
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.minibatches import prefers_products
 
 _RATE, _PRUNING_RATE = 0.25, 0.1
@@ -29,59 +29,59 @@ class _Trial(NamedTuple):
     dims: np.ndarray
 
 
-def fit_sparse(tasks: Tasks) -> tuple[list[Embedding], list[Embedding], np.ndarray]:
+def fit_sparse(group: FitGroup) -> tuple[list[Embedding], list[Embedding], np.ndarray]:
     """The fits, the same without the held rows, and whether each has converged."""
-    tuned = _search_penalty(tasks)
-    final = _refit(tasks, tuned)
+    tuned = _search_penalty(group)
+    final = _refit(group, tuned)
     others = []
-    if tasks.plan.repeats:
-        count = _OTHER_STARTS if len(tasks.jobs[0].judgments) < _LARGE else _OTHER_STARTS_IF_LARGE
+    if group.plan.repeats:
+        count = _OTHER_STARTS if len(group.jobs[0].judgments) < _LARGE else _OTHER_STARTS_IF_LARGE
         for _ in range(count):
-            start = _start(tasks, np.asarray(tuned.knobs)[:, 1])
-            others.append(_from_start(tasks, tasks.whole, start, "fitting from other starts"))
-    return _finish(tasks, final.parameters, others), _finish(tasks, tuned, []), final.converged
+            start = _start(group, np.asarray(tuned.knobs)[:, 1])
+            others.append(_from_start(group, group.all_rows, start, "fitting from other starts"))
+    return _finish(group, final.parameters, others), _finish(group, tuned, []), final.converged
 
 
-def _driver(tasks: Tasks, task: Task, strength: float = 1.0) -> Driver:
-    objective = SparseObjective(tasks.plan.family, strength=strength)
+def _driver(group: FitGroup, task: Task, strength: float = 1.0) -> Driver:
+    objective = SparseObjective(group.plan.family, strength=strength)
     batches, items = task.training, task.judged.shape[-1]
     batches = batches.replace(table=prefers_products(items, batches.size * batches.width))
-    return tasks.driver(task._replace(training=batches)).replace(objective=objective)
+    return group.driver(task._replace(training=batches)).replace(objective=objective)
 
 
-def _start(tasks: Tasks, log_penalty: np.ndarray) -> Parameters:
-    judged, dtype = np.asarray(tasks.tuning.judged)[..., None], tasks.plan.dtype
-    shape = judged.shape[1], tasks.width
-    points = judged * stack([job.rng.uniform(0, _WIDEST_START, shape) for job in tasks.jobs])
+def _start(group: FitGroup, log_penalty: np.ndarray) -> Parameters:
+    judged, dtype = np.asarray(group.without_held.judged)[..., None], group.plan.dtype
+    shape = judged.shape[1], group.dim
+    points = judged * stack([job.rng.uniform(0, _WIDEST_START, shape) for job in group.jobs])
     knobs = np.column_stack([np.zeros_like(log_penalty), log_penalty])
     return Parameters((points.astype(dtype), None), knobs.astype(dtype))
 
 
-def _from_start(tasks: Tasks, task: Task, start: Parameters, stage: str) -> Parameters:
-    driver = _driver(tasks, task, strength=0.0).replace(fewest_steps=_STEPS)
+def _from_start(group: FitGroup, task: Task, start: Parameters, stage: str) -> Parameters:
+    driver = _driver(group, task, strength=0.0).replace(fewest_steps=_STEPS)
     return driver.descend(start, _RATE, stage, passes=_PASSES)
 
 
-def _search_penalty(tasks: Tasks) -> Parameters:
+def _search_penalty(group: FitGroup) -> Parameters:
     """Walk up from a guess for as long as the held-out rows gain, or else down.
 
     Each penalty is fitted from the same start, since a dimension that has gone never comes back.
     """
-    answers = np.asarray(tasks.tuning.training.weights).sum(-1, dtype=float)
-    an_item = 3 * answers / np.asarray(tasks.tuning.judged).sum(-1)
-    start = _start(tasks, np.log(0.7 * an_item**0.25))  # About the best on simulated sets.
+    answers = np.asarray(group.without_held.training.weights).sum(-1, dtype=float)
+    an_item = 3 * answers / np.asarray(group.without_held.judged).sum(-1)
+    start = _start(group, np.log(0.7 * an_item**0.25))  # About the best on simulated sets.
 
     def attempt(change: float) -> _Trial:
-        knobs = start.knobs + np.array([0, change], tasks.plan.dtype)
-        fitted = _from_start(tasks, tasks.tuning, start._replace(knobs=knobs), "tuning the penalty")
+        knobs, task = start.knobs + np.array([0, change], group.plan.dtype), group.without_held
+        fitted = _from_start(group, task, start._replace(knobs=knobs), "tuning the penalty")
         dims = _in_use(np.asarray(fitted.placement[0])).sum(-1)
-        loss = _driver(tasks, tasks.tuning).loss(fitted) if tasks.held else np.zeros(len(dims))
+        loss = _driver(group, task).loss(fitted) if group.held else np.zeros(len(dims))
         return _Trial(fitted, loss + _NATS_A_DIMENSION * dims, dims)
 
-    best, moved = attempt(0), np.zeros(len(tasks.jobs), bool)
+    best, moved = attempt(0), np.zeros(len(group.jobs), bool)
     for stride in _STRIDE, -_STRIDE:
         # An empty fit is as bad at the next penalty as at this one, so it has to walk down blindly.
-        walking = np.where(best.dims == 0, stride < 0, ~moved & bool(tasks.held))
+        walking = np.where(best.dims == 0, stride < 0, ~moved & bool(group.held))
         for strides in range(1, _MOST_STRIDES):
             if not walking.any():
                 break
@@ -92,14 +92,14 @@ def _search_penalty(tasks: Tasks) -> Parameters:
     return best.parameters
 
 
-def _refit(tasks: Tasks, tuned: Parameters) -> Outcome:
+def _refit(group: FitGroup, tuned: Parameters) -> Outcome:
     """Fit all rows at a lower penalty, and then prune at the chosen one.
 
     The first, hot steps at the full penalty would end some faint dimensions before they take shape.
     """
     log_penalty = np.asarray(tuned.knobs)[:, 1]
-    loose = _from_start(tasks, tasks.whole, _start(tasks, log_penalty + _LOOSER), "refitting")
-    driver = _driver(tasks, tasks.whole._replace(validation=None))
+    loose = _from_start(group, group.all_rows, _start(group, log_penalty + _LOOSER), "refitting")
+    driver = _driver(group, group.all_rows._replace(validation=None))
     return driver.converge(loose._replace(knobs=tuned.knobs), _PRUNING_RATE, "refitting")
 
 
@@ -113,15 +113,15 @@ def _kept(points: np.ndarray) -> np.ndarray:
     return points[:, order[: max(_in_use(points).sum(), 1)]]
 
 
-def _finish(tasks: Tasks, parameters: Parameters, others: list[Parameters]) -> list[Embedding]:
+def _finish(group: FitGroup, parameters: Parameters, others: list[Parameters]) -> list[Embedding]:
     results = []
-    for index, job in enumerate(tasks.jobs):
+    for index, job in enumerate(group.jobs):
         (points, _), knobs = lane(parameters, index)
         points, again = _kept(points), [_kept(lane(one, index).placement[0]) for one in others]
         result = Embedding(
             ids=job.judgments.ids,
             points=points,
-            model=tasks.plan.family.model.join(),
+            model=group.plan.family.model.join(),
             method="sparse",
             penalty=float(np.exp(knobs[1])),
             repeatability=np.mean([best_matches(points, x) for x in again], 0) if again else None,

@@ -3,12 +3,12 @@
 import numpy as np
 
 from compsearch_jax.embedding.arguments import Job
+from compsearch_jax.embedding.group import FitGroup
 from compsearch_jax.embedding.kernels.adam import FIRST_RATE
 from compsearch_jax.embedding.objectives.knobs import Family
 from compsearch_jax.embedding.objectives.loss import Parameters
 from compsearch_jax.embedding.parallel import stack
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.models.hyperplane import STE
 from compsearch_jax.numerics.alignment import on_principal_axes, with_dim
@@ -18,21 +18,21 @@ _ROOMY_DIM, _EXTRA_DIM = 8, 4
 _JITTER, _LEAST_SPREAD = 0.05, 0.001
 
 
-def cold(tasks: Tasks) -> Parameters:
+def cold(group: FitGroup) -> Parameters:
     """Fit STE, whose loss is convex in the Gram matrix, and so has few traps.
 
     In few dimensions items cannot pass each other, so there the fit has room to spare, and is then
     cut down to its widest axes. A user's encoder starts as it is.
     """
-    plan, jobs, width = tasks.plan, tasks.jobs, tasks.width
+    plan, jobs, width = group.plan, group.jobs, group.dim
     family = Family.of(STE(), width, fit_noise=False, fit_prior=False)
-    driver = tasks.driver(tasks.tuning, validated=False)
+    driver = group.driver(group.without_held, validated=False)
     driver = driver.replace(objective=driver.objective.replace(family=family))
-    knobs = _knobs(tasks, family, _STE_SCALE)
+    knobs = _knobs(group, family, _STE_SCALE)
     if plan.inputs is not None:
         weights = stack([plan.inputs.first_weights(job.rng, width) for job in jobs])
         if plan.has_own_encoder:
-            return Parameters(weights, _knobs(tasks, plan.family, plan.prior_std or 1))
+            return Parameters(weights, _knobs(group, plan.family, plan.prior_std or 1))
         return driver.descend(Parameters(weights, knobs), FIRST_RATE, "starting")
 
     items, roomy = len(jobs[0].judgments.ids), width + (_EXTRA_DIM if width < _ROOMY_DIM else 0)
@@ -59,13 +59,13 @@ def _widest_axes(points: np.ndarray, job: Job) -> np.ndarray:
     return with_dim(kept, points.shape[1])
 
 
-def warm(tasks: Tasks, start: Embedding, spreads: bool) -> Parameters:
+def warm(group: FitGroup, start: Embedding, spreads: bool) -> Parameters:
     """Take over the points of `start`. A new item begins near the middle, with a wide spread."""
-    plan, spread = tasks.plan, float(start.points.std(0).mean()) or 1.0
+    plan, spread = group.plan, float(start.points.std(0).mean()) or 1.0
     scale = plan.prior_std or (spread if plan.tunes else start.prior_std)
-    knobs = _knobs(tasks, plan.family, scale)
+    knobs = _knobs(group, plan.family, scale)
     if plan.inputs is not None:
-        weights = [plan.inputs.first_weights(job.rng, tasks.width) for job in tasks.jobs]
+        weights = [plan.inputs.first_weights(job.rng, group.dim) for job in group.jobs]
         return Parameters(stack(weights), knobs)
 
     def one(job: Job) -> tuple[np.ndarray, np.ndarray | None]:
@@ -83,7 +83,7 @@ def warm(tasks: Tasks, start: Embedding, spreads: bool) -> Parameters:
         log_std = np.log(np.where(known, with_dim(start.std, job.dim)[old] / scale, 1))
         return mean.astype(plan.dtype), log_std.astype(plan.dtype)
 
-    return Parameters(stack([one(job) for job in tasks.jobs]), knobs)
+    return Parameters(stack([one(job) for job in group.jobs]), knobs)
 
 
 def filling_the_prior(fitted: Parameters, family: Family) -> Parameters:
@@ -100,5 +100,5 @@ def filling_the_prior(fitted: Parameters, family: Family) -> Parameters:
     return Parameters((points / widest[:, None, None], None), knobs)
 
 
-def _knobs(tasks: Tasks, family: Family, scale: float) -> np.ndarray:
-    return np.tile(family.knobs(scale).astype(tasks.plan.dtype), (len(tasks.jobs), 1))
+def _knobs(group: FitGroup, family: Family, scale: float) -> np.ndarray:
+    return np.tile(family.knobs(scale).astype(group.plan.dtype), (len(group.jobs), 1))

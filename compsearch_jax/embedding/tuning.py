@@ -43,9 +43,11 @@ def _grid_fits(objective: Objective, grid: Array, task: Task, start: Parameters)
         size = min(task.training.size, 3 * _GRID_ANSWERS // task.training.width)
         sample = task.training.replace(size=size, table=False)
         points, _ = objective.place(start.placement, task)
-        return jax.lax.map(
-            lambda knobs: objective.doubtful_fit(points, knobs, sample, 0, _GRID_DOUBT), grid
-        )
+
+        def fit(knobs: Array) -> Array:
+            return objective.doubtful_log_likelihood(points, knobs, sample, 0, _GRID_DOUBT)
+
+        return jax.lax.map(fit, grid)
 
     return over_lanes(one_lane, task, start)
 
@@ -148,7 +150,10 @@ def escape_collapse(driver: Driver, first: Parameters, outcome: Outcome) -> Outc
         return outcome
     widest = mean_norm(driver, outcome.parameters)
     if is_validated:
-        walking, stride = widest < NO_NORM, _stride_of_one_knob(family)
+        # Points are also small in the units of a very wide prior, where they predict well.
+        stride = _stride_of_one_knob(family)
+        is_noisier = (np.asarray(outcome.parameters.knobs) - first.knobs)[:, :2] @ stride < 0
+        walking = (widest < NO_NORM) & is_noisier
     else:
         walking, stride = widest < LEAST_NORM, 2 * _SHARPNESS_STRIDE * family.sharper
     driver = driver.replace(task=driver.task._replace(validation=None))

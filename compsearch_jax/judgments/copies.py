@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from compsearch_jax.judgments.answers import count_anchors
 from compsearch_jax.judgments.questions import ODD, blocks, question_keys, row_keys, scramble
 from compsearch_jax.judgments.table import Judgments
 
@@ -162,7 +163,7 @@ def _chance_of_one_question(judgments: Judgments) -> float:
     def meeting(items: np.ndarray) -> float:
         return float(np.square(np.bincount(items) / len(items)).sum())
 
-    anchors = int(judgments._form == "pick")
+    anchors = count_anchors(judgments._form)
     options = sample[:, anchors:]
     fewest, each = int((options >= 0).sum(1).min()), meeting(options[options >= 0])
     chance = math.prod(min(place * each, 1) for place in range(1, fewest + 1))

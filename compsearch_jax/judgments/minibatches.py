@@ -12,8 +12,8 @@ from jaxtyping import Array, Float
 
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.pytree import Pytree, static
-from compsearch_jax.numerics.tuning import tuning
 
 _MOST_ITEMS_TO_MERGE, _MOST_TABLE_ITEMS = 1000, 4096
 _FEWEST_TO_SHUFFLE_ON_DEVICE = 2**21
@@ -51,15 +51,17 @@ class Batches(Pytree):
         weights = lax.dynamic_slice_in_dim(self.weights, start, self.size)
         return self.answers.window(start, self.size), weights
 
-    def sum(self, step: Array | int, terms: Callable[[Answers], Array]) -> Float[Array, ""]:
-        """The weighted sum of `terms` over the minibatch for `step`."""
+    def weighted_sum(
+        self, step: Array | int, terms: Callable[[Answers], Array]
+    ) -> Float[Array, ""]:
+        """Of `terms` over the minibatch for `step`."""
         if (mesh := self.mesh) is None:
             answers, weights = self.take(step)
             return (weights * terms(answers)).sum()
 
         def share(own: Batches) -> Array:
             own = own.replace(size=self.size // mesh.size, mesh=None)
-            return lax.psum(own.sum(step, terms), "answers")
+            return lax.psum(own.weighted_sum(step, terms), "answers")
 
         specs = jax.tree.map(along_columns, self)
         return jax.shard_map(share, mesh=mesh, in_specs=(specs,), out_specs=P(), check_vma=False)(
@@ -119,7 +121,7 @@ def make_batches(
 
 def prefers_table(items: int, dim: int, cells: int) -> bool:
     """Whether all pairs of items cost less than gathering a point for each of `cells` ids."""
-    cost = items**2 * (4 + dim * tuning().table_cost_a_dim)
+    cost = items**2 * (4 + dim * device_tuning().table_cost_a_dim)
     return items <= _MOST_TABLE_ITEMS and cost < cells * (dim - 2)
 
 

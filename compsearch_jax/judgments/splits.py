@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import PRNGKeyArray
 
+from compsearch_jax.judgments.answers import count_anchors
 from compsearch_jax.judgments.copies import SHORTEST_BLOCK, find_copies
 from compsearch_jax.judgments.table import Judgments
 
@@ -92,7 +93,7 @@ def units(judgments: Judgments) -> tuple[np.ndarray | None, int]:
         keys = judgments.groups
     elif judgments.weights is not None:
         rows = judgments._positions.copy()
-        rows[:, int(judgments._form == "pick") :].sort(1)
+        rows[:, count_anchors(judgments._form) :].sort(1)
         keys = np.zeros(len(rows), np.uint64)
         for column in rows.T:  # A collision would only keep two questions together.
             keys = keys * np.uint64(0x9E3779B97F4A7C15) + column.astype(np.uint64)

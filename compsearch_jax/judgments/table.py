@@ -12,6 +12,7 @@ import scipy.sparse
 from compsearch_jax.judgments import screening
 from compsearch_jax.judgments.answers import form_of
 from compsearch_jax.judgments.batch import Batch
+from compsearch_jax.judgments.checks import check_ranked, check_shape, check_weights, for_each_row
 from compsearch_jax.judgments.frames import is_frame, read_frame
 from compsearch_jax.judgments.labels import (
     Items,
@@ -24,9 +25,6 @@ from compsearch_jax.judgments.labels import (
 )
 from compsearch_jax.judgments.limits import (
     ADAPTIVE,
-    KINDS,
-    MOST_OPTIONS,
-    MOST_ROWS,
     RANDOM,
     SAMPLING,
     WIDTHS,
@@ -38,7 +36,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_A_BLOCK = 250_000
-_LARGEST_WEIGHT = 1e12
 _BY_ROW = ("_positions", "_ranked", "weights", "groups", "random", "_source_rows", "_people")
 _COLUMNS: dict[str, tuple[str, ...]] = {
     "triplet": ("anchor", "near", "far"),
@@ -150,11 +147,12 @@ class Judgments:
         `known` are faults that the positions do not show.
         """
         count, is_listed = len(positions), ranked is not None and np.ndim(ranked) > 0
-        ranked = _check_ranked(ranked, kind, positions.shape)
+        ranked = check_ranked(ranked, kind, positions.shape)
         if kind == "answer":
             positions, found = screening.resolve_answers(positions)
         elif ranked is None and positions.shape[1] == 4:
-            positions, found = screening.resolve_singled_out(positions, 2 * (kind == "odd-one-out"))
+            place = 2 if kind == "odd-one-out" else 0
+            positions, found = screening.resolve_singled_out(positions, place)
         elif ranked is None:
             found = {screening.MISSING: np.logical_or.reduce([ids < 0 for ids in positions.T])}
         else:
@@ -166,8 +164,8 @@ class Judgments:
             found["all options or none are chosen"] = (ranked < 1) | (ranked >= options)
         self.ids, self.kind, self._positions, self._ranked = ids, kind, positions, ranked
         faults = [known or {}, found, screening.find_repeats(positions, self._form == "pick")]
-        self.weights = None if weights is None else _check_weights(weights, count, numbering)
-        self.groups = None if groups is None else _for_each_row(groups, "groups", count)
+        self.weights = None if weights is None else check_weights(weights, count, numbering)
+        self.groups = None if groups is None else for_each_row(groups, "groups", count)
         if self.groups is not None and self.groups.dtype == object:
             self.groups = self.groups.astype(str)
         keep, self.left_out = screening.sift(faults, count, numbering, strict)
@@ -188,7 +186,7 @@ class Judgments:
         """`random` has an entry for each row that was given, also for those left out."""
         if random is None:
             return
-        marks = _for_each_row(random, "random", self._source.rows if self._source else len(self))
+        marks = for_each_row(random, "random", self._source.rows if self._source else len(self))
         if marks.dtype.kind not in "biuf" or not np.isin(marks, (0, 1)).all():
             raise ValueError("random must be true or false for each row")
         self.random = (marks[self._source_rows] if self._source else marks).astype(bool)
@@ -342,63 +340,3 @@ def as_judgments(judgments: JudgmentsLike, items: Items | None = None) -> Judgme
         label = judgments.ids[judgments._positions[row, column]]
         raise ValueError(f"the id {label} is judged, but is not among the {len(moved.ids):,} items")
     return moved
-
-
-def check_kind(kind: str) -> None:
-    if kind not in KINDS:
-        raise ValueError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}")
-
-
-def check_shape(shape: tuple[int, ...], kind: str) -> None:
-    """Refuse a table that cannot hold judgments of `kind`."""
-    check_kind(kind)
-    if shape[:1] == (0,):
-        raise ValueError("there are no judgments")
-    singles_out = kind in ("odd-one-out", "most-central") and shape[1:] == (4,)
-    if len(shape) != 2 or not (singles_out or shape[1] == WIDTHS.get(kind, max(shape[1], 3))):
-        wanted = WIDTHS.get(kind, "3 or more")
-        raise ValueError(f"judgments of kind {kind} have the shape (rows, {wanted}), got {shape}")
-    if shape[1] > MOST_OPTIONS + 1:
-        raise ValueError(f"a row has at most {MOST_OPTIONS} options, got {shape[1] - 1:,}")
-    if shape[0] > MOST_ROWS:
-        raise ValueError(f"there may be at most {MOST_ROWS:,} rows, got {shape[0]:,}")
-
-
-def _check_ranked(
-    ranked: npt.ArrayLike | None, kind: str, shape: tuple[int, ...]
-) -> np.ndarray | None:
-    if kind in WIDTHS:
-        if ranked is not None:
-            raise ValueError(f"ranked applies to the kinds ranking and choice, not to {kind}")
-        return None
-    options = shape[1] - 1
-    ranked = np.asarray((options if kind == "ranking" else 1) if ranked is None else ranked)
-    if ranked.dtype.kind not in "iu" or (ranked.ndim == 0 and not 1 <= ranked <= options):
-        raise ValueError(f"ranked must be from 1 to {options}, the number of options; got {ranked}")
-    ranked = ranked if ranked.ndim else np.full(shape[0], ranked)
-    return _for_each_row(ranked, "ranked", shape[0]).astype(np.int64)
-
-
-def _check_weights(
-    weights: npt.ArrayLike, count: int, numbering: screening.Numbering
-) -> np.ndarray:
-    weights = _for_each_row(weights, "weights", count)
-    if weights.dtype.kind not in "biuf":
-        raise ValueError(f"weights must be numbers, got {weights.dtype}")
-    if (bad := np.flatnonzero(~((weights >= 0) & (weights <= _LARGEST_WEIGHT)))[:1]).size:
-        raise ValueError(
-            f"{numbering.word} {numbering.name(numbering.numbers(bad)[0])}: a count or weight must "
-            f"be a number from 0 to {_LARGEST_WEIGHT:g}, got {weights[bad[0]]:g}"
-        )
-    return (weights / min(weights[weights > 0].mean() if weights.any() else 1, 1)).astype(
-        np.float32
-    )
-
-
-def _for_each_row(values: npt.ArrayLike, name: str, count: int) -> np.ndarray:
-    values = np.asarray(values)
-    if values.shape != (count,):
-        raise ValueError(
-            f"{name} must have an entry for each of {count:,} rows, got {values.shape}"
-        )
-    return values

@@ -8,6 +8,7 @@ that are reversed make it negative, and answers read from the wrong columns leav
 import numpy as np
 import scipy.sparse
 
+from compsearch_jax.judgments.answers import count_anchors
 from compsearch_jax.judgments.table import Judgments
 
 CLEAR = 3.0
@@ -25,7 +26,7 @@ def transitivity(judgments: Judgments) -> float:
     rows = np.unique(rows, return_inverse=True)[1].reshape(rows.shape)
     if _are_in_one_order(rows[:, 1], rows[:, 2], rows.max() + 1):
         return 0.0
-    votes, fixed = _VOTES[judgments._form], int(judgments._form == "pick")
+    votes, fixed = _VOTES[judgments._form], count_anchors(judgments._form)
     rng, by_chance = np.random.default_rng(0), []
     for _ in range(_SHUFFLES):
         shuffled = np.hstack([rows[:, :fixed], rng.permuted(rows[:, fixed:], axis=1)])

@@ -20,11 +20,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from compsearch_jax.embedding.arguments import Job, Plan, growing_plan
+from compsearch_jax.embedding.group import FitGroup
 from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters, lower_bound
 from compsearch_jax.embedding.parallel import lane, stack
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.tasks import Tasks
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import matmul
@@ -130,7 +130,8 @@ class _Departure(Objective):
 
         def likelihood(rows: Array) -> Array:
             points = features.place(view.sizes, rows)
-            return batches.count * self.fit(points, parameters.knobs, batches, batch.number)
+            fit = self.log_likelihood(points, parameters.knobs, batches, batch.number)
+            return batches.count * fit
 
         sizes = view.sizes._asdict()
         surprise = sum(jnp.square(sizes[name] / _PRIOR_STD[name]).sum() for name in sizes) / 2
@@ -150,7 +151,7 @@ def adapt(
     plan = _plan(
         judgments, Embedding(ids=given.ids, points=given.points[:, :moved], model=given.model)
     )
-    tasks = Tasks(plan, [Job(judgments, moved, rng)], [], moved, Journal.open())
+    group = FitGroup(plan, [Job(judgments, moved, rng)], [], moved, Journal.open())
     features = _Features.of(given, known, moved)
 
     rows = jnp.zeros((sum(features.inputs.shape) + 1, moved), plan.dtype)
@@ -160,7 +161,7 @@ def adapt(
         _View(rows, rows + _FIRST_LOG_STD, sizes), plan.family.knobs(1).astype(plan.dtype)
     )
     objective = _Departure(plan.family, variational=True, features=features)
-    driver = tasks.driver(tasks.whole).replace(objective=objective)
+    driver = group.driver(group.all_rows).replace(objective=objective)
     fitted = driver.replace(fewest_steps=_STEPS).descend(stack([first]), _RATE)
 
     view = lane(fitted.placement, 0)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import numpy as np
@@ -191,7 +191,8 @@ def _schedule(refits: Sequence[int] | np.ndarray | None, searches: int) -> np.nd
 def _append(so_far: Learned | None, *batch: np.ndarray) -> tuple[np.ndarray, ...]:
     if so_far is None:
         return batch
-    old: Any = so_far.queries, so_far.status, so_far.judgments._positions, so_far.judgments.groups
+    judgments = so_far.judgments
+    old = so_far.queries, so_far.status, judgments._positions, np.asarray(judgments.groups)
     new = *batch[:3], batch[3] + len(so_far.queries)
     return tuple(map(np.concatenate, zip(old, new, strict=True)))
 
@@ -206,7 +207,6 @@ def _check_storable(model: Model) -> None:
 
 
 def _check_resume(resume: Learned, arguments: Arguments, searches: int) -> None:
-
     def so_far(given: Arguments) -> Arguments:
         """A longer run may list further refits."""
         if not given.get("refits"):

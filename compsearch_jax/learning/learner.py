@@ -64,7 +64,8 @@ class Learner:
     def first_fit(self, rng: np.random.Generator) -> Embedding:
         """Random points. Few dimensions get spare ones, so that items can pass each other."""
         width = self.dim or _AUTO_DIM
-        width += _SPARE_DIM * (width < _ROOMY_DIM and is_built_in(self.model))
+        if width < _ROOMY_DIM and is_built_in(self.model):
+            width += _SPARE_DIM
         points = rng.normal(0, _FIRST_SPREAD, (self.items, width)).astype(float_type())
         return Embedding(
             ids=np.arange(self.items),

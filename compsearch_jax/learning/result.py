@@ -9,6 +9,7 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.limits import WINDOW
 from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.resuming import Arguments
 from compsearch_jax.search.strategy import Status
 
 HISTORY_FIELDS = ("queries", "status", "targets", "true_queries", "refits")
@@ -32,7 +33,7 @@ class Learned(Embedding):
     start_queries: np.ndarray | None = None
     """With `start=`, what the strategy needs on those features for the first 1,000 targets."""
     _fit: Embedding | None = None
-    _arguments: dict[str, Any] = dataclasses.field(default_factory=dict)
+    _arguments: Arguments = dataclasses.field(default_factory=dict)
 
     @property
     def found(self) -> np.ndarray:
@@ -67,7 +68,7 @@ def with_history(embedding: Embedding, **history: Any) -> Learned:
 def with_ids(learned: Learned, ids: np.ndarray) -> Learned:
     """The same, with the items called `ids`."""
     rows, searches = learned.judgments._positions, np.asarray(learned.judgments.groups)
-    mode = learned.mode and dataclasses.replace(learned.mode, ids=ids)
+    mode = dataclasses.replace(learned.mode, ids=ids) if learned.mode else None
     return dataclasses.replace(
         learned, ids=ids, mode=mode, judgments=as_judgments(rows, searches, ids)
     )

@@ -12,7 +12,7 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.learning.learner import as_probit
 from compsearch_jax.learning.limits import STRATEGIES, with_defaults
 from compsearch_jax.models.choice import Model
-from compsearch_jax.numerics.tuning import tuning
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.search.exact import ExactSearch
 from compsearch_jax.search.gamma_ckl import GammaCKLSearch
 from compsearch_jax.search.gauss import GaussSearch
@@ -90,9 +90,9 @@ def collect(
     An answer is a row of the target, the option chosen and the others. Only a search that finds
     its target reveals it, and the query that shows it compares nothing.
     """
-    lanes = tuning().learning_lanes
+    lanes = device_tuning().learning_lanes
     if lanes is not None:
-        lanes = tuning().lanes_for.get(getattr(search, "_work", ""), lanes)
+        lanes = device_tuning().lanes_for.get(getattr(search, "_work", ""), lanes)
     size, parts = max(_STEPS_AT_ONCE // budget, FEWEST_SEARCHES), []
     for part, numbers in enumerate(
         np.array_split(np.arange(len(targets)), -(-len(targets) // size))

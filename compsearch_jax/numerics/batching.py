@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool
 
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.running import list_places, running_total
-from compsearch_jax.numerics.tuning import tuning
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -66,7 +66,8 @@ def lane_by_lane(function: F) -> F:
     @functools.wraps(function)
     def wrapped(*positional: Any, **named: Any) -> Any:
         arguments = inspect.signature(function).bind(*positional, **named).args
-        run = jax.custom_batching.sequential_vmap(alone) if tuning().lanes_in_turn else function
+        in_turn = device_tuning().lanes_in_turn
+        run = jax.custom_batching.sequential_vmap(alone) if in_turn else function
         return run(*lax.stop_gradient(arguments))
 
     return cast(F, jax.jit(wrapped))
@@ -85,7 +86,7 @@ def while_needed(
     one gathers the lanes that need a step, a block at a time. Neither function may close over a
     traced value.
     """
-    if tuning().lanes_in_turn:
+    if device_tuning().lanes_in_turn:
         return lax.while_loop(
             functools.partial(goes_on, own), functools.partial(step, shared, own), state
         )

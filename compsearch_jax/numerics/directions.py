@@ -7,8 +7,8 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from compsearch_jax.numerics.batching import for_one_lane
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.safe import matmul, polar, rescale
-from compsearch_jax.numerics.tuning import tuning
 
 _ROUNDS = 8
 _KRYLOV_STEPS = 24
@@ -34,7 +34,7 @@ def widest_directions(root: Float[Array, "dim rank"], count: int) -> Float[Array
 
 
 def _widest_of_many(_: None, roots: Float[Array, "lanes dim rank"]) -> Float[Array, "lanes dim"]:
-    if roots.shape[2] > tuning().most_squared_rank:
+    if roots.shape[2] > device_tuning().most_squared_rank:
         roots = jax.vmap(_krylov_root)(roots)
     power = _gram_power(roots)
     # Every row of the power lies along the leading eigenvector; the longest does so most exactly.
@@ -45,7 +45,7 @@ def _widest_of_many(_: None, roots: Float[Array, "lanes dim rank"]) -> Float[Arr
 
 def _gram_power(matrices: Float[Array, "lanes dim rank"]) -> Float[Array, "lanes rank rank"]:
     """Apply M ← MᵀM / trace(MᵀM): once to form the Gram matrix, then to square it."""
-    tiny, tuned = jnp.finfo(matrices.dtype).tiny, tuning()
+    tiny, tuned = jnp.finfo(matrices.dtype).tiny, device_tuning()
 
     def by_matmul(m: Array) -> Array:
         return matmul(m.mT, m) / ((m * m).sum((1, 2), keepdims=True) + tiny)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from compsearch_jax.numerics.tuning import tuning
+from compsearch_jax.numerics.device_tuning import device_tuning
 
 
 def highest(values: Float[Array, "n ..."]) -> Int[Array, "..."]:
@@ -14,7 +14,7 @@ def highest(values: Float[Array, "n ..."]) -> Int[Array, "..."]:
     several times as long. An accelerator does better with one, for which it need not keep `values`.
     """
     count = len(values)
-    if tuning().fuses_sums or count > 2**24:  # Float32 cannot number so many.
+    if device_tuning().fuses_sums or count > 2**24:  # Float32 cannot number so many.
         return lax.argmax(values, 0, jnp.int32)
     places = jnp.arange(count, dtype=jnp.float32).reshape(-1, *[1] * (values.ndim - 1))
     return jnp.where(values < values.max(0), count - 1, places).min(0).astype(jnp.int32)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from compsearch_jax.numerics.tuning import tuning
+from compsearch_jax.numerics.device_tuning import device_tuning
 
 _ROW, _MOST_IN_ONE_ROW = 128, 4096
 
@@ -12,7 +12,7 @@ _ROW, _MOST_IN_ONE_ROW = 128, 4096
 def running_total(counts: Int[Array, "n"] | Bool[Array, "n"]) -> Int[Array, "n"]:
     """`cumsum`. On an accelerator that takes five launches, and these masked sums take two."""
     counts = counts.astype(jnp.int32)
-    if not tuning().fuses_sums:
+    if not device_tuning().fuses_sums:
         return counts.cumsum(dtype=jnp.int32)
     if len(counts) <= _MOST_IN_ONE_ROW:
         return _along_rows(counts)

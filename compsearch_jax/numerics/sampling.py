@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.safe import matmul
-from compsearch_jax.numerics.tuning import tuning
 
 _ROW = 32
 
@@ -24,7 +24,7 @@ def _locate(weights: Float[Array, "n"], places: Array, count: int) -> tuple[Arra
     """
     if len(weights) <= max(4 * count, 2 * _ROW):
         ends = weights.cumsum()
-        method = "scan_unrolled" if tuning().fuses_sums else "scan"  # For fewer launches.
+        method = "scan_unrolled" if device_tuning().fuses_sums else "scan"  # For fewer launches.
         found = jnp.searchsorted(ends, places, side="right", method=method)
         found = jnp.minimum(found, len(weights) - 1)
         return found.astype(jnp.int32), places - (ends - weights)[found]

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.safe import matmul
-from compsearch_jax.numerics.tuning import tuning
 
 _ROWS_CONVERTED = 4096
 
@@ -44,7 +44,7 @@ def weighted_sums(
     reduction. So there two tables are summed as the parts of one complex table. Tables that are
     `shared` by all lanes are better served by a matrix product.
     """
-    if shared or not tuning().fuses_sums:
+    if shared or not device_tuning().fuses_sums:
         return [matmul(table, weights) for table in tables]
     sums = []
     for first, second in zip(tables[::2], tables[1::2], strict=False):

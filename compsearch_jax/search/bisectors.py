@@ -6,10 +6,10 @@ import chex
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.nearest.leaves import take
 from compsearch_jax.numerics.safe import matmul, polar
 from compsearch_jax.numerics.sums import sum_over_axes
-from compsearch_jax.numerics.tuning import tuning
 
 _MOST_FUSED_DIM = 10
 
@@ -32,7 +32,7 @@ def measure_bisectors(
     """All are zero for two items at one point."""
     dim = len(mean)
     chex.assert_shape([items, pairs, cov], [(None, dim), (2, None), (dim, dim)])
-    if tuning().fuses_sums and dim <= _MOST_FUSED_DIM:
+    if device_tuning().fuses_sums and dim <= _MOST_FUSED_DIM:
         return _axis_by_axis(items, pairs, mean, cov)
     near, far = items[pairs]
     normal, half_gap = polar(near / 2 - far / 2)

@@ -7,8 +7,8 @@ from jax import lax
 from jaxtyping import Array, Int
 
 from compsearch_jax.models.screens import ScreenAnswers
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.highest import highest
-from compsearch_jax.numerics.tuning import tuning
 
 
 def best_in_blocks(utility: Callable[[Array], Array], count: int, points: int) -> Int[Array, ""]:
@@ -16,7 +16,7 @@ def best_in_blocks(utility: Callable[[Array], Array], count: int, points: int) -
 
     Each question is weighed at so many `points`, and a block holds only a few of them.
     """
-    blocks = -(-count // max(tuning().question_block // points, 8))
+    blocks = -(-count // max(device_tuning().question_block // points, 8))
     size = -(-count // blocks)
 
     def best_of(start: Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from compsearch_jax.numerics.tuning import tuning
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.limits import CLAIMED_ITEMS
@@ -54,7 +54,7 @@ def judge(scores: Float[Array, "items"], target: Int[Array, ""]) -> Float[Array,
 
 def _sum_of_highest(masses: Float[Array, "items"], count: int) -> Float[Array, ""]:
     """On a CPU `top_k` is a call out of the program, which would cost the run all cores but one."""
-    if not tuning().lanes_in_turn:
+    if not device_tuning().lanes_in_turn:
         return lax.top_k(masses, count)[0].sum()
 
     def take_next(_: int, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:

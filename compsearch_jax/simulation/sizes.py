@@ -6,7 +6,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 
-from compsearch_jax.numerics.tuning import tuning
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.simulation import claiming, step
 from compsearch_jax.simulation.setup import Setup
 
@@ -40,7 +40,7 @@ class Sizes:
     @classmethod
     def of(cls, setup: Setup, lanes: int, record: str, questions: int) -> Self:
         """`questions` is the most that one search asks."""
-        tuned = tuning()
+        tuned = device_tuning()
         steps = _MOST_RECORDED_STEPS if record or setup.marks is not None else _MOST_STEPS
         tickets_a_lane = tuned.tickets_a_lane
         if setup.claimed_screens:
@@ -67,7 +67,7 @@ class Sizes:
 def count_lanes(setup: Setup, searches: int, wanted: int | None) -> int:
     """The width sets the rounding, so it does not follow the number of devices."""
     if wanted is None:
-        tuned, work = tuning(), _work_of(setup)
+        tuned, work = device_tuning(), _work_of(setup)
         # Every step reads a large belief many times.
         wanted = 2 * tuned.floats >> _count_numbers(setup, jnp.floating).bit_length()
         wanted = min(max(wanted, _FEWEST_LANES_IN_CACHE), tuned.lanes_for.get(work, tuned.lanes))

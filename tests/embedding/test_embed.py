@@ -10,7 +10,7 @@ from reference import choice_probs, pair_log_prob
 from scipy import optimize
 
 import compsearch_jax as cs
-from compsearch_jax.embedding import driver
+from compsearch_jax.embedding import driver, tuning
 from compsearch_jax.judgments.splits import host_generator, validation_rows
 
 KEY = jax.random.key(0)
@@ -105,6 +105,18 @@ def test_held_rows_that_mislead_do_not_put_all_items_on_one_point(model):
     score = found.score(answers(np.random.default_rng(1), truth, 5000, None))
     assert score.accuracy > 0.5 + 5 * 0.5 / np.sqrt(5000)
     assert score.nll < np.log(2)
+
+
+@pytest.mark.slow
+def test_small_points_under_a_wide_prior_are_no_collapse(monkeypatch):
+    """With exact features, t-STE's prior grows a hundredfold."""
+    truth, rows = planted(0)
+    found = cs.embed(KEY, rows, dim=2, features=truth)
+    assert np.linalg.norm(found.points, axis=1).mean() < tuning.NO_NORM * found.prior_std
+    monkeypatch.setattr(tuning, "escape_collapse", lambda driver, first, outcome: outcome)
+    assert cs.embed(KEY, rows, dim=2, features=truth).prior_std == pytest.approx(
+        found.prior_std, rel=0.1
+    )
 
 
 def test_weights_that_sum_to_one_are_not_drowned_by_the_prior(fit):

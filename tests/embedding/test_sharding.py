@@ -22,7 +22,7 @@ meshes = [sharding.choose_mesh(n) for n in (1001, 6 * 10**5, 10**8)]
 assert [mesh and mesh.size for mesh in meshes] == [None, 2, 3]
 assert host.count > 1 and host.size % 3
 objective = Objective(family, blur=0)
-fit = lambda points, batches: objective.total_fit(points, family.knobs(1.0), batches)
+fit = lambda points, batches: objective.total_log_likelihood(points, family.knobs(1.0), batches)
 found = []
 for mesh in None, sharding.choose_mesh(10**8):
     batches = sharding.place(host, mesh)
@@ -33,7 +33,7 @@ np.testing.assert_allclose(found[1][0], pair_log_prob(model, *points[rows.T]).su
 np.testing.assert_allclose(found[1][1], found[0][1], atol=1e-3)
 
 # As on a host with three accelerators: each device takes its own jobs.
-from compsearch_jax.numerics.tuning import ACCELERATOR, tuned_for
+from compsearch_jax.numerics.device_tuning import ACCELERATOR, tuned_for
 import threading
 from compsearch_jax.embedding.journal import Journal
 together = threading.Barrier(3, timeout=60)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from compsearch_jax.beliefs.cloud import mean_and_axes
-from compsearch_jax.numerics import tuning
+from compsearch_jax.numerics import device_tuning
 from compsearch_jax.numerics.batching import while_needed
 from compsearch_jax.numerics.running import list_places, running_total
 from compsearch_jax.numerics.sums import weighted_sums
@@ -82,4 +82,4 @@ def test_jit_keeps_the_tunings_apart(either_tuning):
 
 @jax.jit
 def lanes_when_traced():
-    return tuning.tuning().lanes
+    return device_tuning.device_tuning().lanes

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from reference import nearest_unseen, uniform_items
 
+from compsearch_jax.numerics.device_tuning import CPU, tuned_for
 from compsearch_jax.numerics.nearest import index as index_module
 from compsearch_jax.numerics.nearest import kernel, tree, trial
 from compsearch_jax.numerics.nearest.fused import measure_all
@@ -15,7 +16,6 @@ from compsearch_jax.numerics.nearest.scan import scan
 from compsearch_jax.numerics.nearest.seen import Bits, Listed, nothing_seen
 from compsearch_jax.numerics.nearest.walk import walk_in_turn
 from compsearch_jax.numerics.nearest.worklist import count_effort, walk_together
-from compsearch_jax.numerics.tuning import CPU, tuned_for
 
 NEEDS_TRITON = pytest.mark.skipif(not kernel.has_triton(), reason="this JAX has no Triton")
 METHODS = [

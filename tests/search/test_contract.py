@@ -13,7 +13,7 @@ from reference import uniform_items
 
 import compsearch_jax as cs
 from compsearch_jax.models.spec import describe_model
-from compsearch_jax.numerics.tuning import ACCELERATOR, tuned_for
+from compsearch_jax.numerics.device_tuning import ACCELERATOR, tuned_for
 from compsearch_jax.simulation.contract import CANT_TELL, rehearse
 
 KEY, SEARCHES = jax.random.key(0), 48

@@ -12,7 +12,7 @@ from marks import long, slow
 from reference import uniform_items
 
 import compsearch_jax as cs
-from compsearch_jax.numerics.tuning import ACCELERATOR, CPU, tuned_for
+from compsearch_jax.numerics.device_tuning import ACCELERATOR, CPU, tuned_for
 from compsearch_jax.simulation import engine, programs, worker
 from compsearch_jax.simulation.ranges import Ranges
 from compsearch_jax.simulation.setup import prepare

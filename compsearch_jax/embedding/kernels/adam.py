@@ -34,7 +34,7 @@ class Schedule(Pytree):
     origin: Knobs
     """The scale and the noise stay within a wide range of these."""
     optimizer: optax.GradientTransformation | None = static(default=None)
-    """A user's, which moves the points in Adam's place. It keeps its own rate at `FIRST_RATE`."""
+    """A user's, which moves the points in Adam's place, by its steps times `rate / FIRST_RATE`."""
 
 
 class AdamState(NamedTuple):
@@ -43,7 +43,7 @@ class AdamState(NamedTuple):
 
 
 def adam(objective: Objective, schedule: Schedule) -> Kernel[AdamState]:
-    own = schedule.optimizer and optax.with_extra_args_support(schedule.optimizer)
+    own = None if schedule.optimizer is None else optax.with_extra_args_support(schedule.optimizer)
 
     def init(key: PRNGKeyArray, parameters: Parameters) -> AdamState:
         if own is None:
@@ -54,6 +54,7 @@ def adam(objective: Objective, schedule: Schedule) -> Kernel[AdamState]:
     def step(key: PRNGKeyArray, state: AdamState, batch: Minibatch) -> tuple[AdamState, Info]:
         parameters = state.parameters
         done = (batch.number / schedule.steps).astype(schedule.rate.dtype)
+        # It rises from a tenth over the first twentieth of the round, then falls as a cosine.
         anneal = jnp.minimum(20 * done + 0.1, 1) * (1 + jnp.cos(jnp.pi * done)) / 2
         current = objective.during(done, jnp.asarray(schedule.rate))
         # Adam ignores the size of the loss, but other optimisers expect a mean over the answers.
@@ -66,17 +67,17 @@ def adam(objective: Objective, schedule: Schedule) -> Kernel[AdamState]:
         knob_slope = current.held_out_slope(parameters, batch)
         if own is None:
             slopes = Parameters(slope, knob_slope)
-            (uphill, turn), moments = SCALE_BY_ADAM.update(slopes, state.moments)
-            move = optax.tree.scale(-objective.pace * schedule.rate * anneal, uphill)
+            (direction, knob_direction), moments = SCALE_BY_ADAM.update(slopes, state.moments)
+            move = optax.tree.scale(-objective.pace * schedule.rate * anneal, direction)
         else:
             for_line_search = {"value": loss, "grad": slope, "value_fn": loss_at}
             theirs, ours = state.moments
             move, theirs = own.update(slope, theirs, parameters.placement, **for_line_search)
             move = optax.tree.scale(schedule.rate / FIRST_RATE * anneal, move)
-            turn, ours = SCALE_BY_ADAM.update(knob_slope, ours)
+            knob_direction, ours = SCALE_BY_ADAM.update(knob_slope, ours)
             moments = theirs, ours
-        turn = jnp.where(schedule.free, _KNOB_RATE * anneal * turn, 0)
-        knobs = _within_range(jnp.subtract(parameters.knobs, turn), schedule.origin)
+        knob_move = jnp.where(schedule.free, _KNOB_RATE * anneal * knob_direction, 0)
+        knobs = _within_range(jnp.subtract(parameters.knobs, knob_move), schedule.origin)
         placement = objective.constrain(optax.apply_updates(parameters.placement, move))
         return AdamState(Parameters(placement, knobs), moments), Info(loss)
 

@@ -83,7 +83,8 @@ def langevin(objective: Objective, adaptation: Adaptation) -> Kernel[Chain]:
 
     def step(key: PRNGKeyArray, chain: Chain, batch: Minibatch) -> tuple[Chain, Info]:
         place, task = (chain.points, chain.knobs), batch.task
-        value, slope = jax.value_and_grad(objective.total_fit, (0, 1))(*place, task.training)
+        with_slope = jax.value_and_grad(objective.total_log_likelihood, (0, 1))
+        value, slope = with_slope(*place, task.training)
         visit = _Visit(value, place, slope)
         moved = _move(_adapt(chain, visit, strength), slope[0], key)
         turn, moments = SCALE_BY_ADAM.update(slope[1], chain.moments)

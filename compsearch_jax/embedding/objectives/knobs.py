@@ -74,8 +74,8 @@ class Family(Pytree):
             return np.array([0, -1 if isinstance(self.model.join(), Probit) else 1])
         return np.array([0.7, 0])
 
-    def surprise(self, knobs: Knobs) -> jax.Array:
-        """The negative log-prior of `knobs`, which counts beside the held-out rows.
+    def negative_log_prior(self, knobs: Knobs) -> jax.Array:
+        """Of `knobs`. It counts beside the held-out rows.
 
         A few hundred rows cannot tell one α of t-STE from another, and would pick it at random.
         """
@@ -90,8 +90,8 @@ class Family(Pytree):
         own = _flatten(self.model) if self.own_parameters else np.zeros(0)
         return np.array([math.log(scale), math.log(value), *own])
 
-    def at(self, knobs: Knobs) -> tuple[Model, jax.Array | float]:
-        """The model and the scale at `knobs`, which may be traced."""
+    def model_and_scale(self, knobs: Knobs) -> tuple[Model, jax.Array | float]:
+        """At `knobs`, which may be traced."""
         logs = knobs[:2]
         scale, value = np.exp(logs.astype(float)) if type(logs) is np.ndarray else jnp.exp(logs)
         model = (_refill(self.model, knobs[2:]) if self.own_parameters else self.model).join()

@@ -4,7 +4,8 @@ A model with a log kernel s gives a softmax over the outcomes. Any other gives e
 product of the triplets that it implies, normalised over the outcomes.
 """
 
-from typing import Any, NamedTuple
+import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +19,7 @@ from compsearch_jax.embedding.objectives.distances import (
     squares_between,
 )
 from compsearch_jax.judgments.answers import Answers
-from compsearch_jax.models.choice import Model, any_log_prob, is_built_in
+from compsearch_jax.models.choice import ChoiceModel, Model, any_log_prob, is_built_in
 from compsearch_jax.models.dot_product import DotProduct
 from compsearch_jax.models.hyperplane import STE
 from compsearch_jax.models.lapse import with_lapse
@@ -45,10 +46,10 @@ def log_likelihood(
     blur: float | Array = _SCORING_BLUR,
     habits: Habits | None = None,
 ) -> Float[Array, "answers"]:
-    """The log-probability of each answer."""
+    """The log-probability of each answer. With `table`, distances come from one of all pairs."""
     if answers.are_triplets:
         terms = _Terms(model, points, answers, table, blur, habits)
-        return terms.lapsed(terms.triplet(0, 1, 2), 2)
+        return terms.lapsed(terms.triplet(anchor=0, near=1, far=2), outcomes=2)
     return outcome_log_probs(model, points, answers, table, blur, habits)[0]
 
 
@@ -74,7 +75,7 @@ def implied_log_probs(
     """The log-probabilities of the option picked and of each rival, were those two alone."""
     terms = _Terms(model, points, answers, False, _SCORING_BLUR, habits)
     both = terms.both_ways(slice(0, 1), slice(1, 2), slice(2, None))
-    return terms.lapsed(jnp.stack(both), 2)
+    return terms.lapsed(jnp.stack(both), outcomes=2)
 
 
 class _Terms:
@@ -82,7 +83,7 @@ class _Terms:
 
     def __init__(
         self,
-        model: Any,
+        model: Model,
         points: Array,
         answers: Answers,
         table: bool,
@@ -91,16 +92,17 @@ class _Terms:
     ) -> None:
         by_products = isinstance(model, DotProduct)  # Which is STE, with −x·y for a square.
         model = STE() if by_products else model
-        self.model, self.built_in, self.habits = model, is_built_in(model), habits
-        self.table = table
+        self.built_in, self.habits, self.table = is_built_in(model), habits, table
+        self.has_kernel = is_built_in(model) and model._has_kernel
         stretch = None if habits is None else habits.stretch
-        self.has_kernel = self.built_in and model._has_kernel
-        if by_products:
-            self.squares = negated_products(points, answers.ids, table)
-        elif self.built_in:
-            self.model = jax.tree.map(lambda value: jnp.asarray(value, points.dtype), model)
-            self.squares = squares_between(points, answers.ids, table, blur, stretch)
+        if is_built_in(model):
+            self.model: ChoiceModel = jax.tree.map(lambda x: jnp.asarray(x, points.dtype), model)
+            if by_products:
+                self.squares = negated_products(points, answers.ids, table)
+            else:
+                self.squares = squares_between(points, answers.ids, table, blur, stretch)
         else:
+            self.own_log_prob = functools.partial(any_log_prob, model)
             placed = gather(points, jnp.maximum(answers.ids, 0))
             self.placed = placed if stretch is None else placed * stretch
 
@@ -119,7 +121,7 @@ class _Terms:
     def triplet(self, anchor: Rows, near: Rows, far: Rows) -> Array:
         if self.built_in:
             return self.model._log_link(self.score(anchor, near, far))
-        return any_log_prob(self.model, self.placed[anchor], self.placed[near], self.placed[far])
+        return self.own_log_prob(self.placed[anchor], self.placed[near], self.placed[far])
 
     def both_ways(
         self, anchor: Rows, first: Rows, second: Rows, met: Array | bool = True
@@ -128,9 +130,7 @@ class _Terms:
             points = (self.placed[rows] for rows in (anchor, first, second))
             keep = jnp.expand_dims(met, -1)
             top, one, other = (jnp.where(keep, x, jax.lax.stop_gradient(x)) for x in points)
-            return any_log_prob(self.model, top, one, other), any_log_prob(
-                self.model, top, other, one
-            )
+            return self.own_log_prob(top, one, other), self.own_log_prob(top, other, one)
         score = self.score(anchor, first, second)
         return self.model._log_link(score), self.model._log_link(-score)
 

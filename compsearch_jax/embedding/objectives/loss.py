@@ -87,7 +87,8 @@ class Objective(Pytree):
         mean, log_std = self.place(parameters.placement, task)
 
         def likelihood(points: Array) -> Array:
-            return task.training.count * self.fit(points, parameters.knobs, task.training, step)
+            batches = task.training  # One of them stands for all `count`.
+            return batches.count * self.log_likelihood(points, parameters.knobs, batches, step)
 
         penalty: float | Array = 0
         if self.encoding is not None:  # The prior must not teach it where unjudged items lie.
@@ -98,26 +99,31 @@ class Objective(Pytree):
             return penalty - lower_bound(key, mean, log_std, likelihood, variances)
         return penalty + self._shrinkage(mean, task) - likelihood(mean)
 
-    def fit(self, points: Array, knobs: Knobs, batches: Batches, step: Array | int) -> Array:
-        """The log-likelihood of one minibatch."""
-        model, scale = self.family.at(knobs)
+    def log_likelihood(
+        self, points: Array, knobs: Knobs, batches: Batches, step: Array | int
+    ) -> Array:
+        """Of one minibatch. `points` are in units of the prior, and `knobs` give its scale."""
+        model, scale = self.family.model_and_scale(knobs)
 
         def terms(answers: Answers) -> Array:
             return log_likelihood(model, scale * points, answers, batches.table, self.blur)
 
-        return batches.sum(step, terms)
+        return batches.weighted_sum(step, terms)
 
-    def total_fit(self, points: Array, knobs: Knobs, batches: Batches) -> Float[Array, ""]:
+    def total_log_likelihood(
+        self, points: Array, knobs: Knobs, batches: Batches
+    ) -> Float[Array, ""]:
         """The log-likelihood of all minibatches. Its gradient holds one at a time in memory."""
         if batches.count == 1:
-            return self.fit(points, knobs, batches, 0)
-        one = jax.checkpoint(lambda step: self.fit(points, knobs, batches, step))
+            return self.log_likelihood(points, knobs, batches, 0)
+        one = jax.checkpoint(lambda step: self.log_likelihood(points, knobs, batches, step))
         return lax.map(one, jnp.arange(batches.count)).sum()
 
     def mean_loss(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
         """For each unit of weight: that of the validation rows, or else the objective itself."""
         if task.validation is not None:
-            total = self.family.surprise(parameters.knobs) - self._held_out_fit(parameters, task)
+            prior = self.family.negative_log_prior(parameters.knobs)
+            total = prior - self._held_out_log_likelihood(parameters, task)
             return total / task.validation.weights.sum()
         count = task.training.count
         passes = -(-32 // count) if self.variational else 1
@@ -134,21 +140,21 @@ class Objective(Pytree):
         if held is None or self.variational or not self.family.free.any():
             return jnp.zeros_like(parameters.knobs)
         points, _ = self.place(parameters.placement, batch.task)
-        doubt = 2 / (held.weights.shape[0] + 2)
+        doubt = 2 / (held.weights.shape[0] + 2)  # Laplace's rule of succession.
 
         def loss(knobs: Knobs) -> Array:
-            fit = self.doubtful_fit(points, knobs, held, batch.number, doubt)
-            return self.family.surprise(knobs) / held.count - fit
+            fit = self.doubtful_log_likelihood(points, knobs, held, batch.number, doubt)
+            return self.family.negative_log_prior(knobs) / held.count - fit
 
         return jax.grad(loss)(parameters.knobs)
 
-    def _held_out_fit(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
+    def _held_out_log_likelihood(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
         """The log-likelihood of the validation rows, with each probability averaged over q."""
         (mean, log_std), batches = self.place(parameters.placement, task), task.validation
         assert batches is not None
         if log_std is None:
-            return self.total_fit(mean, parameters.knobs, batches)
-        model, scale = self.family.at(parameters.knobs)
+            return self.total_log_likelihood(mean, parameters.knobs, batches)
+        model, scale = self.family.model_and_scale(parameters.knobs)
 
         def one(key: PRNGKeyArray) -> Array:
             points = mean + jnp.exp(log_std) * jax.random.normal(key, mean.shape, mean.dtype)
@@ -157,20 +163,20 @@ class Objective(Pytree):
         terms = lax.map(one, jax.random.split(jax.random.key(0), _HELD_OUT_DRAWS))
         return (batches.weights * jax.nn.logmeanexp(terms, 0)).sum()
 
-    def doubtful_fit(
+    def doubtful_log_likelihood(
         self, points: Array, knobs: Knobs, batches: Batches, step: Array | int, doubt: float
     ) -> Float[Array, ""]:
-        """`fit`, as if a share `doubt` of the answers were spread over all outcomes.
+        """`log_likelihood`, as if a share `doubt` of the answers were spread over all outcomes.
 
         Answers that are all predicted rightly would otherwise ask for no noise at all.
         """
-        model, scale = self.family.at(knobs)
+        model, scale = self.family.model_and_scale(knobs)
 
         def doubted(answers: Answers) -> Array:
             terms = outcome_log_probs(model, scale * points, answers, batches.table, self.blur)
             return (1 - doubt) * terms[0] + doubt * terms.mean(0, where=answers.offered)
 
-        return batches.sum(step, doubted)
+        return batches.weighted_sum(step, doubted)
 
     def _shrinkage(self, mean: Array, task: Task) -> Array:
         squares = (mean * mean).sum(-1)

@@ -84,8 +84,8 @@ class Crowd(NamedTuple):
         mean = self.values(jnp.vstack([self.mean, self.mean.mean(0)]))
         return Traits(mean, jnp.vstack([jnp.exp(self.log_std) * self.spread, self.spread]))
 
-    def surprise(self) -> Array:
-        """The negative log-prior of the group's parameters."""
+    def negative_log_prior(self) -> Array:
+        """Of the group's parameters."""
         spread = (self.log_spread - _USUAL_LOG_SPREAD) / _LOG_SPREAD_STD
         lapse = (self.lapse_logit - _USUAL_LAPSE_LOGIT) / _LAPSE_LOGIT_STD
         return (jnp.square(spread) + jnp.square(lapse)) / 2
@@ -100,25 +100,26 @@ class PeopleObjective(Objective):
     def loss(self, key: PRNGKeyArray, parameters: Parameters, batch: Minibatch) -> Array:
         (task, step), crowd = batch, parameters.placement[2]
         points, _ = self.place(parameters.placement, task)
-        model, scale = self.family.at(parameters.knobs)
+        model, scale = self.family.model_and_scale(parameters.knobs)
 
         def likelihood(standard: Array) -> Array:
             def terms(answers: Answers) -> Array:
                 habits = _habits(crowd.values(standard), answers)
                 return log_likelihood(model, scale * points, answers, blur=self.blur, habits=habits)
 
-            return task.training.count * task.training.sum(step, terms)
+            return task.training.count * task.training.weighted_sum(step, terms)
 
         bound = lower_bound(key, crowd.mean, crowd.log_std, likelihood)
-        return self._shrinkage(points, task) + crowd.surprise() - bound
+        return self._shrinkage(points, task) + crowd.negative_log_prior() - bound
 
     def held_out_slope(self, parameters: Parameters, batch: Minibatch) -> Knobs:
         """None: whatever the knobs took from the answers' sureness, the people would give back."""
         return jnp.zeros_like(parameters.knobs)
 
-    def _held_out_fit(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
+    def _held_out_log_likelihood(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
         (points, _), held = self.place(parameters.placement, task), task.validation
-        (model, scale), traits = self.family.at(parameters.knobs), parameters.placement[2].traits()
+        model, scale = self.family.model_and_scale(parameters.knobs)
+        traits = parameters.placement[2].traits()
         assert held is not None
 
         def terms(answers: Answers) -> Array:
@@ -128,7 +129,7 @@ class PeopleObjective(Objective):
 
             return jax.nn.logmeanexp(lax.map(one, jnp.arange(_HELD_OUT_DRAWS)), 0)
 
-        return lax.map(lambda step: held.sum(step, terms), jnp.arange(held.count)).sum()
+        return lax.map(lambda step: held.weighted_sum(step, terms), jnp.arange(held.count)).sum()
 
 
 def _habits(values: Float[Array, "people dim+1"], answers: Answers) -> Habits:

@@ -36,5 +36,5 @@ class SparseObjective(Objective):
         items = task.judged.sum()
         relative = (points.sum(0) / items + _LEAST_MEAN) / _USUAL_MEAN
         size = items * _USUAL_MEAN * (relative**_POWER).sum() / _POWER + (points**2).sum() / 2
-        fit = task.training.count * self.fit(points, parameters.knobs, task.training, step)
-        return self.strength * jnp.exp(parameters.knobs[1]) * size - fit
+        fit = self.log_likelihood(points, parameters.knobs, task.training, step)
+        return self.strength * jnp.exp(parameters.knobs[1]) * size - task.training.count * fit

@@ -168,7 +168,7 @@ def _orders(
     if sum(map(sample.length, items)) == 3:
         anchors = anchors or [i for i in items if sample.length(i) == 1]
     for turn, anchor in enumerate(anchors or items[:1]):
-        yield _UNUSUAL * bool(turn), [anchor, *(i for i in items if i != anchor)]
+        yield (_UNUSUAL if turn else 0), [anchor, *(i for i in items if i != anchor)]
     if sum(map(sample.length, items)) > 3:
         yield from ((_UNUSUAL, fewer) for fewer in (items[1:], items[:-1]))
 
@@ -192,7 +192,7 @@ def _answer_trials(sample: Sample, shown: list[int], answer: int, by_id: bool) -
     kinds = {anchored: 0} if len(codes) == count - 1 else anchorless if len(codes) == 3 else {}
     orders = itertools.permutations(codes) if len(codes) < 4 else [tuple(codes)]
     for (turn, order), (kind, handicap) in itertools.product(enumerate(orders), kinds.items()):
-        yield handicap + _UNUSUAL * bool(turn), {"kind": kind, "codes": order}
+        yield handicap + (_UNUSUAL if turn else 0), {"kind": kind, "codes": order}
 
 
 def _usual_order(code: str) -> tuple[float, str]:

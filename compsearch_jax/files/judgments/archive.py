@@ -6,8 +6,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from compsearch_jax.files.arrays import check_version, write_archive
+from compsearch_jax.judgments.checks import check_kind
 from compsearch_jax.judgments.limits import WIDTHS
-from compsearch_jax.judgments.table import Judgments, check_kind
+from compsearch_jax.judgments.table import Judgments
 
 FORMAT, _VERSION = "compsearch-judgments", 2
 _TEXT = np.dtypes.StringDType()

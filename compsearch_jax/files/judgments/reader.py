@@ -36,8 +36,9 @@ from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.files.sources import read_sheet
 from compsearch_jax.files.tables import named_errors
 from compsearch_jax.judgments import screening
+from compsearch_jax.judgments.checks import check_kind
 from compsearch_jax.judgments.limits import SAMPLING
-from compsearch_jax.judgments.table import Judgments, check_kind
+from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.judgments.transitivity import CLEAR, transitivity
 
 _LIKE_A_COUNT = r"(?i)\b(count|weight|vote|freq|times\b|num)"

@@ -11,9 +11,10 @@ from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.files.judgments.roles import ANCHORLESS, Roles
 from compsearch_jax.files.judgments.sampling import random_rows
 from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.judgments.checks import check_shape
 from compsearch_jax.judgments.limits import WIDTHS
 from compsearch_jax.judgments.screening import Faults, Misfit, Numbering
-from compsearch_jax.judgments.table import Judgments, check_shape
+from compsearch_jax.judgments.table import Judgments
 
 UNKNOWN_CODE = "the answer is none of the codes"
 

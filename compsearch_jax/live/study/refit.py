@@ -10,7 +10,7 @@ from compsearch_jax.collection.limits import FIRST_ANSWERS_AN_ITEM
 from compsearch_jax.collection.propose import next_questions
 from compsearch_jax.embedding.arguments import Job, make_plan
 from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.recipes import fit
+from compsearch_jax.embedding.recipes import run_recipe
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.judgments.limits import RANDOM
 from compsearch_jax.judgments.table import Judgments
@@ -53,7 +53,7 @@ def refit(db: sqlite3.Connection, task: str, seed: int) -> tuple[bytes, int]:
     make_room_for_code()
     plan = make_plan(judgments, study["dim"], method="mle")
     plan = dataclasses.replace(plan, room=max(1 << len(judgments).bit_length(), _LEAST_ROOM))
-    (fitted,) = fit(plan, [Job(judgments, study["dim"], rng)], Journal.open())
+    (fitted,) = run_recipe(plan, [Job(judgments, study["dim"], rng)], Journal.open())
     # Enough to last until the next refit is due, and through it.
     count = min(max(len(answers) // 2, _FEWEST_CHOSEN), _MOST_CHOSEN)
     questions, _ = next_questions(rng, fitted, judgments, count, 2, random_share=0)

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from compsearch_jax.numerics.batching import for_one_lane
 from compsearch_jax.numerics.checks import is_traced
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.devices import local_devices
 from compsearch_jax.numerics.nearest import tree, trial
 from compsearch_jax.numerics.nearest.fused import measure_all
@@ -22,7 +23,6 @@ from compsearch_jax.numerics.nearest.walk import walk_in_turn
 from compsearch_jax.numerics.nearest.weighted import weighted_scan
 from compsearch_jax.numerics.nearest.worklist import walk_together
 from compsearch_jax.numerics.pytree import Pytree, static
-from compsearch_jax.numerics.tuning import tuning
 
 METHODS: dict[str, trial.Method] = {
     "tree": walk_in_turn,
@@ -79,14 +79,14 @@ class Index(Pytree):
         leaves = Leaves._make([fill_leaves(points, ids), ids, empty, boxes])
         slots: Any = np.argsort(ids.ravel())[:count].astype(np.int32)
         method, *others = ["scan"] if std is not None else candidates(leaves)
-        if others and not traced and not tuning().lanes_in_turn:
+        if others and not traced and not device_tuning().lanes_in_turn:
             method = trial.fastest({name: METHODS[name] for name in (method, *others)}, leaves)
         return jax.tree.map(jnp.asarray, cls(leaves, zoom, slots, method, metric))
 
     @property
     def method(self) -> str:
         """The one of `METHODS` that the default device uses."""
-        if not tuning().lanes_in_turn:
+        if not device_tuning().lanes_in_turn:
             return self.on_accelerator
         return "tree" if self.leaves.boxes else "scan"
 

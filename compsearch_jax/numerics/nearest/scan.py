@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves, unpack
 from compsearch_jax.numerics.nearest.seen import Seen
 from compsearch_jax.numerics.safe import matmul
-from compsearch_jax.numerics.tuning import tuning
 
 
 def scan(
@@ -31,7 +31,7 @@ def scan(
 def _leaf_bounds(points: Array, probes: Array, words: Array) -> Float[Array, "picks leaves lanes"]:
     """A lower bound on the squared distance from each probe to each leaf's unseen items."""
     (count, dim, _), (lanes, picks, _) = points.shape, probes.shape
-    width = min(count, max(1, tuning().scan_block // (lanes * picks * LEAF)))
+    width = min(count, max(1, device_tuning().scan_block // (lanes * picks * LEAF)))
     columns = probes.transpose(2, 1, 0).reshape(dim, -1)
     # The three sums of d terms, and the one from differences, each round by d·eps/2 at most.
     shrink = 1 - 2 * (dim + 4) * jnp.finfo(points.dtype).eps

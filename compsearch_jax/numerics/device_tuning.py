@@ -113,7 +113,7 @@ _BY_NAME = {one.name: one for one in (CPU, ACCELERATOR)}
 _chosen = jax.make_user_context(os.environ.get(_VARIABLE, "").lower())
 
 
-def tuning() -> Tuning:
+def device_tuning() -> Tuning:
     """That of the default device, unless `tuned_for` or COMPSEARCH_TUNING names the other."""
     if not _chosen.value:
         return CPU if local_devices()[0].platform == "cpu" else ACCELERATOR
