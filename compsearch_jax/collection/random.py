@@ -1,9 +1,9 @@
 """Questions drawn at random. This file needs no JAX, so a server can use it between replies."""
 
 import numpy as np
-
-from compsearch_jax.judgments.answers import count_anchors
 from jaxtyping import Int
+
+from compsearch_jax.judgments.limits import count_anchors
 
 
 def random_questions(

@@ -42,8 +42,3 @@ class Answers(Pytree):
 def form_of(kind: str | None) -> str:
     """The form of `Answers` that holds judgments of `kind`."""
     return kind if kind in ("odd-one-out", "most-central") else "pick"
-
-
-def count_anchors(form: str) -> int:
-    """How many leading ids of a question are its anchor, and so keep their place."""
-    return 1 if form == "pick" else 0

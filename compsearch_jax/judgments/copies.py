@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compsearch_jax.judgments.answers import count_anchors
+from compsearch_jax.judgments.limits import count_anchors
 from compsearch_jax.judgments.questions import ODD, blocks, question_keys, row_keys, scramble
 from compsearch_jax.judgments.table import Judgments
 

@@ -7,3 +7,8 @@ MOST_OPTIONS = 256
 MOST_ROWS = 1_000_000_000
 SAMPLING, RANDOM, ADAPTIVE = "sampling", "random", "adaptive"
 """The column that says how each question came about, and its two words."""
+
+
+def count_anchors(form: str) -> int:
+    """How many leading ids of a question are its anchor, and so keep their place."""
+    return 1 if form == "pick" else 0

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import PRNGKeyArray
 
-from compsearch_jax.judgments.answers import count_anchors
 from compsearch_jax.judgments.copies import SHORTEST_BLOCK, find_copies
+from compsearch_jax.judgments.limits import count_anchors
 from compsearch_jax.judgments.table import Judgments
 
 FEWEST_TO_VALIDATE = 50

@@ -8,7 +8,7 @@ that are reversed make it negative, and answers read from the wrong columns leav
 import numpy as np
 import scipy.sparse
 
-from compsearch_jax.judgments.answers import count_anchors
+from compsearch_jax.judgments.limits import count_anchors
 from compsearch_jax.judgments.table import Judgments
 
 CLEAR = 3.0
