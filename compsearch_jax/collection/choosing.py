@@ -8,7 +8,8 @@ from compsearch_jax.collection.doubt import Doubt
 from compsearch_jax.collection.knowledge import Knowledge
 from compsearch_jax.collection.pieces import triplets_a_piece
 from compsearch_jax.collection.worth import best_of_pools
-from compsearch_jax.judgments.limits import count_anchors, form_of
+from compsearch_jax.judgments.answers import form_of
+from compsearch_jax.judgments.limits import count_anchors
 
 _PARTS = 4
 _ANCHORS, _OTHERS = 6, 16

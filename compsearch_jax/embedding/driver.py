@@ -115,8 +115,9 @@ class Driver:
     def converge(self, parameters: Parameters, rate: float, stage: str) -> Outcome:
         """Run rounds until one gains under a thousandth of a nat an answer, and keep the best."""
         rounds, origin = self.replace(journal=self.journal.part()), parameters.knobs
-        nothing = self._each(False), self._each(rate), self._each(np.inf, origin.dtype)
-        done, best = rounds.journal.recall(Outcome(parameters, *nothing))
+        no_loss_yet = self._each(np.inf, origin.dtype)
+        first = Outcome(parameters, self._each(False), rate=self._each(rate), loss=no_loss_yet)
+        done, best = rounds.journal.recall(first)
         for number in range(done, _MOST_ROUNDS):
             if best.converged.all():
                 break

@@ -62,8 +62,9 @@ def embed(
             starts with so many, 90 by default, and keeps those that it needs.
         model: an object with `log_prob`, or a SPEC such as "probit:0.5". By default that of
             `start`, or else t-STE; for the posterior, the better of t-STE and Probit.
-        method: `mle` gives points; `variational` and `posterior` also give their spreads. `sparse`
-            gives dimensions that are not negative, and compares items by their dot product.
+        method: `mle` gives the points that maximise the likelihood under an L2 penalty.
+            `variational` and `posterior` also give their spreads. `sparse` gives dimensions that
+            are not negative, and compares items by their dot product.
         by: who gave each answer: the name of a column of the table or file, or a label for each
             row. Each person then gets weights on the axes and a lapse rate, in `people`.
         items: how many items there are, with ids from 0, or a list of their ids. By default, those

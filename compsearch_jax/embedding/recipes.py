@@ -3,6 +3,9 @@
 A `Plan` is the checked arguments, and a `Job` the judgments of one fit. A `FitGroup` puts those of
 its jobs on the device, with some rows *held* to tune the *knobs*: the model's noise and the prior's
 scale. `group.driver(rows)` is a `Driver` that steps on the `Objective` of those rows.
+
+The *mode* is the likeliest embedding under the answers and the prior. By default it is the result,
+the model is t-STE, both knobs are tuned, and there is no `roster` of participants.
 """
 
 import copy
@@ -45,7 +48,8 @@ def run_recipe(plan: Plan, jobs: Sequence[Job], journal: Journal) -> list[Embedd
         masks = [mask for job in jobs for mask in validation_rows(job.rng, job.judgments)]
     group = FitGroup(plan, jobs, masks if len(masks) == len(jobs) else [], jobs[0].dim, journal)
     if plan.method == "mle":
-        return _mode(group, tuned_mode(group))
+        tuned = tuned_mode(group)
+        return _mode_of_all_rows(group, tuned)
     if plan.method == "sparse":
         return _scored(group, *fit_sparse(group))
     if plan.method == "posterior":
@@ -125,7 +129,7 @@ def _mode_driver(group: FitGroup, task: Task) -> Driver:
     return driver.replace(objective=PeopleObjective(group.plan.family), fewest_steps=_PEOPLE_STEPS)
 
 
-def _mode(group: FitGroup, tuned: Outcome) -> list[Embedding]:
+def _mode_of_all_rows(group: FitGroup, tuned: Outcome) -> list[Embedding]:
     """Take the held rows back in, at the noise and the prior that they chose."""
     results = trials = finishing.from_parameters(group, tuned.parameters)
     if group.needs_refit:
@@ -169,7 +173,7 @@ def _posterior(group: FitGroup, tuned: Outcome) -> list[Embedding]:
         chain = driver.warm_up(chain, _SETTLING_DRAWS, knobs, axes)
     chain, draws, cool = driver.draw(chain, plan.draws)
     mixed = list(map(finishing.has_mixed, draws, (job.rng for job in group.jobs)))
-    results = finishing.from_draws(group, chain, draws, _mode(group, tuned))
+    results = finishing.from_draws(group, chain, draws, _mode_of_all_rows(group, tuned))
     results, trials = (_each(fits, mode_weight=weights) for fits in (results, trials))
     return _scored(group, results, trials, cool & mixed)
 

@@ -43,12 +43,14 @@ class AdamState(NamedTuple):
 
 
 def adam(objective: Objective, schedule: Schedule) -> Kernel[AdamState]:
-    own = None if schedule.optimizer is None else optax.with_extra_args_support(schedule.optimizer)
+    custom = None
+    if schedule.optimizer is not None:
+        custom = optax.with_extra_args_support(schedule.optimizer)
 
     def init(key: PRNGKeyArray, parameters: Parameters) -> AdamState:
-        if own is None:
+        if custom is None:
             return AdamState(parameters, SCALE_BY_ADAM.init(parameters))
-        moments = own.init(parameters.placement), SCALE_BY_ADAM.init(parameters.knobs)
+        moments = custom.init(parameters.placement), SCALE_BY_ADAM.init(parameters.knobs)
         return AdamState(parameters, moments)
 
     def step(key: PRNGKeyArray, state: AdamState, batch: Minibatch) -> tuple[AdamState, Info]:
@@ -58,21 +60,21 @@ def adam(objective: Objective, schedule: Schedule) -> Kernel[AdamState]:
         anneal = jnp.minimum(20 * done + 0.1, 1) * (1 + jnp.cos(jnp.pi * done)) / 2
         current = objective.during(done, jnp.asarray(schedule.rate))
         # Adam ignores the size of the loss, but other optimisers expect a mean over the answers.
-        answers = 1 if own is None else batch.task.training.weights.sum()
+        divisor = 1 if custom is None else batch.task.training.weights.sum()
 
         def loss_at(placement: optax.Params) -> Array:
-            return current.loss(key, Parameters(placement, parameters.knobs), batch) / answers
+            return current.loss(key, Parameters(placement, parameters.knobs), batch) / divisor
 
         loss, slope = jax.value_and_grad(loss_at)(parameters.placement)
         knob_slope = current.held_out_slope(parameters, batch)
-        if own is None:
+        if custom is None:
             slopes = Parameters(slope, knob_slope)
             (direction, knob_direction), moments = SCALE_BY_ADAM.update(slopes, state.moments)
             move = optax.tree.scale(-objective.pace * schedule.rate * anneal, direction)
         else:
             for_line_search = {"value": loss, "grad": slope, "value_fn": loss_at}
             theirs, ours = state.moments
-            move, theirs = own.update(slope, theirs, parameters.placement, **for_line_search)
+            move, theirs = custom.update(slope, theirs, parameters.placement, **for_line_search)
             move = optax.tree.scale(schedule.rate / FIRST_RATE * anneal, move)
             knob_direction, ours = SCALE_BY_ADAM.update(knob_slope, ours)
             moments = theirs, ours
