@@ -87,7 +87,14 @@ def simulate(
             "1/row^S. A strategy with :prior=false is not told.",
         ),
     ] = None,
-    options: Annotated[int, _search("K", "Options in a query: 2 to 16; for gauss 2 or 4.")] = 2,
+    options: Annotated[
+        int,
+        _search(
+            "K",
+            "Options in a query: 2 to 16 for robust, informed, gamma-ckl and random among items; "
+            "2 or 4 for gauss; otherwise 2.",
+        ),
+    ] = 2,
     model: Annotated[
         str | None,
         _search(
