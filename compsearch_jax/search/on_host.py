@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+_BYTES_A_PIECE = 96 * 1024
+
 
 def on_host(function: Callable[..., Any], like: Any, *arrays: Any) -> Any:
     """Call `function` on NumPy arrays, for one lane after another. It returns a tree `like` this.
@@ -20,21 +22,30 @@ def on_host(function: Callable[..., Any], like: Any, *arrays: Any) -> Any:
     given = [(array.shape, array.dtype) for array in arrays]
     wanted = [(result.shape, result.dtype) for result in results]
 
-    def call(*raw: Any) -> list[np.ndarray]:
+    def call(*raw: list[jax.Array]) -> list[np.ndarray]:
         values = (
-            np.array(x).view(dtype).reshape(shape)
-            for x, (shape, dtype) in zip(raw, given, strict=True)
+            np.concatenate(pieces).view(dtype).reshape(shape)
+            for pieces, (shape, dtype) in zip(raw, given, strict=True)
         )
         pairs = zip(jax.tree.leaves(function(*values)), wanted, strict=True)
         return [np.array(x, dtype).ravel().view(np.uint8) for x, (_, dtype) in pairs]
 
     shapes = [jax.ShapeDtypeStruct((x.size * x.dtype.itemsize,), np.uint8) for x in results]
-    raw = (array.ravel().view(jnp.uint8) for array in arrays)
-    back = jax.pure_callback(call, shapes, *raw, vmap_method="sequential")
+    back = jax.pure_callback(call, shapes, *map(_in_pieces, arrays), vmap_method="sequential")
     return jax.tree.unflatten(
         structure,
         (x.view(dtype).reshape(shape) for x, (shape, dtype) in zip(back, wanted, strict=True)),
     )
+
+
+def _in_pieces(array: jax.Array) -> list[jax.Array]:
+    """The array's bytes, in pieces that XLA copies at once.
+
+    It may leave the copying of 100 KiB or more to a thread of its pool. A call that was queued
+    behind other work occupies such a thread itself, so on one core it would wait for ever.
+    """
+    raw = array.ravel().view(jnp.uint8)
+    return jnp.split(raw, np.arange(_BYTES_A_PIECE, len(raw), _BYTES_A_PIECE))
 
 
 def bisectors(near: np.ndarray, far: np.ndarray) -> np.ndarray:
