@@ -28,7 +28,7 @@ def load(path: str | os.PathLike[str]) -> Any:
                 raise ValueError("it is empty")
             if path.suffix.lower() == ".csv":
                 if tuple(first_line.decode("latin-1").strip().split(",")[:3]) in HEADERS.values():
-                    raise ValueError("it is a table of judgments; read it with read_judgments")
+                    raise ValueError("it is a table of judgments, for embed or read_judgments")
                 has_runs = b"format_version" in first_line or b"format,format_version".startswith(
                     first_line
                 )

@@ -91,7 +91,7 @@ def test_features_place_an_item_that_nobody_judged(run):
         ("j.csv --out e.txt", "must end in"),
         ("j.csv --drop x", "--features"),
         ("j.csv --features t.csv", "from 0 or from 1"),
-        ("j.csv --start t.csv", "compsearch did not write it"),
+        ("j.csv --start t.csv", "it is a table of judgments"),
     ],
 )
 def test_bad_input_ends_with_its_cause(run, arguments, message):
