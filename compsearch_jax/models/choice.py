@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from compsearch_jax.models import calibration
 from compsearch_jax.models.lapse import with_lapse
 from compsearch_jax.numerics.checks import as_floats, check_number, is_traced
+from compsearch_jax.numerics.logistic import log_sigmoid
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import with_finite_gradient
 
@@ -57,7 +58,7 @@ class ChoiceModel(Pytree):
         return self._log_kernel(near) - self._log_kernel(far)
 
     def _log_link(self, score: Array) -> Array:
-        return jax.nn.log_sigmoid(score)
+        return log_sigmoid(score)
 
     def _quick_log_link(self, score: Array) -> Array:
         """`_log_link` for a belief's many points, where a small absolute error does no harm."""
