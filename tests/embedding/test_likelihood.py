@@ -5,8 +5,10 @@ import pytest
 from judged import OwnModel, questions, row_log_prob
 
 import compsearch_jax as cs
-from compsearch_jax.embedding.objectives.likelihood import log_likelihood
+from compsearch_jax.embedding.objectives.distances import squares_between
+from compsearch_jax.embedding.objectives.likelihood import log_likelihood, outcome_log_probs
 from compsearch_jax.judgments.answers import Answers
+from compsearch_jax.models.dot_product import DotProduct
 
 MODELS = [cs.Probit(0.7), cs.GammaCKL(3, lapse=0.1), cs.TSTE(2), OwnModel()]
 OTHERS = [cs.CKL(), cs.STE(), cs.Probit(0.7, lapse=0.1), cs.Logistic(1.2)]
@@ -53,6 +55,27 @@ def test_both_paths_give_the_value_and_gradient_of_the_model_itself(model, dim):
         value, slope = jax.jit(jax.value_and_grad(total))(points)
         np.testing.assert_allclose(value, expected[0], rtol=1e-4)
         np.testing.assert_allclose(slope, expected[1], atol=2e-3 * np.abs(expected[1]).max())
+
+
+@pytest.mark.parametrize("model", [*MODELS, DotProduct()], ids=lambda model: type(model).__name__)
+def test_a_scale_has_the_value_and_slope_of_scaled_points(model):
+    answers = Answers(jnp.asarray(rows_of("triplet")[0].T))
+
+    def of_points(scale):
+        return outcome_log_probs(model, scale * POINTS, answers)[0].sum()
+
+    def of_squares(scale):
+        return outcome_log_probs(model, jnp.asarray(POINTS), answers, scale=scale)[0].sum()
+
+    found, expected = (jax.jit(jax.value_and_grad(one))(0.6) for one in (of_squares, of_points))
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_among_many_items_the_blur_is_still_a_share_of_their_variance():
+    points = np.random.default_rng(0).normal(5, 3, (50_000, 4)).astype(np.float32)
+    square = squares_between(jnp.asarray(points), np.zeros((2, 1), int), False, blur=0.01)(0, 1)
+    # The variance of at least 4 × 4,096 normal numbers, within four standard errors.
+    np.testing.assert_allclose(square, 0.01 * 4 * 3**2, rtol=4 * (2 / (4 * 4096)) ** 0.5)
 
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)

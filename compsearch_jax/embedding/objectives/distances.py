@@ -15,6 +15,7 @@ Squares = Callable[[Rows, Rows], Float[Array, "... answers"]]
 """Maps two such indices to the squared distances between those items."""
 
 _MOST_TABLE_DIM_BY_DIFFERENCES = 4
+_ITEMS_FOR_A_VARIANCE = 4096
 
 
 def gather(values: Array, ids: Int[Array | np.ndarray, "..."]) -> Array:
@@ -35,15 +36,16 @@ def squares_between(
     of its logarithm bounded, at any scale. `stretch` has a factor on each axis for each answer.
     """
     ids = jnp.maximum(ids, 0)
-    centred = points - lax.stop_gradient(points.mean(0))
-    norms = (centred * centred).sum(-1)
-    floor = blur * lax.stop_gradient(norms.mean()) + jnp.finfo(points.dtype).tiny ** 0.5
+    sample = lax.stop_gradient(points[:: max(len(points) // _ITEMS_FOR_A_VARIANCE, 1)])
+    floor = blur * sample.var(0).sum() + jnp.finfo(points.dtype).tiny ** 0.5
     if not table or stretch is not None:
         placed = gather(points, ids) if stretch is None else gather(points, ids) * stretch
         return lambda first, second: ((placed[first] - placed[second]) ** 2).sum(-1) + floor
     if points.shape[1] <= _MOST_TABLE_DIM_BY_DIFFERENCES:  # Where neighbours are close enough
         pairs = sum((axis[:, None] - axis) ** 2 for axis in points.T)  # for a product to cancel.
     else:
+        centred = points - lax.stop_gradient(points.mean(0))
+        norms = (centred * centred).sum(-1)
         pairs = jnp.maximum(norms[:, None] + norms - 2 * matmul(centred, centred.T), 0)
     flat = jnp.ravel(pairs + floor)
     return lambda first, second: gather(flat, ids[first] * len(points) + ids[second])

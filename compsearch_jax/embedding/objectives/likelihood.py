@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 
 from compsearch_jax.embedding.objectives.distances import (
     Rows,
+    Squares,
     gather,
     negated_products,
     squares_between,
@@ -60,9 +61,14 @@ def outcome_log_probs(
     table: bool = False,
     blur: float | Array = _SCORING_BLUR,
     habits: Habits | None = None,
+    scale: float | Array = 1.0,
 ) -> Float[Array, "outcomes answers"]:
-    """The log-probability of every outcome of each question, the observed one first."""
-    terms = _Terms(model, points, answers, table, blur, habits)
+    """The log-probability of every outcome of each question, the observed one first.
+
+    The items lie at `scale * points`. The factor is applied after they are looked up, so a gradient
+    in it alone need not pass through all the items.
+    """
+    terms = _Terms(model, points, answers, table, blur, habits, scale)
     offered = jnp.asarray(answers.offered)
     weights = terms.picks(offered) if answers.form == "pick" else terms.threes(answers.form)
     log_probs = jnp.where(offered, jax.nn.log_softmax(weights, axis=0, where=offered), 0)
@@ -89,6 +95,7 @@ class _Terms:
         table: bool,
         blur: float | Array,
         habits: Habits | None,
+        scale: float | Array = 1.0,
     ) -> None:
         by_products = isinstance(model, DotProduct)  # Which is STE, with −x·y for a square.
         model = STE() if by_products else model
@@ -98,12 +105,13 @@ class _Terms:
         if is_built_in(model):
             self.model: ChoiceModel = jax.tree.map(lambda x: jnp.asarray(x, points.dtype), model)
             if by_products:
-                self.squares = negated_products(points, answers.ids, table)
+                unscaled = negated_products(points, answers.ids, table)
             else:
-                self.squares = squares_between(points, answers.ids, table, blur, stretch)
+                unscaled = squares_between(points, answers.ids, table, blur, stretch)
+            self.squares: Squares = lambda first, second: scale**2 * unscaled(first, second)
         else:
             self.own_log_prob = functools.partial(any_log_prob, model)
-            placed = gather(points, jnp.maximum(answers.ids, 0))
+            placed = scale * gather(points, jnp.maximum(answers.ids, 0))
             self.placed = placed if stretch is None else placed * stretch
 
     def lapsed(self, log_probs: Array, outcomes: Array | int) -> Array:

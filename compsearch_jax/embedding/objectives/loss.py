@@ -173,7 +173,7 @@ class Objective(Pytree):
         model, scale = self.family.model_and_scale(knobs)
 
         def doubted(answers: Answers) -> Array:
-            terms = outcome_log_probs(model, scale * points, answers, batches.table, self.blur)
+            terms = outcome_log_probs(model, points, answers, batches.table, self.blur, scale=scale)
             return (1 - doubt) * terms[0] + doubt * terms.mean(0, where=answers.offered)
 
         return batches.weighted_sum(step, doubted)
