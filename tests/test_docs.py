@@ -26,7 +26,7 @@ PRINTS = {
     "docs/embedding-python.md": "held-out loss 0.",
     "docs/analysis.md": "People(12, 1 flagged)",
     "docs/collecting.md": "(100, 3)",
-    "docs/command.md": "probit:0.05",
+    "docs/command.md": "model_parameter",
     "docs/catalogues.md": "found 42",
     "docs/learning.md": "Learned(",
     "docs/serving.md": "Session(",
