@@ -1,9 +1,9 @@
 """The model of a sparse embedding."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from compsearch_jax.numerics.logistic import log_sigmoid
 from compsearch_jax.numerics.pytree import Pytree
 
 
@@ -16,4 +16,4 @@ class DotProduct(Pytree):
     def log_prob(self, anchor: ArrayLike, near: ArrayLike, far: ArrayLike) -> Float[Array, "..."]:
         """Log-probability that `near` is chosen over `far`. Points are (..., dim) and broadcast."""
         anchor, near, far = map(jnp.asarray, (anchor, near, far))
-        return jax.nn.log_sigmoid((anchor * (near - far)).sum(-1))
+        return log_sigmoid((anchor * (near - far)).sum(-1))
