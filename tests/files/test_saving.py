@@ -27,7 +27,7 @@ def test_judgments_come_back_as_their_kind(tmp_path, recwarn, kind, suffix):
     if suffix == "npz":
         np.testing.assert_equal(vars(cs.load(path)), vars(judgments))
     else:
-        with pytest.raises(ValueError, match=r"table of judgments.*read_judgments"):
+        with pytest.raises(ValueError, match="table of judgments, for embed or read_judgments"):
             cs.load(path)
 
 
