@@ -34,7 +34,7 @@ class Sums(NamedTuple):
     carried: Int[Array, "lanes"]
     """The ending of each search that began in an earlier chunk, or 0."""
     started: Int[Array, "endings"]
-    """How often each ending occurred among the rest, which are no longer than the chunk."""
+    """How often each ending occurred among the rest, which take at most a chunk's steps."""
     groups: dict[str, Float[Array, "groups"]]
     checksum: UInt[Array, ""]
     at_floor: Int[Array, ""]
