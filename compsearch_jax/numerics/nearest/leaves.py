@@ -20,6 +20,7 @@ class Leaves(NamedTuple):
 
     points: Float[Array, "leaves dim 32"]
     ids: Int[Array, "leaves 32"]
+    """They rise within each leaf."""
     empty: Int[Array, "leaves"]
     """The slots that hold no item."""
     boxes: tuple[Float[Array, "nodes 2 dim children"], ...]

@@ -111,5 +111,5 @@ def _bit(slots: Array) -> Array:
 
 
 def _bits_in(leaf: Array, slots: Array) -> Array:
-    """The bit of each of `slots` that lies in `leaf`."""
-    return jnp.where(slots >> _LEAF_BITS == leaf, _bit(slots), np.int32(0))
+    """The bit of each of `slots` that lies in `leaf`. A `where` would be slower on a CPU."""
+    return (slots >> _LEAF_BITS == leaf).astype(np.int32) << (slots & (LEAF - 1))

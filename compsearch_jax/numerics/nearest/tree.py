@@ -13,7 +13,7 @@ FAN_OUT = 16
 
 
 def sort_into_leaves(points: np.ndarray) -> np.ndarray:
-    """Return the ids in each leaf of the tree. Leaves are evenly filled."""
+    """Return the ids in each leaf of the tree, in rising order. Leaves are evenly filled."""
     needed = -(-len(points) // LEAF)
     per_branch = 1  # Leaves under one child of the root, which alone may lack children.
     while per_branch * FAN_OUT < needed:
@@ -22,7 +22,7 @@ def sort_into_leaves(points: np.ndarray) -> np.ndarray:
 
     def split(members: np.ndarray, columns: np.ndarray, leaves: np.ndarray, per_child: int) -> None:
         if len(leaves) == 1:
-            leaves[0, : len(members)] = members
+            leaves[0, : len(members)] = np.sort(members)
             return
         if len(leaves) == per_child:
             per_child //= FAN_OUT

@@ -6,7 +6,7 @@ A CPU runs it on one lane after another, and the GPU kernel runs it on one warp 
 import functools
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,14 +19,25 @@ from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves, as_bit
 from compsearch_jax.numerics.nearest.seen import Load, Seen
 from compsearch_jax.numerics.nearest.tree import FAN_OUT
 
-_Best = tuple[Array, Array]
+# Far more units in the last place than two sums of the same squares can differ by.
+_ROUNDING = 1024
+
+
+class _Best(NamedTuple):
+    distance: Int[Array, ""]
+    leaf: Int[Array, ""]
+    """The first that was found to hold an item at that distance."""
+    tied: Int[Array, ""]
+    """The lowest id at that distance in any other leaf, or `NO_ITEM`."""
 
 
 def walk(load: Load, tree: Leaves, probes: Any, seen: Seen, row: Array, taken: tuple) -> Array:
     """Return the item nearest to `probes[row]` that is neither in its lane's `seen` nor `taken`.
 
     Squared distances are compared as the integers with the same bits, which have the same order.
-    Compilers vectorise the minimum of integers, but not that of floats.
+    Compilers vectorise the minimum of integers, but not that of floats. XLA's does so only where
+    the minimum alone reads the distances, and no `where` comes between. So a leaf gives only its
+    least distance, and the one that wins is measured again for its item. That halves the time.
     """
     dim, real = probes.shape[1], probes.dtype
     whole = np.dtype(f"int{8 * real.itemsize}").type
@@ -39,18 +50,33 @@ def walk(load: Load, tree: Leaves, probes: Any, seen: Seen, row: Array, taken: t
     def squared_length(offsets: Iterable[Array]) -> Array:
         return as_bits(functools.reduce(operator.add, (offset * offset for offset in offsets)))
 
-    def open_leaf(leaf: Array, best: _Best) -> _Best:
-        ids = load(tree.ids, leaf)
+    def distances(leaf: Array) -> Array:
         word = seen.word(load, lane, leaf) | load(tree.empty, leaf)
         closed = (word >> lax.iota(np.int32, LEAF)) & 1 == 1
         for item in taken:
-            closed |= ids == item
-        distance = squared_length(load(tree.points, leaf, i) - probe[i] for i in range(dim))
-        distance = jnp.where(closed, never, distance)
-        least = distance.min()
-        item = jnp.where(distance == least, ids, np.int32(NO_ITEM)).min()
-        better = (least < best[0]) | ((least == best[0]) & (item < best[1]))
-        return jnp.minimum(least, best[0]), jnp.where(better, item, best[1])
+            closed |= load(tree.ids, leaf) == item
+        squares = squared_length(load(tree.points, leaf, i) - probe[i] for i in range(dim))
+        return squares | closed.astype(whole) * never
+
+    def nearest_in(leaf: Array, least: Array) -> Array:
+        """Of equals, the first slot has the lowest id."""
+        excess = jnp.clip(distances(leaf) - least, -_ROUNDING, _ROUNDING).astype(np.int32)
+        slot = (excess * LEAF + lax.iota(np.int32, LEAF)).min() & (LEAF - 1)
+        return load(tree.ids, leaf, slot)
+
+    def open_leaf(leaf: Array, best: _Best) -> _Best:
+        least = distances(leaf).min()
+        tied = lax.cond(
+            least == best.distance,
+            lambda: jnp.minimum(best.tied, nearest_in(leaf, least)),
+            lambda: best.tied,
+        )
+        nearer = least < best.distance
+        return _Best(
+            jnp.minimum(least, best.distance),
+            jnp.where(nearer, leaf, best.leaf),
+            jnp.where(nearer, np.int32(NO_ITEM), tied),
+        )
 
     def open_node(level: int, node: Array, best: _Best) -> _Best:
         if level == len(tree.boxes):
@@ -67,17 +93,22 @@ def walk(load: Load, tree: Leaves, probes: Any, seen: Seen, row: Array, taken: t
         queue = squared_length(map(outside, range(dim))) & ~child_bits | lax.iota(whole, FAN_OUT)
 
         def may_win(state: tuple[Array, _Best]) -> Array:
-            entry, (distance, _) = state
-            return entry & ~child_bits <= distance
+            entry, best = state
+            return entry & ~child_bits <= best.distance
 
         def open_child(state: tuple[Array, _Best]) -> tuple[Array, _Best]:
             entry, best = state
             child = node * FAN_OUT + (entry & child_bits).astype(np.int32)
-            return jnp.where(queue > entry, queue, never).min(), open_node(level + 1, child, best)
+            # The entries that are done wrap around to the top, which is quicker than a `where`.
+            gap = ((queue - entry - 1) & never).min()
+            following = jnp.where(gap < never - entry, entry + 1 + gap, never)
+            return following, open_node(level + 1, child, best)
 
         return lax.while_loop(may_win, open_child, (queue.min(), best))[1]
 
-    return open_node(0, jnp.int32(0), (jnp.asarray(largest), jnp.int32(NO_ITEM)))[1]
+    best = open_node(0, jnp.int32(0), _Best(jnp.asarray(largest), jnp.int32(0), jnp.int32(NO_ITEM)))
+    item = jnp.minimum(nearest_in(best.leaf, best.distance), best.tied)
+    return jnp.where(best.distance < largest, item, np.int32(NO_ITEM))
 
 
 def walk_in_turn(
