@@ -9,6 +9,23 @@ from jaxtyping import Array, Float
 
 _TAIL = -3.0
 
+_EARLY_EDGE, _LATE_EDGE = -2.0, -35.0
+# x Φ(−x) exp(x²/2) in powers of 1/x. The first is exact at nine Chebyshev points of [0, ½].
+_FITTED_TAIL = (
+    0.39894244,
+    -0.00005131,
+    -0.39619729,
+    -0.05637932,
+    1.76612477,
+    -3.02710841,
+    1.46673794,
+    1.21485906,
+    -1.23152308,
+)
+_ASYMPTOTIC_TAIL = tuple(
+    term / math.sqrt(2 * math.pi) for term in (1, 0, -1, 0, 3, 0, -15, 0, 105, 0, -945)
+)
+
 
 def inverse_mills(z: Float[Array, "..."]) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
     """Return r = φ(z)/Φ(z) and z + r.
@@ -42,12 +59,18 @@ def _log_cdf_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, 
 
 
 def quick_log_cdf(z: Float[Array, "..."]) -> Float[Array, "..."]:
-    """log Φ(z) at under half the cost. Where it nears 0, its error is absolute and not relative."""
-    edge = -10.0 if z.dtype == jnp.float32 else -35.0
+    """log Φ(z) at a third of the cost. Where it nears 0, its error is absolute and not relative.
+
+    In the left tail, Φ(−x) is exp(−x²/2) times a polynomial in 1/x. Float32 has so few digits that
+    the polynomial can take over early, and `erf`, which is quicker than `erfc`, serves the rest.
+    """
+    single = z.dtype == jnp.float32
+    edge, coefficients = (_EARLY_EDGE, _FITTED_TAIL) if single else (_LATE_EDGE, _ASYMPTOTIC_TAIL)
     in_tail = z < edge
     x = jnp.where(in_tail, -z, -edge)
-    t = 1 / (x * x)
-    series = 1 - t * (1 - 3 * t * (1 - 5 * t * (1 - 7 * t * (1 - 9 * t))))
-    body = special.erfc(-jnp.where(in_tail, 0, z) / math.sqrt(2)) / 2
-    rest = jnp.where(in_tail, series / (x * math.sqrt(2 * math.pi)), body)
-    return jnp.log(rest) - jnp.where(in_tail, x * x / 2, 0)
+    t, tail = 1 / x, jnp.zeros_like(x)
+    for coefficient in reversed(coefficients):
+        tail = (tail + coefficient) * t
+    scaled = jnp.where(in_tail, 0, z) * math.sqrt(0.5)
+    body = 0.5 + 0.5 * special.erf(scaled) if single else special.erfc(-scaled) / 2
+    return jnp.log(jnp.where(in_tail, tail, body)) - jnp.where(in_tail, x * x / 2, 0)

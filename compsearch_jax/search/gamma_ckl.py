@@ -18,16 +18,19 @@ from compsearch_jax.numerics.safe import matmul
 from compsearch_jax.numerics.sampling import draw_evenly
 from compsearch_jax.search.exact import ExactSearch, State
 
-# In many dimensions, the axes are those of so many draws from the posterior.
-_DRAWS = 512
+# Among more items than the second, or in many dimensions, the axes are those of so many draws.
+_DRAWS, _MOST_SUMMED = 512, 4096
 _CANDIDATES = 1024
+# Within these limits, mass² / distance² is a float. The distance is counted in deviations.
+_LEAST_MASS, _MOST_SQUARE = 1e-14, 1e8
 
 
 class GammaCKLSearch(ExactSearch):
     """Keep the exact posterior, and ask for likely items on either side of its widest axis.
 
     The two probes lie `radius` deviations from the mean. Each takes the item with the least
-    distance divided by mass. Above 32 dimensions, the axes come from 512 draws of the posterior.
+    distance divided by mass. Above 4,096 items or 32 dimensions, the mean and the axes come from
+    512 draws of the posterior.
 
     Args:
         items: The features, (items, dim).
@@ -72,8 +75,41 @@ class GammaCKLSearch(ExactSearch):
         return "shortlist" if self.items.shape[1] > FEW_DIMENSIONS else ""
 
     def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
+        if len(self.items) > _MOST_SUMMED or not self._is_small:
+            return self._choose_alone(key, state)
+        mass = masses(state.log_mass)
+        axes = cloud.mean_and_axes(self._as_columns(), mass, self.options // 2)
+        return self._straddle(state, mass, *axes)
+
+    @property
+    def _is_small(self) -> bool:
+        """Whether a query has few enough options and dimensions to be written out."""
+        return self.options <= FEW_OPTIONS and self.items.shape[1] <= FEW_DIMENSIONS
+
+    @lane_by_lane
+    def _choose_alone(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
+        """`_choose` where one search is work enough for a core."""
+        (count, dim), mass = self.items.shape, masses(state.log_mass)
+        if count <= (_MOST_SUMMED if dim <= FEW_DIMENSIONS else _DRAWS):
+            mean, root = cloud.moments(self._as_columns(), mass)
+        else:
+            drawn = self._catalogue.rows(draw_evenly(key, mass, _DRAWS)).T
+            mean, root = cloud.moments(drawn, jnp.full(_DRAWS, 1 / _DRAWS, mass.dtype))
+        if self._is_small:
+            directions, deviations, _ = cloud.widest_axes(root, self.options // 2)
+        else:
+            directions, deviations = cloud.leading_axes(root, min(self.options // 2, dim))
+        return self._straddle(state, mass, mean, directions, deviations)
+
+    def _straddle(
+        self,
+        state: State,
+        mass: Float[Array, "items"],
+        mean: Float[Array, "dim"],
+        directions: Float[Array, "pairs dim"],
+        deviations: Float[Array, "pairs"],
+    ) -> Int[Array, "k"]:
         """Lines 5 to 9. The printed line 9 multiplies by the mass, which picks the least likely."""
-        mean, directions, deviations = self._axes(key, masses(state.log_mass))
         offsets = jnp.asarray(self.radius, mean.dtype) * deviations[:, None] * directions
         probes = jnp.stack([mean + offsets, mean - offsets], 1).reshape(2 * len(offsets), -1)
         if len(probes) < self.options:
@@ -81,32 +117,22 @@ class GammaCKLSearch(ExactSearch):
             probes = jnp.vstack([probes, mean + matmul(jnp.asarray(between, mean.dtype), offsets)])
         tiny = jnp.finfo(mean.dtype).tiny
         zoom = 1 / jnp.maximum(deviations[0], tiny)
-        squares = quick_squared_distances(self._as_columns(), probes, zoom)
-        costs = jnp.log(jnp.maximum(squares, tiny)) / 2 - state.log_mass
 
-        def take(left: Array, cost: Array) -> tuple[Array, Array]:
-            item = highest(jnp.where(left, -cost, -jnp.inf))
+        def take(left: Array, squares: Array) -> tuple[Array, Array]:
+            """Logarithms would take longer than the distances. Faint items rank by mass alone."""
+            merit = mass * mass / jnp.clip(squares, tiny, _MOST_SQUARE)
+            merit = jnp.where(mass > _LEAST_MASS, merit, state.log_mass)
+            item = highest(jnp.where(left, merit, -jnp.inf))
             return left & (jnp.arange(len(left)) != item), item
 
-        return lax.scan(take, state.allowed, costs, unroll=self.options <= FEW_OPTIONS)[1]
-
-    def _axes(self, key: PRNGKeyArray, mass: Float[Array, "items"]) -> tuple[Array, Array, Array]:
-        """The belief's mean, a direction for each pair of probes, and the deviation along each."""
-        if self.items.shape[1] <= FEW_DIMENSIONS and self.options <= FEW_OPTIONS:
-            return cloud.mean_and_axes(self._as_columns(), mass, self.options // 2)
-        return self._leading_axes(key, mass)
-
-    @lane_by_lane
-    def _leading_axes(
-        self, key: PRNGKeyArray, mass: Float[Array, "items"]
-    ) -> tuple[Array, Array, Array]:
-        count, dim = self.items.shape
-        if dim <= FEW_DIMENSIONS or count <= _DRAWS:
-            mean, root = cloud.moments(self._as_columns(), mass)
-        else:
-            drawn = self._as_columns(draw_evenly(key, mass, _DRAWS))
-            mean, root = cloud.moments(drawn, jnp.full(_DRAWS, 1 / _DRAWS, mass.dtype))
-        return mean, *cloud.leading_axes(root, min(self.options // 2, dim))
+        columns, left = self._as_columns(), state.allowed
+        if not self._is_small:
+            return lax.scan(take, left, quick_squared_distances(columns, probes, zoom))[1]
+        ids = []
+        for probe in probes:  # This way the distances are never stored.
+            left, item = take(left, quick_squared_distances(columns, probe[None], zoom)[0])
+            ids.append(item)
+        return jnp.stack(ids)
 
 
 def _fill_the_ball(dim: int, count: int) -> Float[np.ndarray, "count dim"]:

@@ -2,20 +2,23 @@
 
 import functools
 from collections.abc import Sequence
-from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from compsearch_jax.beliefs import cloud
 from compsearch_jax.beliefs.discrete import masses
 from compsearch_jax.beliefs.information import (
+    information_or_hit,
     mutual_information,
     mutual_information_or_hit,
+    probit_information,
 )
-from compsearch_jax.models.choice import Model
-from compsearch_jax.models.screens import ScreenAnswers
+from compsearch_jax.models.choice import Model, is_built_in
+from compsearch_jax.models.hyperplane import Probit
+from compsearch_jax.models.screens import FEW_DIMENSIONS, ScreenAnswers
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.highest import highest
@@ -28,14 +31,18 @@ _MOST_SHORTLIST, _MOST_DRAWS = 1024, 2**16
 # Showing the target is worth its information and this many nats more, since it ends the search.
 # From 0 to 20, the mean cost moved by about 1%.
 _HIT_WORTH = 1.0
+# So many pairs pass the closed form. Alone, it asks up to 6% more queries than the exact score.
+_FINALISTS = 16
+_DRAWS_FOR_MOMENTS = 64
 
 
 class InformedSearch(ExactSearch):
     """Keep the exact posterior, and ask the most informative question from a shortlist.
 
     The shortlist holds items of the highest mass, and draws from the posterior. A pair's mutual
-    information with the target is taken over further draws. Each option after the second is the
-    best addition to those before.
+    information with the target is taken over further draws. Under Probit, a closed form in the
+    posterior's moments first narrows the pairs to 16. Each option after the second is the best
+    addition to those before.
 
     Args:
         items: The features, (items, dim).
@@ -58,8 +65,6 @@ class InformedSearch(ExactSearch):
     shortlist: int = static()
     draws: int = static()
 
-    _work: ClassVar[str] = "shortlist"
-
     def __init__(
         self,
         items: ArrayLike,
@@ -80,6 +85,18 @@ class InformedSearch(ExactSearch):
         super()._check()
         self._set(shortlist=check_count("shortlist", self.shortlist, _MOST_SHORTLIST, least=4))
         self._set(draws=check_count("draws", self.draws, _MOST_DRAWS, least=2))
+
+    @property
+    def _has_closed_form(self) -> bool:
+        """Whether `probit_information` describes the model, and would spare much of the work."""
+        count, dim = self.items.shape
+        is_probit = isinstance(self.model, Probit) and is_built_in(self.model)
+        pays = count > self.shortlist > _FINALISTS and dim <= FEW_DIMENSIONS
+        return is_probit and self._doubts is None and pays
+
+    @property
+    def _work(self) -> str:
+        return "finalists" if self._has_closed_form and self.options == 2 else "shortlist"
 
     @lane_by_lane
     def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
@@ -105,13 +122,17 @@ class InformedSearch(ExactSearch):
             gain = mutual_information_or_hit(probs, weights, hidden, hits)
             return jnp.where(valid, gain + _HIT_WORTH * sum(hits), -jnp.inf)
 
+        count = len(listed)
+        if self._has_closed_form:
+            pairs = self._finalists(state, mass, listed, targets, weights)
+        else:
+            pairs = jnp.stack(nth_pair(jnp.arange(count_pairs(count), dtype=jnp.int32), count))
+
         def pair_worth(numbers: Array) -> Array:
-            pair = nth_pair(numbers, len(listed))
+            pair = list(pairs[:, numbers])
             return worth([answers.prob(*pair)], pair)
 
-        count = len(listed)
-        best = best_in_blocks(pair_worth, count_pairs(count), len(weights))
-        places = jnp.stack(nth_pair(best, count))
+        places = pairs[:, best_in_blocks(pair_worth, pairs.shape[1], len(weights))]
         if isinstance(answers, ScreenAnswers):
             places = add_best_options(answers, worth, places, self.options, count, len(weights))
         for size in range(len(places) + 1, self.options + 1):  # A few are faster written out.
@@ -121,6 +142,30 @@ class InformedSearch(ExactSearch):
             )
             places = queries[worth(list(jnp.exp(log_probs[:-1])), list(queries.T)).argmax()]
         return listed[places]
+
+    def _finalists(
+        self,
+        state: State,
+        mass: Float[Array, "items"],
+        listed: Int[Array, "shortlist"],
+        targets: Int[Array, "n"],
+        weights: Float[Array, "n"],
+    ) -> Int[Array, "2 finalists"]:
+        """Places in `listed`: the best pair of each of some groups, were the posterior Gaussian."""
+        if len(targets) < len(mass):  # The draws are evenly spaced, and so is a part of them.
+            targets = targets[:: -(-len(targets) // _DRAWS_FOR_MOMENTS)]
+            weights = jnp.full(len(targets), 1 / len(targets), mass.dtype)
+        mean, root = cloud.moments(self._as_columns(targets), weights)
+        gain = probit_information(self._catalogue.rows(listed) - mean, root, self.model.sigma)
+        if self.rule_out_shown:
+            hits = mass[listed, None], mass[listed]
+            gain = information_or_hit(gain, hits) + _HIT_WORTH * sum(hits)
+        allowed = state.allowed[listed]
+        gain = jnp.where(allowed[:, None] & allowed & (listed[:, None] > listed), gain, -jnp.inf)
+        # Each pair stands once, in the column of its lower id. A group of columns sends one on.
+        best = jnp.pad(gain.max(0), (0, -len(gain) % _FINALISTS), constant_values=-jnp.inf)
+        firsts = highest(best.reshape(-1, _FINALISTS)) * _FINALISTS + np.arange(_FINALISTS)
+        return jnp.stack([firsts, highest(gain)[firsts]])
 
     def _shortlist(
         self, key: PRNGKeyArray, state: State, mass: Float[Array, "items"]

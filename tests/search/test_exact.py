@@ -95,6 +95,43 @@ def test_a_wide_screen_is_the_best_pair_and_then_the_best_additions(utility, rul
     assert (sorted(asked[:2]), asked[2:]) == (sorted(best[:2]), list(best[2:]))
 
 
+@pytest.mark.parametrize("rule_out_shown", [True, slow(False)])
+def test_the_closed_form_lets_a_pair_through_that_is_nearly_the_best(rule_out_shown):
+    items, rng = uniform_items(20, 3).astype(float), np.random.default_rng(0)
+    pairs = list(itertools.combinations(range(20), 2))
+    probs = np.array([[choice_probs(PROBIT, x, items[list(p)]) for x in items] for p in pairs])
+    # One more item, with no mass, makes the shortlist a choice.
+    search = cs.InformedSearch(
+        np.r_[items, [[9, 9, 9]]], PROBIT, shortlist=20, rule_out_shown=rule_out_shown
+    )
+    assert search._has_closed_form
+    state = search.init(KEY)
+    for prior in rng.dirichlet(np.ones(20), 8):
+        values = []
+        for pair, table in zip(pairs, probs, strict=True):
+            hits = np.eye(20)[:, pair] * rule_out_shown
+            table = np.hstack([table * (1 - hits.sum(1, keepdims=True)), hits])
+            values.append(worth("ig", prior[:, None] * table) + (prior @ hits).sum())
+        arguments = (
+            state,
+            jnp.append(prior, 0),
+            jnp.arange(20),
+            jnp.arange(21),
+            jnp.append(prior, 0),
+        )
+        finalists = np.sort(jax.jit(search._finalists)(*arguments), 0).T.tolist()
+        best = max(values[pairs.index((one, other))] for one, other in finalists if one != other)
+        # Sixteen random pairs would hold one of the best five a third of the time.
+        assert best >= np.sort(values)[-5]
+
+
+@pytest.mark.slow
+def test_the_closed_form_costs_informed_under_three_percent_of_its_queries():
+    search = cs.InformedSearch(uniform_items(1000, 5), cs.Probit(0.11))
+    result = cs.simulate(KEY, search, searches=20_000)
+    assert result.mean_queries + 3 * result.stderr_queries < 1.03 * 10.02
+
+
 def test_a_screen_of_sixteen_spreads_along_a_line_and_shrinks_when_the_items_run_short():
     line = np.arange(20.0)[:, None]
     search = cs.GammaCKLSearch(line, cs.Probit(2), options=16, radius=1.6)
@@ -133,6 +170,23 @@ def test_gamma_ckl_search_divides_the_distance_by_the_mass():
     ]
     asked = first_query(cs.GammaCKLSearch(ITEMS, PROBIT, prior=PRIOR))
     assert sorted(asked) == sorted(np.argmin(costs, 1))
+
+
+def test_among_many_items_gamma_ckl_search_straddles_the_posterior_and_not_the_items():
+    items = np.random.default_rng(0).uniform(-10, 10, (20_000, 2))
+    search = cs.GammaCKLSearch(items, PROBIT, radius=1)
+    log_mass = -np.square((items - [4, -3]) / [1.5, 0.5]).sum(1) / 2
+    state = search.init(KEY)._replace(log_mass=jnp.asarray(log_mass, jnp.float32))
+    shown = np.asarray(search.ask(KEY, state).points)
+    # From 512 draws the probes err by about 0.1, and the items lie 0.14 apart.
+    np.testing.assert_allclose(shown[shown[:, 0].argsort()], [[2.5, -3], [5.5, -3]], atol=0.4)
+
+
+def test_beside_an_item_with_all_the_mass_gamma_ckl_search_shows_the_next_likeliest():
+    search = cs.GammaCKLSearch(ITEMS, PROBIT, prior=PRIOR)
+    for gap in 25, 60, 5000:
+        log_mass = (-gap - 20.0 * jnp.arange(14)[::-1]).at[4].set(0)
+        assert search.ask(KEY, search.init(KEY)._replace(log_mass=log_mass)).ids.tolist() == [4, 13]
 
 
 @pytest.mark.long
