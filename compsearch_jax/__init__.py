@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from compsearch_jax.search.gamma_ckl import GammaCKLSearch
     from compsearch_jax.search.gauss import GaussSearch
     from compsearch_jax.search.gauss_cloud import GaussCloudSearch
+    from compsearch_jax.search.greedy import GreedySearch
     from compsearch_jax.search.ideal_point import IdealPointSearch
     from compsearch_jax.search.informed import InformedSearch
     from compsearch_jax.search.particle import ParticleSearch
@@ -86,6 +87,7 @@ __all__ = [
     "GaussCloudSearch",
     "GaussSearch",
     "Gaussian",
+    "GreedySearch",
     "HeuristicBacktrackSearch",
     "IdealPointSearch",
     "InformedSearch",
@@ -174,6 +176,7 @@ _MODULES = {
     "search.gamma_ckl": ("GammaCKLSearch",),
     "search.gauss": ("GaussSearch",),
     "search.gauss_cloud": ("GaussCloudSearch",),
+    "search.greedy": ("GreedySearch",),
     "search.ideal_point": ("IdealPointSearch",),
     "search.informed": ("InformedSearch",),
     "search.particle": ("ParticleSearch",),

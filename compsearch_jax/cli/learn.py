@@ -88,7 +88,7 @@ def learn(
         int | None,
         _search(
             "K",
-            "Options in a query: 2 to 16; for gauss 2 or 4.",
+            "Options in a query: 2 to 16; for gauss and greedy 2 or 4.",
             show_default=f"{FROM_NOTHING[1]}; with --start, {FROM_FEATURES[1]}",
         ),
     ] = None,

@@ -64,7 +64,10 @@ def serve(
         str, _search("SPEC,...", f"{', '.join(STRATEGIES)}. Several make a blind A/B test.")
     ] = STRATEGIES[0],
     options: Annotated[
-        int, _search("K", "The pictures on a screen; gauss takes 2 or 4.", min=2, max=MOST_OPTIONS)
+        int,
+        _search(
+            "K", "The pictures on a screen; gauss and greedy take 2 or 4.", min=2, max=MOST_OPTIONS
+        ),
     ] = OPTIONS,
     instructions: Annotated[
         Path | None, _study("FILE", "Plain text, which participants read first.")

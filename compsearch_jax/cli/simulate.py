@@ -72,10 +72,10 @@ def simulate(
         str | None,
         _search(
             "SPEC,...",
-            "For items: gauss, robust, gamma-ckl, informed, ig, ec2, random. For ideal-point: "
-            "infogain, epmv, mcmv, random, gauss-cloud, act-rank, gauss. For continuous: gauss, "
-            "backtrack, backtrack-heuristic, particle. Settings follow colons, as in "
-            "mcmv:pairs=8000. Each is compared with the first.",
+            "For items: gauss, greedy, robust, gamma-ckl, informed, ig, ec2, random. For "
+            "ideal-point: infogain, epmv, mcmv, random, gauss-cloud, act-rank, gauss, greedy. For "
+            "continuous: gauss, backtrack, backtrack-heuristic, particle. Settings follow colons, "
+            "as in mcmv:pairs=8000. Each is compared with the first.",
             show_default=settings.by_setting("strategy"),
         ),
     ] = None,
@@ -92,7 +92,7 @@ def simulate(
         _search(
             "K",
             "Options in a query: 2 to 16 for robust, informed, gamma-ckl and random among items; "
-            "2 or 4 for gauss; otherwise 2.",
+            "2 or 4 for gauss and greedy; otherwise 2.",
         ),
     ] = 2,
     model: Annotated[

@@ -68,10 +68,10 @@ def learn(
             The refits then learn how the oracle's view differs from them. By default the learner
             begins with nothing.
         oracle: The model that answers; by default the Probit that flips a tenth of the answers.
-        strategy: `gauss`, `gamma-ckl`, `informed` or `robust`, or a function from an `Embedding`
-            to a search. By default `gauss`, or with `start` `robust`.
-        options: For a strategy that is named: 2 to 16, or for `gauss` 2 or 4. By default 2, or
-            with `start` 4.
+        strategy: `gauss`, `greedy`, `gamma-ckl`, `informed` or `robust`, or a function from an
+            `Embedding` to a search. By default `gauss`, or with `start` `robust`.
+        options: For a strategy that is named: 2 to 16, or for `gauss` and `greedy` 2 or 4. By
+            default 2, or with `start` 4.
         dim: Of the embedding; by default that of `items`, or of `start` if that is larger.
             Without `start`, "auto" estimates it, up to 32.
         model: The embedding's; by default Probit.

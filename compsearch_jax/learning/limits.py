@@ -3,7 +3,7 @@
 DEFAULT_SEARCHES = 9000
 MOST_ITEMS = 100_000
 MOST_SEARCHES = 10**7
-STRATEGIES = ("gauss", "gamma-ckl", "informed", "robust")
+STRATEGIES = ("gauss", "greedy", "gamma-ckl", "informed", "robust")
 FROM_NOTHING, FROM_FEATURES = ("gauss", 2), ("robust", 4)
 """The default strategy, and its options."""
 WINDOW = 1000

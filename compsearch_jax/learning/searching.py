@@ -16,6 +16,7 @@ from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.search.exact import ExactSearch
 from compsearch_jax.search.gamma_ckl import GammaCKLSearch
 from compsearch_jax.search.gauss import GaussSearch
+from compsearch_jax.search.greedy import GreedySearch
 from compsearch_jax.search.informed import InformedSearch
 from compsearch_jax.search.robust import RobustSearch
 from compsearch_jax.search.strategy import Strategy
@@ -27,10 +28,12 @@ FEWEST_SEARCHES = 16
 _STEPS_AT_ONCE = 2**24
 _KINDS: dict[str, Callable[..., Strategy]] = {
     "gauss": GaussSearch,
+    "greedy": GreedySearch,
     "gamma-ckl": GammaCKLSearch,
     "informed": InformedSearch,
     "robust": RobustSearch,
 }
+_ON_A_GAUSSIAN = GaussSearch, GreedySearch
 
 
 def strategy_maker(
@@ -53,7 +56,7 @@ def strategy_maker(
 
     def make(embedding: Embedding) -> Strategy:
         kind = _KINDS[name]
-        if kind is not GaussSearch and not has_start:
+        if kind not in _ON_A_GAUSSIAN and not has_start:
             embedding = dataclasses.replace(embedding, std=None)
         return search_on(embedding, kind, options=options, prior=prior)
 
@@ -64,8 +67,8 @@ def search_on(fit: Embedding, kind: Callable[..., Strategy], **arguments: Any) -
     """A strategy of the class `kind` that allows for any deviations of `fit`."""
     if kind is RobustSearch:  # It finds out for itself how far the points can be trusted.
         return RobustSearch(fit.points, **arguments)
-    if kind is GaussSearch:
-        return GaussSearch(fit.points, as_probit(fit), item_std=fit.std, **arguments)
+    if kind in _ON_A_GAUSSIAN:
+        return kind(fit.points, as_probit(fit), item_std=fit.std, **arguments)
     search = kind(fit.points, fit.model, **arguments)
     if fit.std is None:
         return search

@@ -2,7 +2,7 @@
 
 SEARCH = "search"
 """The default task. The others are those of a study."""
-STRATEGIES = ("gamma-ckl", "robust", "informed", "gauss", "random")
+STRATEGIES = ("gamma-ckl", "robust", "informed", "gauss", "greedy", "random")
 """The first is the default."""
 MOST_STRATEGIES = 8
 OPTIONS, MOST_OPTIONS = 4, 16

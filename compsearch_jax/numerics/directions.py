@@ -12,6 +12,8 @@ from compsearch_jax.numerics.safe import matmul, polar, rescale
 
 _ROUNDS = 8
 _KRYLOV_STEPS = 24
+# With none, a search of the red wines asks 3% more queries. With more, it asks no fewer.
+_ROUGH_ROUNDS = 2
 
 
 def widest_directions(root: Float[Array, "dim rank"], count: int) -> Float[Array, "count dim"]:
@@ -31,6 +33,27 @@ def widest_directions(root: Float[Array, "dim rank"], count: int) -> Float[Array
         directions.append(jnp.where(remains, _widest(None, rest), last))
         root = rest
     return jnp.stack(directions)
+
+
+def rough_axes(root: Float[Array, "dim rank"], count: int) -> Float[Array, "count dim"]:
+    """Return `count` wide axes of the covariance `root @ root.T`, each one deviation long.
+
+    The first is the covariance's column of the largest variance, after two steps of the power
+    method. Each further one is found likewise in the covariance that the earlier ones leave. That
+    costs dim × rank, where `widest_directions` costs rank times as much. The result has no
+    gradient.
+    """
+    scaled, unit = rescale(lax.stop_gradient(root).ravel())
+    scaled, axes = scaled.reshape(root.shape), []
+    for _ in range(count):
+        # In these coordinates the distribution is the standard normal.
+        white = scaled[(scaled * scaled).sum(1).argmax()]
+        for _ in range(_ROUGH_ROUNDS):
+            white = (scaled * (scaled * white).sum(1, keepdims=True)).sum(0)
+        white = polar(white)[0]
+        axes.append((scaled * white).sum(1))
+        scaled -= axes[-1][:, None] * white
+    return unit * jnp.stack(axes)
 
 
 def _widest_of_many(_: None, roots: Float[Array, "lanes dim rank"]) -> Float[Array, "lanes dim"]:

@@ -4,6 +4,7 @@ import re
 
 _COLOURS = {
     "gauss": "#1f77b4",
+    "greedy": "#0b3d91",
     "gamma-ckl": "#2ca02c",
     "informed": "#d62728",
     "robust": "#222222",

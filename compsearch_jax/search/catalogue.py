@@ -192,6 +192,10 @@ class ItemSearch(Pytree):
         if is_traced(shares) or not shares.all():
             self._set(_unlikely=jnp.asarray(shares == 0))
 
+    def _for_points(self) -> Self:
+        """The same strategy for targets that are no items."""
+        return self
+
     def _within(self, budget: int) -> Self:
         """The same strategy for searches that are sure to end within `budget` answers."""
         return self

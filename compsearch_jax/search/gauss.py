@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from compsearch_jax.beliefs.density import Cuts, Density, Marginal, Tally
 from compsearch_jax.beliefs.discrete import level, log_prior
 from compsearch_jax.beliefs.gaussian import Gaussian, fit_gaussian, observe
+from compsearch_jax.beliefs.information import probit_information
 from compsearch_jax.beliefs.weighing import weigh
 from compsearch_jax.models.hyperplane import Probit, bisect
 from compsearch_jax.numerics.batching import in_any_lane
@@ -24,12 +25,15 @@ from compsearch_jax.numerics.pytree import static
 from compsearch_jax.numerics.safe import polar
 from compsearch_jax.search.arguments import take_model
 from compsearch_jax.search.catalogue import ItemSearch
+from compsearch_jax.search.pairs import best_screen
 from compsearch_jax.search.strategy import Query, Status
 
 # Above this, `log_scores` and `spread` are kept up to date, since computing them costs dim³.
 _MOST_DIM_WITHOUT_TALLY = 64
 # A person waits for the fit to a filter, so it is made on a sample.
 _MOST_ITEMS_FITTED = 2048
+# Under `far_pairs`, a query weighs so many random items. Twice as many gain little.
+_FAR_ITEMS = 14
 
 _Seen = TypeVar("_Seen", bound=Seen)
 
@@ -57,6 +61,10 @@ class GaussSearch(ItemSearch):
             Items of weight 0 are shown last.
         repeat: Whether an item may be shown again in a later query.
         rule_out_shown: Whether `log_scores` gives no mass to an item that has been shown.
+        far_pairs: Whether any items may take the place of the nearest, if their bisector cuts the
+            belief better. That suits a target which is no item, since the belief then gets
+            narrower than the gaps between the items. By default a simulation does so for such
+            targets alone.
 
     >>> import compsearch_jax as cs
     >>> search = cs.GaussSearch(jnp.arange(10.0)[:, None], cs.Probit(sigma=0.1))
@@ -69,6 +77,7 @@ class GaussSearch(ItemSearch):
     """
 
     item_std: Any = dataclasses.field(repr=False)
+    far_pairs: bool | None = static()
     _first: Gaussian = dataclasses.field(repr=False)
     _density: Density = dataclasses.field(repr=False)
     _first_tally: Tally | None = dataclasses.field(repr=False)
@@ -89,12 +98,16 @@ class GaussSearch(ItemSearch):
         prior: ArrayLike | Gaussian | None = None,
         repeat: bool = False,
         rule_out_shown: bool = True,
+        far_pairs: bool | None = None,
     ) -> None:
         shown = {"options": options, "repeat": repeat, "rule_out_shown": rule_out_shown}
-        self._configure(items=items, model=model, item_std=item_std, prior=prior, **shown)
+        self._configure(
+            items=items, model=model, item_std=item_std, prior=prior, far_pairs=far_pairs, **shown
+        )
 
     def _check(self) -> None:
         self._set(model=take_model(self.model, type(self).__name__, Probit))
+        self._set(far_pairs=None if self.far_pairs is None else bool(self.far_pairs))
 
     def _start(self, centred: Any) -> None:
         if self.item_std is not None:
@@ -116,9 +129,12 @@ class GaussSearch(ItemSearch):
             self._set(_first_tally=self._density.tally(first, self._catalogue.centred))
         self._set(_held_back=None if unlikely is None else index.mark_where(unlikely))
 
+    def _for_points(self) -> Self:
+        return self.replace(far_pairs=True) if self.far_pairs is None else self
+
     def _within(self, budget: int) -> Self:
-        if type(self) is not GaussSearch:  # A subclass may mark more.
-            return self
+        if not type(self).__module__.startswith(f"{__package__}."):
+            return self  # A user's subclass may mark more.
         # A simulation rules out what is shown only if it stops there, and so needs no scores.
         search = self._without_tally() if self.rule_out_shown else copy.copy(self)
         # An item that repeats would be marked twice, and those held back are joined bit by bit.
@@ -161,7 +177,9 @@ class GaussSearch(ItemSearch):
     def ask(self, key: PRNGKeyArray, state: _State) -> Query:
         """Return the next query. Its ids are −1 where no unseen item is left."""
         points = self._catalogue.centred
-        probes = mirrored_samples(key, state.belief, self.options // 2)
+        if self.far_pairs:
+            key, far_key = jax.random.split(key)
+        probes = self._probes(key, state.belief)
         seen = _or_barred(state.seen, state.barred)
         ids = self._nearest(probes, seen, seen)
         if self.repeat and self.rule_out_shown:
@@ -170,7 +188,33 @@ class GaussSearch(ItemSearch):
             unseen, ids = ids, self._nearest(probes, closed, seen)
             is_copy = (unseen >= 0) & (points[unseen] == points[ids]).all(1)
             ids = jnp.where(is_copy & ~jnp.isin(unseen, ids), unseen, ids)
+        if self.far_pairs:
+            ids = self._best_cut(far_key, state, ids)
         return self._catalogue.query(ids)
+
+    def _probes(self, key: PRNGKeyArray, belief: Gaussian) -> Float[Array, "k dim"]:
+        """The points whose nearest items are shown."""
+        return mirrored_samples(key, belief, self.options // 2)
+
+    def _best_cut(
+        self, key: PRNGKeyArray, state: _State, nearest: Int[Array, "k"]
+    ) -> Int[Array, "k"]:
+        """The most informative options among the `nearest` and some random items."""
+        drawn = jax.random.randint(key, (_FAR_ITEMS,), 0, len(self.items), jnp.int32)
+        listed, index = jnp.append(nearest, drawn), self._catalogue.index
+        closed = state.barred if self.repeat else _or_barred(state.seen, state.barred)
+        usable = listed >= 0
+        if closed is not None:
+            usable &= ~index.marked(closed, listed)
+        if self._unlikely is not None:
+            usable &= ~self._unlikely[listed]
+        belief, points, sigma = lax.stop_gradient(
+            (state.belief, self._catalogue.rows(listed), self.model.sigma)
+        )
+        gains = probit_information(points - belief.mean, belief._root, sigma)
+        gains = jnp.where(usable[:, None] & usable & (listed[:, None] != listed), gains, -jnp.inf)
+        places, worth = best_screen(gains, self.options)
+        return jnp.where(worth > 0, listed[places], nearest)
 
     def _nothing_seen(self) -> Seen:
         return self._catalogue.index.blank(0 if self._held_back is None else None)

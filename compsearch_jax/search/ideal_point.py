@@ -27,6 +27,8 @@ from compsearch_jax.search.strategy import Query
 
 UTILITIES = ("infogain", "epmv", "mcmv", "random")
 _MOST_PAIRS = 2**24
+# That of the model with which Canal et al. give MCMV a λ of 1.
+_PUBLISHED_SLOPE = 1.5637
 
 
 class IdealPointSearch(OnParticles):
@@ -46,7 +48,10 @@ class IdealPointSearch(OnParticles):
         model: Any choice model, or its SPEC; the authors' is `Logistic`.
         utility: One of those above, or `random`.
         pairs: How many pairs a query weighs. Where there are no more, it weighs all.
-        balance: λ. By default it is 1 for `mcmv`, and for `epmv` √trace of the items' covariance.
+        balance: λ. By default each pair has its own, which holds at any noise: s/1.5637 for
+            `mcmv`, and twice the larger of 1 and s √(nᵀΣn) for `epmv`.
+        published: Whether the default λ is instead the authors': 1 for `mcmv`, and for `epmv`
+            √trace of the items' covariance. Those fail where people are accurate.
         particles: How many points stand for the posterior.
         moves: Metropolis steps, each time that the particles are renewed.
 
@@ -64,6 +69,7 @@ class IdealPointSearch(OnParticles):
     utility: str = static(default="mcmv")
     pairs: int = static(default=4000)
     balance: Any = None
+    published: bool = static(default=False)
     particles: int = static(default=1000)
     moves: int = static(default=5)
 
@@ -75,6 +81,7 @@ class IdealPointSearch(OnParticles):
         )
         if self.balance is not None:
             self._set(balance=check_number("balance", self.balance))
+        self._set(published=bool(self.published))
         super().__post_init__()
 
     @property
@@ -97,9 +104,7 @@ class IdealPointSearch(OnParticles):
 
     def _best(self, pairs: Int[Array, "2 pairs"], state: Particles) -> Int[Array, "2"]:
         weights, (mean, root) = state.weights, state.moments
-        cov, balance = matmul(root, root.T), self.balance
-        if balance is None:
-            balance = jnp.sqrt(self.items.var(0, ddof=1).sum()) if self.utility == "epmv" else 1
+        cov, steepest = matmul(root, root.T), jnp.finfo(mean.dtype).max ** 0.5
 
         def utility(numbers: Array) -> Array:
             ids = pairs if len(numbers) == pairs.shape[1] else pairs[:, numbers]
@@ -111,10 +116,21 @@ class IdealPointSearch(OnParticles):
                 if self.utility == "infogain":
                     return mutual_information([probs], weights)
                 imbalance = weighted_sums([probs], weights)[0] - 0.5
-            value = slope(self.model, near, far, half_gap) * deviation - balance * jnp.abs(
-                imbalance
-            )
+            # Without noise the slope is the largest float, which leaves no room for a product.
+            slopes = jnp.minimum(slope(self.model, near, far, half_gap), steepest)
+            spread = slopes * deviation
+            value = spread - self._balance(slopes, spread) * jnp.abs(imbalance)
             return jnp.where(half_gap > 0, value, -jnp.inf)  # Duplicates have no bisector.
 
         cost = 4 * len(mean) if self.utility == "mcmv" else self.particles
         return pairs[:, best_in_blocks(utility, pairs.shape[1], cost)]
+
+    def _balance(self, slopes: Float[Array, "pairs"], spread: Float[Array, "pairs"]) -> Any:
+        """λ. It must grow as the `spread` does, or a pair that misses the belief would win."""
+        if self.balance is not None:
+            return self.balance
+        if self.utility == "mcmv":
+            return 1 if self.published else slopes / _PUBLISHED_SLOPE
+        if self.published:
+            return jnp.sqrt(self.items.var(0, ddof=1).sum())
+        return 2 * jnp.maximum(spread, 1)

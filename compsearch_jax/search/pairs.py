@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from compsearch_jax.models.screens import ScreenAnswers
 from compsearch_jax.numerics.device_tuning import device_tuning
@@ -56,6 +56,22 @@ def add_best_options(
         return places.at[size].set(best_in_blocks(utility, count, points * options))
 
     return lax.fori_loop(2, options, add, jnp.pad(pair, (0, options - 2), constant_values=-1))
+
+
+def best_screen(
+    gains: Float[Array, "n n"], options: int
+) -> tuple[Int[Array, "options"], Float[Array, ""]]:
+    """The best pair of a symmetric table, and then each option that adds most to those before.
+
+    Also return the sum over the screen's pairs, which is −∞ if it needs an entry that is.
+    """
+    first = highest(gains.max(0))
+    places, added, worth = [first], gains[first], jnp.zeros((), gains.dtype)
+    for _ in range(options - 1):
+        places.append(highest(added))
+        worth += added[places[-1]]
+        added += gains[places[-1]]
+    return jnp.stack(places), worth
 
 
 def count_pairs(count: int) -> int:

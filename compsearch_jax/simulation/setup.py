@@ -119,8 +119,10 @@ def prepare(
         raise ValueError(f"epsilon is for stop='volume', and this run has stop={stop!r}")
     budget = check_count("budget", budget, MOST_BUDGET)
     if isinstance(search, ItemSearch):
-        search = search._within(budget)
+        search = (search._for_points() if at_points else search)._within(budget)
     measures_error = stop in ("volume", "budget") and not hidden
+    if measures_error and box is not None and not is_traced(box, targets, own):
+        _check_inside(search, targets, own if items is None else items)
     frame = seen_items, origin
     setup = Setup(search, oracle, *frame, epsilon, stop, budget, shares_frame, measures_error)
     if claims:
@@ -191,6 +193,28 @@ def _check_targets(targets: Any, items: Array | None) -> Any:
     if not traced and not np.isfinite(targets).all():
         raise ValueError("a target must be finite")
     return targets
+
+
+def outside_box(box: Any, points: Any) -> Any:
+    """For each coordinate of `points`, whether it lies outside `box` by more than rounding."""
+    low, high = box
+    slack = _COARSEST_STEP * (high - low)
+    return (points < low - slack) | (points > high + slack)
+
+
+def _check_inside(search: Any, targets: Any, items: Any) -> None:
+    """A belief has no mass outside its box, so the error there would only measure the gap."""
+    box, points = np.asarray(search.box, float), targets
+    if targets is None or targets.ndim == 1:
+        if is_traced(items):
+            return
+        points = np.asarray(items)[slice(None) if targets is None else targets]
+    for row, axis in np.argwhere(outside_box(box, points))[:1]:
+        raise ValueError(
+            f"a target lies outside the box in which {type(search).__name__} looks: its coordinate "
+            f"{axis} is {points[row, axis]:g}, and must be from {box[0, axis]:g} to "
+            f"{box[1, axis]:g}; rescale the targets, and any items with them"
+        )
 
 
 def _check_within_reach(search: Strategy, targets: Any, items: Array, origin: Array) -> None:

@@ -16,7 +16,7 @@ from compsearch_jax.numerics.partition import Partition
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.search.strategy import Status, Strategy
 from compsearch_jax.simulation import step
-from compsearch_jax.simulation.setup import check_key, prepare
+from compsearch_jax.simulation.setup import Setup, check_key, outside_box, prepare
 
 STEP_FIELDS = ("ids", "choices", "estimates")
 """The fields that every `Trace` has with an entry for each step, and that files store."""
@@ -167,10 +167,21 @@ def _rollout(parts: Partition, key: PRNGKeyArray, target: Array, with_log_probs:
     estimate = setup.search.estimate(first.state)
     before = _Standing(first.questions, jnp.int32(Status.RUNNING), estimate)
     (_, last), (entries, estimates) = lax.scan(turn, (first, before), length=steps)
-    lost = setup.measures_error & jnp.isnan(last.estimate).any()
+    lost = setup.measures_error & (jnp.isnan(last.estimate).any() | _is_out_of_reach(setup, target))
     status = jnp.where(lost, jnp.int32(Status.BROKEN_DOWN), last.status)
     queries = jnp.minimum(last.questions.astype(counter) * repeats, setup.budget)
     course = queries, status, entries.ids, entries.choice, estimates
     if entries.log_prob is None and entries.outputs is None:
         return Trace(*course)
     return DetailedTrace(*course, entries.log_prob, entries.outputs)
+
+
+def _is_out_of_reach(setup: Setup, target: Array) -> Array:
+    """Whether the target lies outside the strategy's box. A traced one has not been checked."""
+    box = getattr(setup.search, "box", None)
+    if box is None or not setup.measures_error:
+        return jnp.bool_(False)
+    point = target if setup.items is None or target.ndim else setup.items[target]
+    if setup.origin is not None:
+        point += setup.origin.sum(0)
+    return outside_box(jnp.asarray(box), point).any()

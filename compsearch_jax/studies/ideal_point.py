@@ -21,7 +21,7 @@ def run(study: cs.Study) -> None:
         "particles": study.setting("particles", 1000),
     }
     strategies: dict[str, Any] = {
-        name: cs.IdealPointSearch(items, MODEL, utility=name, **sizes)
+        name: cs.IdealPointSearch(items, MODEL, utility=name, published=True, **sizes)
         for name in study.setting(
             "utilities", ["random", "infogain", "epmv", "mcmv"], quick=["mcmv"]
         )

@@ -110,7 +110,7 @@ class Plan:
             "--dim": listed(dim for _, dim in self.shapes),
             "data": digest(self.features and self.features.values, *priors),
             "--oracle-items": None if self.oracle_items is None else digest(self.oracle_items),
-            "--strategy": listed(one.strategy for one in conditions),
+            "--strategy": listed(one.strategy.in_a_checkpoint() for one in conditions),
             "--flip-rate": listed(one.flip_rate for one in conditions),
             "--oracle": listed(describe_model(one.oracle) for one in conditions),
             "--model": listed(one.model and describe_model(one.model) for one in conditions),

@@ -19,6 +19,7 @@ from compsearch_jax.search.free_gauss import FreeGaussSearch
 from compsearch_jax.search.gamma_ckl import GammaCKLSearch
 from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.search.gauss_cloud import GaussCloudSearch
+from compsearch_jax.search.greedy import GreedySearch
 from compsearch_jax.search.ideal_point import IdealPointSearch
 from compsearch_jax.search.informed import InformedSearch
 from compsearch_jax.search.particle import ParticleSearch
@@ -28,7 +29,9 @@ from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.sweeps.settings import CONTINUOUS, IDEAL_POINT, ITEMS, Setting
 from compsearch_jax.sweeps.specs import parse_count, parse_switch
 
-_SWITCHES, _NUMBERS = ("repeat", "prior", "shells"), ("radius", "balance", "error")
+_SWITCHES = "repeat", "prior", "shells", "published", "far_pairs"
+_NUMBERS = "radius", "balance", "error"
+_PAPERS_RULES = {"published": True, "far_pairs": False}
 _AMONG_ITEMS, _PARTICLES = ("repeat", "prior"), ("particles", "moves")
 
 
@@ -50,6 +53,7 @@ def _ideal_point(utility: str, *keys: str) -> _Kind:
 _KINDS = {
     ITEMS: {
         "gauss": _Kind(GaussSearch, Probit, ("options", *_AMONG_ITEMS), assumes=(Probit,)),
+        "greedy": _Kind(GreedySearch, Probit, ("options", *_AMONG_ITEMS), assumes=(Probit,)),
         "robust": _Kind(RobustSearch, Probit, ("options", *_AMONG_ITEMS), assumes=()),
         "gamma-ckl": _Kind(GammaCKLSearch, GammaCKL, ("options", "radius", *_AMONG_ITEMS)),
         "informed": _Kind(InformedSearch, Probit, ("options", "shortlist", "draws", *_AMONG_ITEMS)),
@@ -59,12 +63,15 @@ _KINDS = {
     },
     IDEAL_POINT: {
         "infogain": _ideal_point("infogain", "pairs"),
-        "epmv": _ideal_point("epmv", "pairs", "balance"),
-        "mcmv": _ideal_point("mcmv", "pairs", "balance"),
+        "epmv": _ideal_point("epmv", "pairs", "balance", "published"),
+        "mcmv": _ideal_point("mcmv", "pairs", "balance", "published"),
         "random": _ideal_point("random"),
         "gauss-cloud": _Kind(GaussCloudSearch, Logistic, ("stages",), assumes=()),
         "act-rank": _Kind(ActRankSearch, Logistic, ("votes",), assumes=()),
-        "gauss": _Kind(GaussSearch, Probit, ("options", "repeat"), assumes=(Probit,)),
+        "gauss": _Kind(GaussSearch, Probit, ("options", "repeat", "far_pairs"), assumes=(Probit,)),
+        "greedy": _Kind(
+            GreedySearch, Probit, ("options", "repeat", "far_pairs"), assumes=(Probit,)
+        ),
     },
     CONTINUOUS: {
         "gauss": _Kind(FreeGaussSearch, Probit, ("options",), assumes=(Probit,)),
@@ -92,6 +99,14 @@ class StrategySpec:
     def __str__(self) -> str:
         return ":".join([self.name, *(f"{k}={v}".lower() for k, v in self.given.items())])
 
+    def in_a_checkpoint(self) -> "StrategySpec":
+        """There a bare name stands for the paper's own rule, so any other is spelled out."""
+        given = dict(self.given)
+        for key in _PAPERS_RULES.keys() & self.kind.keys:
+            if given.pop(key, None) != _PAPERS_RULES[key] and "balance" not in given:
+                given[key] = not _PAPERS_RULES[key]
+        return dataclasses.replace(self, given=given)
+
     def check(self, count: int | None, dim: int, options: int) -> None:
         """Refuse, before any run starts, a size that this strategy cannot serve."""
         if options != 2 and "options" not in self.kind.keys:
@@ -113,7 +128,7 @@ class StrategySpec:
         arguments = {key: value for key, value in usual.items() if key in kind.keys} | self.given
         if self.setting is ITEMS:
             arguments["prior"] = prior if self.given.get("prior", True) else None
-        elif kind.make is GaussSearch:
+        elif kind.make in (GaussSearch, GreedySearch):
             arguments["prior"] = fit_box(cube(self.setting.low, np.shape(space)[1]))
         if kind.utility is not None:
             arguments["utility"] = kind.utility

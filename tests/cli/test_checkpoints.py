@@ -115,6 +115,28 @@ def test_a_checkpoint_of_version_1_is_finished(command, name):
     assert found.get("resumed_from", 1) > 0
 
 
+@pytest.mark.slow
+def test_a_run_under_the_papers_ideal_point_rules_goes_on_only_under_those(command):
+    for name in "ideal-point", "epmv":
+        Path(name).mkdir()
+        shutil.copy(STORED / f"checkpoint-{name}-v1.npz", f"{name}/checkpoint.npz")
+    usual = (
+        "simulate --setting ideal-point --items 20 --dim 2 --model probit:0.1 --searches 4 "
+        "--budget 3 --json --checkpoint ideal-point --strategy"
+    )
+    refusal = command(f"{usual} gauss,mcmv", status=2).err
+    assert "was gauss,mcmv, and is now gauss:far_pairs=true,mcmv:published=false" in refusal
+    lines = command(f"{usual} gauss:far_pairs=false,mcmv:published=true").out.splitlines()
+    assert [json.loads(line)["resumed_from"] for line in lines] == [4, 4]
+
+    items = np.linspace(-1, 1, 12).reshape(6, 2) ** 3
+    search = cs.IdealPointSearch(items, "probit:0.1", utility="epmv")
+    how = {"searches": 4, "budget": 3, "checkpoint": "epmv"}
+    with pytest.raises(ValueError, match="published was True, and is now False"):
+        cs.simulate(jax.random.key(0), search, **how)
+    assert cs.simulate(jax.random.key(0), search.replace(published=True), **how).done == 4
+
+
 def test_a_checkpoint_from_other_settings_or_data_is_refused_and_kept(command):
     np.save("items.npy", items := np.random.default_rng(0).random((100, 3)))
     np.save("moved.npy", items + np.eye(100, 3) / 1000)

@@ -78,7 +78,7 @@ def test_a_stored_run_of_version_1_opens():
         ("items.csv --normalize", "for the features of --start"),
         ("items.csv --start a.csv --out a.csv", "would overwrite the start features"),
         ("--searches many", "--searches many"),
-        ("--oracle ckl --strategy ig", "gauss, gamma-ckl, informed, robust"),
+        ("--oracle ckl --strategy ig", "gauss, greedy, gamma-ckl, informed, robust"),
     ],
 )
 def test_bad_input_exits_with_2_and_the_cause(run, arguments, cause):

@@ -168,7 +168,7 @@ def test_an_embedding_is_ours_or_a_table_of_features(tmp_path):
         ("serve nowhere", "nowhere: no such folder or file"),
         (
             "serve --strategy ig",
-            "the page takes gamma-ckl, robust, informed, gauss, random; not 'ig'",
+            "the page takes gamma-ckl, robust, informed, gauss, greedy, random; not 'ig'",
         ),
         ("serve --strategy gauss:options=2", "options is fixed"),
         ("serve --strategy gauss --options 8", "shows 2 or 4 options, got 8"),

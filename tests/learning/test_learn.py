@@ -105,8 +105,9 @@ class Stubborn(NamedTuple):
         long({"strategy": "informed", "model": cs.GammaCKL(1), "fit_noise": True}),
         slow({"method": "mle", "model": cs.TSTE(1), "fit_noise": True}),
         long({"strategy": "gamma-ckl", "options": 4, "method": "posterior", "refits": [100]}),
+        slow({"strategy": "greedy"}),
     ],
-    ids=["informed", "t-STE", "posterior"],
+    ids=["informed", "t-STE", "posterior", "greedy"],
 )
 def test_other_strategies_models_and_methods_learn(how):
     assert_learns(cs.learn(KEY, HIDDEN, 300, oracle=ORACLE, dim=8, **how))
@@ -154,7 +155,7 @@ def test_refits_follow_the_schedule():
 @pytest.mark.parametrize(
     ("how", "cause"),
     [
-        ({"strategy": "ig"}, "gauss, gamma-ckl, informed, robust, or a function"),
+        ({"strategy": "ig"}, "gauss, greedy, gamma-ckl, informed, robust, or a function"),
         ({"strategy": cs.GaussSearch}, "or a function"),
         ({"strategy": print, "options": 4}, "sets its own"),
         ({"method": "map"}, "mle, variational, posterior"),

@@ -11,6 +11,7 @@ ITEMS, MODEL = uniform_items(30, 3), cs.Probit(0.15)
 ROWS = np.arange(len(ITEMS))
 EVEN, LOW = ROWS % 2 == 0, ROWS < 21
 SEARCHES = {
+    "greedy": lambda: cs.GreedySearch(ITEMS, MODEL, options=4),
     "gamma-ckl": lambda: cs.GammaCKLSearch(ITEMS, MODEL, options=4),
     "random": lambda: cs.RandomSearch(ITEMS, MODEL, options=4),
     "robust": lambda: cs.RobustSearch(ITEMS),

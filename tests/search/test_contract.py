@@ -29,8 +29,9 @@ def ideal_point(utility):
 
 AMONG_ITEMS = {
     "gauss": lambda items: cs.GaussSearch(items, PROBIT),
+    "greedy": lambda items: cs.GreedySearch(items, PROBIT),
     "gamma-ckl": lambda items: cs.GammaCKLSearch(items, CKL, options=4),
-    "informed": lambda items: cs.InformedSearch(items, PROBIT, shortlist=8, draws=32),
+    "informed": lambda items: cs.InformedSearch(items, PROBIT, shortlist=18, draws=32),
     "robust": lambda items: cs.RobustSearch(items, PROBIT),
     "ig": lambda items: cs.ExhaustiveSearch(items, PROBIT),
     "ec2": lambda items: cs.ExhaustiveSearch(items, CKL, utility="ec2"),
@@ -229,6 +230,31 @@ def test_points_too_far_from_the_items_to_tell_apart_are_refused(name):
     ):
         with pytest.raises(ValueError, match=r"items lie 1\.7e\+09 from the targets"):
             run()
+
+
+@pytest.mark.parametrize("name", [*IDEAL_POINT, *CONTINUOUS])
+def test_targets_outside_the_box_are_refused(name):
+    search, how = STRATEGIES[name](ITEMS), {"oracle": PROBIT, "budget": 5}
+    for run in (
+        lambda: cs.simulate(KEY, search, targets=[[0.3, 0.5], [0.1, 2.5]], **how),
+        lambda: cs.stream(KEY, search, searches=10, box=[[0, 0], [1, 2.5]], **how),
+        lambda: cs.rollout(KEY, search, np.array([0.3, 2.5]), **how),
+    ):
+        with pytest.raises(ValueError, match=r"outside the box .* coordinate 1 is 2\.5, .* to 1;"):
+            run()
+
+
+def test_an_item_outside_the_box_is_refused_as_a_target_whose_error_is_measured():
+    search = STRATEGIES["mcmv"](np.r_[ITEMS, [[-3, 0]]])
+    with pytest.raises(ValueError, match="coordinate 0 is -3"):
+        cs.simulate(KEY, search, targets=[2, 40], stop="budget")
+
+
+def test_a_traced_target_outside_the_box_breaks_its_search_down():
+    search = STRATEGIES["random pairs"](ITEMS + 0.5)
+    targets = jnp.array([[-1.0, 1.0], [0.2, 1.1], [-1.1, 0.0]])
+    traces = jax.vmap(lambda target: cs.rollout(KEY, search, target, budget=2))(targets)
+    assert (traces.status == cs.Status.BROKEN_DOWN).tolist() == [False, True, True]
 
 
 @pytest.mark.slow

@@ -63,6 +63,26 @@ def test_a_pair_mirrors_across_the_widest_axis():
     np.testing.assert_allclose(points[:, 2], points[:, 3] * np.array([1, -1]), atol=0.07)
 
 
+@pytest.mark.parametrize("options", [2, slow(4)])
+def test_far_pairs_cut_a_belief_that_is_narrower_than_the_gaps_and_keep_to_the_allowed(options):
+    centre, allowed = ITEMS[7] + 0.01, np.arange(len(ITEMS)) % 2 == 0
+    prior = cs.Gaussian.from_moments(centre, 0.01**2 * np.eye(5))
+    search = cs.GaussSearch(ITEMS, cs.Probit(0.001), prior=prior, options=options, far_pairs=True)
+    state = search._restrict(search.init(KEY), allowed)
+    state = search.tell(KEY, state, cs.Query(np.arange(options), ITEMS[:options]), -1)
+    ids = np.asarray(jax.vmap(search.ask, (0, None))(jax.random.split(KEY, 100), state).ids)
+    assert allowed[ids].all()
+    assert (ids >= options).all()
+    assert (np.diff(np.sort(ids)) > 0).all()
+
+    def median_margin(one, other):
+        margins = ((one - other) * (centre - (one + other) / 2)).sum(1)
+        return np.median(np.abs(margins) / np.linalg.norm(one - other, axis=1))
+
+    # It has some twenty pairs to choose from.
+    assert median_margin(*ITEMS[ids[:, :2].T]) < median_margin(ITEMS[:100], ITEMS[100:]) / 10
+
+
 def test_cant_tell_marks_the_options_and_keeps_the_belief():
     search = cs.GaussSearch(ITEMS, MODEL)
     query = search.ask(KEY, start := search.init(KEY))

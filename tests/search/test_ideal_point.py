@@ -6,6 +6,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+from marks import slow
 from numpyro.diagnostics import effective_sample_size
 from reference import pair_log_prob
 from scipy import optimize, special, stats
@@ -82,10 +83,13 @@ def test_an_answer_that_few_particles_agree_with_is_taken_in_stages():
     assert search.status(state) == cs.Status.HISTORY_FULL
 
 
-@pytest.mark.parametrize("utility", ["infogain", "epmv", "mcmv"])
-def test_each_utility_picks_the_pair_that_the_slides_define(utility):
+@pytest.mark.parametrize(
+    ("utility", "published"),
+    [("infogain", True), ("epmv", True), ("mcmv", True), ("epmv", False), ("mcmv", False)],
+)
+def test_each_utility_picks_the_pair_that_its_formula_names(utility, published):
     model = cs.Logistic(0.5, "constant")
-    search = cs.IdealPointSearch(ITEMS, model, utility=utility, particles=300)
+    search = cs.IdealPointSearch(ITEMS, model, utility=utility, published=published, particles=300)
     pairs = list(itertools.combinations(range(len(ITEMS)), 2))
     p, q = ITEMS.astype(float)[np.transpose(pairs)]
     a, b = 2 * (p - q), (p * p - q * q).sum(1)
@@ -101,14 +105,46 @@ def test_each_utility_picks_the_pair_that_the_slides_define(utility):
             model.k * np.einsum("pi,ij,pj->p", a, cov, a) ** 0.5,
             stats.bernoulli.entropy,
         )
+        length = np.linalg.norm(a, axis=1)
+        for_epmv = np.trace(np.cov(ITEMS.T)) ** 0.5 if published else 2 * np.maximum(spread, 1)
+        for_mcmv = 1 if published else model.k * length / 1.5637
         values = {
             "infogain": entropy(weights @ probs) - weights @ entropy(probs),
-            "epmv": spread - np.trace(np.cov(ITEMS.T)) ** 0.5 * np.abs(weights @ probs - 0.5),
-            "mcmv": spread - np.abs(a @ (weights @ draws) - b) / np.linalg.norm(a, axis=1),
+            "epmv": spread - for_epmv * np.abs(weights @ probs - 0.5),
+            "mcmv": spread - for_mcmv * np.abs(a @ (weights @ draws) - b) / length,
         }[utility]
         fields = {"points": jnp.asarray(draws.T), "log_weights": jnp.log(weights)}
         asked = search.ask(KEY, search.init(KEY)._replace(**fields)).ids
         assert tuple(sorted(asked.tolist())) == pairs[values.argmax()]
+
+
+def test_under_the_authors_model_the_default_balance_of_mcmv_is_theirs():
+    search = cs.IdealPointSearch(ITEMS, MODEL)
+    assert search._balance(jnp.float32(MODEL.k), None) == pytest.approx(1)
+
+
+def on_particles(utility):
+    sizes = {"pairs": 1000, "particles": 300}
+    return lambda items, model: cs.IdealPointSearch(items, model, utility=utility, **sizes)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        slow(on_particles("mcmv"), id="mcmv"),
+        slow(on_particles("epmv"), id="epmv"),
+        pytest.param(lambda items, model: cs.GaussSearch(items, model, repeat=True), id="gauss"),
+        slow(lambda items, model: cs.GreedySearch(items, model, options=4), id="greedy"),
+    ],
+)
+def test_with_accurate_answers_the_error_falls_far_below_the_gaps_between_items(build):
+    """The nearest item to a target is 0.1 away in squares, and the papers' rules stall there."""
+    rng = np.random.default_rng(0)
+    items, targets = rng.uniform(-1, 1, (300, 4)), rng.uniform(-1, 1, (24, 4))
+    for sigma in 0.002, 0:
+        result = cs.simulate(KEY, build(items, cs.Probit(sigma)), targets=targets, budget=70)
+        # Were the median above 0.001, so many would be below it once in a thousand times.
+        assert (result.squared_error < 1e-3).sum() >= stats.binom.isf(1e-3, 24, 0.5)
 
 
 def test_the_propositions_on_mean_cuts():

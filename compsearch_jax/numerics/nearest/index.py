@@ -16,7 +16,7 @@ from compsearch_jax.numerics.devices import local_devices
 from compsearch_jax.numerics.nearest import tree, trial
 from compsearch_jax.numerics.nearest.fused import measure_all
 from compsearch_jax.numerics.nearest.kernel import has_triton, walk_in_warps
-from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves, fill_leaves, unpack
+from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves, fill_leaves
 from compsearch_jax.numerics.nearest.scan import scan
 from compsearch_jax.numerics.nearest.seen import Bits, Seen, nothing_seen
 from compsearch_jax.numerics.nearest.walk import walk_in_turn
@@ -115,9 +115,10 @@ class Index(Pytree):
         bits = jnp.where(mask, np.int32(1) << self.slots % LEAF, 0)
         return Bits(jnp.zeros(len(self.leaves.ids), jnp.int32).at[self.slots // LEAF].add(bits))
 
-    def marked(self, seen: Seen) -> Bool[Array, "items"]:
-        """Whether each item is in `seen`."""
-        return unpack(self._words(seen)).ravel()[self.slots]
+    def marked(self, seen: Seen, ids: Int[Array, "n"] | None = None) -> Bool[Array, "n"]:
+        """Whether each item, or each of `ids`, is in `seen`."""
+        slots = self.slots if ids is None else self.slots[ids]
+        return (self._words(seen)[slots // LEAF] >> slots % LEAF) & 1 == 1
 
     def _words(self, seen: Seen) -> Int[Array, "leaves"]:
         return jax.tree.map(lambda part: part[None], seen).all_words(len(self.leaves.ids))[0]
