@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PYTEST := XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo serve notebook test test-slow test-long lint docs commands commands-oldest
-.PHONY: benchmark benchmark-embedding gpu-check gpu
+.PHONY: benchmark benchmark-embedding gpu-check gpu-check-oldest gpu
 
 demo: $(VENV)/installed
 	$(BIN)/compsearch simulate --items 1000 --dim 5 --flip-rate 0,0.05,0.1,0.2 --plot demo.png
@@ -51,6 +51,9 @@ benchmark-embedding: $(VENV)/installed $(VENV)/cblearn/installed
 gpu-check: $(VENV)/gpu-check/installed
 	JAX_PLATFORMS=cpu $(VENV)/gpu-check/bin/python benchmarks/gpu_check.py
 
+gpu-check-oldest: $(VENV)/gpu-check-oldest/installed
+	JAX_PLATFORMS=cpu $(VENV)/gpu-check-oldest/bin/python benchmarks/gpu_check.py
+
 gpu: $(VENV)/installed-cuda$(CUDA) $(VENV)/installed-test
 	$(BIN)/python -c 'import jax; print(jax.devices("gpu"))'
 	$(BIN)/python -m pip install --quiet cupy-cuda$(CUDA)x torch
@@ -68,12 +71,19 @@ $(VENV)/gpu-check/installed: pyproject.toml | $(BIN)/python
 	$(@D)/bin/python -m pip install --quiet --editable '.[gpu-check]'
 	touch $@
 
-# Each direct dependency at its lower bound.
-$(VENV)/oldest/installed: pyproject.toml | $(BIN)/python
+$(VENV)/gpu-check-oldest/installed: $(VENV)/bounds.txt
 	$(PYTHON) -m venv $(@D)
-	sed -n '/^dependencies/,$$p' $< | grep -o '[a-z0-9-]*>=[0-9.]*' | sed 's/>=/==/' >$(@D)/bounds.txt
-	$(@D)/bin/python -m pip install --quiet --constraint $(@D)/bounds.txt '.[web]'
+	$(@D)/bin/python -m pip install --quiet --constraint $< --editable '.[gpu-check]'
 	touch $@
+
+$(VENV)/oldest/installed: $(VENV)/bounds.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --constraint $< '.[web]'
+	touch $@
+
+# Each direct dependency at its lower bound.
+$(VENV)/bounds.txt: pyproject.toml | $(BIN)/python
+	sed -n '/^dependencies/,$$p' $< | grep -o '[a-z0-9-]*>=[0-9.]*' | sed 's/>=/==/' >$@
 
 $(VENV)/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 from jax.experimental import topologies
 from jax.stages import Compiled, Wrapped
+from rough_products import MARK, rough_products
 
 _CARD = {
     "core_count": 132,
@@ -32,7 +33,10 @@ _CARD = {
 
 
 def compile_for_h100(function: Wrapped, *arguments: Any, static: int = 0) -> Compiled:
-    """`arguments` are arrays or their shapes, in any pytree, after so many `static` ones."""
+    """`arguments` are arrays or their shapes, in any pytree, after so many `static` ones.
+
+    A matrix product that would run in TF32 is refused, unless it is marked as safe.
+    """
     card = " ".join(f"{name}: {value}" for name, value in _CARD.items())
     target = f'gpu_device_info {{ {card} }} platform_name: "CUDA" dnn_version_info {{ major: 9 }}'
     target += ' runtime_version { major: 12 minor: 9 } device_description_str: "NVIDIA H100"'
@@ -44,4 +48,10 @@ def compile_for_h100(function: Wrapped, *arguments: Any, static: int = 0) -> Com
     )
     kind = jax.sharding.AbstractDevice("NVIDIA H100", None, "cuda")  # Pallas asks for it.
     with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=kind)):
-        return function.lower(*arguments[:static], *shapes).compile({"xla_gpu_autotune_level": 0})
+        traced = function.trace(*arguments[:static], *shapes)
+        if places := sorted(set(rough_products(traced.jaxpr))):
+            raise ValueError(
+                f"TF32 at {', '.join(places)}; use numerics.safe.matmul, or where three digits "
+                f"suffice, jax.named_scope({MARK!r})"
+            )
+        return traced.lower().compile({"xla_gpu_autotune_level": 0})

@@ -97,6 +97,15 @@ def gauss(count: int, method: str) -> Row:
     return row | {"chosen": method == search._catalogue.index.method}
 
 
+def greedy(count: int) -> Row:
+    """By the default method. Its ratio is of searches, since it asks fewer queries."""
+    _, by_gauss, theirs = gauss_setting(count)
+    build = functools.partial(cs.GreedySearch, uniform(count), PROBIT)
+    reference = on_cpu(lambda: cs.simulate(KEY, build(), searches=by_gauss.done, budget=BUDGET))
+    row = time_searches(build(), reference, ACCELERATOR.lanes if on_gpu() else 128, budget=BUDGET)
+    return row | {"ratio": theirs and row["rate"] * by_gauss.mean_queries / theirs}
+
+
 def other(build: Callable[[], Any], checked: int, lanes: int, **how: Any) -> Row:
     """Its baseline is the same strategy on this host's CPU."""
     checked, lanes = (checked, lanes) if on_gpu() else (checked // 8, 8)
@@ -137,10 +146,12 @@ def cases() -> Iterator[Case]:
         if method != "kernel" or (on_gpu() and has_triton())
     ]
     yield from ((name, run) for turn, name, run in every if turn < 2)
+    for count in 1000, 100_000:
+        yield f"`greedy`, {count:,} items", functools.partial(greedy, count)
     yield "embedding, 100,000 items", embedding
     yield "a whole fit, 100,000 items", large_embedding
     informed = functools.partial(cs.InformedSearch, uniform(1000), PROBIT)
-    yield "`informed`, 1,000 items", functools.partial(other, informed, 1000, 4096)
+    yield "`informed`, 1,000 items", functools.partial(other, informed, 1000, 8192)
     robust = functools.partial(cs.RobustSearch, uniform(1000), PROBIT)
     yield "`robust`, 1,000 items", functools.partial(other, robust, 500, 4096)
     gamma_ckl = functools.partial(cs.GammaCKLSearch, uniform(10_000), CKL)

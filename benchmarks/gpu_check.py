@@ -1,7 +1,8 @@
 """Compile each strategy's chunk, each embedding step and the choice of questions for an H100.
 
 Each gets a JSON line with what one step costs. No GPU is present, so there is no time here. The
-status is 1 if a program does not compile, or if it passes one of its limits.
+status is 1 if a program does not compile within a minute, if it has a matrix product that would run
+in TF32, or if it passes one of its limits.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from dry_compile import compile_for_h100
 from hlo_cost import main_loop
 from planted import Planted
 from searches import CKL, LOGISTIC, PROBIT, ideal_point, uniform, with_method
+from time_limit import TimeLimit
 
 import compsearch_jax as cs
 from compsearch_jax.collection import choosing, doubt, pieces
@@ -41,10 +43,15 @@ from compsearch_jax.simulation.step import count_repeats
 from compsearch_jax.simulation.targets import given_targets
 
 KEY = jax.random.key(0)
+MOST_SECONDS = 60
 
 
 def gauss(count: int, method: str, dim: int = 5) -> cs.GaussSearch:
     return with_method(cs.GaussSearch(uniform(count, dim), PROBIT), method)
+
+
+def greedy(count: int, method: str, **arguments: Any) -> cs.GaussSearch:
+    return with_method(cs.GreedySearch(uniform(count), PROBIT, **arguments), method)
 
 
 def describe(compiled: Any, steps: int = 1) -> dict[str, Any]:
@@ -163,6 +170,12 @@ CASES = {
     "gauss, 10,000 at d = 64, scan": searching(lambda: gauss(10_000, "scan", 64)),
     "gauss, 1,000, with claims": searching(lambda: gauss(1000, "fused"), claims=True),
     "gauss, 20,000 at d = 384": searching(lambda: gauss(20_000, "scan", 384), lanes=256),
+    "gauss, 1,000, far pairs": searching(
+        lambda: gauss(1000, "fused").replace(repeat=True, far_pairs=True)
+    ),
+    "greedy, 1,000, fused": searching(lambda: greedy(1000, "fused"), FEW),
+    "greedy, 100,000, worklist": searching(lambda: greedy(100_000, "worklist"), MANY),
+    "greedy, 100,000, 4 options, kernel": searching(lambda: greedy(100_000, "kernel", options=4)),
     "robust, 1,000": searching(lambda: cs.RobustSearch(uniform(1000)), {"working_gb": 4}),
     "robust, 1,000, 16 options and a model": searching(
         lambda: cs.RobustSearch(uniform(1000), PROBIT, options=16), lanes=256
@@ -187,6 +200,10 @@ CASES = {
     "informed, 1,000": searching(
         lambda: cs.InformedSearch(uniform(1000), PROBIT), {"working_gb": 0.25}
     ),
+    "informed, 1,000, under another model": searching(
+        lambda: cs.InformedSearch(uniform(1000), CKL), {"working_gb": 4}
+    ),
+    "gamma-ckl, 1,000": searching(lambda: cs.GammaCKLSearch(uniform(1000), CKL)),
     "gamma-ckl, 100,000": searching(
         lambda: cs.GammaCKLSearch(uniform(100_000), CKL), {"working_gb": 1}, lanes=1024
     ),
@@ -241,17 +258,23 @@ CASES = {
 }
 
 
-def check(name: str) -> bool:
+def measure(name: str) -> dict[str, Any]:
+    return CASES[name].measure()
+
+
+def check(name: str, limit: TimeLimit) -> bool:
     line: dict[str, Any] = {"case": name, "jax": jax.__version__}
     began = time.perf_counter()
     if name.endswith("kernel") and not has_triton():
         line["skipped"] = "this JAX has no Triton"
     else:
         try:
-            line |= CASES[name].measure() | {"seconds": round(time.perf_counter() - began, 1)}
-            for figure, limit in CASES[name].limits.items():
-                if line[figure] >= limit:
-                    line["failed"] = f"{figure} must be under {limit}"
+            figures, used = limit.call(measure, name)
+            line |= figures | {"seconds": round(time.perf_counter() - began, 1)}
+            line["processor_seconds"] = round(used, 1)
+            for figure, most in CASES[name].limits.items():
+                if line[figure] >= most:
+                    line["failed"] = f"{figure} must be under {most}"
         except Exception as error:  # The other cases are still worth seeing.
             traceback.print_exc()
             line["failed"] = f"{type(error).__name__}: {error}"[:300]
@@ -265,5 +288,6 @@ if __name__ == "__main__":
     starts = tuple(parser.parse_args().only) or ""
     if not (names := [name for name in CASES if name.startswith(starts)]):
         parser.error(f"the cases are: {'; '.join(CASES)}")
-    failures = sum(not check(name) for name in names)
+    with TimeLimit(MOST_SECONDS) as limit:
+        failures = sum(not check(name, limit) for name in names)
     sys.exit(1 if failures else 0)

@@ -10,6 +10,7 @@ from pathlib import Path
 SIZES = 1000, 100_000, 1_000_000
 GROUPS = {
     "gauss": [f"search_speed.py --items {count}" for count in sorted([*SIZES, 10_000])],
+    "greedy": [f"search_speed.py --strategy greedy --items {count}" for count in SIZES],
     "gauss-wide": [
         f"search_speed.py --items {count} --dim {dim} --rounds 1"
         for dim in (20, 64)
@@ -18,6 +19,9 @@ GROUPS = {
     "profile": ["step_profile.py"],
     "worklist": ["worklist_effort.py"],
     "informed": [f"search_speed.py --strategy informed --items {n} --rounds 1" for n in SIZES[:2]],
+    "gamma-ckl": [
+        f"search_speed.py --strategy gamma-ckl --items {n} --rounds 1" for n in SIZES[:2]
+    ],
     "mcmv": ["mcmv_speed.py"],
     "embedding": ["embedding_speed.py"],
     "start": ["start_speed.py"],

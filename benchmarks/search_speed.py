@@ -20,7 +20,12 @@ from plain_vmap import plain_searches
 import compsearch_jax as cs
 
 SIGMA, BUDGET = 0.11, 512
-STRATEGIES = {"gauss": cs.GaussSearch, "informed": cs.InformedSearch}
+STRATEGIES = {
+    "gauss": cs.GaussSearch,
+    "greedy": cs.GreedySearch,
+    "informed": cs.InformedSearch,
+    "gamma-ckl": cs.GammaCKLSearch,
+}
 
 
 def plan(strategy: str, count: int, dim: int) -> tuple[int, int, int]:
@@ -28,7 +33,8 @@ def plan(strategy: str, count: int, dim: int) -> tuple[int, int, int]:
     scale, in_tree = (1 if jax.default_backend() == "cpu" else 100), (1000 / count) ** 0.4
     if dim <= 5:
         theirs = round(scale * 200_000 * in_tree)
-        return theirs // (1 if strategy == "gauss" else 200), theirs, BUDGET
+        on_a_gaussian = strategy in ("gauss", "greedy")
+        return theirs // (1 if on_a_gaussian else 20 + count // 1000), theirs, BUDGET
     # Every query reads all items here, so whole searches of a large set would take an hour.
     budget = BUDGET if count <= 10_000 else max(2_000_000 // count, 2)
     queries = scale * 10**10 // (count * dim)
@@ -86,6 +92,8 @@ def compare(strategy: str, count: int, dim: int, rounds: int) -> dict:
     line["yardstick_queries_per_s"] = round(np.median(theirs))
     line["ratio"] = round(np.median(ratios), 5)
     line["ratio_range"] = [min(ratios), max(ratios)]
+    fewer_queries = references[0]["mean_queries"] / results[0].mean_queries
+    line["ratio_of_searches"] = round(np.median(ratios) * fewer_queries, 5)
     if strategy == "gauss" and dim <= 5:
         line["ratio_to_plain"] = round(line["searches_per_s"] / plain_rate(items))
     return line

@@ -46,7 +46,9 @@ def weighted_sums(
     """
     if shared or not device_tuning().fuses_sums:
         return [matmul(table, weights) for table in tables]
-    sums = []
+    # XLA may otherwise fuse the weights' normalisation with all of a table, in one Triton kernel
+    # that takes over ten minutes to compile.
+    weights, sums = lax.optimization_barrier(weights), []
     for first, second in zip(tables[::2], tables[1::2], strict=False):
         both = lax.complex(first * weights, second * weights).sum(-1)
         sums += [both.real, both.imag]
