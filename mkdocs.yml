@@ -38,6 +38,7 @@ nav:
       - embedding-methods.md
       - measurements.md
       - development.md
+      - CHANGELOG.md
 
 validation:
   omitted_files: warn

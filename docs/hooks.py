@@ -18,9 +18,10 @@ MADE_FOR_YOU |= {"Estimate", "Evaluation", "Forecast", "People", "Reliability"}
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
-    """Add the README and the notebooks, which lie outside docs/."""
-    readme = (ROOT / "README.md").read_text("utf-8").replace("](docs/", "](")
-    files.append(File.generated(config, "index.md", content=readme))
+    """Add the README, the changelog and the notebooks, which lie outside docs/."""
+    for source, name in ("README.md", "index.md"), ("CHANGELOG.md", "CHANGELOG.md"):
+        text = (ROOT / source).read_text("utf-8").replace("](docs/", "](")
+        files.append(File.generated(config, name, content=text))
     for path in sorted(ROOT.glob("notebooks/*.ipynb")):
         files.append(File.generated(config, f"notebooks/{path.name}", abs_src_path=str(path)))
 
