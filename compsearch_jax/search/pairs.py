@@ -71,6 +71,8 @@ def best_screen(
         places.append(highest(added))
         worth += added[places[-1]]
         added += gains[places[-1]]
+    # Only rounding says which of the best pair is found first.
+    places[:2] = jnp.minimum(*places[:2]), jnp.maximum(*places[:2])
     return jnp.stack(places), worth
 
 
