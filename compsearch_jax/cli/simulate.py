@@ -88,13 +88,14 @@ def simulate(
         ),
     ] = None,
     options: Annotated[
-        int,
+        int | None,
         _search(
             "K",
             "Options in a query: 2 to 16 for robust, informed, gamma-ckl and random among items; "
             "2 or 4 for gauss and greedy; otherwise 2.",
+            show_default="2, or 4 for robust",
         ),
-    ] = 2,
+    ] = None,
     model: Annotated[
         str | None,
         _search(

@@ -11,12 +11,13 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from compsearch_jax.models.choice import Model
 from compsearch_jax.models.spec import checked_model
-from compsearch_jax.numerics.checks import check_items, float_type
+from compsearch_jax.numerics.checks import check_items, float_type, is_traced
 from compsearch_jax.numerics.partition import Partition
 
 _TRIPLETS = 32
 _USUAL_DIM, _MOST_DIM = 3, 64
 _TOLERANCE = 1e-3
+_MOST_TIES = 0.25
 _NEEDS_VALUES = (
     jax.errors.ConcretizationTypeError,
     jax.errors.NonConcreteBooleanIndexError,
@@ -85,6 +86,32 @@ def check_model(model: Model | str, *, items: ArrayLike | None = None) -> None:
             f"{name} has a gradient that is not finite at three random points. Keep the input of "
             "each sqrt, log and division valid, also in the unused branch of a jnp.where."
         )
+
+
+def check_answers_sum_to_one(model: Model, points: np.ndarray) -> None:
+    """The one part of `check_model` whose failure would bias a simulation in silence.
+
+    A tie, a NaN or a value above 0 may be the model's way, or ends a search as broken down.
+    """
+    rows = np.random.default_rng(0).integers(len(points), size=(4 * _TRIPLETS, 3))
+    distinct = (points[rows] != points[np.roll(rows, 1, 1)]).any(2).all(1)
+    if is_traced(found := _in_both_orders(Partition.of(model), points[rows])):
+        return
+    values = np.asarray(found)[:, distinct]
+    totals = np.exp(values[:, (values <= _TOLERANCE).all(0)]).sum(0)
+    if len(totals) and (np.abs(totals - 1) > 10 * _TOLERANCE).mean() > _MOST_TIES:
+        worst = totals[np.abs(totals - 1).argmax()]
+        name = getattr(model.log_prob, "__qualname__", "log_prob")
+        raise ValueError(
+            f"{name} gives the two answers probabilities that sum to {worst:.4g}, and not to 1, "
+            "which would favour one side of the screen; see check_model"
+        )
+
+
+@jax.jit
+def _in_both_orders(parts: Partition, triplets: Float[Array, "n 3 dim"]) -> Float[Array, "2 n"]:
+    orders = jnp.stack([triplets, triplets[:, [0, 2, 1]]])
+    return jax.vmap(jax.vmap(lambda triplet: parts.join().log_prob(*triplet)))(orders)
 
 
 @contextlib.contextmanager

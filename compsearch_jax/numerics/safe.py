@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from compsearch_jax.numerics.checks import is_traced
+
 
 def matmul(left: Array, right: Array) -> Array:
     """A product in full precision, where a GPU's default would keep three digits."""
@@ -63,3 +65,28 @@ def with_finite_gradient(function: Callable[..., Array]) -> Callable[..., Array]
         return value, sum(jax.tree.leaves(changes), jnp.zeros_like(value))
 
     return wrapped
+
+
+def refuse_gradient(owner: object, *inputs: Any) -> Any:
+    """Return `owner` and `inputs`, for work that has no gradient and must not give 0 for one."""
+
+    @jax.custom_jvp
+    def same(leaves: list[Any]) -> list[Any]:
+        return leaves
+
+    @same.defjvp
+    def _refuse(primals: Any, tangents: Any) -> Any:
+        raise ValueError(
+            f"{type(owner).__name__} has no gradient, so 0 would be wrong. To "
+            "differentiate something else, pass the search through jax.lax.stop_gradient"
+        )
+
+    leaves, structure = jax.tree.flatten((owner, *inputs))
+    places = [i for i, leaf in enumerate(leaves) if is_traced(leaf) and _is_real(leaf)]
+    for place, leaf in zip(places, same([leaves[i] for i in places]), strict=True):
+        leaves[place] = leaf
+    return jax.tree.unflatten(structure, leaves)
+
+
+def _is_real(leaf: Array) -> bool:
+    return jnp.issubdtype(leaf.dtype, jnp.floating)

@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.pytree import Pytree, static
+from compsearch_jax.numerics.safe import refuse_gradient
 from compsearch_jax.search.arguments import check_counts, cube, history_size, plain_items
 from compsearch_jax.search.on_host import bisectors, on_host
 from compsearch_jax.search.polytope import Polytope
@@ -72,6 +73,7 @@ class ActRankSearch(Pytree):
 
     def tell(self, key: PRNGKeyArray, state: _State, query: Query, choice: ArrayLike) -> _State:
         """Take in how often each option of `ask`'s query was chosen. A tie constrains nothing."""
+        self, state, query = refuse_gradient(self, state, query)
         return self._tell(key, state, check_counts(choice))
 
     @jax.jit

@@ -16,7 +16,7 @@ from compsearch_jax.numerics.batching import in_any_lane, lane_by_lane
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.orthogonal import mean_variance
 from compsearch_jax.numerics.pytree import Pytree, static
-from compsearch_jax.numerics.safe import matmul, polar
+from compsearch_jax.numerics.safe import matmul, polar, refuse_gradient
 from compsearch_jax.search.arguments import MOST_DIM, cube, take_model
 from compsearch_jax.search.strategy import Query, Status, free_query
 
@@ -91,6 +91,7 @@ class HeuristicBacktrackSearch(Pytree):
 
     def tell(self, key: PRNGKeyArray, state: _State, query: Query, choice: ArrayLike) -> _State:
         """Take in that the option at position `choice` is the closer, or −1 for "can't tell"."""
+        self, state, query = refuse_gradient(self, state, query)
         pair = jnp.asarray(query.points, state.centre.dtype)
         return self._tell(key, state, pair, check_choice(choice, 2))
 

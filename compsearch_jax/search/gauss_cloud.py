@@ -14,6 +14,7 @@ from compsearch_jax.numerics.batching import in_any_lane
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.highest import highest
 from compsearch_jax.numerics.pytree import Pytree, static
+from compsearch_jax.numerics.safe import refuse_gradient
 from compsearch_jax.search.arguments import check_ids, cube, history_size, plain_items
 from compsearch_jax.search.on_host import bisectors, minimise, on_host
 from compsearch_jax.search.strategy import Query, Status
@@ -77,6 +78,7 @@ class GaussCloudSearch(Pytree):
 
     def tell(self, key: PRNGKeyArray, state: _State, query: Query, choice: ArrayLike) -> _State:
         """Take in that the option at position `choice` is the closer, or −1 for "can't tell"."""
+        self, state, query = refuse_gradient(self, state, query)
         return self._tell(state, check_ids(query, len(self.items)), check_choice(choice, 2))
 
     @jax.jit

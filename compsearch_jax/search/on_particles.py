@@ -13,6 +13,7 @@ from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.orthogonal import mean_variance
 from compsearch_jax.numerics.pytree import Pytree
+from compsearch_jax.numerics.safe import refuse_gradient
 from compsearch_jax.search.arguments import history_size, take_model
 from compsearch_jax.search.strategy import Query, Status
 
@@ -37,6 +38,7 @@ class OnParticles(Pytree):
         self, key: PRNGKeyArray, state: Particles, query: Query, choice: ArrayLike
     ) -> Particles:
         """Take in that the option at position `choice` is the closer, or −1 for "can't tell"."""
+        self, state, query = refuse_gradient(self, state, query)
         pair = jnp.asarray(query.points, state.points.dtype)
         if pair.shape != state.history.shape[1:]:
             raise ValueError(

@@ -11,6 +11,7 @@ from compsearch_jax.beliefs.particles import Particles
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count, check_number
 from compsearch_jax.numerics.pytree import static
+from compsearch_jax.numerics.safe import refuse_gradient
 from compsearch_jax.search.arguments import MOST_DIM, cube
 from compsearch_jax.search.on_particles import OnParticles
 from compsearch_jax.search.strategy import Query, free_query
@@ -53,9 +54,13 @@ class ParticleSearch(OnParticles):
         """The lowest and the highest corner of the region that holds the target."""
         return cube(0, self.dim)
 
-    @lane_by_lane
     def ask(self, key: PRNGKeyArray, state: Particles) -> Query:
         """Return the next query, of two free points."""
+        self, state = refuse_gradient(self, state)
+        return self._ask(state)
+
+    @lane_by_lane
+    def _ask(self, state: Particles) -> Query:
         mean, root = state.moments
         (direction,), _, size = widest_axes(root, 1)
         offset = self.radius * size * direction

@@ -16,11 +16,12 @@ from compsearch_jax.beliefs.views import VIEWS, Views, views_of
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.highest import highest
-from compsearch_jax.numerics.safe import matmul
+from compsearch_jax.numerics.safe import matmul, refuse_gradient
 from compsearch_jax.numerics.sampling import draw_evenly
 from compsearch_jax.search import robust_screen
 from compsearch_jax.search.catalogue import check_room_for_items
 from compsearch_jax.search.exact import ExactSearch
+from compsearch_jax.search.strategy import Query
 
 # The shortlist holds the likeliest item of each of so many groups, and so many draws.
 _LEADERS, _LISTED_DRAWS = 64, 64
@@ -147,6 +148,11 @@ class RobustSearch(ExactSearch):
         ids = jnp.roll(ids, -jnp.where(allowed[ids], mass[ids], -1).argmax())
         valid = allowed[ids] & ~jnp.tril(ids[:, None] == ids, -1).any(1)
         return robust_screen.Shortlist(ids, valid, mass[ids] * self.rule_out_shown)
+
+    def tell(self, key: PRNGKeyArray, state: State, query: Query, choice: ArrayLike) -> State:
+        """Take in that the option at position `choice` is the closest, or −1 for "can't tell"."""
+        self, state = refuse_gradient(self, state)
+        return ExactSearch.tell(self, key, state, query, choice)
 
     @lane_by_lane
     def _tell(self, state: State, ids: Array, choice: Array) -> State:  # type: ignore[override]

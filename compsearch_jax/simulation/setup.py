@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.models.choice import ChoiceModel, Model, is_built_in
+from compsearch_jax.models.contract import check_answers_sum_to_one
 from compsearch_jax.models.spec import as_model
 from compsearch_jax.numerics.centring import centre, relative_to
 from compsearch_jax.numerics.checks import (
@@ -29,6 +30,7 @@ from compsearch_jax.simulation.limits import (
     STOPS,
 )
 
+_TRIED_POINTS = 256
 _COARSEST_STEP = 1e-3
 """Between floats, as a share of the region that is searched."""
 
@@ -107,6 +109,7 @@ def prepare(
         raise ValueError(f"a target has {targets.shape[1]} coordinates, the search {dim}")
     if at_points and origin is not None:
         _check_within_reach(search, targets, seen_items, origin)
+    _check_own_models(search, oracle, seen_items, targets)
     stop = ("budget" if at_points else "shown") if stop is None else stop
     _check_stop(stop, search, at_points)
     if stop != "shown" and isinstance(search, ItemSearch):
@@ -149,6 +152,22 @@ def check_key(key: Any) -> PRNGKeyArray:
     if dtype is None or not jnp.issubdtype(dtype, jax.dtypes.prng_key) or key.ndim:
         raise ValueError(f"key must be one JAX key, such as jax.random.key(0); got {key!r}")
     return key
+
+
+def _check_own_models(search: Any, oracle: Model, items: Any, targets: Any) -> None:
+    """A user's model is tried on the points that it will see, unless JAX is tracing."""
+    box, assumed = getattr(search, "box", None), getattr(search, "model", None)
+    cases: list[tuple[Any, Any]] = [(oracle, items)]
+    if assumed is not oracle and hasattr(assumed, "log_prob"):
+        cases.append((assumed, getattr(search, "items", None)))
+    for model, points in cases:
+        if is_built_in(model) or is_traced(model, points, box, targets):
+            continue
+        if points is None:
+            low, high = (targets.min(0) - 1, targets.max(0) + 1) if box is None else np.asarray(box)
+            points = np.random.default_rng(0).uniform(low, high, (_TRIED_POINTS, len(low)))
+        some = np.asarray(points)[:: -(-len(points) // _TRIED_POINTS)]
+        check_answers_sum_to_one(model, some.astype(float_type(some)))
 
 
 def _view(items: Any, oracle: Model) -> tuple[Any, Any]:

@@ -72,7 +72,7 @@ class Plan:
     conditions: dict[int, list[Condition]]
     """For each dimension. The strategy varies fastest."""
     prior: Prior | None
-    options: int
+    options: int | None
     item_sets: int
     searches: int | None
     precision: float | None
@@ -103,7 +103,9 @@ class Plan:
             return ",".join(dict.fromkeys(str(v) for v in values if v is not None)) or None
 
         priors = [self.prior.weights(count) for count, _ in self.shapes if count and self.prior]
-        plain = ("options", "item_sets", "searches", "precision", "stop", "epsilon", "budget")
+        by_default = [one.strategy for one in conditions if "options" not in one.strategy.given]
+        usual = "4 for robust, else 2" if any(one.name == "robust" for one in by_default) else 2
+        plain = ("item_sets", "searches", "precision", "stop", "epsilon", "budget")
         return {
             "--setting": self.setting.name,
             "--items": listed(count for count, _ in self.shapes),
@@ -114,6 +116,7 @@ class Plan:
             "--flip-rate": listed(one.flip_rate for one in conditions),
             "--oracle": listed(describe_model(one.oracle) for one in conditions),
             "--model": listed(one.model and describe_model(one.model) for one in conditions),
+            "--options": self.options or usual,
             **{f"--{name.replace('_', '-')}": getattr(self, name) for name in (*plain, "seed")},
             "--claims": self.claims or None,
             "the type of float": str(float_type()),
@@ -199,7 +202,9 @@ class Plan:
         self, conditions: list[Condition], space: np.ndarray | int, prior: np.ndarray | None
     ) -> list[Strategy]:
         """The search of each condition. A strategy indexes the items once, whatever its model."""
-        usual = {"options": self.options, "repeat": self.stop != "shown"}
+        usual: dict[str, int] = {"repeat": self.stop != "shown"}
+        if self.options is not None:
+            usual["options"] = self.options
         built: dict[Any, Any] = {}
         searches = []
         for strategy, model, _, _ in conditions:

@@ -49,7 +49,7 @@ def sweep(
     oracle: str | ChoiceModel | Sequence[str | ChoiceModel] | None = None,
     flip_rate: float | Sequence[float] | None = None,
     prior: str | ArrayLike | Prior | None = None,
-    options: int = 2,
+    options: int | None = None,
     stop: str | None = None,
     epsilon: float | None = None,
     budget: int | None = None,
@@ -77,6 +77,7 @@ def sweep(
         oracle_items: Other features of the same items, of any dimension, from which the oracle
             answers. The ids in a file and the index of a DataFrame say which row is which.
         normalize: Scale each row of `items` to unit length, and leave `oracle_items` as they are.
+        options: How many a query shows. By default each strategy's own: 4 for `robust`, else 2.
         strategy: One or more SPECs, such as "gauss:options=4". Each is compared with the first.
         model: One or more built-in models, or SPECs such as "probit:0.1", for the strategy to
             assume. A bare name gets the noise at which a share `flip_rate` of answers are wrong.
@@ -121,7 +122,7 @@ def sweep(
     if claims is None:
         claims = seen is not None and stop != "top"
     for spec, shape in itertools.product(strategies, shapes):
-        spec.check(*shape, options)
+        spec.check(*shape, options or 2)
 
     most = MOST_STREAMED
     if keep_searches or record is True or item_sets != 1:

@@ -292,3 +292,16 @@ def test_items_that_may_repeat_also_come_before_those_of_prior_0(stop):
     search = cs.GaussSearch(ITEMS, PROBIT, prior=prior, repeat=True)
     ids = cs.simulate(KEY, search, searches=50, stop=stop, budget=20, record="answers").traces.ids
     assert prior[ids[ids >= 0]].all()
+
+
+@pytest.mark.parametrize("name", ["robust", "mcmv", "particle", "backtrack-heuristic", *MODEL_FREE])
+def test_a_strategy_without_a_gradient_says_so(name):
+    search = STRATEGIES[name](ITEMS)
+
+    def estimate(scale):
+        scaled = jax.tree.map(lambda x: x * scale if jnp.result_type(x).kind == "f" else x, search)
+        state = scaled.init(KEY, budget=4)
+        return scaled.estimate(scaled.tell(KEY, state, scaled.ask(KEY, state), 0)).sum()
+
+    with pytest.raises(ValueError, match="has no gradient"):
+        jax.eval_shape(jax.grad(estimate), 1.0)

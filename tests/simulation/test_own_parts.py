@@ -177,3 +177,15 @@ def test_a_subclass_keeps_the_constructor():
         pass
 
     assert Mine(ITEMS, cs.Probit(0.1), options=4).replace(repeat=True).options == 4
+
+
+class Unnormalised:
+    def log_prob(self, anchor, near, far):
+        return -jnp.square(anchor - near).sum()
+
+
+def test_a_model_whose_answers_do_not_sum_to_one_is_refused():
+    searches = cs.GaussSearch(ITEMS, cs.Probit(0.1)), cs.RandomSearch(ITEMS, Unnormalised())
+    for search, oracle in zip(searches, (Unnormalised(), cs.Probit(0.1)), strict=True):
+        with pytest.raises(ValueError, match=r"Unnormalised\.log_prob .* and not to 1"):
+            cs.simulate(KEY, search, searches=4, oracle=oracle)

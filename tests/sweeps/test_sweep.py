@@ -92,3 +92,9 @@ def test_a_note_names_an_argument_in_python_and_an_option_in_the_command(capsys)
 def test_bad_input_names_the_argument(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         cs.sweep(KEY, **SMALL | arguments)
+
+
+@pytest.mark.slow
+def test_each_strategy_shows_as_many_options_as_its_class():
+    runs = cs.sweep(KEY, items=40, dim=2, strategy=["gauss", "robust"], searches=8)
+    assert runs.to_frame().options.tolist() == [2, 4]
