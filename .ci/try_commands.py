@@ -25,11 +25,12 @@ def run(arguments: str) -> dict:
 
 def write_inputs() -> None:
     rng = np.random.default_rng(0)
-    points, rows = rng.random((30, 2)), rng.random((1000, 30)).argsort(1)[:, :3]
+    points, rows = rng.random((30, 2)), rng.random((1300, 30)).argsort(1)[:, :3]
     anchor, near, far = points[rows.T]
     swapped = np.square(near - anchor).sum(1) > np.square(far - anchor).sum(1)
     rows[swapped] = rows[swapped][:, [0, 2, 1]]
-    np.savetxt("triplets.csv", rows, "%d", ",")
+    np.savetxt("triplets.csv", rows[:1000], "%d", ",")
+    np.savetxt("test.csv", rows[1000:], "%d", ",")
     np.save("features.npy", points)
 
 
@@ -64,7 +65,7 @@ def try_all() -> None:
         line = run(f"embed triplets.csv --dim 2 {method} --out fit.npz --json")
         assert line["validation"]["accuracy"] > 0.85
     run("embed triplets.csv --dim 2 --start fit.npz --report fit.html")
-    assert run("evaluate triplets.csv --embedding fit.npz --json")["accuracy"] > 0.85
+    assert run("evaluate test.csv --embedding fit.npz --json")["accuracy"] > 0.85
     run("propose triplets.csv --embedding fit.npz --count 50 --out next.csv")
     assert len(Path("next.csv").read_text("utf-8").splitlines()) == 51
     line = run("plan --items 12 --dim 1 --answers 90 --collections 2 --plot plan.png --json")

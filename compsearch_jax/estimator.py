@@ -1,6 +1,5 @@
 """`embed` as a scikit-learn estimator. It needs the extra `sklearn`."""
 
-import warnings
 from typing import Literal, Self
 
 import jax
@@ -13,7 +12,14 @@ from compsearch_jax.models.choice import Model
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+    from sklearn.utils import (
+        Tags,
+        TransformerTags,
+        check_array,
+        check_consistent_length,
+        check_random_state,
+        column_or_1d,
+    )
     from sklearn.utils.validation import check_is_fitted
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
@@ -27,8 +33,8 @@ class TripletEmbedding(ClassifierMixin, BaseEstimator):
     """Embed items from triplets in cblearn's formats (Künstle and von Luxburg 2024).
 
     `X` has a row (i, j, k) for each question, with items numbered from 0. Without `y`, i is nearer
-    to j than to k. Otherwise `y` says whether it is: as a boolean, or as a count that is positive
-    for yes, negative for no, and 0 for no answer.
+    to j than to k. Otherwise `y` says whether it is: as a boolean, as 1 or 0, or as a count that is
+    positive for yes and negative for no. Among such counts, 0 is no answer.
 
     Args:
         n_components: the dimension, or "auto".
@@ -39,7 +45,7 @@ class TripletEmbedding(ClassifierMixin, BaseEstimator):
     Attributes:
         embedding_: (n_objects, n_components), the points.
         result_: the `Embedding`.
-        classes_: the two answers: False and True, or −1 and 1 if `y` held counts.
+        classes_: the two answers: False and True, 0 and 1, or −1 and 1 if `y` held counts.
 
     >>> from compsearch_jax.estimator import TripletEmbedding
     >>> X, y = [[0, 1, 2], [2, 0, 1]], [True, False]
@@ -67,7 +73,8 @@ class TripletEmbedding(ClassifierMixin, BaseEstimator):
     def fit(self, X: npt.ArrayLike, y: npt.ArrayLike | None = None) -> Self:
         """Place the items."""
         triplets = _checked(X)
-        counts = _counts(triplets, y)
+        classes = _classes(y)
+        counts = _counts(triplets, y, classes)
         items = int(triplets.max()) + 1 if self.n_objects is None else self.n_objects
         rows = np.where(counts[:, None] > 0, triplets, triplets[:, [0, 2, 1]])[counts != 0]
         weights = np.abs(counts[counts != 0])
@@ -80,8 +87,7 @@ class TripletEmbedding(ClassifierMixin, BaseEstimator):
             prior_std=self.prior_std,
         )
         self.embedding_, self.n_features_in_ = self.result_.points, 3
-        is_boolean = y is None or np.asarray(y).dtype == bool
-        self.classes_ = np.array([False, True] if is_boolean else [-1, 1])
+        self.classes_ = classes
         return self
 
     def transform(self, X: npt.ArrayLike | None = None) -> np.ndarray:
@@ -114,10 +120,21 @@ class TripletEmbedding(ClassifierMixin, BaseEstimator):
         sample_weight: npt.ArrayLike | None = None,
     ) -> float:
         """The share of answers that are predicted. A tie counts as a half."""
-        counts = _counts(_checked(X), y)
+        check_is_fitted(self)
+        # A few counts may hold no negative one, and then their 0 is still no answer.
+        classes = self.classes_ if self.classes_[0] < 0 else _classes(y)
+        counts = _counts(_checked(X), y, classes)
         lead = np.sign(self.predict_proba(X)[:, 1] - 0.5) * np.sign(counts)
         weights = np.abs(counts) * (1 if sample_weight is None else np.asarray(sample_weight))
         return float(np.average((1 + lead) / 2, weights=weights))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags = TransformerTags(preserves_dtype=[])
+        tags.classifier_tags.multi_class, tags.classifier_tags.poor_score = False, True
+        tags.input_tags.positive_only = tags.input_tags.categorical = True
+        tags.target_tags.required = False
+        return tags
 
 
 def _checked(X: npt.ArrayLike) -> np.ndarray:
@@ -129,15 +146,32 @@ def _checked(X: npt.ArrayLike) -> np.ndarray:
     return triplets.astype(np.int64)
 
 
-def _counts(triplets: np.ndarray, y: npt.ArrayLike | None) -> np.ndarray:
+def _answers(y: npt.ArrayLike) -> np.ndarray:
+    return column_or_1d(check_array(y, ensure_2d=False, input_name="y"))
+
+
+def _classes(y: npt.ArrayLike | None) -> np.ndarray:
+    """What stands for no and for yes."""
+    if y is None or (answers := _answers(y)).dtype == bool:
+        return np.array([False, True])
+    if answers.min() != 0:
+        return np.array([-1, 1])
+    if not np.isin(answers, (0, 1)).all():
+        raise ValueError(
+            "y has zeros beside counts that are all positive, so a 0 may mean no, or no answer; "
+            "give a no as a negative count, and leave out the rows with no answer"
+        )
+    return np.array([0, 1])
+
+
+def _counts(triplets: np.ndarray, y: npt.ArrayLike | None, classes: np.ndarray) -> np.ndarray:
+    """Positive for yes, and negative for no."""
     if y is None:
         return np.ones(len(triplets))
-    answers = column_or_1d(check_array(y, ensure_2d=False, input_name="y"))
+    answers = _answers(y)
     check_consistent_length(triplets, answers)
-    if answers.dtype == bool:
+    if answers.dtype == bool or classes[0] == 0:
         return np.where(answers, 1.0, -1.0)
     if not answers.any():
-        raise ValueError("every y is 0, which stands for no answer")
-    if answers.min() == 0:
-        warnings.warn("a y of 0 is no answer; if it means no, pass y as booleans", stacklevel=3)
+        raise ValueError("every y is 0, which among counts stands for no answer")
     return answers.astype(float)

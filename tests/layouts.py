@@ -1,7 +1,6 @@
 """Planted answers, written in the many layouts that labs use."""
 
 import json
-import shlex
 from typing import NamedTuple
 
 import numpy as np
@@ -38,28 +37,11 @@ def decisions(judgments):
     return [(row[0], row[1], frozenset(row[2:])) for row in rows]
 
 
-def advised(message):
-    """The arguments that a message advises, or None."""
-    if ": --" not in message:
-        return None
-    words = shlex.split(message[message.rindex(": --") + 2 :])
-    options = {"where": []}
-    for option, value in zip(words[::2], words[1::2], strict=True):
-        if option == "--where":
-            options["where"].append(value)
-        else:
-            options[option[2:]] = value
-    return options
-
-
-def read_as_advised(source, **options):
-    """Follow the advice of a refusal, once."""
+def read_or_refusal(source, **options):
     try:
         return cs.read_judgments(source, **options)
     except ValueError as refusal:
-        if (better := advised(str(refusal))) is None:
-            raise
-    return cs.read_judgments(source, **better)
+        return str(refusal)
 
 
 def pick(rng, choices):
@@ -76,29 +58,50 @@ def ask(rng, kind):
     return shown, cost.argsort(1)[:, : 2 if kind == "ranking" else 1]
 
 
+def said(kind, row, picked):
+    """The decisions of one answer."""
+    anchored = kind not in ("odd-one-out", "most-central")
+    anchor = row[0] if anchored else kind.replace("-one-out", "").replace("most-", "")
+    options = row[anchored:]
+    gone = [{options[place] for place in picked[: turn + 1]} for turn in range(len(picked))]
+    return [
+        (anchor, options[place], frozenset(options) - taken)
+        for place, taken in zip(picked, gone, strict=True)
+    ]
+
+
 def plant(rng, kind):
     shown, places = ask(rng, kind)
     shown = np.vectorize(pick(rng, SPELLINGS).format)(shown).tolist()
     anchored = kind not in ("odd-one-out", "most-central")
-    truth = []
-    for row, picked in zip(shown, places, strict=True):
-        anchor = row[0] if anchored else kind.replace("-one-out", "").replace("most-", "")
-        options = row[anchored:]
-        for turn, place in enumerate(picked):
-            gone = {options[earlier] for earlier in picked[: turn + 1]}
-            truth.append((anchor, options[place], frozenset(options) - gone))
+    raters = {"response": places}
+    if kind != "triplet" and rng.random() < 0.3:
+        other = np.where(rng.random((ROWS, 1)) < 0.3, np.roll(places, 1, 0), places)
+        raters[pick(rng, ["response2", "rater_b", "ann"])] = other
+    answered = rng.random(ROWS) >= (0 if kind == "triplet" else pick(rng, [0, 0, 0.1, 0.7]))
+    truth = [
+        decision
+        for row in np.flatnonzero(answered)
+        for picked in raters.values()
+        for decision in said(kind, shown[row], picked[row])
+    ]
 
     if kind == "triplet":
         names = pick(rng, [("anchor", "near", "far"), ("head", "winner", "loser"), ("a", "b", "c")])
         rows = [(anchor, near, *far) for anchor, near, far in truth]
         frame, options, by_name = pd.DataFrame(rows, columns=names), {}, names[0] != "a"
     else:
-        frame, options, by_name = _shown_and_answer(rng, shown, places, anchored)
+        frame, options, by_name = _shown_and_answers(rng, shown, raters, anchored)
+        frame.loc[~answered, list(raters)] = None
     options |= {"kind": kind, "columns": list(frame)}
     if by_name and rng.random() < 0.5:
         first = "response" if "response" in frame else frame.columns[-1]
         frame = frame[[first, *frame.columns.drop(first)]]
-    needs_header = by_name
+    needs_header = by_name or len(raters) > 1
+    if rng.random() < 0.3:
+        frame[pick(rng, ["n", "trial_nr", "number"])] = np.arange(ROWS) + 1
+    if rng.random() < 0.3:
+        frame[pick(rng, ["t", "elapsed"])] = rng.gamma(3, 1, ROWS).round(2)
     if rng.random() < 0.5:
         frame.insert(0, "participant", np.repeat(np.arange(1, 9), ROWS // 8))
         frame["rt"] = rng.integers(300, 4000, ROWS)
@@ -112,7 +115,7 @@ def plant(rng, kind):
     return Planted(frame.reset_index(drop=True), options, truth, needs_header)
 
 
-def _shown_and_answer(rng, shown, places, anchored):
+def _shown_and_answers(rng, shown, raters, anchored):
     """The options are columns or one list. The answer is an id, a code or a column's name."""
     offered = [row[anchored:] for row in shown]
     names = [f"stim{place + 1}" for place in range(len(offered[0]))]
@@ -125,12 +128,13 @@ def _shown_and_answer(rng, shown, places, anchored):
         columns |= dict(zip(names, zip(*offered, strict=True), strict=True))
     options = {"codes": pick(rng, CODES[len(names)])} if way == "code" else {}
     words = options["codes"].split(",") if options else names
-    answers = [
-        [(row if way == "id" else words)[place] for place in picked]
-        for row, picked in zip(offered, places, strict=True)
-    ]
-    listed = places.shape[1] > 1 or rng.random() < 0.2
-    columns["response"] = [as_list(one) if listed else one[0] for one in answers]
+    listed = raters["response"].shape[1] > 1 or rng.random() < 0.2
+    for rater, places in raters.items():
+        answers = [
+            [(row if way == "id" else words)[place] for place in picked]
+            for row, picked in zip(offered, places, strict=True)
+        ]
+        columns[rater] = [as_list(one) if listed else one[0] for one in answers]
     return pd.DataFrame(columns), options, way == "name" or "choices" in columns
 
 
@@ -146,7 +150,7 @@ def write(rng, planted, folder):
         index = header and rng.random() < 0.3
         frame.to_csv(path, sep=pick(rng, ",;\t"), header=header, index=index)
         if not header:
-            options = options | {"columns": [*range(1, frame.shape[1] + 1)]}
+            options = options | {"columns": [*range(1, len(options["columns"]) + 1)]}
     elif form == "parquet":
         frame.astype("string").to_parquet(path)
     elif form == "xlsx":

@@ -18,7 +18,8 @@ from compsearch_jax.analysis.similarities import correlation, similarities, some
 from compsearch_jax.embedding.limits import SIMILARITIES
 from compsearch_jax.embedding.prediction import Component
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.scores import Score, Tally, ratio, tally
+from compsearch_jax.embedding.scores import Score, Tally, ratio, student_factor, tally
+from compsearch_jax.judgments.features import check_spare_rows, split_off_ids
 from compsearch_jax.judgments.labels import as_ids, locate
 from compsearch_jax.judgments.splits import independent_units, only_random
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
@@ -74,7 +75,8 @@ def evaluate(
             default a fit predicts by its own model, and any other by `distance`.
         centre: subtract each feature's mean first.
 
-    All are scored on the same rows. Those with an item that one lacks are left out, with a warning.
+    All are scored on the same rows. Those with an item that one lacks are left out, with a warning,
+    and so are those to which one was fitted. If no row is left, the call is refused.
 
     >>> import numpy as np, compsearch_jax as cs
     >>> found = cs.evaluate([[0, 1, 2], [2, 1, 0]], {"line": np.array([[0.0], [1.0], [3.0]])})
@@ -85,8 +87,12 @@ def evaluate(
         raise ValueError(f"similarity must be one of {', '.join(SIMILARITIES)}; got {similarity!r}")
     if not isinstance(embeddings, Mapping) or not embeddings:
         raise ValueError("embeddings must be a dict from a name to an embedding, with one or more")
-    fits = {name: _as_embedding(name, given) for name, given in embeddings.items()}
-    judgments, _ = independent_units(_known_to_all(only_random(as_judgments(judgments)), fits))
+    judgments = as_judgments(judgments)
+    fits = {name: _as_embedding(name, given, judgments) for name, given in embeddings.items()}
+    judgments = _known_to_all(only_random(judgments), fits)
+    for name, fit in fits.items():
+        judgments = judgments[fit._unseen(judgments, name)]
+    judgments, _ = independent_units(judgments._among(judgments.ids[judgments._judged()]))
     ceiling = find_ceiling(judgments).estimate
     scored = {name: _score(name, fit, judgments, similarity, centre) for name, fit in fits.items()}
     first, results = next(iter(scored.values())), {}
@@ -109,7 +115,7 @@ def evaluate(
     return results
 
 
-def _as_embedding(name: str, given: Embedding | npt.ArrayLike) -> Embedding:
+def _as_embedding(name: str, given: Embedding | npt.ArrayLike, judgments: Judgments) -> Embedding:
     if not isinstance(given, Embedding):
         points = np.asarray(given)
         if points.ndim != 2 or not points.size or points.dtype.kind not in "biuf":
@@ -117,15 +123,26 @@ def _as_embedding(name: str, given: Embedding | npt.ArrayLike) -> Embedding:
                 f"{name} must be numbers of the shape (items, features), "
                 f"got {points.dtype} of {points.shape}"
             )
-        ids = as_ids(given.index.tolist() if isinstance(given, pd.DataFrame) else len(points))
-        given = Embedding(ids=ids, points=points)
+        ids = names = None
+        if isinstance(given, pd.DataFrame):
+            is_count = not given.index.name and given.index.equals(pd.RangeIndex(len(given)))
+            ids, names = None if is_count else as_ids(given.index.tolist()), [*map(str, given)]
+        try:
+            if ids is None or not given.index.name:  # type: ignore[union-attr]
+                ids, points = split_off_ids(points, names, ids, judgments)
+            if ids is None:
+                advice = "pass a data frame whose index has the ids and a name"
+                check_spare_rows(points, 0, judgments, advice)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        given = Embedding(ids=np.arange(len(points)) if ids is None else ids, points=points)
     if not (finite := np.isfinite(given.points).all(1)).all():
         raise ValueError(f"{name}: a feature of the item {given.ids[~finite][0]} is not finite")
     return given
 
 
 def _known_to_all(judgments: Judgments, fits: dict[str, Embedding]) -> Judgments:
-    """The rows that every fit can predict, over the items in those."""
+    """The rows that every fit can predict."""
     unknown = np.zeros(len(judgments), bool)
     for name, fit in fits.items():
         is_new = np.append(locate(judgments.ids, fit.ids) < 0, False)
@@ -135,8 +152,7 @@ def _known_to_all(judgments: Judgments, fits: dict[str, Embedding]) -> Judgments
             if (unknown := unknown | rows).mean() > 0.5:
                 raise ValueError(f"{cause}{example}; do the ids match?")
             warnings.warn(f"{cause}{example}; those rows are left out for all", stacklevel=3)
-    kept = judgments[~unknown]
-    return kept._among(kept.ids[kept._judged()])
+    return judgments[~unknown]
 
 
 def _score(
@@ -149,7 +165,9 @@ def _score(
         ranks = stats.rankdata(similarities(points[shown], isinstance(fit.model, DotProduct)))
         return _Scored("model", None, tally(fit._mixture, held), ranks)
     similarity = similarity or "distance"
-    if centre or similarity == "distance":
+    if similarity == "distance":  # A far item must not take the others' digits.
+        points -= np.median(points, 0)
+    elif centre:
         points -= np.mean(fit.points, 0, dtype=float)
     if similarity == "cosine":
         if not (norms := np.linalg.norm(points, axis=1)).all():
@@ -158,7 +176,8 @@ def _score(
             )
         points /= norms[:, None]
     model = Partition.of(STE() if similarity == "distance" else DotProduct())
-    square = float(np.square(points).sum(1).mean()) or 1.0
+    squares = np.square(points).sum(1)
+    square = float(np.median(squares) or squares.mean()) or 1.0
     unit = (points / math.sqrt(square)).astype(jax.dtypes.canonicalize_dtype(float))
 
     def sums_at(log_sharpness: float, rows: Judgments) -> Tally:
@@ -176,5 +195,5 @@ def _score(
 
 def _difference(sums: np.ndarray, contests: np.ndarray) -> Estimate:
     mean, error = ratio(sums, contests)
-    margin = float(stats.t.ppf(0.975, len(sums) - 1)) * error
+    margin = student_factor(contests) * error
     return Estimate(mean, mean - margin, mean + margin)

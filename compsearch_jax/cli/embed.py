@@ -31,6 +31,8 @@ def embed(
     ranked: table.Ranked = None,
     columns: table.Columns = None,
     codes: table.Codes = None,
+    ties: table.Ties = None,
+    votes: table.Votes = None,
     where: table.Where = None,
     padding: table.Padding = None,
     dry_run: Annotated[
@@ -68,6 +70,9 @@ def embed(
     ] = None,
     draws: Annotated[int, _fit("N", "How many draws the posterior keeps.")] = DEFAULT_DRAWS,
     start: Annotated[Path | None, _fit("FILE", "Go on from an earlier embedding.")] = None,
+    extend: Annotated[
+        Path | None, _fit("FILE", "Add the new items to an earlier .npz, whose points stay.")
+    ] = None,
     seed: Annotated[int, _fit("S", "Fixes the splits and the fit.", min=0, max=2**32 - 1)] = 0,
     float64: Annotated[bool, _fit("", "Compute in float64.", "--float64")] = False,
     by: Annotated[
@@ -116,6 +121,7 @@ def embed(
     from compsearch_jax.cli.embed_outputs import Findings, save_findings
     from compsearch_jax.files.features import ReadOptions
     from compsearch_jax.files.item_labels import read_labels
+    from compsearch_jax.judgments.labels import united
     from compsearch_jax.numerics.bundle import digest
     from compsearch_jax.numerics.checks import float_type
 
@@ -125,6 +131,17 @@ def embed(
     sources: dict[str, Path | None] = {f"the judgments in {path}": path for path in paths}
     sources |= {"the test rows": test, "the features": features, "the labels": labels}
     check_outputs(sources, outputs, checkpoint)
+    if extend:
+        others: dict[str, object] = {
+            "--dim": dim,
+            "--model": model,
+            "--method": method != "mle",
+            "--start": start,
+        }
+        others |= {"--prior-std": prior_std, "--features": features, "--folds": folds, "--by": by}
+        others |= {"--reliability": reliability, "--checkpoint": checkpoint}
+        for option in (option for option, value in others.items() if value):
+            raise ValueError(f"--extend keeps the earlier fit as it is, so it takes no {option}")
     if folds and test:
         raise ValueError("pass --folds or --test, not both")
     if folds and start:
@@ -145,10 +162,15 @@ def embed(
         if features is not None:
             wanted = ReadOptions(drop=drop or (), id_column=id_column)
             items, options["features"] = embed_inputs.features_for(judgments, features, wanted)
+        kept = embed_inputs.earlier_embedding(extend, "--extend") if extend else None
+        if kept is not None:
+            items = united(kept.ids, items)
         known = read_labels(labels, items, name_by, colour_by) if labels else None
         earlier = embed_inputs.earlier_embedding(start) if start else None
         held, unknown = (
-            embed_inputs.test_rows(test, reading, judgments, items) if test else (None, None)
+            embed_inputs.test_rows(test, reading, judgments, items, kept or earlier)
+            if test
+            else (None, None)
         )
 
     if dry_run:
@@ -179,7 +201,10 @@ def embed(
                 key, judgments, folds=folds, items=items, **options, **follow("folds")
             )
         began = perf_counter()
-        fit = cs.embed(key, judgments, start=earlier, items=items, **options, **follow("fit"))
+        if kept is not None:
+            fit = kept.extend(key, judgments)
+        else:
+            fit = cs.embed(key, judgments, start=earlier, items=items, **options, **follow("fit"))
         seconds = perf_counter() - began
         if held is not None:
             score = fit.score(held, training=judgments)

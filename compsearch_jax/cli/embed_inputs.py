@@ -1,6 +1,5 @@
 """Turn the options of `compsearch embed`, and its further files, into arguments of the library."""
 
-import dataclasses
 import warnings
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,14 @@ from compsearch_jax.cli.specs import parse_count, parse_option
 from compsearch_jax.embedding.limits import METHODS, MOST_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.cells import quoted
-from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all
+from compsearch_jax.files.features import ReadOptions, numbers_if_all
 from compsearch_jax.files.judgments.reader import read
 from compsearch_jax.files.stored import load
 from compsearch_jax.files.tables import embedding_header, named_errors, read_features
+from compsearch_jax.judgments.features import check_spare_rows, split_off_ids
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.judgments.roster import has_column
+from compsearch_jax.judgments.seen import SeenRows
 from compsearch_jax.judgments.splits import only_random
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.spec import parse_model
@@ -40,14 +41,14 @@ def features_for(
     judgments: Judgments, path: Path, options: ReadOptions
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ids and the features of the items in `path`, which must include all those judged."""
-    table, judged = read_features(path, options), judgments.ids
-    ids = _ids_of(table, judged, path, "give it a column called id")
+    advice, judged = "give it a column called id", judgments.ids
+    ids, values = _matched(judgments, path, options, None, advice)
     if (missing := judged[locate(judged, ids) < 0]).size:
         raise ValueError(
             f"{path}: there are no features for {len(missing):,} of the items judged, "
             f"such as {quoted(str(missing[0]))}"
         )
-    return ids, table.values
+    return ids, values
 
 
 def any_embedding(
@@ -58,26 +59,39 @@ def any_embedding(
         header = embedding_header(path)
     if header is not None:
         return load(path)
-    table = read_features(path, options)
-    if table.labels is None and first_id is not None:
-        table = dataclasses.replace(
-            table, labels=(np.arange(len(table.values)) + first_id).astype("T")
-        )
-    ids = _ids_of(table, judgments.ids, path, "pass --first-id, or give it a column called id")
-    return Embedding(ids=ids, points=table.values)
+    advice = "pass --first-id, or give it a column called id"
+    ids, values = _matched(judgments, path, options, first_id, advice)
+    return Embedding(ids=ids, points=values)
 
 
-def _ids_of(table: Features, judged: np.ndarray, path: Path, advice: str) -> np.ndarray:
+def _matched(
+    judgments: Judgments, path: Path, options: ReadOptions, first_id: int | None, advice: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ids and the features of a table's rows."""
+    table, judged = read_features(path, options), judgments.ids
     for note in table.notes:
         warnings.warn(note, stacklevel=1)
-    count, are_names = len(table.values), judged.dtype.kind == "T"
-    if table.labels is not None:
-        return table.labels if are_names else numbers_if_all(table.labels)
+    ids, values, are_names = table.labels, table.values, judged.dtype.kind == "T"
+    if ids is not None and not are_names:
+        ids = numbers_if_all(ids)
+    with named_errors(path):
+        if options.id_column is None and first_id is None:
+            ids, values = split_off_ids(values, table.names, ids, judgments)
+        if ids is not None:
+            return ids, values
+        if first_id is None:
+            first_id = _first_id(judged, len(values), advice)
+            check_spare_rows(values, first_id, judgments, advice)
+    return np.arange(len(values)) + first_id, values
+
+
+def _first_id(judged: np.ndarray, count: int, advice: str) -> int:
+    are_names = judged.dtype.kind == "T"
     if not are_names and (judged[0] == 0 or judged[-1] == count):
-        return np.arange(count) + (judged[0] != 0)
+        return int(judged[0] != 0)
     if not are_names and judged[0] > 0 and judged[-1] < count:
-        raise ValueError(f"{path}: its rows may count from 0 or from 1; {advice}")
-    raise ValueError(f"{path}: nothing says which row is which item; give it a column called id")
+        raise ValueError(f"its rows may count from 0 or from 1; {advice}")
+    raise ValueError("nothing says which row is which item; give it a column called id")
 
 
 def earlier_embedding(path: Path, option: str = "--start") -> Embedding:
@@ -87,9 +101,14 @@ def earlier_embedding(path: Path, option: str = "--start") -> Embedding:
 
 
 def test_rows(
-    path: Path, reading: dict[str, Any], training: Judgments, items: np.ndarray
+    path: Path,
+    reading: dict[str, Any],
+    training: Judgments,
+    items: np.ndarray,
+    earlier: Embedding | None,
 ) -> tuple[Judgments, int]:
-    """The rows of `path` whose items will all have a place, and how many others there are."""
+    """The rows of `path` that no fit has seen and whose items will all have a place, and how many
+    others there are."""
     held = only_random(read(path, **reading | {"time": None}).judgments)
     if (by := reading["by"]) is not None and not has_column(held, by):
         warnings.warn(
@@ -108,4 +127,9 @@ def test_rows(
         if reading["strict"] or unknown.mean() > 0.5:
             raise ValueError(cause)
         warnings.warn(f"{cause}, and are left out", stacklevel=1)
-    return held[~unknown], int(unknown.sum())
+    fair = held[~unknown]
+    with named_errors(path):
+        fair = fair[SeenRows.of(training._among(items)).fair_rows(fair._among(items), "the fit")]
+        if earlier is not None:
+            fair = fair[earlier._unseen(fair, "the earlier fit")]
+    return fair, len(held) - len(fair)

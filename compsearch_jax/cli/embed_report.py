@@ -68,6 +68,7 @@ def figures(
     if fit.people is not None:
         flagged = fit.people.ids[fit.people.flagged].tolist()
         line |= {"people": len(fit.people), "flagged": flagged}
+        line["undecided"] = fit.people.ids[fit.people.undecided].tolist()
     if fit.repeatability is not None:
         line |= {"penalty": fit.penalty, "dimensions": _dimensions(fit, names)}
     if reliability is not None:
@@ -125,7 +126,7 @@ def for_people(line: dict[str, Any], fits_alpha: bool) -> str:
         if unseen and unseen["accuracy"] > line["accuracy"] + 3 * (line["stderr_accuracy"] or 1):
             rows[""] = "the repeats mostly disagree, so leaving them out flatters the fit"
     if "people" in line:
-        rows["people"] = _people(line["people"], line["flagged"])
+        rows["people"] = _people(line["people"], line["flagged"], line["undecided"])
     if "reliability" in line:
         rows |= _reliability(
             line["reliability"], "dot products" if "penalty" in line else "distances"
@@ -163,10 +164,13 @@ def _listed(labels: list[Any]) -> str:
     return ", ".join(shown) + (", …" if len(labels) > _MOST_LISTED else "")
 
 
-def _people(count: int, flagged: list[Any]) -> str:
-    if not flagged:
-        return f"{count:,}; nobody looks random"
-    return f"{count:,}; {len(flagged):,} flagged as random, and kept: {_listed(flagged)}"
+def _people(count: int, flagged: list[Any], undecided: list[Any]) -> str:
+    parts = [f"{count:,}"]
+    if flagged:
+        parts.append(f"{len(flagged):,} flagged as random, and kept: {_listed(flagged)}")
+    if undecided:
+        parts.append(f"too few answers to tell for {len(undecided):,}: {_listed(undecided)}")
+    return "; ".join(parts if flagged or undecided else [*parts, "nobody looks random"])
 
 
 def _reliability(found: dict[str, Any], compared: str) -> dict[str, str]:

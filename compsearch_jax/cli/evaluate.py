@@ -54,6 +54,8 @@ def evaluate(
     ranked: table.Ranked = None,
     columns: table.Columns = None,
     codes: table.Codes = None,
+    ties: table.Ties = None,
+    votes: table.Votes = None,
     where: table.Where = None,
     padding: table.Padding = None,
     weight: table.Weight = None,

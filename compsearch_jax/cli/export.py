@@ -33,7 +33,7 @@ def export(
     from compsearch_jax.live.database import reading
     from compsearch_jax.live.study import record
 
-    check_outputs({"the database": database}, {"--out": out}, suffixes=(".csv",))
+    check_outputs({"the database": database}, {"--out": out}, suffixes=(".csv",), growing="--out")
     if task not in (None, SEARCH, *TASKS):
         raise ValueError(f"--task must be one of {', '.join([SEARCH, *TASKS])}; got {task!r}")
     with reading(database) as db:

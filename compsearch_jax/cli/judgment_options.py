@@ -16,7 +16,7 @@ Paths = Annotated[
     typer.Argument(
         metavar="JUDGMENTS...",
         help="Files of .csv, .tsv, .txt, .xlsx, .json, .jsonl or .parquet, also in a .gz or "
-        ".zip; or of .npy, .npz or .mat. Each of several is a group.",
+        ".zip; or of .npy, .npz or .mat. Ten or more are taken for participants.",
     ),
 ]
 Kind = Annotated[
@@ -27,11 +27,13 @@ Ranked = Annotated[
     int | None, option("R", "How many options a ranking orders, or a choice picks.", min=1)
 ]
 Columns = Annotated[
-    str | None, option("A,B,C", "The columns of ids, in the kind's order, by name or number.")
+    str | None, option("A,B,C", "Those of the ids, in the kind's order, and of any answers.")
 ]
 Codes = Annotated[
     str | None, option("A,B", "What the answer's column holds for each option, or: sign.")
 ]
+Ties = Annotated[str | None, option("CODE", "The answer for a tie, which is left out.")]
+Votes = Annotated[str | None, option("A,B", "The column with the votes for each option.")]
 Where = Annotated[
     list[str] | None, option("COLUMN=A,B", "Read only these rows, or with != all others.")
 ]
@@ -45,7 +47,7 @@ Header = Annotated[bool | None, option("", "Whether the first row holds names.")
 
 _NAMES = (
     *("kind", "ranked", "columns", "codes", "where", "padding", "weight", "group", "by", "time"),
-    *("strict", "variable", "separator", "decimal", "header"),
+    *("ties", "votes", "strict", "variable", "separator", "decimal", "header"),
 )
 
 

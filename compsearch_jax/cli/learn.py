@@ -154,7 +154,12 @@ def learn(
         out = judgments = plot = None
     sources = {"the items": path, "the prior": Path(prior) if prior else None}
     sources["the start features"] = start
-    check_outputs(sources, {"--out": out, "--judgments": judgments, "--plot": plot}, checkpoint)
+    check_outputs(
+        sources,
+        {"--out": out, "--judgments": judgments, "--plot": plot},
+        checkpoint,
+        growing="--judgments",
+    )
     settings: dict[str, Any] = embed_inputs.fit_options(dim, model, method)
     strategy, options = with_defaults(strategy, options, start is not None)
     settings |= {"strategy": strategy.lower(), "options": options}

@@ -22,6 +22,7 @@ _SUFFIXES = {
     "--report": (".html",),
     "--plot": (".png", ".pdf", ".svg"),
 }
+_AT_RISK = "it may hold people's answers, and is left as it is; name another file, or delete it"
 
 
 class Output(NamedTuple):
@@ -37,10 +38,12 @@ def check_outputs(
     outputs: dict[str, Path | None],
     checkpoint: Path | None = None,
     suffixes: tuple[str, ...] = (),
+    growing: str = "",
 ) -> None:
-    """Refuse what could not be written, or would replace a source, a checkpoint or another output.
+    """Refuse what could not be written, or would replace answers, a source or another output.
 
     `outputs` has the path of each option, and `suffixes` replaces those that they usually take.
+    The option `growing` writes answers, so only its rows can show whether any would be lost.
     """
     from compsearch_jax.files.atomic import check_destination, check_room
     from compsearch_jax.files.checkpoints import NAME
@@ -55,8 +58,17 @@ def check_outputs(
             if other is not None and _is_same(path, other):
                 raise ValueError(f"{option} {path} would overwrite {what}")
         check_destination(path, suffixes or _SUFFIXES[option])
+        if option != growing:
+            check_no_answers(path)
         check_room(path)
         taken[option] = path
+
+
+def check_no_answers(path: Path) -> None:
+    from compsearch_jax.files.answers_at_risk import may_hold_answers
+
+    if may_hold_answers(path):
+        raise ValueError(f"{path}: {_AT_RISK}")
 
 
 def _is_same(one: Path, other: Path) -> bool:
@@ -83,7 +95,7 @@ def save_outputs(*outputs: Output, quiet: bool = False) -> None:
         if path is None:
             continue
         try:
-            write(path)
+            _write_unless_answers_are_lost(path, write)
         except (OSError, ValueError) as error:  # A folder that has gone is a ValueError.
             cause = getattr(error, "strerror", None) or str(error).removeprefix(f"{path}: ")
             spare = _save_elsewhere(path.resolve().name or "output", write)
@@ -94,6 +106,18 @@ def save_outputs(*outputs: Output, quiet: bool = False) -> None:
                 typer.echo(f"Saved {what} to {path}", err=True)
     if failures:
         raise OSError("\nerror: ".join(failures))
+
+
+def _write_unless_answers_are_lost(path: Path, write: Callable[[Path], object]) -> None:
+    """Answers may also have come into the file since the command began."""
+    from compsearch_jax.files.answers_at_risk import keeps_every_row, may_hold_answers
+
+    if may_hold_answers(path):
+        with tempfile.TemporaryDirectory() as folder:
+            write(trial := Path(folder, path.name))
+            if path.suffix.lower() != ".csv" or not keeps_every_row(path, trial):
+                raise ValueError(_AT_RISK)
+    write(path)
 
 
 def _save_elsewhere(name: str, write: Callable[[Path], object]) -> Path | None:

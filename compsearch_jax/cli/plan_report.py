@@ -62,7 +62,10 @@ def print_for_people(line: dict[str, Any]) -> None:
     )
     typer.echo("These are the triplets that a fit orders unlike the truth, with 95% intervals.")
     if line["ratio"] is None:
-        typer.echo("Random questions do not come near the last adaptive error.")
+        typer.echo(
+            "There is no ratio: a curve stays near chance, or random questions do not pass the "
+            "last adaptive error within this plan."
+        )
     else:
         times = _with_interval(line["ratio"], ".1f", "times as many answers")
         typer.echo(f"For the last adaptive error, random questions need {times}.")

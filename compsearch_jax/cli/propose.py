@@ -49,13 +49,15 @@ def propose(
         Path | None, _fit("FILE", "A .npz from embed.", show_default="a new fit")
     ] = None,
     dim: Annotated[
-        str | None, _fit("D|auto", "Of a new fit.", show_default=str(DEFAULT_DIM))
+        str | None, _fit("D|auto", "Of a new fit.", show_default=f"{DEFAULT_DIM} or more")
     ] = None,
     model: Annotated[str | None, _fit("SPEC", "Of a new fit.", show_default="tste")] = None,
     kind: table.Kind = None,
     ranked: table.Ranked = None,
     columns: table.Columns = None,
     codes: table.Codes = None,
+    ties: table.Ties = None,
+    votes: table.Votes = None,
     where: table.Where = None,
     padding: table.Padding = None,
     weight: table.Weight = None,
@@ -70,6 +72,7 @@ def propose(
 
     import compsearch_jax as cs
     from compsearch_jax.cli import embed_inputs
+    from compsearch_jax.collection.propose import in_enough_dimensions
     from compsearch_jax.files.atomic import replacing
     from compsearch_jax.files.judgments.questions import write_questions
     from compsearch_jax.files.judgments.reader import read
@@ -90,8 +93,10 @@ def propose(
             _note_if_early(judgments, further)
             if embedding:
                 fit = embed_inputs.earlier_embedding(embedding, "--embedding")
+            elif chosen := fitting.pop("dim"):
+                fit = cs.embed(key, judgments, chosen, **fitting)
             else:
-                fit = cs.embed(key, judgments, **fitting)
+                fit = in_enough_dimensions(lambda dim: cs.embed(key, judgments, dim, **fitting))
             ids, is_random = cs.propose(
                 key,
                 fit,

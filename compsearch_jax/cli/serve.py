@@ -85,7 +85,7 @@ def serve(
         float, _study("S", "Of the rest, drawn at random and not chosen.", min=0, max=1)
     ] = RANDOM_SHARE,
     dim: Annotated[
-        int, _study("D", "Of the fit by which questions are chosen.", min=1, max=MOST_DIM)
+        int, _study("D", "The fewest of the fits that choose questions.", min=1, max=MOST_DIM)
     ] = DEFAULT_DIM,
     code: Annotated[
         str | None, _study("TEXT", "The completion code.", show_default="made up, and printed")

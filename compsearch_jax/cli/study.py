@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from compsearch_jax.cli.common import progress_bar, shown_as
-from compsearch_jax.cli.outputs import Output, save_outputs
+from compsearch_jax.cli.outputs import Output, check_no_answers, save_outputs
 from compsearch_jax.studies.harness import catalogue
 
 
@@ -60,6 +60,7 @@ def study(
     for file in one._paths(out):
         if file.is_dir():
             raise ValueError(f"{file}: this is a folder")
+        check_no_answers(file)
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with shown_as("note"), progress_bar(*columns, hidden=as_json) as progress:
         bar = progress.add_task(name, total=None)

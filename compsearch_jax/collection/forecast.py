@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _LEAST_ERROR = 1e-6
 _STEEPEST, _FLATTEST = -0.5, -0.25
 _FARTHEST = 10
+_NEAR_CHANCE, _PLAIN_GAIN = 0.45, 0.02
 _SLOPE_SPAN = 2
 
 
@@ -54,13 +55,31 @@ class Forecast:
 
     @property
     def ratio(self) -> Estimate | None:
-        """The answers that random questions need for the last adaptive error, over the adaptive."""
+        """The answers that random questions need for the last adaptive error, over the adaptive.
+
+        It is None unless the curves show where the random one passes that error.
+        """
+        if not self._has_learnt:
+            return None
 
         def ratio(kept: np.ndarray) -> float:
             error = self.errors["adaptive"][kept, -1].mean()
+            if self.errors["random"][kept, 0].mean() <= error:
+                return math.nan
             return self._reach("random", kept, error) / self.answers["adaptive"][-1]
 
         return self._jackknife(ratio)
+
+    @property
+    def _has_learnt(self) -> bool:
+        """Whether the adaptive error ends clearly below chance, and below where it began."""
+        errors = self.errors["adaptive"]
+        factor = stdtrit(len(errors) - 1, 0.975) / math.sqrt(len(errors))
+        gains = [_NEAR_CHANCE - errors[:, -1]]
+        if errors.shape[1] > 1:
+            gains.append(errors[:, 0] - errors[:, -1])
+        # Two collections leave any interval too wide, so a gain that is large in each counts too.
+        return all(x.mean() > factor * x.std(ddof=1) or x.min() > _PLAIN_GAIN for x in gains)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each fit: `sampling`, `answers`, the mean `error` and its 95% interval."""

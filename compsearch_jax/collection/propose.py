@@ -1,6 +1,7 @@
 """`propose`."""
 
 import math
+from collections.abc import Callable
 from typing import Literal, overload
 
 import jax
@@ -11,16 +12,19 @@ from compsearch_jax.collection.choosing import choose
 from compsearch_jax.collection.knowledge import knowledge_of
 from compsearch_jax.collection.limits import MOST_OPTIONS, MOST_QUESTIONS, RANDOM_SHARE
 from compsearch_jax.collection.random import random_questions, shuffled
+from compsearch_jax.embedding.limits import DEFAULT_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.labels import Items, as_ids, locate, united
 from compsearch_jax.judgments.splits import host_generator
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
+from compsearch_jax.numerics.alignment import energy_dim
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.simulation.setup import check_key
 
 _JITTER = 0.05
 _BLOCKS_AN_ITEM = 8
+_MOST_DIM = 40
 
 
 @overload
@@ -148,3 +152,18 @@ def _points_of(rng: np.random.Generator, fit: Embedding, ids: np.ndarray) -> np.
     new = (rows < 0).sum(), points.shape[1]
     placed[rows < 0] = rng.normal(points.mean(0), _JITTER * points.std(0), new)
     return placed
+
+
+def in_enough_dimensions(fit: Callable[[int], Embedding], least: int = 1) -> Embedding:
+    """Questions that are chosen in too few dimensions are worse than random ones. So while a fit
+    fills all of its dimensions, twice as many are tried, and kept if they predict better.
+
+    `fit` takes a dimension, and must set the same rows aside each time.
+    """
+    best = fit(dim := max(least, DEFAULT_DIM))
+    while best.validation and energy_dim(best.points) == dim < min(len(best.ids), _MOST_DIM):
+        wider = fit(dim := 2 * dim)
+        if not wider.validation or wider.validation.nll >= best.validation.nll:
+            break
+        best = wider
+    return best

@@ -17,6 +17,8 @@ from compsearch_jax.embedding.limits import (
 )
 from compsearch_jax.embedding.objectives.knobs import USUAL_ALPHA, Family
 from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.judgments.features import check_in_order
+from compsearch_jax.judgments.frames import is_frame
 from compsearch_jax.judgments.labels import Items
 from compsearch_jax.judgments.minibatches import prefers_products
 from compsearch_jax.judgments.roster import By, Roster, enrol, read_beside
@@ -117,6 +119,8 @@ def checked_judgments(
         judgments = start._read(judgments, items, by)
     else:
         judgments = read_beside(judgments, items, by)
+    if is_frame(features):
+        check_in_order(features, judgments)
     return (judgments, None) if by is None else enrol(judgments, by)
 
 

@@ -48,6 +48,7 @@ def register(kind: type["Embedding"]) -> None:
 
     def flatten(fit: "Embedding") -> tuple[list[tuple[object, object]], _Fixed]:
         fields = {field.name: getattr(fit, field.name) for field in dataclasses.fields(fit)}
+        fields["_seen"] = None  # Fits to different rows would each compile anew.
         traced = _TRACED[:-1] if jax.tree_util.all_leaves([fit.model]) else _TRACED
         children = [(jax.tree_util.GetAttrKey(name), fields.pop(name)) for name in traced]
         return children, _Fixed(fields)

@@ -5,10 +5,12 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
 import optax
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.embedding.arguments import Job, Plan, checked_judgments, make_plan
+from compsearch_jax.embedding.guessing import judge_people
 from compsearch_jax.embedding.journal import Progress
 from compsearch_jax.embedding.limits import DEFAULT_DRAWS, SPARSE_DIM
 from compsearch_jax.embedding.people import People
@@ -19,6 +21,7 @@ from compsearch_jax.embedding.scores import Score
 from compsearch_jax.embedding.selection import choose_dim_and_model
 from compsearch_jax.judgments.labels import Items, locate
 from compsearch_jax.judgments.roster import By
+from compsearch_jax.judgments.seen import SeenRows
 from compsearch_jax.judgments.splits import (
     host_generator,
     independent_units,
@@ -30,6 +33,8 @@ from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 
 if TYPE_CHECKING:
     from flax import nnx
+
+_LEAST_KEPT = 0.5
 
 
 def embed(
@@ -78,7 +83,8 @@ def embed(
         optimizer: an optax transformation that takes Adam's place, on the mean loss of an answer.
             Its steps are still annealed within each round.
         start: an earlier embedding to go on from. Items are matched by id, and may be new. The fit
-            keeps its noise and prior, unless the model changes or `fit_noise` is true.
+            keeps its noise and prior, unless the model changes or `fit_noise` is true. It needs the
+            old rows as well as the new; to place new items alone, see `Embedding.extend`.
         draws: how many the posterior keeps.
         batch: about how many answers a step uses. The default grows with the number of items.
         on_chunk: is called now and then with an object that has `stage` and `steps`.
@@ -114,6 +120,8 @@ def embed(
     )
     if plan.inputs is None:
         _warn_of_islands(judgments)
+    if start is not None:
+        _check_start_keeps_its_rows(start, judgments)
     if start is not None and (lost := (locate(start.ids, judgments.ids) < 0).sum()):
         warnings.warn(
             f"{lost:,} items of the start are not in these judgments, and are dropped; "
@@ -144,8 +152,32 @@ def embed(
             f"all {SPARSE_DIM} dimensions are in use; a larger dim may fit better", stacklevel=2
         )
     if result.people is not None:
-        _warn_of_flagged(result.people)
-    return dataclasses.replace(result, _form=judgments._form)
+        people = result.people._judged(judge_people(host_generator(key, 5), judgments, plan))
+        result = dataclasses.replace(result, people=people)
+        _warn_of_flagged(people)
+    return dataclasses.replace(result, _form=judgments._form, _seen=SeenRows.of(judgments))
+
+
+def _check_start_keeps_its_rows(start: Embedding, judgments: Judgments) -> None:
+    """A refit forgets all but its own rows, so those must say about as much of the old items."""
+    is_new = np.append(locate(judgments.ids, start.ids) < 0, False)
+    if is_new[:-1].all():
+        return
+    among_old = judgments[~is_new[judgments._positions].any(1)]
+    if start._seen is not None:
+        known = start._seen.rows
+        has_them = start._seen.share_in(among_old._among(start.ids)) >= _LEAST_KEPT
+        is_enough = has_them or len(among_old) >= known
+    else:  # A file of an earlier release, or a table of points, has less to go by.
+        tuned_on = 0 if start.validation is None else start.validation.rows
+        known = start.settings.get("judgments") or max(5 * tuned_on, 2 * len(start.ids))
+        is_enough = len(among_old) >= _LEAST_KEPT * known
+    if not is_enough:
+        raise ValueError(
+            f"only {len(among_old):,} of these rows are about the items of the start alone, and "
+            "most of those that it was fitted to are missing, so a refit would forget what it "
+            "knew; pass the old judgments too, or place new items with fit.extend or --extend"
+        )
 
 
 def warn_of_copies(copies: int, judgments: Judgments) -> None:

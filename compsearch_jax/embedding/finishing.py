@@ -13,7 +13,13 @@ from compsearch_jax.embedding.parallel import lane
 from compsearch_jax.embedding.people import People
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.labels import locate
-from compsearch_jax.numerics.alignment import align, on_principal_axes, principal_axes, procrustes
+from compsearch_jax.numerics.alignment import (
+    align,
+    on_principal_axes,
+    principal_axes,
+    procrustes,
+    with_dim,
+)
 
 
 def from_parameters(
@@ -30,7 +36,7 @@ def from_parameters(
         if free:
             judged = np.asarray(group.all_rows.judged)[index]
             points[~judged] = points[judged].mean(0)
-        people = People(plan.roster, _traits(placement[2], job.dim)) if plan.roster else None
+        people = People(plan.roster, _traits(placement[2], points)) if plan.roster else None
         if free and plan.built_in and not variational and people is None:  # Weights fix the axes.
             points = _framed(points, job.judgments.ids, plan.start)
         result = Embedding(
@@ -47,9 +53,10 @@ def from_parameters(
     return results
 
 
-def _traits(crowd: Crowd, dim: int) -> Traits:
+def _traits(crowd: Crowd, points: np.ndarray) -> Traits:
     """Without the axes that only another lane uses."""
-    return Traits(*(np.asarray(x)[:, [*range(dim), -1]] for x in crowd.traits()))
+    traits = crowd.traits(with_dim(points, crowd.mean.shape[1] - 1))
+    return Traits(*(np.asarray(x)[:, [*range(points.shape[1]), -1]] for x in traits))
 
 
 def from_draws(

@@ -5,7 +5,7 @@ import math
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from compsearch_jax.embedding.objectives.participants import Traits
 from compsearch_jax.embedding.scores import ByPerson, Score
@@ -15,8 +15,10 @@ from compsearch_jax.judgments.roster import Roster
 if TYPE_CHECKING:
     import pandas as pd
 
+CLEAR_ODDS = math.log(10)
 _MOST_LAPSE, _MOST_GUESSING = 0.5, math.log(50)
 _NODES = 32
+_LAPSE_OF_A_GUESSER, _LOGIT_STD_OF_A_GUESSER = 0.9, 0.5
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +28,9 @@ class People:
     _roster: Roster
     _traits: Traits
     _held_out: ByPerson | None = None
+    _guessing: np.ndarray | None = None
+    """The log of how much likelier each person's held-out answers are by guessing than by care.
+    It is None in a fold's fit, and in a file of version 2."""
 
     @property
     def ids(self) -> np.ndarray:
@@ -46,9 +51,26 @@ class People:
 
     @property
     def flagged(self) -> np.ndarray:
-        """Who looks random: their lapse is above a half, or their attention checks came out in a
-        way that is 50 times likelier by guessing than by care."""
-        return (self.lapse > _MOST_LAPSE) | (self._roster.guessing > _MOST_GUESSING)
+        """Who looks random: their held-out answers are 10 times likelier by guessing than by care,
+        or the outcomes of their attention checks 50 times."""
+        by_checks = self._roster.guessing > _MOST_GUESSING
+        if self._guessing is None:
+            return by_checks | (self.lapse > _MOST_LAPSE)
+        return by_checks | (self._guessing > CLEAR_ODDS)
+
+    @property
+    def undecided(self) -> np.ndarray:
+        """Who is not flagged, and has too few answers to tell whether they guess."""
+        if self._guessing is None:
+            return np.zeros(len(self), bool)
+        return ~self.flagged & (self._guessing > -CLEAR_ODDS)
+
+    def _judged(self, guessing: np.ndarray) -> "People":
+        """Where most people guess, the fit has taken that for the task's noise, and not a lapse."""
+        mean, std = (np.array(part) for part in self._traits)
+        missed = np.flatnonzero((guessing > CLEAR_ODDS) & (self.lapse <= _MOST_LAPSE))
+        mean[missed, -1], std[missed, -1] = logit(_LAPSE_OF_A_GUESSER), _LOGIT_STD_OF_A_GUESSER
+        return dataclasses.replace(self, _traits=Traits(mean, std), _guessing=guessing)
 
     def to_frame(self, score: Score | None = None) -> "pd.DataFrame":
         """A row for each person, with the columns that `--people` writes.
@@ -76,10 +98,11 @@ class People:
             "checks_passed": roster.checks_passed,
         }
         weights = {f"weight{axis + 1}": values for axis, values in enumerate(self.weights.T)}
-        return pd.DataFrame(columns | weights)
+        return pd.DataFrame(columns | weights | {"undecided": self.undecided.astype(int)})
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __repr__(self) -> str:
-        return f"People({len(self):,}, {self.flagged.sum():,} flagged)"
+        unsure = f", {self.undecided.sum():,} undecided" if self.undecided.any() else ""
+        return f"People({len(self):,}, {self.flagged.sum():,} flagged{unsure})"

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
-from jaxtyping import Array
+from jaxtyping import Array, PRNGKeyArray
 
-from compsearch_jax.embedding import as_pytree
+from compsearch_jax.embedding import as_pytree, extension
 from compsearch_jax.embedding.people import People
 from compsearch_jax.embedding.prediction import Component, predict, quantiles, traced_log_prob
 from compsearch_jax.embedding.scores import (
@@ -22,10 +22,11 @@ from compsearch_jax.embedding.scores import (
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.batch import Batch
 from compsearch_jax.judgments.frames import in_order
-from compsearch_jax.judgments.labels import Items, Labels, as_labels, locate, locate_traced
+from compsearch_jax.judgments.labels import Items, Labels, as_labels, locate, locate_traced, united
 from compsearch_jax.judgments.questions import asked_in
 from compsearch_jax.judgments.roster import By, has_column, read_beside, recognise
-from compsearch_jax.judgments.splits import independent_units
+from compsearch_jax.judgments.seen import SeenRows
+from compsearch_jax.judgments.splits import host_generator, independent_units
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.numerics.partition import Partition
@@ -74,6 +75,7 @@ class Embedding:
     as a mean over those fits."""
     _form: str = "pick"
     """That of the judgments to which it was fitted."""
+    _seen: SeenRows | None = None
 
     def __init_subclass__(cls) -> None:
         as_pytree.register(cls)
@@ -165,6 +167,61 @@ class Embedding:
             score = dataclasses.replace(score, _by_person=by_person(sums, held, self.people.ids))
         return dataclasses.replace(score, copies=copies)
 
+    def extend(self, key: PRNGKeyArray, judgments: JudgmentsLike) -> "Embedding":
+        """Place the new items of `judgments`, and leave all else exactly as it is.
+
+        The result has the old points, and then the new. Rows about old items alone are not used.
+        Any deviations and draws of the new items come from a Gaussian that takes the old points
+        as known. A bare table is read as in `score`.
+
+        >>> import jax, compsearch_jax as cs
+        >>> fit = cs.embed(jax.random.key(0), [[0, 1, 2], [2, 1, 0]] * 5, dim=1)
+        >>> wider = fit.extend(jax.random.key(1), [[3, 2, 1], [3, 1, 0], [2, 3, 0]] * 3)
+        >>> wider.ids.tolist(), bool((wider.points[:3] == fit.points).all())
+        ([0, 1, 2, 3], True)
+        """
+        if is_traced(key, judgments, self.points):
+            raise ValueError("extend works on the host; call it outside jit, vmap and grad")
+        rng, given = host_generator(key, 4), as_judgments(self._read(judgments, None))
+        ids, old = united(self.ids, given.ids[given._judged()]), len(self.ids)
+        rows = self._with_people(given._among(ids), None)
+        rows = rows[(rows._positions >= old).any(1)]
+        if not len(rows):
+            raise ValueError("these judgments have no new item; to refit, pass start= to embed")
+        if adrift := _count_adrift(rows, old):
+            raise ValueError(
+                f"no judgment connects {adrift:,} of the {len(ids) - old:,} new items to the old "
+                "ones, so they have no place among those; do the ids match?"
+            )
+        return self._extended(key, rng, rows)
+
+    def _extended(
+        self, key: PRNGKeyArray, rng: np.random.Generator, rows: Judgments
+    ) -> "Embedding":
+        traits = None if self.people is None else self.people._traits
+        old, spreads = np.asarray(self.points), self.std is not None
+        points, std = extension.place(
+            key, self._model_parts, old, rows, traits=traits, spreads=spreads
+        )
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(Embedding)}
+        fields |= {"ids": rows.ids, "points": np.concatenate([old, points])}
+        fields |= {"validation": None, "settings": {}}
+        fields["_seen"] = None if self._seen is None else self._seen.joined(rows)
+        if self.std is not None:
+            fields["std"] = np.concatenate([self.std, std])
+        if self.draws is not None:
+            noise = rng.normal(size=(len(self.draws), *points.shape)).astype(points.dtype)
+            fields["draws"] = np.concatenate([self.draws, points + std * noise], 1)
+        if self.mode is not None:
+            fields["mode"] = self.mode._extended(key, rng, rows)
+        return Embedding(**fields)
+
+    def _unseen(self, judgments: Judgments, name: str) -> np.ndarray:
+        """Which rows are fair to score."""
+        if self._seen is None or judgments._form != self._form:
+            return np.ones(len(judgments), bool)
+        return self._seen.fair_rows(judgments._among(self.ids), name)
+
     @property
     def _has_own_encoder(self) -> bool:
         return self.encoder is not None and not hasattr(self.encoder, "_arguments")
@@ -229,6 +286,16 @@ class Embedding:
                 )
             batch = batch.replace(positions=jnp.append(places, -1)[batch.positions])
         return batch._sum_by_row(traced_log_prob(self._mixture, batch._decisions()))
+
+
+def _count_adrift(rows: Judgments, old: int) -> int:
+    """The items from position `old` on that no chain of rows links to an earlier one."""
+    linked = np.arange(len(rows.ids) + 1) < old  # Padding lands in the last entry.
+    while True:
+        before, reached = linked.sum(), rows._positions[linked[rows._positions].any(1)]
+        linked[reached[reached >= 0]] = True
+        if linked.sum() == before:
+            return len(rows.ids) - int(before)
 
 
 def _where_known(answers: Answers, values: Array | np.ndarray) -> Array:

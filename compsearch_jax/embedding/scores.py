@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from compsearch_jax.embedding.prediction import Component, as_answers, predict
 from compsearch_jax.judgments.splits import units
 from compsearch_jax.judgments.table import Judgments
 
 _ROWS_A_BLOCK = 1_000_000
+_MANY_UNITS = 30
 
 
 class ByPerson(NamedTuple):
@@ -28,7 +30,8 @@ class Score:
 
     `accuracy` and `nll` are means over rows, or for a ranking or a choice over the triplets that
     the rows imply. A tie counts as chance. `row_nll` is the mean over rows, under the likelihood of
-    their kind. The errors take each row, or each group of rows, as one observation.
+    their kind. The errors take each row, or each group of rows, as one observation. With
+    fewer than 30 of those, they are widened so that 1.96 errors to each side still hold 95%.
     """
 
     accuracy: float
@@ -65,13 +68,14 @@ class Tally(NamedTuple):
         return cls(*map(np.concatenate, zip(*tallies, strict=True)))
 
     def score(self, rows: int, folds: Sequence[Score] = ()) -> Score:
-        return Score(
-            *ratio(self.right, self.contests),
-            *ratio(self.loss, self.contests),
-            *ratio(self.row_loss, self.rows),
-            rows,
-            tuple(folds),
-        )
+        accuracy, error = _mean(self.right, self.contests)
+        if effective_units(self.contests) < _MANY_UNITS:
+            # A few units may agree by luck, but cannot be surer than independent answers are.
+            contests = float(self.contests.sum())
+            share = (accuracy * contests + 1) / (contests + 2)
+            error = float(np.maximum(error, math.sqrt(share * (1 - share) / contests)))
+        losses = *_mean(self.loss, self.contests), *_mean(self.row_loss, self.rows)
+        return Score(accuracy, error, *losses, rows, tuple(folds))
 
 
 NO_TALLY = Tally(*np.zeros((5, 0)))
@@ -141,3 +145,22 @@ def ratio(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
         return mean, math.nan
     spread = np.square(values - mean * counts).sum(dtype=float)
     return mean, math.sqrt(spread * size / (size - 1)) / float(total)
+
+
+def effective_units(counts: np.ndarray) -> float:
+    """How many units of one size would say as much as those with these `counts` (Kish 1965)."""
+    sizes = counts.astype(float)
+    return max(float(sizes.sum() ** 2 / np.square(sizes).sum()), 2.0)
+
+
+def student_factor(counts: np.ndarray) -> float:
+    """By how many standard errors a 95% interval over these units reaches to each side."""
+    return float(special.stdtrit(effective_units(counts) - 1, 0.975))
+
+
+def _mean(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    """`ratio`, with an error that allows for being estimated from few units."""
+    mean, error = ratio(values, counts)
+    if effective_units(counts) < _MANY_UNITS:
+        error *= student_factor(counts) / float(special.ndtri(0.975))
+    return mean, error

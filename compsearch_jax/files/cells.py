@@ -52,8 +52,8 @@ def is_text(cell: str) -> bool:
 
 
 def as_text(label: str) -> str:
-    """Keep a spreadsheet from running `label` as a formula, and a reader from skipping its row."""
-    return f"'{label}" if _NEEDS_GUARD.match(label) else label
+    """Keep a spreadsheet from running `label` as a formula, and a reader from skipping it."""
+    return f"'{label}" if _needs_guard(label) else label
 
 
 def as_cell(label: object) -> object:
@@ -63,7 +63,11 @@ def as_cell(label: object) -> object:
 
 def from_text(cell: str) -> str:
     """Undo `as_text`."""
-    return cell[1:] if cell.startswith("'") and _NEEDS_GUARD.match(cell, 1) else cell
+    return cell[1:] if cell.startswith("'") and _needs_guard(cell[1:]) else cell
+
+
+def _needs_guard(label: str) -> bool:
+    return bool(_NEEDS_GUARD.match(label) or (label and is_missing(label)))
 
 
 def quoted(cell: str) -> str:

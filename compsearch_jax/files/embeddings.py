@@ -17,12 +17,13 @@ from compsearch_jax.files.arrays import check_version, from_json, read_header, w
 from compsearch_jax.files.cells import as_cell, from_text
 from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all, read_table
 from compsearch_jax.judgments.answers import form_of
+from compsearch_jax.judgments.seen import SeenRows
 from compsearch_jax.learning.result import HISTORY_FIELDS, Learned, as_judgments, with_history
 from compsearch_jax.models.dot_product import DotProduct
 from compsearch_jax.models.spec import DOT_PRODUCT, describe_model, parse_model
 from compsearch_jax.numerics.bundle import nested
 
-FORMAT, _FIRST_VERSION, _VERSION = "compsearch-embedding", 1, 2
+FORMAT, _VERSION = "compsearch-embedding", 3
 _SCALARS = ("method", "prior_std", "converged", "mode_weight", "settings")
 _ARRAYS = ("points", "std", "draws", "repeatability")
 # The rows set aside for tuning have none of these.
@@ -30,7 +31,7 @@ _UNSTORED = ("folds", "copies", "repeated", "unseen", "probabilities", "_by_pers
 
 
 def ids_in(header: dict[str, Any]) -> list[Any]:
-    if header["version"] != _FIRST_VERSION:
+    if header["version"] not in range(1, _VERSION):
         check_version(header["version"], _VERSION)
     return header["ids"]
 
@@ -106,9 +107,7 @@ def write_csv(file: BinaryIO, embedding: Embedding) -> None:
 
 def write_npz(file: BinaryIO, embedding: Embedding) -> None:
     arrays: dict[str, Any] = {}
-    # Without the parts of version 2, earlier releases can go on reading the file.
-    version = _FIRST_VERSION if embedding.people is embedding.penalty is None else _VERSION
-    header = {"format": FORMAT, "version": version, "ids": embedding.ids.tolist()}
+    header = {"format": FORMAT, "version": _VERSION, "ids": embedding.ids.tolist()}
     write_archive(file, header | pack(embedding, arrays, ""), arrays)
 
 
@@ -134,6 +133,8 @@ def pack(embedding: Embedding, arrays: dict[str, Any], prefix: str) -> dict[str,
     fields = {name: getattr(embedding, name) for name in _SCALARS}
     if embedding.people is not None:
         fields["people"] = people.pack(embedding.people, arrays, f"{prefix}people/")
+    if embedding._seen is not None:
+        arrays[f"{prefix}seen"], fields["rows"] = embedding._seen
     if embedding.penalty is not None:
         fields["penalty"] = embedding.penalty
     return fields | {
@@ -157,6 +158,7 @@ def unpack(fields: dict[str, Any], archive: Any, prefix: str, ids: np.ndarray) -
         else parse_model(fields["model"]).model,
         people=fields.get("people")
         and people.unpack(fields["people"], archive, f"{prefix}people/"),
+        _seen=SeenRows(archive[f"{prefix}seen"], fields["rows"]) if "rows" in fields else None,
         penalty=fields.get("penalty"),
         validation=fields["validation"] and Score(**fields["validation"]),
         mode=fields["mode"] and unpack(fields["mode"], archive, f"{prefix}mode/", ids),

@@ -1,6 +1,7 @@
 """The names, colours and pictures of items, from a table."""
 
 import dataclasses
+import operator
 import os
 import warnings
 from pathlib import Path
@@ -14,7 +15,7 @@ from compsearch_jax.files.features import MOST_LABEL_LENGTH, ReadOptions
 from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.layout import Form
 from compsearch_jax.files.sheet import Sheet
-from compsearch_jax.files.sources import read_sheet
+from compsearch_jax.files.sources import read_sheet, typed_lines
 from compsearch_jax.files.tables import named_errors
 from compsearch_jax.judgments.labels import locate
 
@@ -71,7 +72,8 @@ def read_labels(
         if role not in columns:
             return [""] * len(ids)
         found = [*sheet.cells(columns[role]), ""]
-        return ["" if is_missing(found[row]) else from_text(found[row]) for row in rows]
+        is_blank = is_missing if sheet.columns.count > 1 else operator.not_
+        return ["" if is_blank(found[row]) else from_text(found[row]) for row in rows]
 
     folder = Path() if path is None else path.parent
     names = cells("name") if "name" in columns else ItemLabels.of_ids(ids).names
@@ -92,6 +94,8 @@ def _read(source: "Path | pd.DataFrame") -> tuple[Sheet, dict[str, int]]:
         return sheet, columns
     if sheet.columns.count > 1:
         return sheet, {"id": 0, "name": 1}
+    if isinstance(source, Path) and source.suffix.lower() == ".txt":
+        return typed_lines(source), {"name": 0}
     return read_sheet(source, dataclasses.replace(options, header=False), form), {"name": 0}
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from compsearch_jax.files.cells import CELL_ERROR, HASH_ID, is_missing, is_number, is_text, quoted
 from compsearch_jax.files.dialect import Row
 
-ID_NAMES = ("id", "ids", "item", "item_id", "item id", "itemid", "name", "index")
+ID_NAMES = ("id", "ids", "item", "item_id", "item id", "itemid", "name", "index", "stimulus")
 _MOST_TITLE_ROWS = 30
 
 

@@ -22,6 +22,7 @@ def pack(people: People, arrays: dict[str, Any], prefix: str) -> dict[str, Any]:
     parts = {name: getattr(people._roster, name) for name in _COUNTS} | people._traits._asdict()
     if (held := people._held_out) is not None:
         parts |= {"held_out": held.rows, "accuracy": held.accuracy}
+    parts["answers_guessed"] = people._guessing
     arrays |= {prefix + name: array for name, array in parts.items()}
     return {"column": people._roster.column, "ids": people.ids.tolist()}
 
@@ -34,7 +35,7 @@ def unpack(fields: dict[str, Any], archive: Any, prefix: str) -> People:
         raise ValueError("its participants' weights do not match their ids")
     if f"{prefix}held_out" in archive:
         held = ByPerson(ids, archive[f"{prefix}held_out"], archive[f"{prefix}accuracy"])
-    return People(roster, traits, held)
+    return People(roster, traits, held, archive.get(f"{prefix}answers_guessed"))
 
 
 def write_table(path: Path, frame: "pd.DataFrame") -> None:

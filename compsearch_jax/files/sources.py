@@ -11,6 +11,7 @@ from typing import Any
 import ftfy
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 
 from compsearch_jax.files import text
 from compsearch_jax.files.arrays import ARRAY_SUFFIXES, decoding, read_arrays
@@ -49,7 +50,8 @@ def read_sheet(source: Path | pd.DataFrame, options: ReadOptions, form: Form) ->
     suffix = _inner_suffix(source, options.variable)
     if suffix == ".parquet":
         with decoding(suffix):
-            frame = pd.read_parquet(io.BytesIO(_unpack(source, options.variable)))
+            table = pyarrow.parquet.read_table(io.BytesIO(_unpack(source, options.variable)))
+            frame = table.to_pandas(integer_object_nulls=True)  # Floats would round long ids.
         return _from_frame(frame, form)
     if suffix == ".xlsx":
         with decoding(suffix):
@@ -62,6 +64,13 @@ def read_sheet(source: Path | pd.DataFrame, options: ReadOptions, form: Form) ->
     if suffix in (".json", ".jsonl"):
         return _from_json(content, suffix, options, form)
     return text.from_text(content, options, form)
+
+
+def typed_lines(path: Path) -> Sheet:
+    """The lines that are not blank, as one column. Plain text has no quoting."""
+    lines = pd.Series(decoded(path.read_bytes(), "plain text").split("\n"), dtype="string")
+    lines.index += 1
+    return Sheet(lines[lines.str.strip() != ""].to_frame(), Columns(1), "line")
 
 
 def decoded(data: bytes, wanted: str) -> str:
@@ -127,11 +136,27 @@ def _from_json(content: str, suffix: str, options: ReadOptions, form: Form) -> S
                 value = lists[0]
         if isinstance(value, dict) and value.keys() >= {"columns", "data"}:
             value = pd.DataFrame(value["data"], value.get("index"), value["columns"], object)
+        elif isinstance(value, dict) and all(isinstance(one, dict) for one in value.values()):
+            value = _from_nested(value, form)
         elif isinstance(value, dict) or not all(isinstance(row, list) for row in value):
             value = pd.DataFrame(value, dtype=object)
     if isinstance(value, list):
         return _from_lists(value, options, form)
     return _from_frame(value, form)
+
+
+def _from_nested(outer: dict[str, dict[str, Any]], form: Form) -> pd.DataFrame:
+    """pandas nests rows in columns, or with orient="index" the reverse. Rows are the more."""
+    table = pd.DataFrame({key: pd.Series(inner, dtype=object) for key, inner in outer.items()})
+    rows, columns = table.shape
+    if form.of_numbers and columns > rows:
+        raise ValueError(
+            f"it may hold {columns:,} items of {rows:,} features, or the reverse; save it with "
+            'orient="split" or orient="records"'
+        )
+    are_numbered = [all(str(key).isdecimal() for key in keys) for keys in table.axes]
+    by_index = columns > rows if are_numbered[0] == are_numbered[1] else are_numbered[1]
+    return table.T if by_index and not form.of_numbers else table
 
 
 def _from_lists(rows: list[list[Any]], options: ReadOptions, form: Form) -> Sheet:
@@ -154,7 +179,8 @@ def _from_frame(frame: pd.DataFrame, form: Form, first_row: int = 1) -> Sheet:
             names += [f"{name}{i + 1}" for i in parts]
             columns += [part.array for _, part in parts.items()]
             continue
-        cells = cells.infer_objects()
+        if cells.dtype == object and pd.api.types.infer_dtype(cells) != "integer":
+            cells = cells.infer_objects()  # Beside a blank, it would make floats of long ids.
         if cells.dtype.kind not in "biuf" and not isinstance(cells.dtype, pd.StringDtype):
             cells = cells.astype(object).map(as_cell_text).astype("string[pyarrow]")
         names.append(str(name).strip())

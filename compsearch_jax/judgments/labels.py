@@ -26,7 +26,12 @@ def as_labels(values: npt.ArrayLike, name: str) -> np.ndarray:
         cells = [-1 if cell is None or cell != cell else cell for cell in array.ravel()]
         array = np.array(cells).reshape(array.shape)
     if array.dtype.kind == "f":
-        whole = (array == np.round(array)) & (np.abs(array) < 2.0**63)
+        if (np.abs(array[np.isfinite(array)]) > 2.0 ** (np.finfo(array.dtype).nmant + 1)).any():
+            raise ValueError(
+                f"{name} has ids that are too long for {array.dtype}, so several may have become "
+                "one; keep them as integers or as text"
+            )
+        whole = (array == np.round(array)) & np.isfinite(array)
         if not (whole | np.isnan(array)).all():
             odd = array[~whole & ~np.isnan(array)][0]
             raise ValueError(f"{name} must be ids, whole numbers or names; got {odd}")

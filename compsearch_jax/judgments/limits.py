@@ -1,6 +1,8 @@
 """Names and limits that the command's help states. This file imports nothing."""
 
 KINDS = ("triplet", "answer", "odd-one-out", "most-central", "choice", "ranking")
+FEWEST_GROUPS = 10
+"""With fewer, holding one out costs a fit too much, and their spread says too little."""
 WIDTHS = {"triplet": 3, "answer": 4, "odd-one-out": 3, "most-central": 3}
 """The ids in a row, for the kinds in which that is fixed."""
 MOST_OPTIONS = 256

@@ -11,7 +11,6 @@ from compsearch_jax.judgments.labels import Items, as_labels, locate
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 
 MOST_PEOPLE = 1_000_000
-_GROUPS = ("group", "file")
 _SLIPS = 0.05
 """The share of attention checks that a careful person is taken to fail."""
 
@@ -69,8 +68,7 @@ def enrol(judgments: Judgments, by: By) -> tuple[Judgments, Roster]:
 
     checks, passed, guessing = np.zeros((3, count))
     if source is not None and of_check is not None:
-        odds = np.where(source.passed, source.chance / (1 - _SLIPS), (1 - source.chance) / _SLIPS)
-        columns = None, source.passed, np.log(odds)
+        columns = None, source.passed, log_odds_of_guessing(source.passed, source.chance)
         checks, passed, guessing = (total(numbers[of_check], values) for values in columns)
     roster = Roster(
         column=by if isinstance(by, str) else None,
@@ -82,6 +80,11 @@ def enrol(judgments: Judgments, by: By) -> tuple[Judgments, Roster]:
         guessing=guessing,
     )
     return with_people(judgments, people), roster
+
+
+def log_odds_of_guessing(passed: np.ndarray | bool, chance: np.ndarray | float) -> np.ndarray:
+    """Against care, for an attention check that guessing passes with this `chance`."""
+    return np.log(np.where(passed, chance / (1 - _SLIPS), (1 - chance) / _SLIPS))
 
 
 def recognise(judgments: Judgments, by: By, known: np.ndarray) -> Judgments:
@@ -107,7 +110,7 @@ def has_column(judgments: Judgments, name: str) -> bool:
 
 
 def _means_groups(judgments: Judgments, name: str) -> bool:
-    return name.casefold() in _GROUPS and judgments.groups is not None
+    return name.casefold() in ("group", "file") and judgments.groups is not None
 
 
 def _labels(judgments: Judgments, by: By) -> _Labels:

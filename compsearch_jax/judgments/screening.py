@@ -9,6 +9,8 @@ Faults = dict[str, np.ndarray]
 """For each cause, which rows have it. A row is counted under the first of its causes."""
 
 MISSING, WEIGHTLESS = "an id is missing", "the weight is 0"
+TIE, UNANSWERED = "the answer is a tie", "there is no answer"
+NO_ANSWERS = "these are questions with no answers"
 CHECK, TWICE = "the anchor is also an option", "an item is named twice"
 _MOST_LISTED = 20
 
@@ -99,9 +101,12 @@ def sift(
                 numbers = numbering.numbers(np.flatnonzero(rows))
                 left_out[cause] = np.union1d(left_out.get(cause, numbers), numbers)
     report = "; ".join(describe(left_out, numbering.word, numbering.name))
-    if 2 * keep.sum() < count:
+    ties, unanswered = (faults[0].get(cause, np.zeros(count, bool)) for cause in (TIE, UNANSWERED))
+    if not (answered := count - (ties | unanswered).sum()):
+        raise ValueError("every answer is a tie" if ties.any() else NO_ANSWERS)
+    if 2 * keep.sum() < answered:
         raise Misfit(f"most rows are impossible, so is the kind right? {report}")
-    if left_out and strict:
+    if left_out.keys() - {TIE} and strict:
         raise ValueError(f"strict reading refuses {report}")
     return keep, left_out
 

@@ -9,13 +9,12 @@ import scipy.sparse
 from jaxtyping import PRNGKeyArray
 
 from compsearch_jax.judgments.copies import SHORTEST_BLOCK, find_copies
-from compsearch_jax.judgments.limits import count_anchors
+from compsearch_jax.judgments.limits import FEWEST_GROUPS, count_anchors
 from compsearch_jax.judgments.table import Judgments
 
 FEWEST_TO_VALIDATE = 50
 _MOST_VALIDATION_ROWS = 50_000
 _MOST_OF_THE_RANDOM = 0.5
-_FEWEST_GROUPS = 10
 _SHARED_BY_CHANCE = 0.02
 """Of its rows, a group may have so many in common with another that is no copy of it."""
 
@@ -184,9 +183,9 @@ def _some_units(
     unit, count = units(judgments)
     # A person who was set aside whole would say nothing of how well their own habits are fitted.
     people = 0 if judgments._people is None else np.count_nonzero(np.bincount(judgments._people))
-    if count < _FEWEST_GROUPS or count <= people:
+    if count < FEWEST_GROUPS or count <= people:
         unit, count = units(join_copies(with_groups(judgments, None))[0])
-    if len(judgments) < FEWEST_TO_VALIDATE or count < _FEWEST_GROUPS:
+    if len(judgments) < FEWEST_TO_VALIDATE or count < FEWEST_GROUPS:
         return []
     size = max(1, int(share * count))
     masks = []

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compsearch_jax.files.cells import as_text, from_text, quoted
+from compsearch_jax.files.cells import as_text, from_text, is_missing, quoted
 from compsearch_jax.files.columns import known_columns
 from compsearch_jax.files.features import MOST_LABEL_LENGTH, ReadOptions, numbers_if_all
 from compsearch_jax.files.judgments.ids import read_ids
@@ -188,7 +188,7 @@ def _explain(cell: str, is_picture: bool) -> str:
 
 def _with_checked_ids(pictures: list[Picture], place: Callable[[int], str]) -> list[Picture]:
     """Read the ids as `embed` will read them from an export, where each recurs."""
-    cells = [as_text(one.id) for one in pictures]
+    cells = ["" if is_missing(one.id) and not one.is_word else as_text(one.id) for one in pictures]
     ids, positions = read_ids(cells, None, place, np.full(len(cells), 2))
     first: dict[int, int] = {}
     for row, (picture, at) in enumerate(zip(pictures, positions.tolist(), strict=True)):

@@ -1,10 +1,12 @@
+import jax
 import numpy as np
 import pandas as pd
 import pytest
-from judged import odd_ones
+from judged import odd_ones, planted
 from scipy import special, stats
 
 import compsearch_jax as cs
+from compsearch_jax.embedding.scores import tally
 
 RNG = np.random.default_rng(0)
 TRUTH = RNG.normal(0.5, 1, (20, 3))
@@ -76,6 +78,44 @@ def test_rows_that_one_cannot_predict_are_left_out_for_all():
 def test_bad_embeddings_are_refused(embeddings, similarity, cause):
     with pytest.raises(ValueError, match=cause):
         cs.evaluate(JUDGMENTS, embeddings, similarity=similarity)
+
+
+def accuracy(features):
+    return cs.evaluate(JUDGMENTS, {"a": features}, similarity="dot")["a"].score.accuracy
+
+
+def test_a_column_that_lists_the_ids_is_no_feature():
+    shuffled = pd.DataFrame(TRUTH).assign(picture=range(20)).sample(frac=1, random_state=0)
+    with pytest.warns(UserWarning, match="'picture' holds the items' ids"):
+        assert accuracy(shuffled.reset_index(drop=True)) == accuracy(TRUTH)
+    with pytest.raises(ValueError, match="in the order of the items"):
+        cs.embed(jax.random.key(0), JUDGMENTS, features=shuffled.drop(columns="picture"))
+
+
+def test_stray_rows_are_refused_and_items_that_nobody_judged_are_not():
+    points, rows = planted(0, 20)
+    stray = np.random.default_rng(1).normal(size=(2, 2))
+    with pytest.raises(ValueError, match="22 rows meet 20 ids"):
+        cs.evaluate(rows, {"a": np.vstack([stray, points])})
+    found = cs.evaluate(rows, {"a": points, "b": np.vstack([points, stray * 1e12])})
+    assert found["b"].score.accuracy == found["a"].score.accuracy > 0.8
+    assert found["b"].score.nll == pytest.approx(found["a"].score.nll, rel=1e-4)
+
+
+@pytest.mark.parametrize("people", [2, 3, 5, 30])
+def test_an_interval_over_few_people_covers_the_truth(people):
+    rng, runs = np.random.default_rng(people), 400
+    fit, covered = (
+        cs.Embedding(ids=np.arange(3), points=np.array([[0], [1], [3.0]]), model=cs.STE()),
+        0,
+    )
+    for _ in range(runs):
+        right = rng.random((people, 100)) < rng.uniform(0.7, 0.9, (people, 1))
+        rows = np.where(right.reshape(-1, 1), [0, 1, 2], [0, 2, 1])
+        score = tally(fit._mixture, cs.Judgments(rows, groups=np.arange(len(rows)) // 100))
+        score = score.score(len(rows))
+        covered += abs(score.accuracy - 0.8) < 1.96 * score.stderr_accuracy
+    assert covered / runs > 0.95 - 3 * (0.95 * 0.05 / runs) ** 0.5
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from judged import crowd, odd_ones
+from judged import crowd, misfit, odd_ones, planted
 
 import compsearch_jax as cs
 
@@ -67,6 +67,22 @@ def test_evaluate_gives_a_line_for_each_embedding(command):
         assert (line["accuracy"], line["nll"]) == pytest.approx((one.score.accuracy, one.score.nll))
     assert lines[1]["accuracy_difference"]["high"] < 0
     assert "The noise ceiling of the repeated questions is" in command(arguments).out
+
+
+def test_extend_keeps_the_old_points_and_no_test_row_is_a_training_row(command):
+    points, rows = planted(0)
+    is_old = (rows < 27).all(1)
+    for name, part in {"old": rows[is_old], "new": rows[~is_old]}.items():
+        np.save(name, part)
+    command("embed old.npy --dim 2 --out a.npz")
+    command("embed new.npy --extend a.npz --out b.npz")
+    before, after = cs.load("a.npz"), cs.load("b.npz")
+    assert after.points[:27].tobytes() == before.points.tobytes()
+    assert misfit(after.points, points) < 0.25
+    assert "--extend" in command("embed new.npy --start a.npz", status=2).err
+    assert "takes no --dim" in command("embed new.npy --extend a.npz --dim 3", status=2).err
+    for arguments in "embed old.npy --test old.npy", "evaluate old.npy --embedding a.npz":
+        assert "was fitted to these rows" in command(arguments, status=2).err
 
 
 def test_evaluate_asks_where_rows_start_and_says_when_there_is_no_ceiling(command):

@@ -112,7 +112,8 @@ def test_questions_that_training_saw_are_reported_apart(run):
     line = json.loads(run("j.csv --dim 2 --test t.csv --json").out)
     assert (line["repeated"], line["unseen"]["held_out"]) == (repeated, 500 - repeated)
     assert f"on the other {500 - repeated} rows" in run("j.csv --dim 2 --test t.csv").out
-    assert "training saw every question" in run("j.csv --dim 2 --test j.csv").out
+    write("again.csv", np.vstack([ROWS[:400], ROWS[400:500][:, [0, 2, 1]]]) + 1)
+    assert "training saw every question" in run("j.csv --dim 2 --test again.csv").out
 
 
 @pytest.mark.slow

@@ -118,3 +118,54 @@ def test_a_failed_save_names_its_file(monkeypatch, tmp_path):
     monkeypatch.setattr(atomic.os, "fsync", no_space)
     with pytest.raises(OSError, match=r"No space left on device: '.*answers\.csv'"):
         cs.save(tmp_path / "answers.csv", cs.Judgments([[0, 1, 2]]))
+
+
+ANSWERED = {
+    "beside the questions": "anchor,left,right,sampling,answer\n1,2,3,random,2\n",
+    "under no name": "anchor,left,right,sampling\n1,2,3,random,2\n",
+    "over the last column": "anchor,left,right,sampling\n1,2,3,2\n",
+    "in a lab's layout": "Pilot\n\nA;B;C;Taste\n1;2;3;f\n",
+}
+
+
+@pytest.mark.parametrize("text", ANSWERED.values(), ids=ANSWERED)
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "propose rows.csv --count 9 --out mine.csv",
+        f"{EMBED} --out mine.csv",
+        f"{SIMULATE} --out mine.csv",
+        "export site.sqlite --out mine.csv",
+        "study mine.py --out .",
+    ],
+)
+def test_no_command_replaces_answers(command, arguments, text):
+    Path("mine.csv").write_text(text)
+    assert "may hold people's answers" in command(arguments, status=2).err
+    assert Path("mine.csv").read_text() == text
+
+
+def test_saved_judgments_are_not_replaced(command):
+    cs.save("a.npz", cs.Judgments([[0, 1, 2]]))
+    np.savez("b.npz", X=[[0, 1, 2]])
+    for name in "a.npz", "b.npz":
+        assert "may hold people's answers" in command(f"{EMBED} --out {name}", status=2).err
+        assert len(cs.read_judgments(name)) == 1
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "propose --items words.txt --count 9 --out a.csv",
+        f"{EMBED} --out a.csv",
+        f"{SIMULATE} --out a.csv",
+        f"{SIMULATE} --out a.npz",
+        "export site.sqlite --out a.csv",
+    ],
+)
+def test_a_command_replaces_its_own_output(command, arguments):
+    Path("words.txt").write_text("a\nb\nc\nd\n")
+    command(arguments)
+    before = Path(arguments.split()[-1]).stat().st_ino
+    command(arguments)
+    assert Path(arguments.split()[-1]).stat().st_ino != before

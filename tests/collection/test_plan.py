@@ -36,6 +36,13 @@ def test_a_power_law_gives_its_ratio_and_its_answers():
         forecast.needed(95)
 
 
+def test_curves_that_stay_at_chance_have_no_ratio():
+    forecast, rng = power_law(), np.random.default_rng(0)
+    for errors in forecast.errors.values():
+        errors[:] = rng.normal(0.49, 0.005, errors.shape)
+    assert forecast.ratio is None
+
+
 def test_the_intervals_are_students():
     factors = 1 + np.random.default_rng(0).normal(0, 0.02, 6)
     forecast, ends = (

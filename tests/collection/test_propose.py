@@ -9,6 +9,7 @@ from marks import long, slow
 
 import compsearch_jax as cs
 from compsearch_jax.collection import doubt
+from compsearch_jax.collection.propose import in_enough_dimensions
 from compsearch_jax.collection.random import random_questions
 from compsearch_jax.collection.simulated import TrueOrder, answered
 from compsearch_jax.numerics.partition import Partition
@@ -154,3 +155,18 @@ def test_the_default_fit_gains_from_chosen_questions_under_either_noise(oracle):
         ]
         gains.append(np.log(errors[0] / errors[1]))
     assert np.mean(gains) > 2.5 * np.std(gains, ddof=1) / 8**0.5
+
+
+@pytest.mark.parametrize(
+    ("true_dim", "tried", "kept"), [(3, [10], 10), (15, [10, 20], 20), (99, [10, 20, 40], 40)]
+)
+def test_dimensions_are_added_while_a_fit_fills_them(true_dim, tried, kept):
+    points, asked = np.random.default_rng(0).normal(size=(200, 99)), []
+    points[:, true_dim:] = 0
+
+    def fit(dim):
+        asked.append(dim)
+        score = cs.Score(0.8, 0.1, 1 / min(dim, true_dim), 0.1, 0.5, 0.1, 100)
+        return cs.Embedding(ids=np.arange(200), points=points[:, :dim], validation=score)
+
+    assert (in_enough_dimensions(fit).points.shape[1], asked) == (kept, tried)

@@ -66,7 +66,9 @@ def test_those_who_guess_are_named_and_the_others_weights_are_found():
     (rows, who), (held, theirs), weights = crowd(0, spread=0.7, random=6)
     with pytest.warns(UserWarning, match="6 of the 60 participants look random: 0, 1, 2, 3, 4, 5"):
         fit = cs.embed(KEY, rows, 3, by=who)
-    both = np.corrcoef(np.log(weights[6:]).T, np.log(fit.people.weights[6:]).T)[:3, 3:]
+    logs = np.log([weights[6:], fit.people.weights[6:]])
+    true, found = logs - logs.mean(2, keepdims=True)  # A person's overall scale is not fitted.
+    both = np.corrcoef(true.T, found.T)[:3, 3:]
     assert both[optimize.linear_sum_assignment(-both)].min() > 0.7
     np.testing.assert_allclose(fit.people.weights.mean(0), 1, rtol=1e-4)
     known, new = fit.score(held, by=theirs), fit.score(held, by=theirs + 60)
@@ -77,6 +79,23 @@ def test_those_who_guess_are_named_and_the_others_weights_are_found():
     assert (table.answers == 200).all()
     assert table.accuracy.mean() == pytest.approx(known.accuracy)
     assert np.abs(table.accuracy[:6] - 0.5).max() < 4 * 0.5 / 1000**0.5
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("guessers", [6, 12])
+def test_those_who_guess_are_flagged_however_many_they_are(guessers):
+    (rows, who), _, _ = crowd(0, 12, 200, random=guessers, size=1, items=15)
+    people = cs.embed(KEY, rows, 3, by=who).people
+    assert people.flagged.tolist() == (np.arange(12) < guessers).tolist()
+    assert people.lapse[:guessers].min() > 0.5
+
+
+@pytest.mark.slow
+def test_a_few_answers_are_too_few_to_tell():
+    (rows, who), _, _ = crowd(0, 12, 200, size=1, items=15)
+    people = cs.embed(KEY, rows[197:], 3, by=who[197:]).people
+    assert (people.undecided.tolist(), people.flagged.any()) == ([True] + [False] * 11, False)
 
 
 @pytest.mark.filterwarnings("ignore:the answers of")

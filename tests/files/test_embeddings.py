@@ -78,7 +78,7 @@ def test_participants_of_version_2_open_and_are_saved_whole(tmp_path):
     assert again.people.ids[again.people.flagged].tolist() == ["al"]
     found = again.log_prob([[0, 1, 2]] * 2, by=["bo", "new"])
     np.testing.assert_allclose(found, [-0.0244565, -0.0924082], rtol=1e-3)
-    assert read_header(tmp_path / "e.npz")["version"] == 2
+    assert read_header(tmp_path / "e.npz")["version"] == 3
 
 
 def test_sparse_dimensions_of_version_2_open_and_are_saved_whole(tmp_path):
@@ -87,11 +87,6 @@ def test_sparse_dimensions_of_version_2_open_and_are_saved_whole(tmp_path):
     assert (fit.penalty, *fit.repeatability) == pytest.approx((2.041, 1, 0.998, 0.879), abs=1e-3)
     lead = fit.points[0] @ (fit.points[1] - fit.points[4])
     assert fit.log_prob([0, 1, 4]) == pytest.approx(special.log_expit(lead), rel=1e-5)
-
-
-def test_a_file_without_the_new_parts_is_still_of_version_1(tmp_path):
-    cs.save(tmp_path / "e.npz", example())
-    assert read_header(tmp_path / "e.npz")["version"] == 1
 
 
 def test_the_csv_has_its_header_and_no_formula(tmp_path):
@@ -115,8 +110,8 @@ def test_a_model_that_cannot_be_stored_leaves_no_file(tmp_path):
 
 
 def test_a_newer_version_is_refused(tmp_path):
-    header = json.dumps({"format": "compsearch-embedding", "version": 3}).encode()
+    header = json.dumps({"format": "compsearch-embedding", "version": 4}).encode()
     np.savez(tmp_path / "e.npz", header=np.frombuffer(header, np.uint8))
     for read in (cs.load, lambda path: read_features(path, ReadOptions())):
-        with pytest.raises(ValueError, match="version is 3"):
+        with pytest.raises(ValueError, match="version is 4"):
             read(tmp_path / "e.npz")

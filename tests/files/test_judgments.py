@@ -161,9 +161,9 @@ def test_a_long_file_reads_the_same_by_the_quick_way(read, monkeypatch, odd, end
     rows = np.random.default_rng(0).geometric(0.1, (200, 3)) ** 3
     half = table("{a},{n},{f},{i}", rows=rows, end=end)
     content = f"anchor,near,far,count{end}{half}{odd}{half.rstrip()}"
-    slow = read(content)
+    slow = read(content, weight="count")
     monkeypatch.setattr("compsearch_jax.files.text._PIECE_CHARACTERS", 100)
-    quick = read(content)
+    quick = read(content, weight="count")
     assert (quick.rows, quick.notes, quick.weights.tolist()) == (
         slow.rows,
         slow.notes,
@@ -191,11 +191,11 @@ def test_arrays(tmp_path):
         ("", {}, "empty"),
         ("anchor,near,far\n", {}, "no judgments"),
         ("1,2\n3,4\n", {}, "there are 2"),
-        ("1,2,3,4,5\n5,3,1,2,4\n4,1,5,3,2\n", {}, "--kind ranking"),
-        (table("{a},{n},{f},{f}"), {}, "--kind answer"),
+        ("1,2,3,4,5\n5,3,1,2,4\n4,1,5,3,2\n", {}, "needs 3 columns of ids, and there are 5"),
+        (table("{a},{n},{f},{f}"), {}, "column 4 repeats an option"),
         (table("{i},{a},{n},{f}"), {}, "counts the rows"),
         ("1,2,3,0\n4,5,6,1\n", {"kind": "triplet"}, "code for the option"),
-        ("1,2 7,3 4\n4,5,6 8\n", {}, "--kind choice"),
+        ("1,2 7,3 4\n4,5,6 8\n", {}, "is a list of ids"),
         (table(), {"kind": "answer"}, "needs 4 columns"),
         (table(top="anchor,left,right\n"), {}, "needs 4 columns"),
         (table("{a},{n},{f},77"), {"kind": "answer"}, "is the kind right"),

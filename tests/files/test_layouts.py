@@ -1,4 +1,4 @@
-"""Planted answers in many layouts are read right, or refused with advice that reads them right."""
+"""Planted answers in many layouts are read right, or refused with the options to choose from."""
 
 import layouts
 import numpy as np
@@ -9,14 +9,22 @@ import compsearch_jax as cs
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK, IN_CI, ALL = 12, 50, 120
+# These have a counter or a time that could pass for an item.
+HARD = 147, 275, 370, 377
 
 
-@pytest.mark.parametrize("seed", slow_except(range(ALL), *range(QUICK), longer=range(IN_CI, ALL)))
-def test_a_layout_is_read_right_or_refused_with_advice_that_is_right(tmp_path, seed):
+@pytest.mark.parametrize(
+    "seed", slow_except([*range(ALL), *HARD], *range(QUICK), longer=range(IN_CI, ALL))
+)
+def test_a_layout_is_read_right_or_refused(tmp_path, seed):
     rng, kind = np.random.default_rng(seed), layouts.KINDS[seed % len(layouts.KINDS)]
     planted = layouts.plant(rng, kind)
     source, options = layouts.write(rng, planted, tmp_path)
 
     assert layouts.decisions(cs.read_judgments(source, **options)) == planted.decisions
-    for little in ({}, {"kind": kind}):
-        assert layouts.decisions(layouts.read_as_advised(source, **little)) == planted.decisions
+    for little in ({}, {"kind": kind}, {"kind": kind, "codes": options.get("codes", ())}):
+        found = layouts.read_or_refusal(source, **little)
+        if isinstance(found, str):
+            assert "--columns NAMES" in found
+        else:
+            assert layouts.decisions(found) == planted.decisions

@@ -1,15 +1,17 @@
 """Judgments as experiment software logs them: codes, lists, other screens, many files."""
 
 import json
+import re
 
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
-from layouts import advised, ask, decisions, read_as_advised
+from layouts import ask
 
 import compsearch_jax as cs
+from compsearch_jax.judgments.roster import enrol
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is read from")
 
@@ -43,16 +45,15 @@ def saved(tmp_path):
 def test_codes_say_which_option_was_chosen(saved, codes):
     path = saved(pd.DataFrame(SHOWN).assign(key=np.array(codes.split(","))[SIDE]))
     assert rows(cs.read_judgments(path, kind="answer", codes=codes.upper())) == TRIPLETS.tolist()
-    assert advised(refusal(path))["codes"] == codes
+    assert "--codes CODES" in refusal(path)
 
 
 @pytest.mark.parametrize("first", [0, 1])
 def test_codes_for_the_odd_one_are_not_taken_as_counts(saved, first):
     shown, places = ask(np.random.default_rng(1), "odd-one-out")
     path = saved(np.c_[shown, places + first])
-    message = refusal(path, kind="odd-one-out")
-    assert message.endswith(f"--kind odd-one-out --codes {first},{first + 1},{first + 2}")
-    found = cs.read_judgments(path, **advised(message))
+    assert "may be a code for the option chosen" in refusal(path, kind="odd-one-out")
+    found = cs.read_judgments(path, kind="odd-one-out", codes=[first, first + 1, first + 2])
     assert [row[2] for row in rows(found)] == np.take_along_axis(shown, places, 1)[:, 0].tolist()
     assert found.weights is None
 
@@ -61,8 +62,7 @@ def test_rows_that_choose_their_own_anchor_are_of_another_kind(saved):
     shown, places = ask(np.random.default_rng(1), "odd-one-out")
     path = saved(np.c_[shown, np.take_along_axis(shown, places, 1)])
     assert "choose their own anchor" in refusal(path, kind="answer")
-    for options in ({}, {"kind": "answer"}):
-        assert advised(refusal(path, **options))["kind"] == "odd-one-out"
+    assert "repeats an option" in refusal(path)
 
 
 def test_a_signed_count_gives_the_side_and_the_weight(saved):
@@ -72,7 +72,7 @@ def test_a_signed_count_gives_the_side_and_the_weight(saved):
         found = cs.read_judgments(path, kind="answer", codes="sign")
     assert rows(found) == TRIPLETS[sizes > 0].tolist()
     assert found.weights.tolist() == sizes[sizes > 0].tolist()
-    assert advised(refusal(path))["codes"] == "sign"
+    assert "may be a code" in refusal(path)
 
 
 def test_an_unknown_code_is_left_out_and_many_are_refused(saved):
@@ -81,7 +81,7 @@ def test_an_unknown_code_is_left_out_and_many_are_refused(saved):
     path = saved(pd.DataFrame(SHOWN).assign(key=keys))
     with pytest.warns(UserWarning, match=r"none of the codes \(line 4\)"):
         assert len(cs.read_judgments(path, codes="f,j")) == len(SHOWN) - 1
-    assert advised(refusal(path, codes="f,k"))["codes"] == "f,j"
+    assert "none of the codes" in refusal(path, codes="f,k")
     assert "a code of its own" in refusal(path, codes="f,f")
 
 
@@ -100,7 +100,7 @@ def test_a_jspsych_log(saved):
     options = {"kind": "answer", "columns": "stimulus,choices,response", "codes": [0, 1]}
     for where in ({"screen_type": "triplet"}, "screen_type!=pause", "screen_type=TRIPLET"):
         assert rows(cs.read_judgments(path, where=where, **options)) == right
-    assert rows(read_as_advised(path)) == right
+    assert "'pause', 'triplet'" in refusal(path)
     assert "holds 'pause', 'triplet'" in refusal(path, where="screen_type=trial", **options)
     assert "COLUMN=A,B" in refusal(path, where="screen_type", **options)
 
@@ -115,20 +115,76 @@ def test_clicks_that_name_columns_and_a_date_that_is_no_item(saved):
     clicked = np.take_along_axis(shown[:, 1:], places, 1)
     assert [row[1:3] for row in rows(found)] == np.vectorize("w{}".format)(clicked).tolist()
     assert "'when' would be taken as items" in refusal(path, kind="ranking")
-    assert decisions(read_as_advised(path, kind="ranking")) == decisions(found)
 
 
 def test_a_participant_is_no_anchor(saved):
     people = np.repeat([f"p{number}" for number in range(20)], len(SHOWN) // 20)
     path = saved(pd.DataFrame(np.c_[people, TRIPLETS]))
     assert "column 1 would be taken as items" in refusal(path, kind="ranking")
-    assert rows(read_as_advised(path, kind="ranking")) == TRIPLETS.tolist()
+    assert rows(cs.read_judgments(path, kind="ranking", columns="2,3,4")) == TRIPLETS.tolist()
 
 
-def test_no_option_is_advised_where_no_reading_fits(saved):
-    message = refusal(saved(np.random.default_rng(0).normal(size=(50, 5))))
-    assert advised(message) is None
-    assert "No other reading" in message
+def test_a_refusal_shows_the_columns_and_names_no_reading(saved):
+    log = pd.DataFrame(SHOWN, columns=["a", "b", "c"]).assign(hit=np.arange(400), pick=SIDE)
+    message = refusal(saved(log))
+    assert re.search(r"'hit' +'0', '1', '2', '3', … \(400 values\)", message)
+    assert not re.search(r"--(kind|columns|codes) [a-z0-9]", message)
+
+
+@pytest.mark.parametrize(
+    "last", [np.arange(400) + 1, np.repeat([1, 2, 3, 4], 100), np.arange(400) % 7 * 130 + 500]
+)
+@pytest.mark.filterwarnings("ignore:.*is not used")
+def test_a_counter_a_participant_or_a_time_is_no_weight(saved, last):
+    assert "looks like something else" in refusal(saved(np.c_[TRIPLETS + 1000, last]))
+    assert cs.read_judgments(saved(TABLE.assign(n=last))).weights is None
+
+
+def test_answers_that_would_not_be_used_are_refused_unless_the_columns_are_named(saved):
+    path = saved(pd.DataFrame(SHOWN, columns=["anchor", "near", "far"]).assign(key=SIDE))
+    assert "'key' may hold answers" in refusal(path)
+    with pytest.warns(UserWarning, match="'key' may hold answers too"):
+        assert rows(cs.read_judgments(path, columns="anchor,near,far")) == SHOWN.tolist()
+
+
+def test_a_column_for_each_person(saved):
+    log = pd.DataFrame(SHOWN, columns=["a", "b", "c"]).assign(ann=SIDE, bob=1.0 - SIDE)
+    log.loc[1:, "bob"] = np.nan
+    found = cs.read_judgments(saved(log), columns="a,b,c,ann,bob", codes="0,1")
+    assert rows(found) == [*TRIPLETS[0, [[0, 1, 2], [0, 2, 1]]].tolist(), *TRIPLETS[1:].tolist()]
+    roster = enrol(found, "participant")[1]
+    assert (roster.ids.tolist(), roster.answers.tolist()) == (["ann", "bob"], [400, 1])
+
+
+def test_votes_for_each_option(saved):
+    log = pd.DataFrame([[1, 2, 3, 5, 2], [2, 3, 1, 0, 7]], columns=["ref", "x", "y", "vx", "vy"])
+    found = cs.read_judgments(saved(log), columns="ref,x,y", votes=["vx", "vy"])
+    assert (rows(found), found.weights.tolist()) == ([[1, 2, 3], [1, 3, 2], [2, 1, 3]], [5, 2, 7])
+    assert "'-2' is no number of votes" in refusal(saved(log.assign(vy=-2)), votes="vx,vy")
+
+
+@pytest.mark.parametrize(("code", "cause"), [("t", "the answer is a tie"), ("", "no answer")])
+def test_ties_and_open_questions_are_counted_and_left_out(saved, code, cause):
+    keys = np.where(np.arange(400) < 300, code, np.array(["f", "j"])[SIDE])
+    path = saved(pd.DataFrame(SHOWN).assign(key=keys))
+    with pytest.warns(UserWarning, match=f"left out 300 rows in which .*{cause}"):
+        assert rows(cs.read_judgments(path, codes="f,j", ties="T")) == TRIPLETS[300:].tolist()
+
+
+@pytest.mark.parametrize(
+    ("names", "kind", "answer"),
+    [("anchor,left,right", None, "answer"), ("item1,item2,item3", "odd-one-out", "odd")],
+)
+def test_questions_with_no_answers_are_refused(saved, names, kind, answer):
+    asked = pd.DataFrame(SHOWN, columns=names.split(",")).assign(sampling="random")
+    for table in asked, asked.assign(**{answer: ""}):
+        assert "questions with no answers" in refusal(saved(table), kind=kind)
+
+
+def test_a_wide_layout_is_named(saved):
+    assert "a line for each person" in refusal(saved(TRIPLETS.reshape(5, -1)))
+    wide = pd.DataFrame([SHOWN[:, 0]] * 5, columns=[f"{a}-{b}-{c}" for a, b, c in SHOWN])
+    assert "a column for each question" in refusal(saved(wide.loc[:, ~wide.columns.duplicated()]))
 
 
 def test_decimal_numbers_are_ids(saved):
@@ -147,7 +203,7 @@ def test_padding_with_zero(saved):
     table[0] = 1, 2, 3, 4, 5
     found = cs.read_judgments(path := saved(table), kind="ranking", ranked=1, padding=0)
     assert rows(found) == [[1, 2, 3, 4, 5], *(TRIPLETS[1:] + 1).tolist()]
-    assert advised(refusal(path, kind="ranking"))["padding"] == "0"
+    assert "--padding ID" in refusal(path, kind="ranking")
 
 
 @pytest.mark.parametrize("marker", ["<NA>", "n/a", "NA", ""])
@@ -170,9 +226,9 @@ def test_unknown_names_over_ids_that_recur_are_a_header(saved):
         assert rows(cs.read_judgments(saved(words, index=index))) == words.to_numpy().tolist()
 
 
-def test_several_files_are_one_with_the_file_as_the_group(saved):
+def test_several_files_are_one(saved):
     first, second = saved(TABLE[:150], "a.csv"), saved(TABLE[150:].iloc[:, ::-1], "b.csv", sep=";")
-    found = cs.read_judgments([first, second])
+    found = cs.read_judgments([first, second], group="file")
     assert rows(found) == TRIPLETS.tolist()
     assert found.groups.tolist() == [str(first)] * 150 + [str(second)] * 250
 
@@ -182,6 +238,14 @@ def test_several_files_are_one_with_the_file_as_the_group(saved):
     with pytest.warns(UserWarning, match="an id is missing|no judgment comes from") as notes:
         cs.read_judgments([first, saved(TABLE[:9].rename(columns={"loser": "other"}), "b.csv")])
     assert f"no judgment comes from {second}" in str(notes[0].message)
+
+
+def test_files_are_groups_only_if_they_may_be_participants():
+    parts = [TABLE[start : start + 40] for start in range(0, 400, 40)]
+    assert len(set(cs.read_judgments(parts).groups)) == 10
+    assert cs.read_judgments(parts[:9]).groups is None
+    rounds = [part.assign(sampling=["random", "adaptive"] * 20) for part in parts]
+    assert cs.read_judgments(rounds).groups is None
 
 
 @pytest.mark.parametrize("answers", [SIDE == 0, 1 - 2 * SIDE], ids=["boolean", "signed"])

@@ -5,6 +5,7 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 
 import compsearch_jax as cs
@@ -98,3 +99,38 @@ def test_row_numbers_and_ids_are_no_features(tmp_path, header, first, labels, no
 def test_features_in_joined_files_repeat_their_header(tmp_path):
     (path := tmp_path / "items.csv").write_text("x,y\n1,2\nx,y\n3,4\n")
     assert cs.read_items(path).tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+@pytest.mark.parametrize("suffix", ["parquet", "records.json", "columns.json", "jsonl"])
+def test_long_ids_beside_a_blank_stay_apart(tmp_path, suffix):
+    a, b, c = (1_234_567_890_123_456_789 + step for step in range(3))
+    columns = {"anchor": [a, b, c], "near": [b, c, a], "far": [c, None, b]}
+    table = pd.DataFrame({name: pd.array(ids, "Int64") for name, ids in columns.items()})
+    if suffix == "parquet":  # As programs other than pandas write it.
+        pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "t.parquet")
+    else:
+        WRITERS[suffix](table, tmp_path / f"t.{suffix}")
+    found = cs.read_judgments(tmp_path / f"t.{suffix}")
+    assert found.ids[found.positions].tolist() == np.array([[a, b, c], [c, a, b]], str).tolist()
+    for read in cs.read_judgments, lambda floats: cs.Judgments(floats.to_numpy()):
+        with pytest.raises(ValueError, match="may have become one"):
+            read(table.astype(float))
+
+
+@pytest.mark.parametrize("cell", ["1.23457E+11", "1.2345678901234568e+18", "12345678901234568.0"])
+def test_an_id_that_was_rounded_is_refused(tmp_path, cell):
+    (path := tmp_path / "t.csv").write_text(
+        f"anchor,near,far\n1,2,3\n1,{cell},1234567890123456789\n"
+    )
+    with pytest.raises(ValueError, match=r"line 3: .* may have become one"):
+        cs.read_judgments(path)
+
+
+def test_json_by_index_is_not_transposed(tmp_path):
+    ANSWERS.to_json(path := tmp_path / "t.json", orient="index")
+    found = cs.read_judgments(path)
+    assert found.ids[found.positions].tolist() == ANSWERS.iloc[:, [1, 2, 0]].to_numpy().tolist()
+    pd.DataFrame(np.arange(10.0).reshape(5, 2)).to_json(path, orient="index")
+    with pytest.raises(ValueError, match="5 items of 2 features, or the reverse"):
+        cs.read_items(path)

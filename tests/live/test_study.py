@@ -201,6 +201,29 @@ def test_after_the_first_answers_a_refit_chooses_the_questions(study, database, 
     assert [sampling[60:].count(word) for word in ("adaptive", "random", "check")] == [12, 6, 2]
 
 
+def test_a_refit_leaves_out_those_who_fail_their_checks(study, database, monkeypatch):
+    with study() as client:
+        take_part(client, "careful")
+        take_part(client, "contrary", lambda view: 1 - on_a_line(view))
+
+    def count(judgments, *_, **__):
+        raise LookupError(len(judgments))
+
+    monkeypatch.setattr(refit, "make_plan", count)
+    with storage.reading(database) as db, pytest.raises(LookupError, match=r"^18$"):
+        refit.refit(db, "triplet", 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*left out")
+def test_a_participant_may_be_called_na(study, database, tmp_path):
+    with study(keeps_ids=True) as client:
+        for label in "NA", "null":
+            take_part(client, label)
+    (tmp_path / "a.csv").write_text(exported(database))
+    roster = enrol(cs.read_judgments(tmp_path / "a.csv"), "participant")[1]
+    assert roster.ids.tolist() == ["NA", "null"]
+
+
 def test_refits_are_due_after_five_answers_an_item_and_then_an_eighth_more():
     cases = [(499, 0), (500, 0), (899, 800), (900, 800), (10**6 + 50_000, 10**6)]
     assert [refit.is_due(100, *case) for case in cases] == [False, True, False, True, True]
@@ -239,11 +262,18 @@ PHRASES = ["tea", "hot, sweet tea", "image", "#1 fan", "café au lait", "7"]
         ("a.csv", "id\tword\n" + "\n".join(f"{one}\t{one}" for one in PHRASES)),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*skipped as a title")
+@pytest.mark.filterwarnings("ignore:.*was skipped as")
 def test_words_come_from_a_list_or_a_column(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
     found = read_pictures(tmp_path / name)
     assert [(one.id, one.name, one.is_word) for one in found] == [(x, x, True) for x in PHRASES]
+
+
+def test_a_list_is_taken_as_typed(tmp_path):
+    words = ["object", '"Jaws" was scary', "None", "NA", "'tis", "item", '"a"']
+    (tmp_path / "a.txt").write_text("\n".join(words))
+    assert [one.name for one in read_pictures(tmp_path / "a.txt")] == words
+    assert read_item_ids(tmp_path / "a.txt").tolist() == words
 
 
 def test_a_list_is_checked_and_its_numbers_are_ids(tmp_path):

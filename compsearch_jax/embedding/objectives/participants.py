@@ -73,16 +73,22 @@ class Crowd(NamedTuple):
         spread = jnp.minimum(jnp.exp(self.log_spread), lax.stop_gradient(self.most_spread))
         return jnp.append(jnp.full(self.mean.shape[1] - 1, spread), _LAPSE_LOGIT_STD)
 
-    def values(self, standard: Array | np.ndarray) -> Array:
-        """The weights average 1 on each axis, or they could free the points from their prior."""
+    def values(self, standard: Array | np.ndarray, points: Array | np.ndarray) -> Array:
+        """Over the axes of `points`, by their variances, a person's weights average about 1, or
+        low weights could stand in for a lapse. Over the people they average 1 on each axis, or they
+        could free the points from their prior."""
         log_weights = self.mean * self.spread + jnp.square(jnp.exp(self.log_std) * self.spread) / 2
-        lapse_logit = jnp.maximum(self.lapse_logit, _LEAST_LAPSE_LOGIT)
-        centre = jnp.append(-jax.nn.logmeanexp(log_weights[:, :-1], 0), lapse_logit)
-        return centre + standard * self.spread
+        variances = lax.stop_gradient(jnp.var(points, 0)) + jnp.finfo(log_weights.dtype).tiny
+        shares = variances / variances.sum()
+        own = jax.nn.logsumexp(log_weights[:, :-1], 1, shares, keepdims=True)
+        centre = -own - jax.nn.logmeanexp(log_weights[:, :-1] - own, 0)
+        lapse_logit = jnp.full_like(own, jnp.maximum(self.lapse_logit, _LEAST_LAPSE_LOGIT))
+        return jnp.hstack([centre, lapse_logit]) + standard * self.spread
 
-    def traits(self) -> Traits:
-        mean = self.values(jnp.vstack([self.mean, self.mean.mean(0)]))
-        return Traits(mean, jnp.vstack([jnp.exp(self.log_std) * self.spread, self.spread]))
+    def traits(self, points: Array | np.ndarray) -> Traits:
+        mean = self.values(self.mean, points)
+        std = jnp.vstack([jnp.exp(self.log_std) * self.spread, self.spread])
+        return Traits(jnp.vstack([mean, mean.mean(0)]), std)
 
     def negative_log_prior(self) -> Array:
         """Of the group's parameters."""
@@ -104,7 +110,7 @@ class PeopleObjective(Objective):
 
         def likelihood(standard: Array) -> Array:
             def terms(answers: Answers) -> Array:
-                habits = _habits(crowd.values(standard), answers)
+                habits = _habits(crowd.values(standard, points), answers)
                 return log_likelihood(model, scale * points, answers, blur=self.blur, habits=habits)
 
             return task.training.count * task.training.weighted_sum(step, terms)
@@ -119,7 +125,7 @@ class PeopleObjective(Objective):
     def _held_out_log_likelihood(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
         (points, _), held = self.place(parameters.placement, task), task.validation
         model, scale = self.family.model_and_scale(parameters.knobs)
-        traits = parameters.placement[2].traits()
+        traits = parameters.placement[2].traits(points)
         assert held is not None
 
         def terms(answers: Answers) -> Array:

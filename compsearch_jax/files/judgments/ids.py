@@ -17,9 +17,11 @@ from compsearch_jax.files.cells import (
     quoted,
 )
 from compsearch_jax.files.features import MOST_LABEL_LENGTH
+from compsearch_jax.judgments.screening import Misfit
 
 _BLANKS = {"", "-1", "−1", "-1.0", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None"}
 _BLANKS |= {"<NA>", "n/a", "NaT"}
+_LONG_FLOAT = re.compile(r"\d([.,]\d+)?[eE]\+\d\d|\d{16,}\.0")
 
 
 def read_ids(
@@ -36,6 +38,11 @@ def read_ids(
             raise ValueError(
                 f"{place_of(code)}: an id has one line of at most {MOST_LABEL_LENGTH:,} "
                 "characters; is a quotation mark left open?"
+            )
+        if _is_rounded(cell):
+            raise ValueError(
+                f"{place_of(code)}: {quoted(cell)} is a long id that has been rounded to a "
+                "float, so that several may have become one; keep the ids as text"
             )
     if all(map(_is_numeric, cells)):
         labels = _numbers(cells, decimal, place_of, counts)
@@ -70,6 +77,14 @@ def doubts_about(ids: np.ndarray) -> list[str]:
     return notes
 
 
+def _is_rounded(cell: str) -> bool:
+    """A float holds 15 digits, and a spreadsheet writes only six of a number that has twelve."""
+    if not _LONG_FLOAT.fullmatch(cell):
+        return False
+    value = float(cell.replace(",", "."))
+    return value >= 2**53 or ("E" in cell and len(cell) <= len("1.23457E+11") and value >= 1e11)
+
+
 def _is_numeric(cell: str) -> bool:
     """Leading zeros and very many digits mark a name, which must go out as it came in."""
     if PLAIN_INTEGER.fullmatch(cell) or is_missing(cell):
@@ -98,7 +113,7 @@ def _numbers(
     once = [i for i in odd if counts[i] == 1]
     if None in values or 2 * len(once) > len(odd):  # Such are slips, or measurements.
         entry = values.index(None) if None in values else once[0]
-        raise ValueError(
+        raise Misfit(
             f"{place_of(entry)}: {quoted(cells[entry])} is no id: ids are names, whole numbers, "
             "or decimal numbers that recur"
         )

@@ -25,9 +25,15 @@ class SheetColumns:
     decimal: str | None
 
     def has(self, name: str) -> bool:
-        return any(column in self.sheet.frame for column in self.sheet.columns.look_up(name))
+        return self._means_files(name) or any(
+            column in self.sheet.frame for column in self.sheet.columns.look_up(name)
+        )
 
     def labels(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        if self._means_files(name):
+            assert self.sheet.files is not None
+            files = self.sheet.files
+            return np.array([*files.categories], np.dtypes.StringDType()), np.asarray(files.codes)
         column = self.sheet.columns.find_one(name, "--by")
         if column not in self.sheet.frame:
             raise ValueError(f"--by {quoted(name)} names a column of items or answers")
@@ -35,12 +41,20 @@ class SheetColumns:
         if self.sheet.frame[column].dtype.kind == "f":
             texts = [text.removesuffix(".0") for text in texts]
         numbers: dict[str, int] = {}
+        # In a study's export, NA is what somebody gave as their id.
+        is_ours = {"question", "repeat_of"} <= {*(self.sheet.columns.names or [])}
         positions = [
-            -1 if is_missing(text) else numbers.setdefault(from_text(text), len(numbers))
+            -1
+            if not text or (is_missing(text) and not is_ours)
+            else numbers.setdefault(from_text(text), len(numbers))
             for text in texts
         ]
         ids = numbers_if_all(np.array(list(numbers), np.dtypes.StringDType()))
         return ids, np.array(positions, np.int32)[codes]
+
+    def _means_files(self, name: str) -> bool:
+        is_free = not self.sheet.columns.look_up(name)
+        return name.casefold() == "file" and self.sheet.files is not None and is_free
 
     def seconds(self) -> np.ndarray | None:
         if self.time is None:
@@ -65,9 +79,9 @@ def other_columns(sheet: Sheet, used: list[int | None], request: Request) -> She
     """Those of `sheet` that are not `used`, if there are any."""
     others = [column for column in range(sheet.columns.count) if column not in used]
     time, unit = _find_time(sheet, others, request.time)
-    if not others:
+    if not others and sheet.files is None:
         return None
-    kept = Sheet(sheet.frame[others].reset_index(drop=True), sheet.columns)
+    kept = Sheet(sheet.frame[others].reset_index(drop=True), sheet.columns, files=sheet.files)
     return SheetColumns(kept, time, unit, request.decimal)
 
 

@@ -12,14 +12,22 @@ from compsearch_jax.files.judgments.entries import Sample
 from compsearch_jax.files.judgments.request import Request, pick_rows
 from compsearch_jax.files.judgments.roles import Roles, find_roles, roles_of
 from compsearch_jax.files.judgments.rows import UNKNOWN_CODE, as_judgments, has_two_lists
+from compsearch_jax.files.judgments.spread import one_answer_a_row
 from compsearch_jax.files.layout import counts_up
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.judgments.limits import WIDTHS
-from compsearch_jax.judgments.screening import Misfit
+from compsearch_jax.judgments.screening import NO_ANSWERS, Misfit
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.judgments.transitivity import CLEAR, transitivity
 
 _FEWEST_TO_JUDGE = 10
+_LIKE_AN_ANSWER = re.compile(
+    r"(?i)resp|answer|cho(ice(?!s)|se)|select|click|key|pick|button|odd|rater|judge|vote|label|side"
+)
+_ASKED = re.compile(r"(anchor left right|item1 item2 item3|anchor( stimulus\d+)+) sampling")
+# Besides a code for each option, a column of answers may have one for a tie, and one for a miss.
+_OTHER_CODES = 2
+_MOST_USUAL_COUNT = 30
 
 
 class Reading(NamedTuple):
@@ -34,12 +42,18 @@ def interpret(sheet: Sheet, request: Request) -> Reading:
     """Raises `Misfit` where another reading might do."""
     if not len(sheet.frame):
         raise ValueError("there are no judgments")
-    sheet = pick_rows(sheet, request.where)
+    if _ASKED.fullmatch(" ".join(filter(None, sheet.columns.names or [])).casefold()):
+        raise ValueError(f"{NO_ANSWERS}; add a column with the item chosen")
+    sheet, request = one_answer_a_row(pick_rows(sheet, request.where), request)
     sample = Sample(sheet, request.padding)
     roles = find_roles(sample, request)
     doubt = _doubt_about_counts(sample, roles, request) if roles.spare else None
-    notes = [*sheet.notes, *_check_items(sample, roles)]
+    notes = [*sheet.notes, *_check_items(sample, roles, request)]
     _check_answers(sample, roles, request)
+    if roles.weight is not None and request.weight is None:
+        _check_weights(sample, roles)
+    for column in [] if request.columns else other_answers(sample, roles)[:1]:
+        raise Misfit(f"{sheet.columns.describe(column)} may hold answers, and would not be used")
     judgments = as_judgments(sheet, sample, roles, request)
     if len(unknown := judgments.left_out.get(UNKNOWN_CODE, ())) > max(len(judgments) / 5, 1):
         raise Misfit(f"in {len(unknown):,} rows {UNKNOWN_CODE}")
@@ -80,7 +94,62 @@ def _doubt_about_counts(sample: Sample, roles: Roles, request: Request) -> str |
     return None
 
 
-def _check_items(sample: Sample, roles: Roles) -> list[str]:
+def _check_weights(sample: Sample, roles: Roles) -> None:
+    """Counters, times and participants' numbers also stand in a last column."""
+    assert roles.weight is not None
+    values = sample.sheet.numbers(roles.weight, ".").astype(float)
+    values = values[np.isfinite(values)]
+    if len(values) < 2 * _FEWEST_TO_JUDGE:
+        return
+    steps = np.diff(values)
+    is_counter = (np.abs(steps) == 1).mean() > 0.8
+    is_in_runs = 0 < (steps != 0).mean() < 0.1 and (steps >= 0).all()
+    is_measured = np.median(values) > _MOST_USUAL_COUNT or (values.max() > 1 and (values % 1).any())
+    if is_counter or (roles.spare and (is_in_runs or is_measured)):
+        raise Misfit(
+            f"{sample.columns.describe(roles.weight)} would be taken as counts, and looks like "
+            "something else (if it holds counts, say so with --weight)"
+        )
+
+
+def other_answers(sample: Sample, roles: Roles) -> list[int]:
+    """The columns that are not read, could hold answers, and do not just repeat one that is."""
+    names, shown = sample.columns.names or [], sum(map(sample.length, roles.ids))
+    used = [column for column in (*roles.ids, roles.answer) if column is not None]
+    found = []
+    for column, name in enumerate(names):
+        if column in (*used, roles.weight, roles.group) or not sample.values(column):
+            continue
+        called = roles_of(name)
+        if called - {"answer", "odd", "central"}:
+            continue
+        is_id = sample.share_among(column, roles.ids) > 0.8
+        is_few = 1 < len(sample.values(column)) <= shown + _OTHER_CODES
+        is_code = is_few and bool(_LIKE_AN_ANSWER.search(name))
+        if (is_id or is_code) and not _repeats(sample, column, roles, used):
+            found.append(column)
+    return found
+
+
+def _repeats(sample: Sample, column: int, roles: Roles, used: list[int]) -> bool:
+    """Whether `column` is one of `used` in other words, or the place of the option chosen."""
+    others = [sample.entries(other)[:, 0] for other in used]
+    if roles.answer is not None:
+        shown = np.hstack([*map(sample.entries, roles.ids)])
+        others.append((shown == others[-1][:, None]).argmax(1))
+    else:  # The order of the items gives the answer, and a log may keep their places too.
+        for place, name in enumerate(sample.columns.names or []):
+            if "left" in roles_of(name):
+                others.append(sample.entries(place)[:, 0] == others[1])
+    own = sample.entries(column)[:, 0]
+    for other in others:
+        pairs = set(zip(own[own > 0].tolist(), other[own > 0].tolist(), strict=True))
+        if all(len(set(side)) == len(pairs) for side in zip(*pairs, strict=True)):
+            return True
+    return False
+
+
+def _check_items(sample: Sample, roles: Roles, request: Request) -> list[str]:
     """Refuse a column of something else among the items, or note it if the user may mean it."""
     anchors = sample.cells(roles.ids[0])
     if re.fullmatch(r"[\[({]\d+", anchors[0]):
@@ -92,13 +161,21 @@ def _check_items(sample: Sample, roles: Roles) -> list[str]:
         for cell in sample.cells(column):
             if re.fullmatch(r"\W*\d+([ ;|,]+\d+)+\W*", cell) and not is_number(cell):
                 raise Misfit(f"{quoted(cell)} is a list of ids")
+    if roles.kind not in WIDTHS and request.padding is None and _ends_in_zeros(sample, roles.ids):
+        raise Misfit("rows end in zeros, which would be taken as an item, and may be padding")
     notes = []
     for column in roles.ids:
         described = sample.columns.describe(column)
+        others = [other for other in roles.ids if other != column]
+        may_be_answer = roles.by_order and roles.answer is not None and others
+        if may_be_answer and sample.share_among(column, others) > 0.8:
+            raise Misfit(f"{described} repeats an option, so it may be a second answer")
         if roles.by_order and _is_something_else(sample, roles, column):
             raise Misfit(f"{described} would be taken as items (if it is, say so with --columns)")
         if _stands_apart(sample, roles, column):
-            notes.append(f"{described} is taken as items, though no other column has any of them")
+            if roles.by_order and column != roles.ids[0]:
+                raise Misfit(f"{described} would be taken as items, and shares few with the rest")
+            notes.append(f"{described} is taken as items, though it shares few with the rest")
     return notes
 
 
@@ -121,12 +198,23 @@ def _is_something_else(sample: Sample, roles: Roles, column: int) -> bool:
 
 
 def _stands_apart(sample: Sample, roles: Roles, column: int) -> bool:
-    """Whether the other columns share their values, and have none of this one's."""
-    others = [other for other in roles.ids if other != column]
+    """Whether the other columns have few of its entries, though items recur in this table."""
+
+    def shared(one: int, rest: list[int]) -> float:
+        own = sample.entries(one)
+        theirs = set().union(*(sample.values(other) for other in rest if other != one))
+        return float(np.isin(own[own > 0], list(theirs)).sum() / max((own > 0).sum(), 1))
+
+    entries, others = (sample.entries(column) > 0).sum(), [i for i in roles.ids if i != column]
+    if entries < _FEWEST_TO_JUDGE or not others:
+        return False
     rest = set().union(*map(sample.values, others))
-    recur = 1.2 * len(rest) < sum(len(sample.values(i)) * sample.length(i) for i in others)
-    is_enough = (sample.entries(column) > 0).sum() >= _FEWEST_TO_JUDGE
-    return bool(recur and is_enough and not sample.values(column) & rest)
+    recur = sum((sample.entries(other) > 0).sum() for other in others) / max(len(rest), 1)
+    if not (own := sample.values(column)) & rest:
+        is_varied = recur > 3 and len(own) >= _FEWEST_TO_JUDGE
+        return is_varied or max(shared(other, others) for other in others) > 0.3
+    # A counter passes through the items' numbers too, but uses each of its values once.
+    return recur > 3 and shared(column, others) < 0.3 and len(own) > 0.9 * entries
 
 
 def _check_answers(sample: Sample, roles: Roles, request: Request) -> None:
@@ -136,11 +224,9 @@ def _check_answers(sample: Sample, roles: Roles, request: Request) -> None:
         own = (is_it[:, 0] & ~is_it[:, 1:].any(1)).sum()
         if own > max(2, 0.15 * (answered := (chosen[:, 0] > 0).sum())):
             raise Misfit(f"{own / answered:.0%} of the rows choose their own anchor")
-    if roles.kind not in WIDTHS and request.padding is None and ends_in_zeros(sample, roles.ids):
-        raise Misfit("rows end in zeros, which would be taken as an item")
 
 
-def ends_in_zeros(sample: Sample, columns: list[int]) -> bool:
+def _ends_in_zeros(sample: Sample, columns: list[int]) -> bool:
     """As the short rows of PsiZ do."""
     last = zip(*map(sample.cells, columns[-2:]), strict=True)
     return len(columns) > 3 and sum(fold(one) == fold(other) == "0" for one, other in last) > 1

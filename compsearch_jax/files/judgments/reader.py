@@ -21,14 +21,13 @@ from compsearch_jax.files.judgments import archive
 from compsearch_jax.files.judgments.advice import advise
 from compsearch_jax.files.judgments.entries import Sample
 from compsearch_jax.files.judgments.ids import doubts_about
-from compsearch_jax.files.judgments.plausibility import Reading, interpret
+from compsearch_jax.files.judgments.plausibility import Reading, interpret, other_answers
 from compsearch_jax.files.judgments.request import Request, as_conditions, as_list
 from compsearch_jax.files.judgments.roles import (
     ANCHORLESS,
     Roles,
     count_known,
     find_roles,
-    roles_of,
 )
 from compsearch_jax.files.judgments.writer import HEADERS, THREE_SHOWN
 from compsearch_jax.files.layout import Form
@@ -41,7 +40,7 @@ from compsearch_jax.judgments.limits import SAMPLING
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.judgments.transitivity import CLEAR, transitivity
 
-_LIKE_A_COUNT = r"(?i)\b(count|weight|vote|freq|times\b|num)"
+_LIKE_A_COUNT = r"(?i)\b(count|weight|vote|freq|times\b|num)|^n$"
 _MOST_LISTED = 20
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -54,6 +53,8 @@ def read_judgments(
     ranked: int | None = None,
     columns: str | Sequence[str | int] = (),
     codes: str | Sequence[Any] = (),
+    ties: str | int | None = None,
+    votes: str | Sequence[str | int] = (),
     where: Mapping[str, Any] | str | Sequence[str] = (),
     padding: str | int | None = None,
     weight: str | int | None = None,
@@ -69,16 +70,19 @@ def read_judgments(
 
     Args:
         kind: by default what the header shows, or else `triplet`.
-        columns: those of the ids and then of the answer, by name or by number from 1.
+        columns: those of the ids and then of the answer, by name or by number from 1. Several
+            columns of answers are those of as many people, who become the column `participant`.
         codes: what the answer's column holds for each option, in order; or "sign".
+        ties: what it holds for a tie. Such rows are counted in `left_out`.
+        votes: in place of an answer, the column with the number of votes for each option.
         where: the rows to read, as {column: a value or a list of them}, or as "COLUMN!=A,B".
         padding: what stands for no item, besides −1 and a blank.
-        group: a column. Of several sources, each is a group unless this is given.
+        group: a column, or "file" for each of several sources. Ten or more are groups by default.
         time: the column of the time that each answer took, as "rt", "rt:ms" or "rt:s". By default
             one with a usual name.
 
     Impossible rows are left out with a warning that gives their lines, or with `strict` refused.
-    A reading that the rows contradict raises `ValueError`, which names one that fits.
+    A reading that the rows contradict raises `ValueError`, which shows the columns.
 
     >>> import pandas as pd, compsearch_jax as cs
     >>> log = pd.DataFrame({"shown": ["tea"], "choices": [["soup", "coffee"]], "key": ["j"]})
@@ -93,8 +97,8 @@ def read_judgments(
 def read(source: Any, **given: Any) -> Reading:
     """Takes the arguments of `read_judgments`, and warns as it does."""
     options = {name: given.pop(name, None) for name in ("separator", "header", "variable")}
-    given |= {name: as_list(given.get(name) or ()) for name in ("columns", "codes")}
-    as_text = "weight", "group", "by", "time", "padding"
+    given |= {name: as_list(given.get(name) or ()) for name in ("columns", "codes", "votes")}
+    as_text = "weight", "group", "by", "time", "padding", "ties"
     given |= {name: str(given[name]) for name in as_text if given.get(name) is not None}
     given["where"] = as_conditions(given.get("where") or ())
     request = Request(**given)
@@ -113,8 +117,7 @@ def read(source: Any, **given: Any) -> Reading:
         try:
             reading = interpret(sheet, request)
         except screening.Misfit as misfit:
-            advice = advise(sheet, request) or "No other reading of the columns fits either"
-            raise ValueError(f"{misfit}. {advice}") from None
+            raise ValueError(f"{misfit}. {advise(sheet)}") from None
     for note in [*reading.notes, *_notes_on(reading, request)]:
         warnings.warn(f"{name}: {note}" if name else note, stacklevel=3)
     return reading
@@ -135,7 +138,7 @@ def _read_sheets(
     """Each with its name, and the name of all."""
     if not sources:
         raise ValueError("there are no files to read")
-    asked = [*request.columns, request.weight, request.group, request.by]
+    asked = [*request.columns, *request.votes, request.weight, request.group, request.by]
     asked += [condition.column for condition in request.where]
     names = {name.strip().casefold() for name in asked if name and not is_number(name)}
     known = functools.partial(count_known, asked=names)
@@ -168,7 +171,7 @@ def _as_stored(judgments: Judgments, request: Request, sources: int) -> Reading:
     if request.kind not in (None, judgments.kind):
         raise ValueError(f"it holds judgments of kind {judgments.kind}, not {request.kind}")
     if dataclasses.replace(request, kind=None, strict=False, by=None) != Request(
-        columns=[], codes=[], where=[]
+        columns=[], codes=[], votes=[], where=[]
     ):
         raise ValueError("saved judgments are read as they are; omit the options for a table")
     width = judgments.positions.shape[1]
@@ -190,7 +193,7 @@ def _as_stored(judgments: Judgments, request: Request, sources: int) -> Reading:
 def _with_saved_columns(sheet: Sheet, request: Request) -> Request:
     """The headers that `save`, `propose` and `export` give to a kind with no anchor leave no doubt
     about the columns."""
-    if request.columns or request.codes:
+    if request.columns or request.codes or request.votes:
         return request
     others = "weight", "screen", SAMPLING
     names = [name.casefold() for name in sheet.columns.names or []]
@@ -230,10 +233,11 @@ def _notes_on(reading: Reading, request: Request) -> Iterator[str]:
     for column, name in enumerate(sheet.columns.names or []):
         if column in (*used, roles.weight, roles.group):
             continue
-        if roles.weight is None and re.search(_LIKE_A_COUNT, name):
+        if name and roles.weight is None and re.search(_LIKE_A_COUNT, name):
             yield f"{describe(column)} is not used; see --weight"
-        elif roles_of(name) == {"answer"} and roles.answer is None:
-            yield f"{describe(column)} is not used; the order of the columns gives each answer"
+    if request.columns:
+        for column in other_answers(Sample(sheet, request.padding), roles):
+            yield f"{describe(column)} may hold answers too, and is not used"
     is_long = judgments.positions.shape[1] > 3
     if roles.kind == "ranking" and request.ranked is roles.answer is None and is_long:
         yield "all options are taken as ranked; if only the first are, pass --ranked"

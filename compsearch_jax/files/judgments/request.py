@@ -2,13 +2,12 @@
 
 import dataclasses
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from compsearch_jax.files.cells import fold, quoted
+from compsearch_jax.files.cells import fold, from_text, quoted
 from compsearch_jax.files.sheet import Sheet
 
 
@@ -28,6 +27,8 @@ class Request:
     kind: str | None = None
     columns: Sequence[str] = ()
     codes: Sequence[str] = ()
+    ties: str | None = None
+    votes: Sequence[str] = ()
     where: Sequence[Condition] = ()
     weight: str | None = None
     padding: str | None = None
@@ -41,17 +42,6 @@ class Request:
     """These two have an entry for each row, and take the place of a column."""
     decimal: str | None = None
     strict: bool = False
-
-    def as_options(self) -> dict[str, str]:
-        """The options that decide a reading, as the command takes them."""
-        given = {
-            "kind": self.kind,
-            "columns": ",".join(self.columns),
-            "codes": ",".join(self.codes),
-        }
-        given |= {"weight": self.weight, "padding": self.padding}
-        options = {name: f"--{name} {shlex.quote(value)}" for name, value in given.items() if value}
-        return options | {str(one): f"--where {shlex.quote(str(one))}" for one in self.where}
 
 
 def as_list(values: Any) -> list[str]:
@@ -77,7 +67,8 @@ def pick_rows(sheet: Sheet, where: Sequence[Condition]) -> Sheet:
     keep, notes = True, list(sheet.notes)
     for condition in where:
         codes, texts = sheet.distinct(sheet.columns.find_one(condition.column, "--where"))
-        found, wanted = [*map(fold, texts)], {fold(value): value for value in condition.values}
+        found = [fold(from_text(text)) for text in texts]
+        wanted = {fold(value): value for value in condition.values}
         keep &= (np.isin(found, list(wanted)) != condition.negated)[codes]
         listing = ", ".join(map(quoted, texts[:-1][:10])) + (", …" if len(texts) > 11 else "")
         if not np.any(keep):

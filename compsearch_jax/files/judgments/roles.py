@@ -9,7 +9,7 @@ from compsearch_jax.files.judgments.entries import Sample
 from compsearch_jax.files.judgments.other_columns import without_unit
 from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.files.judgments.sampling import sampling_column
-from compsearch_jax.judgments.limits import MOST_OPTIONS, WIDTHS
+from compsearch_jax.judgments.limits import WIDTHS
 from compsearch_jax.judgments.screening import Misfit
 
 _NAMES = {
@@ -22,7 +22,7 @@ _NAMES = {
     "answer": "answer winner chosen choice response selected",
     "odd": "odd oddoneout oddone outlier",
     "central": "central mostcentral",
-    "weight": "count counts weight weights votes n frequency",
+    "weight": "counts? weights? votes",
     "screen": "screen",
     "log": "participant subject subj worker user session date time timestamp rt trial trialtype",
     "shown": r"stim(ulus)?\d* stimuli choices options",
@@ -57,7 +57,8 @@ class Roles:
 def roles_of(name: str) -> set[str]:
     """What a column called `name` is known to hold."""
     word = re.sub(r"(ids?|index|idx)$", "", re.sub(r"[\W_]", "", name.casefold()))
-    return {role for role, names in _NAMES.items() if re.fullmatch(names.replace(" ", "|"), word)}
+    found = {role for role, names in _NAMES.items() if re.fullmatch(names.replace(" ", "|"), word)}
+    return found if word == name.casefold().strip() else found - {"weight"}
 
 
 def count_known(cells: list[str], asked: set[str]) -> int:
@@ -77,8 +78,10 @@ def find_roles(sample: Sample, request: Request) -> Roles:
         for role in roles_of(name):
             named.setdefault(role, []).append(column)
     weight = _optional(columns, request.weight, "--weight", named.get("weight"))
-    by_row = request.group == "row" and "row" not in (columns.names or [])
-    group = None if by_row else _optional(columns, request.group, "--group", named.get("screen"))
+    is_no_column = request.group in ("row", "file") and not columns.look_up(request.group)
+    group = (
+        None if is_no_column else _optional(columns, request.group, "--group", named.get("screen"))
+    )
     ids, by_order = columns.find_all(request.columns, "--columns"), False
     if len(set(ids)) < len(ids):
         raise ValueError("--columns names a column twice")
@@ -90,13 +93,14 @@ def find_roles(sample: Sample, request: Request) -> Roles:
             raise Misfit(f"--columns puts {columns.describe(among[role][0])} in the wrong place")
     else:
         kind = _kind_of(named, columns, request.kind)
-    kind = "answer" if kind == "triplet" and request.codes else kind
+    is_coded = bool(request.codes) or request.ties is not None
+    kind = "answer" if kind == "triplet" and is_coded else kind
     if not ids:
         names = [name for name in (request.by, without_unit(request.time)) if name]
         aside = [column for name in names for column in columns.look_up(name)]
         taken = [weight, group, sampling_column(sample.sheet), *named.get("screen", []), *aside]
-        free = _in_use(sample, taken)
-        ids, by_order = _by_name_or_order(kind, named, free, sample, bool(request.codes))
+        free = unused_columns(sample, taken)
+        ids, by_order = _by_name_or_order(kind, named, free, sample, is_coded)
 
     lists = [column for column in ids if sample.holds_lists(column)]
     if len(lists) == len(ids) >= 3 and not request.codes:
@@ -107,19 +111,22 @@ def find_roles(sample: Sample, request: Request) -> Roles:
 
     repeats = len(ids) > 1 and sample.share_among(ids[-1], ids[:-1]) > 0.5
     is_picked = count_ids() == 4 if kind in WIDTHS else len(sample.values(ids[-1])) > 1
-    picks = bool(request.codes) or kind == "answer" or (repeats and is_picked and kind != "triplet")
+    is_open = len(ids) > 1 and not sample.values(ids[-1]) and _is_answer(columns, ids[-1])
+    picks = is_coded or is_open or kind == "answer" or (repeats and is_picked and kind != "triplet")
     spare = kind in WIDTHS and count_ids() == 4 + picks and weight is None and ids[-1] not in lists
     weight = ids.pop() if spare else weight
     wanted = 3 + picks if kind in WIDTHS else max(count_ids(), 3 + picks)
     if count_ids() != wanted:
         meant = "anchor, left, right and the one chosen" if kind == "answer" else "ids"
         cause = f"the kind {kind} needs {wanted} columns of {meant}, and there are {count_ids():,}"
-        if len(ids) > max(MOST_OPTIONS, len(sample)):
-            cause += "; a judgment is a row, so does the table need transposing?"
         raise Misfit(cause)
     answer = ids.pop() if picks else None
     found = {"answer": answer, "weight": weight, "group": group}
     return Roles(kind=kind, ids=ids, lists=lists, by_order=by_order, spare=spare, **found)
+
+
+def _is_answer(columns: Columns, column: int) -> bool:
+    return bool(columns.names and roles_of(columns.names[column]) & {"answer", "odd", "central"})
 
 
 def _optional(
@@ -140,7 +147,8 @@ def _kind_of(named: Named, columns: Columns, given: str | None) -> str:
         shown = "choice"
     elif named.keys() >= {"left", "right"} and shown is None and given in (None, "triplet"):
         return "answer"
-    if given and shown and given != shown and {given, shown} & ANCHORLESS.keys():
+    differ = {given, shown} & ANCHORLESS.keys() or (given, shown) == ("ranking", "choice")
+    if given and shown and given != shown and differ:
         raise Misfit(f"the header shows judgments of kind {shown}, not {given}")
     return shown or given or "triplet"
 
@@ -150,7 +158,7 @@ def _has_rivals(named: Named) -> bool:
     return named.keys() >= {"anchor", "near"} and len(named.get("rival", [])) > 1
 
 
-def _in_use(sample: Sample, taken: list[int | None]) -> list[int]:
+def unused_columns(sample: Sample, taken: list[int | None]) -> list[int]:
     """The columns that are left once empty ones and row numbers are set aside."""
     names = sample.columns.names or [""] * sample.columns.count
     used = [i for i, name in enumerate(names) if i not in taken and (name or any(sample.cells(i)))]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from compsearch_jax.files.cells import fold, quoted
+from compsearch_jax.files.cells import fold, is_missing, quoted
 from compsearch_jax.files.features import numbers_if_all
 from compsearch_jax.files.judgments.entries import Entries, Sample, Split, split_list, split_loosely
 from compsearch_jax.files.judgments.ids import read_ids
@@ -12,8 +12,8 @@ from compsearch_jax.files.judgments.roles import ANCHORLESS, Roles
 from compsearch_jax.files.judgments.sampling import random_rows
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.judgments.checks import check_shape
-from compsearch_jax.judgments.limits import WIDTHS
-from compsearch_jax.judgments.screening import Faults, Misfit, Numbering
+from compsearch_jax.judgments.limits import FEWEST_GROUPS, WIDTHS
+from compsearch_jax.judgments.screening import TIE, UNANSWERED, Faults, Misfit, Numbering
 from compsearch_jax.judgments.table import Judgments
 
 UNKNOWN_CODE = "the answer is none of the codes"
@@ -25,8 +25,10 @@ def as_judgments(sheet: Sheet, sample: Sample, roles: Roles, request: Request) -
     shown = sum(part.shape[1] for part in parts)
     if roles.answer is not None:
         options = np.hstack(parts)[:, 0 if roles.kind in ANCHORLESS else 1 :]
+        faults |= _without_a_pick(sheet, roles.answer, request)
+        is_blank = np.logical_or.reduce([*faults.values()])[:, None]
         picks, sizes = _picks(sheet, roles, request, entries, options, faults)
-        parts.append(picks)
+        parts.append(np.where(is_blank, 0, picks))
     chosen = parts[1].shape[1] if has_two_lists(roles) else 0
     rows = np.hstack(parts)
     del parts
@@ -47,7 +49,8 @@ def as_judgments(sheet: Sheet, sample: Sample, roles: Roles, request: Request) -
         weights = _weights(sheet, roles.weight, request, whole)
     if sizes is not None and (sizes != 1).any():
         weights = sizes if weights is None else sizes * weights
-    if sheet.files is not None and request.group is None:
+    if groups is None and _files_are_groups(sheet, request):
+        assert sheet.files is not None
         groups = np.array([*sheet.files.categories], np.dtypes.StringDType())[sheet.files.codes]
     elif groups is None and roles.group is not None:
         groups = _groups(sheet, roles.group, whole)
@@ -61,6 +64,19 @@ def as_judgments(sheet: Sheet, sample: Sample, roles: Roles, request: Request) -
     if judgments.ids.dtype.kind == "T":  # The only words may have been in rows that are left out.
         judgments = judgments._among(np.sort(numbers_if_all(judgments.ids)))
     return judgments
+
+
+def _files_are_groups(sheet: Sheet, request: Request) -> bool:
+    """By default only if they may be participants: many, and no rounds from `propose`."""
+    if request.group is not None:
+        if request.group != "file" or sheet.columns.look_up("file"):
+            return False
+        if sheet.files is None:
+            raise ValueError("--group file needs several files")
+        return True
+    if sheet.files is None or len(sheet.files.categories) < FEWEST_GROUPS:
+        return False
+    return random_rows(sheet) is None or bool(sheet.columns.look_up("participant"))
 
 
 def has_two_lists(roles: Roles) -> bool:
@@ -87,6 +103,15 @@ def _shown(
         most = sample.length(column) if split and roles.kind in WIDTHS else None
         parts.append(entries.followed(column, entries.of(column, split, most)))
     return parts
+
+
+def _without_a_pick(sheet: Sheet, column: int, request: Request) -> Faults:
+    faults = {}
+    if request.ties is not None:
+        if (tie := fold(request.ties)) in map(fold, request.codes):
+            raise ValueError(f"--ties {quoted(request.ties)} is also the code of an option")
+        faults[TIE] = sheet.test(column, lambda cell: fold(cell) == tie)
+    return faults | {UNANSWERED: sheet.test(column, lambda cell: is_missing(cell) or cell == "[]")}
 
 
 def _picks(

@@ -1,5 +1,7 @@
 """The work of the refit process in a study: fit all answers, and choose the next questions."""
 
+import collections
+import copy
 import dataclasses
 import json
 import sqlite3
@@ -7,12 +9,14 @@ import sqlite3
 import numpy as np
 
 from compsearch_jax.collection.limits import FIRST_ANSWERS_AN_ITEM
-from compsearch_jax.collection.propose import next_questions
+from compsearch_jax.collection.propose import in_enough_dimensions, next_questions
 from compsearch_jax.embedding.arguments import Job, make_plan
 from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.recipes import run_recipe
+from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.judgments.limits import RANDOM
+from compsearch_jax.judgments.roster import log_odds_of_guessing
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.live.study import record
 from compsearch_jax.numerics.memory import make_room_for_code
@@ -38,8 +42,9 @@ def refit(db: sqlite3.Connection, task: str, seed: int) -> tuple[bytes, int]:
     answers = list(record.answers(db, task))
     db.rollback()
     numbers = np.array(json.loads(study["items"]))
-    judged = [answer for answer in answers if answer.sampling != record.AS_CHECK]
-    rows = np.array([[*answer.items, answer.chosen] for answer in judged]).reshape(-1, 4)
+    careless = _who_failed(answers, task)
+    judged = [x for x in answers if x.sampling != record.AS_CHECK and x.participant not in careless]
+    rows = np.array([[*answer.items, answer.chosen] for answer in judged], int).reshape(-1, 4)
     kept = (locate(rows, numbers) >= 0).all(1)
     if not kept.any():
         return b"", len(answers)
@@ -51,13 +56,27 @@ def refit(db: sqlite3.Connection, task: str, seed: int) -> tuple[bytes, int]:
     )
     rng = np.random.default_rng([seed, 5, len(answers)])
     make_room_for_code()
-    plan = make_plan(judgments, study["dim"], method="mle")
-    plan = dataclasses.replace(plan, room=max(1 << len(judgments).bit_length(), _LEAST_ROOM))
-    (fitted,) = run_recipe(plan, [Job(judgments, study["dim"], rng)], Journal.open())
+
+    def fit(dim: int) -> Embedding:
+        plan = make_plan(judgments, dim, method="mle")
+        plan = dataclasses.replace(plan, room=max(1 << len(judgments).bit_length(), _LEAST_ROOM))
+        return run_recipe(plan, [Job(judgments, dim, copy.deepcopy(rng))], Journal.open())[0]
+
+    fitted = in_enough_dimensions(fit, study["dim"])
     # Enough to last until the next refit is due, and through it.
     count = min(max(len(answers) // 2, _FEWEST_CHOSEN), _MOST_CHOSEN)
     questions, _ = next_questions(rng, fitted, judgments, count, 2, random_share=0)
     return numbers[questions].astype(_STORED).tobytes(), len(answers)
+
+
+def _who_failed(answers: list[record.Answer], task: str) -> set[int]:
+    """The participants whose attention checks so far are likelier by guessing than by care."""
+    odds: dict[int, float] = collections.defaultdict(float)
+    chance = 1 / 2 if task == "triplet" else 1 / 3
+    for answer in answers:
+        if answer.sampling == record.AS_CHECK:
+            odds[answer.participant] += float(log_odds_of_guessing(answer.passes(task), chance))
+    return {person for person, value in odds.items() if value > 0}
 
 
 def from_bytes(content: bytes) -> list[list[int]]:
