@@ -15,7 +15,7 @@ ANSWERS = 150
 
 def flags(seed: int, people: int, share: float, items: int, dim: int) -> tuple[np.ndarray, ...]:
     """Whether each person guesses, is flagged, and is undecided. The careful get 15% wrong."""
-    rng, key = np.random.default_rng(seed), jax.random.key(seed)
+    rng, key = np.random.default_rng([seed, people, round(100 * share)]), jax.random.key(seed)
     points, who = rng.normal(size=(items, dim)), np.repeat(np.arange(people), ANSWERS)
     guesses = np.arange(people) < round(share * people)
     rows = rng.random((len(who), items)).argsort(1)[:, :3]
@@ -31,7 +31,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=30)
     parser.add_argument("--dim", type=int, default=2, help="of the truth; the fits have 10")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12, 13])
     parser.add_argument("--people", type=int, nargs="+", default=[10, 30, 60])
     asked = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -10,7 +10,11 @@ from compsearch_jax.analysis.estimate import Estimate
 from compsearch_jax.embedding.limits import FEWEST_REPEATED
 from compsearch_jax.embedding.scores import ratio
 from compsearch_jax.judgments.questions import question_keys
+from compsearch_jax.judgments.splits import join_copies
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
+
+_FEW_COPIES = 0.02
+"""So many among the answers to repeated questions move the ceiling by about a point."""
 
 
 class Ceiling(NamedTuple):
@@ -22,8 +26,9 @@ class Ceiling(NamedTuple):
 def noise_ceiling(judgments: JudgmentsLike) -> Estimate | None:
     """The best accuracy that a model of the whole group could reach on the repeated questions.
 
-    It is None unless at least 10 questions were answered more than once. A ranking or a choice
-    counts as the triplets that it implies, as it does in an accuracy. Whole weights are counts.
+    It is None unless at least 10 questions were answered more than once. It is None too if rows are
+    copies, or if each distinct answer is listed only once. A ranking or a choice counts as the
+    triplets that it implies, as it does in an accuracy. Whole weights are counts.
 
     A few answers to a question cannot fix the ceiling, however many questions there are. So the
     interval runs from a bound that is too low to one that is too high, and narrows as each question
@@ -40,6 +45,9 @@ def find_ceiling(judgments: Judgments) -> Ceiling:
     votes = repeated_votes(judgments._fair())
     if len(votes) < FEWEST_REPEATED:
         return Ceiling(None, len(votes))
+    lists_each_answer_once = votes.max() == 1
+    if lists_each_answer_once or join_copies(judgments._fair())[1] > _FEW_COPIES * votes.sum():
+        return Ceiling(None, 0)
     answers, outcomes = votes.sum(1), votes.shape[1]
 
     def mean_and_margin(sums: np.ndarray) -> tuple[float, float]:

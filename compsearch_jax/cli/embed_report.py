@@ -178,7 +178,7 @@ def _reliability(found: dict[str, Any], compared: str) -> dict[str, str]:
         return with_interval(Estimate(**found[name]), form)
 
     count = found["repeated_questions"]
-    ceiling = f"none: it takes {FEWEST_REPEATED} repeated questions, and there are {count}"
+    ceiling = f"none: it takes {FEWEST_REPEATED} truly repeated questions, and there are {count}"
     if found["ceiling"] is not None:
         ceiling = f"{shown('ceiling', '.1%')}, from {count:,} repeated questions"
     return {

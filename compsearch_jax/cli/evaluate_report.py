@@ -49,7 +49,7 @@ def print_table(found: dict[str, Evaluation], kind: str) -> None:
         typer.echo("Δ is the paired difference from the first line, with its 95% interval.")
         typer.echo("ρ1 is the rank correlation with the similarities of line 1, and so on.")
     if (ceiling := first.ceiling) is None:
-        typer.echo("There is no noise ceiling, since too few questions were repeated.")
+        typer.echo("There is no noise ceiling, since too few questions were truly repeated.")
     else:
         typer.echo(
             f"The noise ceiling of the repeated questions is {with_interval(ceiling, '.1%')}."

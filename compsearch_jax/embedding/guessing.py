@@ -32,7 +32,10 @@ _FEWEST_AN_ITEM = 30
 """With so many answers, a fit would find even a careful minority."""
 _LEAST_WEIGHT, _SETTLED = 0.03, 0.05
 # In standard errors above chance.
-_SOME, _CLEAR, _BEYOND_DOUBT = 2.4, 3.0, 4.0
+_CLEAR, _BEYOND_DOUBT = 3.0, 4.0
+# A smaller lead on one's own spares a person the flag. Less is asked where nobody else is clearly
+# careful, since the pooled fit then says little.
+_SOME, _SOME_IF_ALONE = 2.1, 1.7
 _OWN_DIM, _OWN_PRIOR_STD = 3, 0.7
 
 
@@ -55,14 +58,15 @@ def judge_people(rng: np.random.Generator, judgments: Judgments, plan: Plan) -> 
         odds = _log_odds(rows, accuracy, chance, _least_skill(rows, accuracy, chance))
         if ceiling is None:
             own = _lead_on_their_own(rng, judgments, odds > -CLEAR_ODDS, chance, fold_of, folds)
-            ceiling = np.select([own > _CLEAR, own > _SOME], [-2 * CLEAR_ODDS, 0], np.inf)
+            some = _SOME if _predicts_some(rows, accuracy, chance) else _SOME_IF_ALONE
+            ceiling = np.select([own > _CLEAR, own > some], [-2 * CLEAR_ODDS, 0], np.inf)
         odds = np.minimum(odds, ceiling)
         before, trust = trust, np.maximum(special.expit(-odds), _LEAST_WEIGHT)
         if np.average(np.abs(trust - before), weights=rows) < _SETTLED or trust.max() < 0.5:
             break
     answers = len(judgments) if judgments.weights is None else judgments.weights.sum()
     is_enough = answers >= _FEWEST_AN_ITEM * judgments._judged().sum()
-    if not is_enough and (_lead(rows, accuracy, chance) > _BEYOND_DOUBT).sum() < 2:
+    if not is_enough and not _predicts_some(rows, accuracy, chance):
         odds = np.minimum(odds, 0)  # The fit may be at fault, and not the people.
     return odds
 
@@ -98,6 +102,10 @@ def _held_out(
 
 def _lead(rows: np.ndarray, accuracy: np.ndarray, chance: float) -> np.ndarray:
     return (accuracy - chance) * np.sqrt(rows / (chance * (1 - chance)))
+
+
+def _predicts_some(rows: np.ndarray, accuracy: np.ndarray, chance: float) -> bool:
+    return bool((_lead(rows, accuracy, chance) > _BEYOND_DOUBT).sum() >= 2)
 
 
 def _least_skill(rows: np.ndarray, accuracy: np.ndarray, chance: float) -> float:
@@ -145,4 +153,5 @@ def _lead_on_their_own(
     if own._form != "pick":
         leads = np.exp(-sums.loss) - chance
     total, squares = (np.bincount(people, x, len(doubtful)) for x in (leads, leads * leads))
-    return total / np.sqrt(np.maximum(squares, np.finfo(float).tiny))
+    # Two answers that agree by luck each help to predict the other, which doubles the variance.
+    return total / np.sqrt(np.maximum(2 * squares, np.finfo(float).tiny))

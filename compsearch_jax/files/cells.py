@@ -7,7 +7,7 @@ _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", ".
 HASH_ID = re.compile(r"#+[^\s#]\S*")  # Such as #ff8800, which starts no comment.
 CELL_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")  # As spreadsheets write #DIV/0!
 _NEEDS_GUARD = re.compile(rf"[-=+@\t\r']|(?!{HASH_ID.pattern}$)#")
-_SPELLING = str.maketrans("−dD\u00a0\u202f\u2009’", "-ee   '")
+_SPELLING = str.maketrans("−dD\u00a0\u202f\u2009’０１２３４５６７８９", "-ee   '0123456789")
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:

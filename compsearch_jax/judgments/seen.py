@@ -79,11 +79,11 @@ class SeenRows(NamedTuple):
         asked = np.isin(keys >> _ANSWER_BITS, self.keys >> _ANSWER_BITS)
         if asked.all() or not self.is_whole:
             raise ValueError(
-                f"{name} was fitted to these rows, so its score on them would be too high; score "
+                f"{name} was trained on these rows, so its score on them would be too high; score "
                 "it on rows that it has not seen, or cross-validate"
             )
         warnings.warn(
-            f"{name} was fitted to some of these rows, so the {asked.sum():,} of {len(asked):,} "
+            f"{name} was trained on some of these rows, so the {asked.sum():,} of {len(asked):,} "
             "that ask one of its questions are left out",
             stacklevel=4,
         )

@@ -58,6 +58,12 @@ def test_without_repeats_there_is_none():
     assert cs.noise_ceiling(np.vstack([THREES, THREES[:9]])) is None
 
 
+def test_copies_and_a_list_of_distinct_answers_have_none():
+    rows = np.random.default_rng(0).permuted(THREES[::4], axis=1)
+    assert cs.noise_ceiling(np.vstack([rows, rows])) is None
+    assert cs.noise_ceiling(np.vstack([rows, rows[:50, [0, 2, 1]]])) is None
+
+
 def test_counts_and_rankings_are_votes_on_triplets():
     counted = cs.Judgments([[0, 1, 2], [0, 2, 1], [1, 0, 2]], weights=[7, 3, 1])
     assert repeated_votes(counted).tolist() == [[7, 3]]

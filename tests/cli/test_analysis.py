@@ -82,7 +82,7 @@ def test_extend_keeps_the_old_points_and_no_test_row_is_a_training_row(command):
     assert "--extend" in command("embed new.npy --start a.npz", status=2).err
     assert "takes no --dim" in command("embed new.npy --extend a.npz --dim 3", status=2).err
     for arguments in "embed old.npy --test old.npy", "evaluate old.npy --embedding a.npz":
-        assert "was fitted to these rows" in command(arguments, status=2).err
+        assert "was trained on these rows" in command(arguments, status=2).err
 
 
 def test_evaluate_asks_where_rows_start_and_says_when_there_is_no_ceiling(command):

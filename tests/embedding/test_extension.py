@@ -75,7 +75,7 @@ def test_a_fit_keeps_all_that_it_had(tmp_path, method):
     held = about_new_items(answers(np.random.default_rng(4), POINTS, 10_000, PERSON))
     refit = cs.embed(KEY, np.vstack([OLD_ROWS, NEW_ROWS]), 2)
     assert wider.score(held).accuracy > refit.score(held).accuracy - 0.02
-    with pytest.raises(ValueError, match="fitted to these rows"):
+    with pytest.raises(ValueError, match="trained on these rows"):
         cs.evaluate(NEW_ROWS, {"wider": wider})
 
 

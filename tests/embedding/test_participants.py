@@ -9,6 +9,7 @@ from scipy import optimize
 
 import compsearch_jax as cs
 from compsearch_jax.embedding.objectives.likelihood import Habits, log_likelihood
+from compsearch_jax.embedding.objectives.participants import Crowd
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.roster import enrol
 
@@ -27,6 +28,18 @@ def test_a_person_stretches_the_axes_and_sometimes_guesses(kind, width, model):
     careful = np.exp([row_log_prob(model, kind, points * own, 1) for own in stretch])
     outcomes = width - (kind == "choice")
     np.testing.assert_allclose(jnp.exp(found), (1 - lapse) * careful + lapse / outcomes, rtol=1e-4)
+
+
+def test_a_person_cannot_shrink_their_weights_through_an_unused_axis():
+    points = np.random.default_rng(0).normal(size=(9, 2)) * [1, 1e-6]
+    usual = Crowd.alike(4, 2, np.float32)._replace(log_spread=np.log(2), most_spread=2.0)
+    wide = usual._replace(
+        log_std=usual.log_std + 3 * np.eye(4, 3, 1),
+        mean=usual.mean - np.eye(4, 3)[:, :1] * [1, 0, 0],
+    )
+    np.testing.assert_allclose(
+        wide.traits(points).mean[0, 0], usual.traits(points).mean[0, 0], atol=1e-4
+    )
 
 
 @pytest.mark.filterwarnings("ignore:left out", "ignore:.*milliseconds")

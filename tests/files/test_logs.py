@@ -181,10 +181,28 @@ def test_questions_with_no_answers_are_refused(saved, names, kind, answer):
         assert "questions with no answers" in refusal(saved(table), kind=kind)
 
 
+def test_a_sorted_file_is_not_judged_by_its_first_rows(saved):
+    groups = np.arange(36).reshape(3, 12).tolist()
+    table = [
+        [a, b, c]
+        for own in groups
+        for a in own
+        for b in own
+        for c in range(36)
+        if a < b and c not in own
+    ]
+    assert rows(cs.read_judgments(saved(table))) == table
+
+
 def test_a_wide_layout_is_named(saved):
     assert "a line for each person" in refusal(saved(TRIPLETS.reshape(5, -1)))
     wide = pd.DataFrame([SHOWN[:, 0]] * 5, columns=[f"{a}-{b}-{c}" for a, b, c in SHOWN])
     assert "a column for each question" in refusal(saved(wide.loc[:, ~wide.columns.duplicated()]))
+
+
+def test_full_width_digits_are_digits(saved):
+    path = saved([["１", "2", "3", "１"], ["1", "２", "3", "0"]])
+    assert rows(cs.read_judgments(path, codes="0,1")) == [[1, 3, 2], [1, 2, 3]]
 
 
 def test_decimal_numbers_are_ids(saved):

@@ -73,11 +73,16 @@ class Crowd(NamedTuple):
         spread = jnp.minimum(jnp.exp(self.log_spread), lax.stop_gradient(self.most_spread))
         return jnp.append(jnp.full(self.mean.shape[1] - 1, spread), _LAPSE_LOGIT_STD)
 
+    @property
+    def std(self) -> Array:
+        """At most the group's. A wider one on an unused axis would shrink all other weights."""
+        return jnp.exp(jnp.minimum(self.log_std, 0)) * self.spread
+
     def values(self, standard: Array | np.ndarray, points: Array | np.ndarray) -> Array:
         """Over the axes of `points`, by their variances, a person's weights average about 1, or
         low weights could stand in for a lapse. Over the people they average 1 on each axis, or they
         could free the points from their prior."""
-        log_weights = self.mean * self.spread + jnp.square(jnp.exp(self.log_std) * self.spread) / 2
+        log_weights = self.mean * self.spread + jnp.square(self.std) / 2
         variances = lax.stop_gradient(jnp.var(points, 0)) + jnp.finfo(log_weights.dtype).tiny
         shares = variances / variances.sum()
         own = jax.nn.logsumexp(log_weights[:, :-1], 1, shares, keepdims=True)
@@ -87,7 +92,7 @@ class Crowd(NamedTuple):
 
     def traits(self, points: Array | np.ndarray) -> Traits:
         mean = self.values(self.mean, points)
-        std = jnp.vstack([jnp.exp(self.log_std) * self.spread, self.spread])
+        std = jnp.vstack([self.std, self.spread])
         return Traits(jnp.vstack([mean, mean.mean(0)]), std)
 
     def negative_log_prior(self) -> Array:

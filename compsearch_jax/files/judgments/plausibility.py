@@ -199,6 +199,7 @@ def _is_something_else(sample: Sample, roles: Roles, column: int) -> bool:
 
 def _stands_apart(sample: Sample, roles: Roles, column: int) -> bool:
     """Whether the other columns have few of its entries, though items recur in this table."""
+    sample = sample.scattered
 
     def shared(one: int, rest: list[int]) -> float:
         own = sample.entries(one)
