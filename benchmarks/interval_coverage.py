@@ -42,7 +42,7 @@ def one_file(rng, truth: np.ndarray, count: int, lapse: float) -> pd.DataFrame:
     )
 
 
-def covers(seed: int, files: int, group: str | None, task: str) -> bool:
+def covers(seed: int, files: int, group: str | None, task: str, folds: int) -> bool:
     rng, key = np.random.default_rng([seed, files]), jax.random.key(seed)
     truth, lapses = rng.normal(size=(ITEMS, 2)), rng.uniform(0, MOST_LAPSE, files)
     judgments = cs.read_judgments(
@@ -53,7 +53,7 @@ def covers(seed: int, files: int, group: str | None, task: str) -> bool:
         score = cs.evaluate(judgments, {"noisy": points})["noisy"].score
     else:
         points = cs.embed(key, judgments, 2).points
-        score = cs.cross_validate(key, judgments, 2, folds=min(files, 3) if group else 3)
+        score = cs.cross_validate(key, judgments, 2, folds=min(files, folds) if group else folds)
     lapse = lapses.mean() if judgments.groups is None else MOST_LAPSE / 2
     return abs(score.accuracy - true_accuracy(truth, points, lapse)) < 1.96 * score.stderr_accuracy
 
@@ -61,7 +61,8 @@ def covers(seed: int, files: int, group: str | None, task: str) -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100)
-    runs = parser.parse_args().runs
+    parser.add_argument("--folds", type=int, default=5)
+    asked = parser.parse_args()
     warnings.simplefilter("ignore")
     for task in "evaluate", "embed":
         for files, group in [
@@ -73,7 +74,9 @@ if __name__ == "__main__":
             (3, "file"),
             (5, "file"),
         ]:
-            share = np.mean([covers(seed, files, group, task) for seed in range(runs)])
+            share = np.mean(
+                [covers(seed, files, group, task, asked.folds) for seed in range(asked.runs)]
+            )
             print(
                 json.dumps({"task": task, "files": files, "group": group, "covered": share}),
                 flush=True,

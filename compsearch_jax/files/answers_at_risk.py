@@ -14,8 +14,8 @@ from compsearch_jax.files.sources import decoded
 
 # The headers of the tables that commands write, and that hold no answers.
 _OURS = re.compile(
-    r"id(,x\d+)+(,sd\d+)*|format,format_version,run,.*|participant,flagged,.*|panel,.*"
-    r"|(anchor,left,right|item1,item2,item3|anchor(,stimulus\d+)+),sampling"
+    r"id(,x\d+)+(,sd\d+)*|format,format_version,run,.*|participant,flagged,.*"
+    r"|panel,series,x_name,.*|(anchor,left,right|item1,item2,item3|anchor(,stimulus\d+)+),sampling"
 )
 _CELL, _FEWEST_CELLS = re.compile(r"[^\s,;|\0]+"), 3
 
@@ -32,7 +32,8 @@ def may_hold_answers(path: Path) -> bool:
         header = file.readline().strip()
         if not _OURS.fullmatch(header):
             lines = itertools.chain([header], file)
-            return any(len(_CELL.findall(line)) >= _FEWEST_CELLS for line in lines)
+            cells = itertools.accumulate(len(_CELL.findall(line)) for line in lines)
+            return any(count >= _FEWEST_CELLS for count in cells)
         if not header.endswith("sampling"):
             return False
         # Answers may have been typed beside the questions, or over their last column.

@@ -124,6 +124,7 @@ ANSWERED = {
     "beside the questions": "anchor,left,right,sampling,answer\n1,2,3,random,2\n",
     "under no name": "anchor,left,right,sampling\n1,2,3,random,2\n",
     "over the last column": "anchor,left,right,sampling\n1,2,3,2\n",
+    "by the question's number": "panel,key\n1,f\n",
     "in a lab's layout": "Pilot\n\nA;B;C;Taste\n1;2;3;f\n",
 }
 
