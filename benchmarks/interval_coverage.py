@@ -60,7 +60,7 @@ def covers(seed: int, files: int, group: str | None, task: str, folds: int) -> b
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--runs", type=int, default=400)
     parser.add_argument("--folds", type=int, default=5)
     asked = parser.parse_args()
     warnings.simplefilter("ignore")
