@@ -15,7 +15,7 @@ import public_sets
 import compsearch_jax as cs
 from compsearch_jax.collection.random import random_questions
 from compsearch_jax.collection.simulated import TrueOrder, answered
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 ITEMS, FIRST, FLIP_RATE, LAPSE = 100, 500, 0.15, 0.05
 FITS_A_DOUBLING, RANDOM_REACH = 3, 8

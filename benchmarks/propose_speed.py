@@ -14,7 +14,7 @@ import compsearch_jax as cs
 from compsearch_jax.collection.knowledge import knowledge_of
 from compsearch_jax.collection.pieces import triplets_a_piece
 from compsearch_jax.collection.worth import worth
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 DIM, CANDIDATES, ANSWERS_AN_ITEM = 10, 10**6, 30
 

@@ -26,8 +26,7 @@ if TYPE_CHECKING:
     from compsearch_jax.embedding.result import Embedding
     from compsearch_jax.embedding.scores import Score
     from compsearch_jax.files.judgments.reader import read_judgments
-    from compsearch_jax.files.saving import save
-    from compsearch_jax.files.stored import load
+    from compsearch_jax.files.save_and_load import load, save
     from compsearch_jax.files.tables import read_items
     from compsearch_jax.judgments.table import Judgments
     from compsearch_jax.learning.learn import learn

@@ -25,7 +25,7 @@ from compsearch_jax.judgments.splits import independent_units, only_random
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 from compsearch_jax.models.dot_product import DotProduct
 from compsearch_jax.models.hyperplane import STE
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 _MOST_ITEMS_TO_CORRELATE, _MOST_ROWS_TO_CALIBRATE = 2000, 20_000
 _LOG_SHARPNESS = math.log(1e-2), math.log(1e6)

@@ -8,10 +8,9 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from compsearch_jax.numerics.device_tuning import device_tuning
-from compsearch_jax.numerics.directions import widest_directions
-from compsearch_jax.numerics.orthogonal import orthonormalise
+from compsearch_jax.numerics.directions import orthonormalise, widest_directions
+from compsearch_jax.numerics.reductions import weighted_sums
 from compsearch_jax.numerics.safe import matmul, rescale
-from compsearch_jax.numerics.sums import weighted_sums
 
 # Each entry of the covariance is a sum of its own.
 _MOST_FUSED_DIM = 10

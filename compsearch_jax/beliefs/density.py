@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from compsearch_jax.beliefs.gaussian import Gaussian
-from compsearch_jax.numerics.orthogonal import mean_variance, orthonormalise
+from compsearch_jax.numerics.directions import mean_variance, orthonormalise
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import matmul, polar
 

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from compsearch_jax.numerics.reductions import weighted_sums
 from compsearch_jax.numerics.safe import matmul, rescale
-from compsearch_jax.numerics.sums import weighted_sums
 
 Table = Float[Array, "questions n"]
 

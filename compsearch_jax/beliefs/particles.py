@@ -20,7 +20,7 @@ from compsearch_jax.models.anchors import Answers
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.batching import while_needed
 from compsearch_jax.numerics.device_tuning import device_tuning
-from compsearch_jax.numerics.orthogonal import orthonormalise
+from compsearch_jax.numerics.directions import orthonormalise
 from compsearch_jax.numerics.safe import matmul
 from compsearch_jax.numerics.sampling import draw_evenly
 

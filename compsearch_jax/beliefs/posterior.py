@@ -16,7 +16,7 @@ from compsearch_jax.models.choice import Model, check_choice, is_built_in
 from compsearch_jax.models.screens import kind_of_answers
 from compsearch_jax.models.spec import checked_model
 from compsearch_jax.numerics.checks import as_floats, is_traced
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 
 def bayes_update(

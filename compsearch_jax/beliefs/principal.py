@@ -11,8 +11,8 @@ from jaxtyping import Array, Float, Int
 
 from compsearch_jax.numerics.blocks import row_blocks
 from compsearch_jax.numerics.checks import float_type, is_traced
+from compsearch_jax.numerics.reductions import row_products
 from compsearch_jax.numerics.safe import matmul
-from compsearch_jax.numerics.sums import row_products
 
 Table = Array | np.ndarray
 

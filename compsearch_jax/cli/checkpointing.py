@@ -9,7 +9,7 @@ from typing import Self
 
 import typer
 
-from compsearch_jax.files.saver import Saver
+from compsearch_jax.files.checkpoints import Saver
 from compsearch_jax.numerics.bundle import Bundle
 from compsearch_jax.numerics.resuming import Arguments
 

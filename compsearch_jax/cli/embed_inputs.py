@@ -12,7 +12,7 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.features import ReadOptions, numbers_if_all
 from compsearch_jax.files.judgments.reader import read
-from compsearch_jax.files.stored import load
+from compsearch_jax.files.save_and_load import load
 from compsearch_jax.files.tables import embedding_header, named_errors, read_features
 from compsearch_jax.judgments.features import check_spare_rows, split_off_ids
 from compsearch_jax.judgments.labels import locate

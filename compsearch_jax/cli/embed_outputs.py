@@ -9,7 +9,7 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.files.item_labels import ItemLabels
 from compsearch_jax.files.people import write_table
-from compsearch_jax.files.saving import save
+from compsearch_jax.files.save_and_load import save
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

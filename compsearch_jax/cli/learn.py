@@ -242,7 +242,7 @@ def _start_features(
 
 def _save(learned: Any, out: Path | None, judgments: Path | None, plot: Path | None) -> None:
     from compsearch_jax.cli.learn_report import title
-    from compsearch_jax.files.saving import save
+    from compsearch_jax.files.save_and_load import save
 
     def draw() -> Any:
         from compsearch_jax.plots import learning

@@ -326,7 +326,7 @@ def _in_options() -> Iterator[None]:
 
 
 def _save(runs: "Runs", out: Path | None, plot: Path | None) -> None:
-    from compsearch_jax.files.saving import save
+    from compsearch_jax.files.save_and_load import save
 
     def draw() -> "Figure":
         from compsearch_jax.plots import searches

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 
 from compsearch_jax.embedding.objectives.distances import gather
 from compsearch_jax.models.choice import any_log_prob, is_built_in
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 Triplets = Int[Array | np.ndarray, "triplets 3"]
 

@@ -13,7 +13,7 @@ from compsearch_jax.collection.noise import fitness_of, likely_models
 from compsearch_jax.collection.pieces import add_all
 from compsearch_jax.collection.random import random_questions
 from compsearch_jax.judgments.table import Judgments
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 _ANSWERS_TO_HALVE = 2.5
 """For each of an item's axes, in the first guess at its variance."""

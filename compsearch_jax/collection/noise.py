@@ -18,7 +18,7 @@ from compsearch_jax.collection.pieces import add_all
 from compsearch_jax.models.choice import is_built_in
 from compsearch_jax.models.distance import GammaCKL
 from compsearch_jax.models.hyperplane import Logistic
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 _SAMPLE = 2**12
 _CLEAR_LEAD = 0.1

@@ -21,7 +21,7 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.answers import Answers, form_of
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.choice import Model
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 _TEST_TRIPLETS, _ANSWERS_A_PIECE = 50_000, 2**13
 _BATCH, _LEAST_ROOM = 2**12, 2**17

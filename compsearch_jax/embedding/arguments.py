@@ -31,7 +31,7 @@ from compsearch_jax.models.spec import parse_model
 from compsearch_jax.numerics.checks import check_count, check_items, check_number, is_traced
 from compsearch_jax.numerics.device_tuning import Tuning, device_tuning
 from compsearch_jax.numerics.memory import check_memory
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 if TYPE_CHECKING:
     from flax import nnx

@@ -11,7 +11,7 @@ from compsearch_jax.embedding.objectives.likelihood import outcome_log_probs
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.models.choice import Model, is_built_in
 from compsearch_jax.numerics.checks import as_floats, check_count
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 _KINDS = ("triplet", "choice", "ranking", "odd-one-out", "most-central")
 

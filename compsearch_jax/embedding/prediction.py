@@ -21,7 +21,7 @@ from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.minibatches import padded
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.checks import is_traced
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 _GAUSSIAN_DRAWS, _PEOPLE_DRAWS = 128, 64
 _NUMBERS_A_CHUNK = 2**23

@@ -29,7 +29,7 @@ from compsearch_jax.judgments.seen import SeenRows
 from compsearch_jax.judgments.splits import host_generator, independent_units
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 import jax
 import numpy as np
@@ -29,7 +29,6 @@ from compsearch_jax.judgments.limits import (
     SAMPLING,
     WIDTHS,
 )
-from compsearch_jax.judgments.source import OtherColumns, Source
 from compsearch_jax.numerics.bundle import digest
 
 if TYPE_CHECKING:
@@ -43,6 +42,28 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
     "odd-one-out": ("first", "second", "odd"),
     "most-central": ("central", "second", "third"),
 }
+
+
+class OtherColumns(Protocol):
+    """The columns that are not ids. An answer has an entry for each row of the table."""
+
+    def has(self, name: str) -> bool: ...
+
+    def labels(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct labels in a column, and the position of each row's, or −1 for a blank."""
+
+    def seconds(self) -> np.ndarray | None:
+        """How long each answer took, if a column says so."""
+
+
+class Source(NamedTuple):
+    rows: int
+    checks: np.ndarray
+    """The rows that were attention checks, which are no judgments."""
+    passed: np.ndarray
+    chance: np.ndarray
+    """Of passing each check by guessing."""
+    columns: OtherColumns | None
 
 
 class Judgments:

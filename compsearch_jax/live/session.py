@@ -16,7 +16,7 @@ from compsearch_jax.live import saving, steps
 from compsearch_jax.live.filters import Filter, takes_filters
 from compsearch_jax.live.saving import Answer
 from compsearch_jax.numerics.checks import check_count
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.search.strategy import Status, Strategy

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from compsearch_jax.live.filters import takes_filters
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Query, Status
 from compsearch_jax.simulation.step import start_key, step_keys

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from compsearch_jax.models.choice import Model
 from compsearch_jax.models.spec import checked_model
 from compsearch_jax.numerics.checks import check_items, float_type, is_traced
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 _TRIPLETS = 32
 _USUAL_DIM, _MOST_DIM = 3, 64

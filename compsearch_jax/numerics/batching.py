@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array, Bool
 
 from compsearch_jax.numerics.device_tuning import device_tuning
-from compsearch_jax.numerics.running import list_places, running_total
+from compsearch_jax.numerics.reductions import list_places, running_total
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")

@@ -37,7 +37,7 @@ def checkpointed(
         return
     if resume is not None:
         raise ValueError("pass checkpoint= or resume=, not both")
-    from compsearch_jax.files.saver import following
+    from compsearch_jax.files.checkpoints import following
 
     with following(folder, call, on_chunk) as saving:
         yield saving

@@ -1,4 +1,7 @@
-"""The directions in which a distribution is widest."""
+"""The directions in which a distribution is widest, and Gram–Schmidt.
+
+LAPACK's QR would do the latter too, but would confine the engine to one core.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -117,3 +120,26 @@ def _krylov_root(root: Float[Array, "dim rank"]) -> Float[Array, "dim steps"]:
 
 
 _widest = for_one_lane(_widest_of_many)
+
+
+def orthonormalise(
+    rows: Float[Array, "dim n"],
+) -> tuple[Float[Array, "dim dim"], Float[Array, "dim n"]]:
+    """Return a lower triangle and orthonormal rows, whose product is `rows`.
+
+    A row that has nothing new gives a row of zeros, and a zero on the diagonal.
+    """
+    order = jnp.arange(len(rows))
+
+    def clear(rows: Array, i: Array) -> tuple[Array, Array]:
+        row, length = polar(rows[i])
+        overlaps = jnp.where(order > i, matmul(rows, row), 0)
+        return (rows - overlaps[:, None] * row).at[i].set(row), overlaps.at[i].set(length)
+
+    rows, columns = lax.scan(clear, rows, order)
+    return columns.T, rows
+
+
+def mean_variance(root: Float[Array, "dim n"]) -> Float[Array, ""]:
+    """det(root rootᵀ)^(1/dim): the geometric mean of the variances along the principal axes."""
+    return jnp.exp(2 * jnp.log(jnp.diag(orthonormalise(root)[0])).mean())

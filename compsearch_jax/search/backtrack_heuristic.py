@@ -14,7 +14,7 @@ from compsearch_jax.models.anchors import Answers, squared_distances
 from compsearch_jax.models.choice import check_choice
 from compsearch_jax.numerics.batching import in_any_lane, lane_by_lane
 from compsearch_jax.numerics.checks import check_count
-from compsearch_jax.numerics.orthogonal import mean_variance
+from compsearch_jax.numerics.directions import mean_variance
 from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.numerics.safe import matmul, polar, refuse_gradient
 from compsearch_jax.search.arguments import MOST_DIM, cube, take_model

@@ -11,7 +11,7 @@ from compsearch_jax.beliefs.gaussian import Gaussian, fit_box
 from compsearch_jax.models.choice import check_choice
 from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.numerics.checks import check_count
-from compsearch_jax.numerics.orthogonal import mean_variance
+from compsearch_jax.numerics.directions import mean_variance
 from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.search.arguments import MOST_DIM, cube, take_model
 from compsearch_jax.search.gauss import mirrored_samples, observe_choice

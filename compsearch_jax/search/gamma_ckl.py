@@ -13,7 +13,7 @@ from compsearch_jax.models.choice import Model
 from compsearch_jax.models.screens import FEW_DIMENSIONS, FEW_OPTIONS, quick_squared_distances
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_number
-from compsearch_jax.numerics.highest import highest
+from compsearch_jax.numerics.reductions import highest
 from compsearch_jax.numerics.safe import matmul
 from compsearch_jax.numerics.sampling import draw_evenly
 from compsearch_jax.search.exact import ExactSearch, State

@@ -18,9 +18,8 @@ from compsearch_jax.beliefs.weighing import weigh
 from compsearch_jax.models.hyperplane import Probit, bisect
 from compsearch_jax.numerics.batching import in_any_lane
 from compsearch_jax.numerics.centring import relative_to
-from compsearch_jax.numerics.directions import widest_directions
+from compsearch_jax.numerics.directions import mean_variance, widest_directions
 from compsearch_jax.numerics.nearest.seen import Bits, Seen
-from compsearch_jax.numerics.orthogonal import mean_variance
 from compsearch_jax.numerics.pytree import static
 from compsearch_jax.numerics.safe import polar
 from compsearch_jax.search.arguments import take_model

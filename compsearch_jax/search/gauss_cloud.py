@@ -12,8 +12,8 @@ from compsearch_jax.models.anchors import squared_distances
 from compsearch_jax.models.choice import check_choice
 from compsearch_jax.numerics.batching import in_any_lane
 from compsearch_jax.numerics.checks import check_count
-from compsearch_jax.numerics.highest import highest
 from compsearch_jax.numerics.pytree import Pytree, static
+from compsearch_jax.numerics.reductions import highest
 from compsearch_jax.numerics.safe import refuse_gradient
 from compsearch_jax.search.arguments import check_ids, cube, history_size, plain_items
 from compsearch_jax.search.on_host import bisectors, minimise, on_host

@@ -1,8 +1,9 @@
 """InfoGain, EPMV and MCMV of Canal et al. (2019), and random pairs, over a particle posterior."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
+import chex
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -15,12 +16,13 @@ from compsearch_jax.beliefs.particles import Particles
 from compsearch_jax.models.anchors import Answers, slope
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count, check_number
+from compsearch_jax.numerics.device_tuning import device_tuning
+from compsearch_jax.numerics.nearest.leaves import take
 from compsearch_jax.numerics.pytree import static
-from compsearch_jax.numerics.safe import matmul
+from compsearch_jax.numerics.reductions import sum_over_axes, weighted_sums
+from compsearch_jax.numerics.safe import matmul, polar
 from compsearch_jax.numerics.sampling import draw_pairs
-from compsearch_jax.numerics.sums import weighted_sums
 from compsearch_jax.search.arguments import cube, plain_items
-from compsearch_jax.search.bisectors import measure_bisectors
 from compsearch_jax.search.on_particles import OnParticles
 from compsearch_jax.search.pairs import best_in_blocks, count_pairs, nth_pair
 from compsearch_jax.search.strategy import Query
@@ -29,6 +31,7 @@ UTILITIES = ("infogain", "epmv", "mcmv", "random")
 _MOST_PAIRS = 2**24
 # That of the model with which Canal et al. give MCMV a λ of 1.
 _PUBLISHED_SLOPE = 1.5637
+_MOST_FUSED_DIM = 10
 
 
 class IdealPointSearch(OnParticles):
@@ -134,3 +137,46 @@ class IdealPointSearch(OnParticles):
         if self.published:
             return jnp.sqrt(self.items.var(0, ddof=1).sum())
         return 2 * jnp.maximum(spread, 1)
+
+
+class Bisectors(NamedTuple):
+    half_gap: Float[Array, "pairs"]
+    """Half the distance between the two items."""
+    margin: Float[Array, "pairs"]
+    """How far the mean lies from the bisector, on the side of the first item."""
+    deviation: Float[Array, "pairs"]
+    """Of the belief, across the bisector."""
+
+
+def measure_bisectors(
+    items: Float[Array, "items dim"],
+    pairs: Int[Array, "2 pairs"],
+    mean: Float[Array, "dim"],
+    cov: Float[Array, "dim dim"],
+) -> Bisectors:
+    """All are zero for two items at one point."""
+    dim = len(mean)
+    chex.assert_shape([items, pairs, cov], [(None, dim), (2, None), (dim, dim)])
+    if device_tuning().fuses_sums and dim <= _MOST_FUSED_DIM:
+        return _axis_by_axis(items, pairs, mean, cov)
+    near, far = items[pairs]
+    normal, half_gap = polar(near / 2 - far / 2)
+    variance = (matmul(normal, cov) * normal).sum(1)
+    margin = (normal * (mean - (near + far) / 2)).sum(1)
+    return Bisectors(half_gap, margin, jnp.sqrt(jnp.maximum(variance, 0)))
+
+
+def _axis_by_axis(items: Array, pairs: Array, mean: Array, cov: Array) -> Bisectors:
+    """With no sum over an array's axis, all but `half` fuses into the search for the best pair."""
+    dim = len(mean)
+    near, far = ([take(items[:, axis], ids) for axis in range(dim)] for ids in pairs)
+    half = [near[axis] / 2 - far[axis] / 2 for axis in range(dim)]
+    half_gap = jnp.sqrt(sum_over_axes(lambda i: half[i] * half[i], dim))
+    margin = sum_over_axes(lambda i: half[i] * (mean[i] - (near[i] + far[i]) / 2), dim)
+
+    def row(i: int) -> Array:
+        return half[i] * sum_over_axes(lambda j: cov[i, j] * half[j], dim)
+
+    length = jnp.where(half_gap > 0, half_gap, 1)
+    deviation = jnp.sqrt(jnp.maximum(sum_over_axes(row, dim), 0))
+    return Bisectors(half_gap, margin / length, deviation / length)

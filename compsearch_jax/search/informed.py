@@ -21,8 +21,8 @@ from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.models.screens import FEW_DIMENSIONS, ScreenAnswers
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count
-from compsearch_jax.numerics.highest import highest
 from compsearch_jax.numerics.pytree import static
+from compsearch_jax.numerics.reductions import highest
 from compsearch_jax.numerics.sampling import draw_evenly
 from compsearch_jax.search.exact import ExactSearch, State
 from compsearch_jax.search.pairs import add_best_options, best_in_blocks, count_pairs, nth_pair

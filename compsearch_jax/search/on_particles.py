@@ -11,7 +11,7 @@ from compsearch_jax.beliefs.particles import Particles
 from compsearch_jax.models.choice import check_choice
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count
-from compsearch_jax.numerics.orthogonal import mean_variance
+from compsearch_jax.numerics.directions import mean_variance
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import refuse_gradient
 from compsearch_jax.search.arguments import history_size, take_model

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from compsearch_jax.models.screens import ScreenAnswers
 from compsearch_jax.numerics.device_tuning import device_tuning
-from compsearch_jax.numerics.highest import highest
+from compsearch_jax.numerics.reductions import highest
 
 
 def best_in_blocks(utility: Callable[[Array], Array], count: int, points: int) -> Int[Array, ""]:

@@ -15,7 +15,7 @@ from compsearch_jax.beliefs.principal import LEADING, Principal, Table, principa
 from compsearch_jax.beliefs.views import VIEWS, Views, views_of
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.batching import lane_by_lane
-from compsearch_jax.numerics.highest import highest
+from compsearch_jax.numerics.reductions import highest
 from compsearch_jax.numerics.safe import matmul, refuse_gradient
 from compsearch_jax.numerics.sampling import draw_evenly
 from compsearch_jax.search import robust_screen

@@ -8,17 +8,19 @@ it carries over, then one for each ticket.
 """
 
 import functools
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
+from compsearch_jax.numerics.reductions import list_places, running_total
 from compsearch_jax.search.strategy import Status
-from compsearch_jax.simulation import claiming, step
-from compsearch_jax.simulation.refill import Pool, refill
+from compsearch_jax.simulation import step
+from compsearch_jax.simulation.claims import ClaimRecord, blank_record, note_claim
 from compsearch_jax.simulation.setup import Setup
 from compsearch_jax.simulation.sizes import Sizes
 from compsearch_jax.simulation.targets import draw_item, search_keys
@@ -27,11 +29,19 @@ from compsearch_jax.simulation.tickets import Tickets
 T = TypeVar("T")
 
 
+class Pool(NamedTuple, Generic[T]):
+    searches: T
+    rows: Int[Array, "lanes"]
+    """The row of each lane's search in the outcomes, or one past the last row if it is idle."""
+    used: Int[Array, ""]
+    """How many tickets have been taken."""
+
+
 class _Lane(NamedTuple):
     search: step.Search
     curve: Float[Array, "marks measures"] | None
     """Its errors so far, and −1 where it has not come yet."""
-    claims: claiming.Record | None
+    claims: ClaimRecord | None
 
 
 class Lanes(NamedTuple):
@@ -148,7 +158,7 @@ def run_chunk(
 
 def _start(setup: Setup, key: PRNGKeyArray, target: Array) -> _Lane:
     search = step.start(setup, key, target)
-    claims = claiming.start(setup) if setup.claimed_screens else None
+    claims = blank_record(setup) if setup.claimed_screens else None
     if setup.marks is None:
         return _Lane(search, None, claims)
     like = jax.eval_shape(lambda: step.errors(setup, search))
@@ -176,7 +186,7 @@ def _advance(
             curve = _write(curve, places, errors)
     claims = lanes.claims
     if claims is not None:
-        note = jax.vmap(functools.partial(claiming.note, setup))
+        note = jax.vmap(functools.partial(note_claim, setup))
         claims = note(claims, searches, answers, status)
     entry = {}
     if record:
@@ -193,3 +203,41 @@ def _advance(
 def _write(tables: T, rows: Any, values: T) -> T:
     """Set `rows` of each table, skipping those past its end."""
     return jax.tree.map(lambda table, value: table.at[rows].set(value, mode="drop"), tables, values)
+
+
+def refill(pool: Pool[T], start: Callable[[Array], T], issued: Array, sizes: Sizes) -> Pool[T]:
+    """`start` begins the search of a ticket, and the first `issued` tickets are real."""
+    idle = sizes.lanes + sizes.tickets
+
+    def has_work(pool: Pool[T]) -> Array:
+        return (pool.rows == idle).any() & (pool.used < issued)
+
+    def refill_some(pool: Pool[T]) -> Pool[T]:
+        """Write only the lanes that start anew, since a state may be large."""
+        turn = jnp.arange(sizes.refills, dtype=jnp.int32)
+        free = running_total(pool.rows == idle)
+        starts = (pool.rows == idle) & (pool.used + free <= issued)
+        lanes = list_places(starts, free - 1, jnp.full_like(turn, sizes.lanes))
+        tickets = jnp.minimum(pool.used + turn, sizes.tickets - 1)
+        searches, rows = jax.tree.map(
+            lambda old, new: old.at[lanes].set(new, mode="drop"),
+            (pool.searches, pool.rows),
+            (jax.vmap(start)(tickets), sizes.lanes + tickets),
+        )
+        used = pool.used + jnp.minimum(free[-1], sizes.refills)
+        return Pool(searches, rows, jnp.minimum(used, issued))
+
+    def refill_all(pool: Pool[T]) -> Pool[T]:
+        """Choose in each lane between the old state and a new one, which takes few launches."""
+        next_ticket = pool.used + running_total(pool.rows == idle)
+        starts = (pool.rows == idle) & (next_ticket <= issued)
+        tickets = jnp.clip(next_ticket - 1, 0, sizes.tickets - 1)
+        searches, rows = jax.tree.map(
+            lambda old, new: jax.vmap(jnp.where)(starts, new, old),
+            (pool.searches, pool.rows),
+            (jax.vmap(start)(tickets), sizes.lanes + tickets),
+        )
+        return Pool(searches, rows, jnp.minimum(next_ticket[-1], issued))
+
+    once = refill_all if sizes.refills == sizes.lanes else refill_some
+    return lax.while_loop(has_work, once, pool) if sizes.refills_in_a_loop else once(pool)

@@ -8,15 +8,14 @@ from jax import Array
 
 from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
 from compsearch_jax.numerics.memory import check_memory
-from compsearch_jax.simulation.adding import ErrorSums, add_up_claims, add_up_curves
 from compsearch_jax.simulation.claims import as_claims
+from compsearch_jax.simulation.compiled_run import Run
 from compsearch_jax.simulation.curves import MEASURES, Tally
 from compsearch_jax.simulation.lanes import Outcomes
-from compsearch_jax.simulation.ranges import Ranges
 from compsearch_jax.simulation.result import SEARCH_FIELDS, Result, lengthen
-from compsearch_jax.simulation.run import Run
 from compsearch_jax.simulation.single import STEP_FIELDS, Trace
-from compsearch_jax.simulation.tickets import from_halves
+from compsearch_jax.simulation.tickets import Ranges, from_halves
+from compsearch_jax.simulation.totals import ErrorSums, add_up_claims, add_up_curves
 
 # The result itself, and the passing copies that its statistics make.
 BYTES_A_SEARCH = 48

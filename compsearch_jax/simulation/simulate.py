@@ -9,6 +9,7 @@ from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 from compsearch_jax.numerics.checks import check_count, is_traced
 from compsearch_jax.search.strategy import Strategy
+from compsearch_jax.simulation.compiled_run import Run
 from compsearch_jax.simulation.ledger import Ledger
 from compsearch_jax.simulation.limits import (
     DEFAULT_BUDGET,
@@ -16,7 +17,6 @@ from compsearch_jax.simulation.limits import (
     MOST_SEARCHES,
 )
 from compsearch_jax.simulation.result import Result
-from compsearch_jax.simulation.run import Run
 from compsearch_jax.simulation.setup import check_key, prepare
 from compsearch_jax.simulation.statistics import only_run
 from compsearch_jax.simulation.targets import first_points, given_targets

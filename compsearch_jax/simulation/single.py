@@ -12,8 +12,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.batching import in_any_lane
 from compsearch_jax.numerics.checks import is_traced
-from compsearch_jax.numerics.partition import Partition
-from compsearch_jax.numerics.pytree import Pytree
+from compsearch_jax.numerics.pytree import Partition, Pytree
 from compsearch_jax.search.strategy import Status, Strategy
 from compsearch_jax.simulation import step
 from compsearch_jax.simulation.setup import Setup, check_key, outside_box, prepare

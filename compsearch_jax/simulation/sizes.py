@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from compsearch_jax.numerics.device_tuning import device_tuning
-from compsearch_jax.simulation import claiming, step
+from compsearch_jax.simulation import step
+from compsearch_jax.simulation.claims import blank_record
 from compsearch_jax.simulation.setup import Setup
 
 _MOST_STEPS, _MOST_RECORDED_STEPS = 1024, 128
@@ -89,6 +90,6 @@ def _count_numbers(setup: Setup, kind: Any = jnp.number) -> int:
     """In one lane: those of its strategy's state, its claims and its curve."""
     state = jax.eval_shape(lambda: step.start(setup, jax.random.key(0), jnp.int32(0)).state)
     if setup.claimed_screens:
-        state = state, jax.eval_shape(lambda: claiming.start(setup))
+        state = state, jax.eval_shape(lambda: blank_record(setup))
     parts = [like for like in jax.tree.leaves(state) if jnp.issubdtype(like.dtype, kind)]
     return sum(like.size for like in parts) + (0 if setup.marks is None else len(setup.marks))

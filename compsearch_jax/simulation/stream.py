@@ -11,17 +11,15 @@ from compsearch_jax.numerics.bundle import Bundle, digest
 from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.search.strategy import Strategy
-from compsearch_jax.simulation.adding import Sums, add_up
+from compsearch_jax.simulation.compiled_run import Run
 from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.limits import DEFAULT_BUDGET, DEFAULT_SEARCHES, MOST_STREAMED
-from compsearch_jax.simulation.precision import FIRST_ROUND, searches_needed
-from compsearch_jax.simulation.ranges import Ranges
-from compsearch_jax.simulation.run import Run
 from compsearch_jax.simulation.setup import check_key, prepare
-from compsearch_jax.simulation.statistics import only_run
+from compsearch_jax.simulation.statistics import FIRST_ROUND, only_run, searches_needed
 from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.simulation.targets import check_box, drawn_targets
-from compsearch_jax.simulation.totals import Totals
+from compsearch_jax.simulation.tickets import Ranges
+from compsearch_jax.simulation.totals import Sums, Totals, add_up
 
 
 def stream(

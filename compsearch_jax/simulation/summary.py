@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 
 from compsearch_jax.search.strategy import Status
-from compsearch_jax.simulation.adding import GROUPS, STATUS_BITS
 from compsearch_jax.simulation.claims import Claims, as_claims
 from compsearch_jax.simulation.curves import Curves
 from compsearch_jax.simulation.statistics import Difference, Statistics, difference
-from compsearch_jax.simulation.totals import Totals
+from compsearch_jax.simulation.totals import GROUPS, STATUS_BITS, Totals
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)

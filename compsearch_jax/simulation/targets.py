@@ -12,8 +12,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 from compsearch_jax.beliefs.discrete import check_prior
 from compsearch_jax.numerics.centring import relative_to
 from compsearch_jax.numerics.memory import check_memory
-from compsearch_jax.simulation.ranges import Ranges
-from compsearch_jax.simulation.tickets import RangeTable
+from compsearch_jax.simulation.tickets import Ranges, RangeTable
 
 _MOST_DRAWN_BITS = 16
 

@@ -11,10 +11,9 @@ import jax
 import numpy as np
 
 from compsearch_jax.simulation.lanes import Lanes, Outcomes, Progress
-from compsearch_jax.simulation.ranges import Ranges
 from compsearch_jax.simulation.sizes import Sizes
 from compsearch_jax.simulation.targets import Targets
-from compsearch_jax.simulation.tickets import MOST_RANGES, RangeTable, Tickets, from_halves
+from compsearch_jax.simulation.tickets import MOST_RANGES, Ranges, RangeTable, Tickets, from_halves
 
 CHUNKS_IN_FLIGHT = 2
 _CHUNK_SECONDS = 0.25

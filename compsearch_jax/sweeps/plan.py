@@ -23,9 +23,9 @@ from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.ledger import BYTES_A_SEARCH
 from compsearch_jax.simulation.limits import MOST_SEARCHES, MOST_STREAMED
-from compsearch_jax.simulation.precision import FIRST_ROUND, searches_needed
 from compsearch_jax.simulation.result import Result, combine_item_sets
 from compsearch_jax.simulation.simulate import simulate
+from compsearch_jax.simulation.statistics import FIRST_ROUND, searches_needed
 from compsearch_jax.simulation.stream import stream
 from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.simulation.targets import first_points

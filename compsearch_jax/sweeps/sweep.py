@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.files import features as scaling
+from compsearch_jax.files.checkpoints import Saver
 from compsearch_jax.files.features import Features
-from compsearch_jax.files.saver import Saver
 from compsearch_jax.files.states import pack_searches, unpack_searches
 from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.models.spec import ModelSpec, parse_model

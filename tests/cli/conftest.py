@@ -43,8 +43,9 @@ def launch(tmp_path, cache_home):
     def launch(arguments, *, saves_every=None, **variables):
         program = [Path(sys.executable).with_name("compsearch")]
         if saves_every is not None:
-            code = "from compsearch_jax.cli import main\nfrom compsearch_jax.files import saver\n"
-            code += f"saver._SECONDS = {saves_every}\nmain.main()"
+            code = "from compsearch_jax.cli import main\n"
+            code += "from compsearch_jax.files import checkpoints\n"
+            code += f"checkpoints._SECONDS = {saves_every}\nmain.main()"
             program = [sys.executable, "-c", code]
         usual = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_COMPILATION_CACHE": "true"}
         usual["XDG_CACHE_HOME"] = str(cache_home)

@@ -14,7 +14,7 @@ from judged import planted
 from marks import slow, slow_except
 
 import compsearch_jax as cs
-from compsearch_jax.files import checkpoints, saver
+from compsearch_jax.files import checkpoints
 
 STORED = Path(__file__).parents[1] / "files"
 SIMULATE = "simulate --items 100 --dim 3 --json"
@@ -57,13 +57,13 @@ def assert_same(found, expected):
 
 def at_offers(monkeypatch, act):
     """Call `act` with the number of each offer of a state, once that has been made."""
-    offer, numbers = saver.Saver.offer, itertools.count(1)
+    offer, numbers = checkpoints.Saver.offer, itertools.count(1)
 
     def offer_and_act(self, state):
         offer(self, state)
         act(next(numbers))
 
-    monkeypatch.setattr(saver.Saver, "offer", offer_and_act)
+    monkeypatch.setattr(checkpoints.Saver, "offer", offer_and_act)
 
 
 def interrupt_at(monkeypatch, offer):
@@ -181,8 +181,8 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_the_run(command, monkeypatch)
     run = f"{COMMANDS['sweep']} --checkpoint state"
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "write_archive", fill_up)
-        patch.setattr(saver, "_SECONDS", 0)
-        patch.setattr(saver, "_MOST_SHARE_OF_TIME", np.inf)
+        patch.setattr(checkpoints, "_SECONDS", 0)
+        patch.setattr(checkpoints, "_MOST_SHARE_OF_TIME", np.inf)
         full = command(run)
     assert full.err.count("No space left on device. The last one is kept") == 1
     assert os.listdir("state") == ["checkpoint.npz"]

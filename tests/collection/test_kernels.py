@@ -18,7 +18,7 @@ from compsearch_jax.collection.knowledge import knowledge_of
 from compsearch_jax.collection.pieces import add_all
 from compsearch_jax.collection.random import random_questions
 from compsearch_jax.collection.worth import best_of_pools, worth
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 ITEMS, DIM, GAMMA = 12, 2, 3.0
 POINTS, ROWS = planted(0, ITEMS, DIM, 600, cs.GammaCKL(GAMMA))

@@ -7,7 +7,7 @@ from marks import long, slow
 
 import compsearch_jax as cs
 from compsearch_jax.collection.simulated import TrueOrder, answered
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 KEY = jax.random.key(0)
 

@@ -12,7 +12,7 @@ from compsearch_jax.collection import doubt
 from compsearch_jax.collection.propose import in_enough_dimensions
 from compsearch_jax.collection.random import random_questions
 from compsearch_jax.collection.simulated import TrueOrder, answered
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 KEY, MODEL = jax.random.key(0), cs.Probit(0.3)
 POINTS, ROWS = planted(0, 40, 2, 1500, MODEL)

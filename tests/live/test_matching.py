@@ -6,7 +6,7 @@ import pytest
 
 from compsearch_jax.live import fits
 from compsearch_jax.live.database import reading
-from compsearch_jax.live.matching import match
+from compsearch_jax.live.fits import match
 from compsearch_jax.live.pictures import Picture
 
 

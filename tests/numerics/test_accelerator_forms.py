@@ -8,9 +8,8 @@ import pytest
 from compsearch_jax.beliefs.cloud import mean_and_axes
 from compsearch_jax.numerics import device_tuning
 from compsearch_jax.numerics.batching import while_needed
-from compsearch_jax.numerics.running import list_places, running_total
-from compsearch_jax.numerics.sums import weighted_sums
-from compsearch_jax.search.bisectors import measure_bisectors
+from compsearch_jax.numerics.reductions import list_places, running_total, weighted_sums
+from compsearch_jax.search.ideal_point import measure_bisectors
 
 pytestmark = pytest.mark.usefixtures("either_tuning")
 

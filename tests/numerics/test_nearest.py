@@ -9,10 +9,9 @@ from reference import nearest_unseen, uniform_items
 from compsearch_jax.numerics.device_tuning import CPU, tuned_for
 from compsearch_jax.numerics.nearest import index as index_module
 from compsearch_jax.numerics.nearest import kernel, tree, trial
-from compsearch_jax.numerics.nearest.fused import measure_all
 from compsearch_jax.numerics.nearest.index import Index
 from compsearch_jax.numerics.nearest.leaves import NO_ITEM
-from compsearch_jax.numerics.nearest.scan import scan
+from compsearch_jax.numerics.nearest.scan import measure_all, scan
 from compsearch_jax.numerics.nearest.seen import Bits, Listed, nothing_seen
 from compsearch_jax.numerics.nearest.walk import walk_in_turn
 from compsearch_jax.numerics.nearest.worklist import count_effort, walk_together

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from compsearch_jax.numerics.highest import highest
-from compsearch_jax.numerics.orthogonal import mean_variance, orthonormalise
+from compsearch_jax.numerics.directions import mean_variance, orthonormalise
+from compsearch_jax.numerics.reductions import highest
 from compsearch_jax.numerics.sampling import draw_distinct, draw_evenly, draw_pairs
 
 KEY = jax.random.key(0)

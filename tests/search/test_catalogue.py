@@ -8,7 +8,7 @@ import pytest
 
 import compsearch_jax as cs
 from compsearch_jax.numerics import memory
-from compsearch_jax.numerics.sums import row_products
+from compsearch_jax.numerics.reductions import row_products
 from compsearch_jax.search.catalogue import Catalogue
 
 SHAPE = 40_000, 128

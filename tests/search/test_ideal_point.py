@@ -13,9 +13,9 @@ from scipy import optimize, special, stats
 
 import compsearch_jax as cs
 from compsearch_jax.beliefs.information import mutual_information
+from compsearch_jax.search.act_rank import Polytope
 from compsearch_jax.search.gauss_cloud import _soft_margin_point
 from compsearch_jax.search.on_host import bisectors
-from compsearch_jax.search.polytope import Polytope
 
 KEY, MODEL = jax.random.key(0), cs.Logistic(1.5637)
 ITEMS = np.random.default_rng(0).normal(size=(30, 4)).astype(np.float32)

@@ -5,8 +5,7 @@ import pytest
 from reference import uniform_items
 
 import compsearch_jax as cs
-from compsearch_jax.simulation.claiming import judge
-from compsearch_jax.simulation.claims import combine_claims
+from compsearch_jax.simulation.claims import combine_claims, judge
 
 KEY, ITEMS, MODEL = jax.random.key(2), uniform_items(200, 3), cs.Probit(0.3)
 RUN = {"budget": 12, "lanes": 8, "claims": True}

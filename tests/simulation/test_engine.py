@@ -13,12 +13,11 @@ from reference import uniform_items
 
 import compsearch_jax as cs
 from compsearch_jax.numerics.device_tuning import ACCELERATOR, CPU, tuned_for
-from compsearch_jax.simulation import engine, programs, worker
-from compsearch_jax.simulation.ranges import Ranges
+from compsearch_jax.simulation import engine, worker
 from compsearch_jax.simulation.setup import prepare
 from compsearch_jax.simulation.sizes import Sizes, count_lanes
 from compsearch_jax.simulation.targets import first_points
-from compsearch_jax.simulation.tickets import MOST_RANGES, RangeTable, from_halves
+from compsearch_jax.simulation.tickets import MOST_RANGES, Ranges, RangeTable, from_halves
 
 KEY = jax.random.key(7)
 
@@ -157,9 +156,7 @@ def test_points_are_drawn_in_float64_by_the_numbers_of_their_searches():
 def test_only_the_latest_programs_are_kept(search):
     def program(lanes):
         setup = setup_for(search)
-        return programs.Program(
-            engine.Partition.of(setup), KEY, None, Sizes.of(setup, lanes, "", 9)
-        )
+        return engine.Program(engine.Partition.of(setup), KEY, None, Sizes.of(setup, lanes, "", 9))
 
     first = program(3)
     assert program(3).chunk is first.chunk
@@ -167,7 +164,7 @@ def test_only_the_latest_programs_are_kept(search):
     client, function = jax.devices()[0].client, weakref.ref(first.chunk)
     executables = len(client.live_executables())
     del first
-    for lanes in range(4, 4 + programs._SHAPES_KEPT):
+    for lanes in range(4, 4 + engine._SHAPES_KEPT):
         program(lanes)
     gc.collect()
     assert function() is None

@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 from reference import uniform_items
 
 import compsearch_jax as cs
-from compsearch_jax.simulation.precision import searches_needed
-from compsearch_jax.simulation.ranges import Ranges
+from compsearch_jax.simulation.statistics import searches_needed
 from compsearch_jax.simulation.targets import search_keys
-from compsearch_jax.simulation.tickets import in_halves
+from compsearch_jax.simulation.tickets import Ranges, in_halves
 
 KEY = jax.random.key(3)
 SEARCH = cs.GaussSearch(uniform_items(200, 3), cs.Probit(0.11))

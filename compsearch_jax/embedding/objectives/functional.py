@@ -17,7 +17,7 @@ from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.choice import Model, any_log_prob
 from compsearch_jax.models.spec import as_model
 from compsearch_jax.numerics.checks import as_floats, check_count, check_number, is_traced
-from compsearch_jax.numerics.partition import Partition
+from compsearch_jax.numerics.pytree import Partition
 
 _MOST_SAMPLES = 10**7
 

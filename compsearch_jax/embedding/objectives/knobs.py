@@ -9,8 +9,7 @@ import numpy as np
 from compsearch_jax.models.choice import Model, any_log_prob, is_built_in
 from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
 from compsearch_jax.models.hyperplane import Probit
-from compsearch_jax.numerics.partition import Partition
-from compsearch_jax.numerics.pytree import Pytree, static
+from compsearch_jax.numerics.pytree import Partition, Pytree, static
 
 Knobs = np.ndarray | jax.Array
 """The logarithms of the scale and of a built-in model's parameter, then any of a user's model."""

@@ -3,13 +3,15 @@
 import dataclasses
 import re
 
+import numpy as np
+
 from compsearch_jax.files.cells import is_number
-from compsearch_jax.files.columns import ROW_NUMBERS, Columns
+from compsearch_jax.files.columns import ROW_NUMBERS, Columns, known_columns
 from compsearch_jax.files.judgments.entries import Sample
 from compsearch_jax.files.judgments.other_columns import without_unit
 from compsearch_jax.files.judgments.request import Request
-from compsearch_jax.files.judgments.sampling import sampling_column
-from compsearch_jax.judgments.limits import WIDTHS
+from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.judgments.limits import ADAPTIVE, RANDOM, SAMPLING, WIDTHS
 from compsearch_jax.judgments.screening import Misfit
 
 _NAMES = {
@@ -204,3 +206,19 @@ def _one_of(rivals: list[int], slot: str, sure: list[int], sample: Sample) -> in
             raise Misfit(f"{both} could each be the {slot}")
     ids = set().union(*map(sample.values, sure))
     return max(rivals, key=lambda column: len(sample.values(column) & ids))
+
+
+def sampling_column(sheet: Sheet) -> int | None:
+    """A column of that name with neither of the two words in it is about something else."""
+    column = known_columns(sheet.columns.names or [], {SAMPLING: [SAMPLING]}).get(SAMPLING)
+    if column is None or not {RANDOM, ADAPTIVE} & {*map(str.casefold, sheet.distinct(column)[1])}:
+        return None
+    return column
+
+
+def random_rows(sheet: Sheet) -> np.ndarray | None:
+    """Which rows are marked as random. None unless some are marked as adaptive."""
+    column = sampling_column(sheet)
+    if column is None or not sheet.test(column, lambda cell: cell.casefold() == ADAPTIVE).any():
+        return None
+    return sheet.test(column, lambda cell: cell.casefold() == RANDOM)

@@ -8,8 +8,7 @@ from compsearch_jax.files.judgments.entries import Entries, Sample, Split, split
 from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.judgments.other_columns import other_columns
 from compsearch_jax.files.judgments.request import Request
-from compsearch_jax.files.judgments.roles import ANCHORLESS, Roles
-from compsearch_jax.files.judgments.sampling import random_rows
+from compsearch_jax.files.judgments.roles import ANCHORLESS, Roles, random_rows
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.judgments.checks import check_shape
 from compsearch_jax.judgments.limits import FEWEST_GROUPS, WIDTHS

@@ -14,13 +14,11 @@ from compsearch_jax.numerics.checks import is_traced
 from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.devices import local_devices
 from compsearch_jax.numerics.nearest import tree, trial
-from compsearch_jax.numerics.nearest.fused import measure_all
 from compsearch_jax.numerics.nearest.kernel import has_triton, walk_in_warps
 from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves, fill_leaves
-from compsearch_jax.numerics.nearest.scan import scan
+from compsearch_jax.numerics.nearest.scan import measure_all, scan, weighted_scan
 from compsearch_jax.numerics.nearest.seen import Bits, Seen, nothing_seen
 from compsearch_jax.numerics.nearest.walk import walk_in_turn
-from compsearch_jax.numerics.nearest.weighted import weighted_scan
 from compsearch_jax.numerics.nearest.worklist import walk_together
 from compsearch_jax.numerics.pytree import Pytree, static
 

@@ -1,8 +1,8 @@
-"""The nearest unseen item by a blocked scan, in plain JAX.
+"""The nearest unseen item with no tree: among many items, among few, or with a metric for each.
 
-A matrix product gives all distances quickly, but by ‖x‖² + ‖p‖² − 2 x·p, which cancels. So the
-product only bounds each leaf from below, with room for its rounding, and the few leaves that can
-win are measured again from differences.
+Among many, a matrix product gives all distances quickly, but by ‖x‖² + ‖p‖² − 2 x·p, which cancels.
+So the product only bounds each leaf from below, with room for its rounding, and the few leaves that
+can win are measured again from differences.
 """
 
 import jax.numpy as jnp
@@ -10,9 +10,12 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from compsearch_jax.numerics.device_tuning import device_tuning
-from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves, unpack
+from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves, nearest_in_rows, unpack
 from compsearch_jax.numerics.nearest.seen import Seen
-from compsearch_jax.numerics.safe import matmul
+from compsearch_jax.numerics.reductions import highest, sum_over_axes
+from compsearch_jax.numerics.safe import matmul, saturate
+
+_MOST_UNROLLED = 16
 
 
 def scan(
@@ -74,3 +77,47 @@ def _settle(leaves: Leaves, probes: Array, words: Array, bounds: Array, taken: A
     largest = jnp.full(len(probes), jnp.finfo(probes.dtype).max)
     start = bounds, largest, jnp.full(len(probes), NO_ITEM, jnp.int32)
     return lax.while_loop(may_win, open_leaf, start)[2]
+
+
+def measure_all(
+    leaves: Leaves, probes: Float[Array, "lanes picks dim"], seen: Seen
+) -> Int[Array, "lanes picks"]:
+    """For each probe in turn. An accelerator writes no distance out, and makes a launch a pick."""
+    lanes, picks, dim = probes.shape
+    ids, columns = leaves.ids.ravel(), leaves.points.swapaxes(0, 1).reshape(dim, -1)
+    closed = unpack(seen.all_words(len(leaves.ids)) | leaves.empty).reshape(lanes, -1)
+
+    def nearest(probe: Float[Array, "lanes dim"], closed: Array) -> Array:
+        squares = sum_over_axes(lambda axis: jnp.square(columns[axis] - probe[:, axis, None]), dim)
+        return nearest_in_rows(squares, ids, closed).item
+
+    found = []
+    for turn in range(picks):
+        found.append(nearest(probes[:, turn], closed))
+        closed |= ids == found[-1][:, None]
+    return jnp.stack(found, 1)
+
+
+def weighted_scan(
+    table: Float[Array, "2 dim items"],
+    probes: Float[Array, "picks dim"],
+    words: Int[Array, "leaves"],
+) -> Int[Array, "picks"]:
+    """For each probe in turn. `table` has the points, then the reciprocals of their deviations.
+
+    `words` has a bit for each item that has been seen.
+    """
+    points, weights = table
+    ids = jnp.arange(points.shape[1])
+    closed, found = unpack(words).ravel()[: len(ids)], []
+    for probe in probes:
+        if len(probe) > _MOST_UNROLLED:
+            squares = jnp.square((points - probe[:, None]) * weights).sum(0)
+        else:  # Written out, a short sum takes half the time.
+            axes = zip(points, probe, weights, strict=True)
+            first, *rest = (jnp.square((row - x) * weight) for row, x, weight in axes)
+            squares = sum(rest, first)
+        best = highest(jnp.where(closed, -jnp.inf, -saturate(squares)))
+        found.append(jnp.where(closed[best], NO_ITEM, best))
+        closed |= ids == best
+    return jnp.stack(found)

@@ -23,8 +23,7 @@ from compsearch_jax.numerics.nearest.leaves import (
 )
 from compsearch_jax.numerics.nearest.seen import Reader, Seen
 from compsearch_jax.numerics.nearest.tree import FAN_OUT
-from compsearch_jax.numerics.running import list_places, running_total
-from compsearch_jax.numerics.sums import sum_over_axes
+from compsearch_jax.numerics.reductions import list_places, running_total, sum_over_axes
 
 # The pairs in a block, for each lane: of leaves, of their parents, and of all nodes above those.
 # In five dimensions a list has about 11, 5 and 2, so that one block holds it.

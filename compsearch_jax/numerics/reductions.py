@@ -1,15 +1,17 @@
-"""Sums in the forms that XLA fuses with what feeds them."""
+"""Sums, running totals and the place of a maximum, in forms that XLA fuses with their inputs."""
 
 from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.safe import matmul
 
 _ROWS_CONVERTED = 4096
+_ROW, _MOST_IN_ONE_ROW = 128, 4096
 
 
 def sum_over_axes(term: Callable[[int], Array], dim: int) -> Array:
@@ -55,3 +57,43 @@ def weighted_sums(
     if len(tables) % 2:
         sums.append((tables[-1] * weights).sum(-1))
     return sums
+
+
+def running_total(counts: Int[Array, "n"] | Bool[Array, "n"]) -> Int[Array, "n"]:
+    """`cumsum`. On an accelerator that takes five launches, and these masked sums take two."""
+    counts = counts.astype(jnp.int32)
+    if not device_tuning().fuses_sums:
+        return counts.cumsum(dtype=jnp.int32)
+    if len(counts) <= _MOST_IN_ONE_ROW:
+        return _along_rows(counts)
+    table = jnp.pad(counts, (0, -len(counts) % _ROW)).reshape(-1, _ROW)
+    rows = table.sum(1, dtype=jnp.int32)
+    before = running_total(rows) - rows
+    return (before[:, None] + _along_rows(table)).ravel()[: len(counts)]
+
+
+def list_places(
+    flags: Bool[Array, "n"], ranks: Int[Array, "n"], blank: Int[Array, "size"]
+) -> Int[Array, "size"]:
+    """Write the place of each flag that is set into `blank`, at its rank if that is in range."""
+    places = jnp.arange(len(flags), dtype=jnp.int32)
+    listed = blank.at[jnp.where(flags, ranks, len(blank))]
+    return listed.set(places, mode="drop", wrap_negative_indices=False)
+
+
+def _along_rows(table: Int[Array, "... n"]) -> Int[Array, "... n"]:
+    order = jnp.arange(table.shape[-1], dtype=np.int32)
+    return jnp.where(order[:, None] >= order, table[..., None, :], 0).sum(-1, dtype=jnp.int32)
+
+
+def highest(values: Float[Array, "n ..."]) -> Int[Array, "..."]:
+    """`argmax` along the first axis; some place where there is a NaN.
+
+    XLA's CPU compiler vectorises these two reductions, and not the one of `argmax`, which takes
+    several times as long. An accelerator does better with one, for which it need not keep `values`.
+    """
+    count = len(values)
+    if device_tuning().fuses_sums or count > 2**24:  # Float32 cannot number so many.
+        return lax.argmax(values, 0, jnp.int32)
+    places = jnp.arange(count, dtype=jnp.float32).reshape(-1, *[1] * (values.ndim - 1))
+    return jnp.where(values < values.max(0), count - 1, places).min(0).astype(jnp.int32)

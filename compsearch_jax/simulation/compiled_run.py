@@ -15,15 +15,15 @@ from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.devices import check_agreed, count_processes, gather, process_index
 from compsearch_jax.numerics.resuming import Arguments, check_same, describe
-from compsearch_jax.simulation.adding import ErrorSums
 from compsearch_jax.simulation.curves import Tally, choose_marks
 from compsearch_jax.simulation.engine import Engine
 from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.limits import MOST_LANES
-from compsearch_jax.simulation.ranges import Ranges
 from compsearch_jax.simulation.setup import Setup
 from compsearch_jax.simulation.step import count_repeats
 from compsearch_jax.simulation.targets import Targets, prior_bounds
+from compsearch_jax.simulation.tickets import Ranges
+from compsearch_jax.simulation.totals import ErrorSums
 from compsearch_jax.simulation.worker import Condense
 
 _SECONDS_BETWEEN_NEWS = 2.0
