@@ -15,7 +15,7 @@ from compsearch_jax.embedding.scores import Score
 from compsearch_jax.files import people
 from compsearch_jax.files.arrays import check_version, from_json, read_header, write_archive
 from compsearch_jax.files.cells import as_cell, from_text
-from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all, read_table
+from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all
 from compsearch_jax.judgments.answers import form_of
 from compsearch_jax.judgments.seen import SeenRows
 from compsearch_jax.learning.result import HISTORY_FIELDS, Learned, as_judgments, with_history
@@ -57,6 +57,8 @@ def _from_archive(archive: Any, header: dict[str, Any]) -> Embedding:
 
 
 def load_csv(path: Path) -> Embedding:
+    from compsearch_jax.files.feature_columns import read_table  # It loads pandas.
+
     features, std = split_spreads(read_table(path, ReadOptions()))
     if features.labels is None or _dim(features.names) is None:
         raise ValueError("compsearch did not write it: an embedding's header is id,x1,x2,…")

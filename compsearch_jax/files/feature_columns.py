@@ -1,6 +1,7 @@
 """Which columns of a sheet are features, and which holds the items' ids."""
 
 import re
+from typing import Any
 
 import numpy as np
 
@@ -8,12 +9,17 @@ from compsearch_jax.files.cells import is_missing, is_number, is_text, number, q
 from compsearch_jax.files.columns import ROW_NUMBERS
 from compsearch_jax.files.dialect import SAMPLE_ROWS
 from compsearch_jax.files.features import Features, ReadOptions, check_labels
-from compsearch_jax.files.layout import ID_NAMES, counts_up
+from compsearch_jax.files.layout import ID_NAMES, Form, counts_up
 from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.files.sources import read_sheet
 from compsearch_jax.numerics.blocks import first_not_finite
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 _LIKE_AN_ID = re.compile(r".*(?i:[\W_](id|idx|index))|.*[a-z](ID|Id)|(?i:id[\W_].*|uu?id)")
+
+
+def read_table(source: Any, options: ReadOptions) -> Features:
+    return as_features(read_sheet(source, options, Form(of_numbers=True)), options)
 
 
 def as_features(sheet: Sheet, options: ReadOptions) -> Features:

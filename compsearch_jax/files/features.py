@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -36,15 +35,6 @@ class Features:
 
 
 MOST_LABEL_LENGTH = 1000
-
-
-def read_table(source: Any, options: ReadOptions) -> Features:
-    # pandas takes a third of a second to load, and many runs read no file.
-    from compsearch_jax.files.feature_columns import as_features
-    from compsearch_jax.files.layout import Form
-    from compsearch_jax.files.sources import read_sheet
-
-    return as_features(read_sheet(source, options, Form(of_numbers=True)), options)
 
 
 def check_labels(labels: Sequence[str], place: Callable[[int], str], advice: str) -> np.ndarray:

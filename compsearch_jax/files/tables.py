@@ -13,7 +13,7 @@ import numpy as np
 from compsearch_jax.files import embeddings
 from compsearch_jax.files import features as scaling
 from compsearch_jax.files.arrays import decoding, read_header
-from compsearch_jax.files.features import Features, ReadOptions, read_table
+from compsearch_jax.files.features import Features, ReadOptions
 
 
 @contextlib.contextmanager
@@ -90,6 +90,8 @@ def embedding_header(path: Path) -> dict[str, Any] | None:
 
 def _read(source: Any, options: ReadOptions) -> Features:
     """An embedding gives its points, and not their spreads."""
+    from compsearch_jax.files.feature_columns import read_table  # It loads pandas.
+
     if isinstance(source, Path) and (header := embedding_header(source)):
         labels = np.array(embeddings.ids_in(header), np.dtypes.StringDType())
         points = dataclasses.replace(options, variable=options.variable or "points")
