@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import integrate, optimize, special, stats
 
-from compsearch_jax.analysis.estimate import Estimate
 from compsearch_jax.embedding.limits import FEWEST_REPEATED
 from compsearch_jax.embedding.scores import ratio
 from compsearch_jax.judgments.questions import question_keys
 from compsearch_jax.judgments.splits import join_copies
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
+from compsearch_jax.numerics.intervals import Estimate, student_factor
 
 _FEW_COPIES = 0.02
 """So many among the answers to repeated questions move the ceiling by about a point."""
@@ -53,7 +53,7 @@ def find_ceiling(judgments: Judgments) -> Ceiling:
     def mean_and_margin(sums: np.ndarray) -> tuple[float, float]:
         mean, error = ratio(sums, answers)
         # Votes that are all unanimous have no spread, and still leave room for dissent.
-        return mean, max(stats.t.ppf(0.975, len(votes) - 1) * error, 6 / answers.sum())
+        return mean, max(student_factor(len(votes) - 1) * error, 6 / answers.sum())
 
     def most_at(agreement: float) -> float:
         """The largest share that one outcome can have, if two answers agree this often."""

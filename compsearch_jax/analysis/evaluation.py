@@ -13,18 +13,18 @@ import pandas as pd
 from scipy import optimize, stats
 
 from compsearch_jax.analysis.ceiling import find_ceiling
-from compsearch_jax.analysis.estimate import Estimate
 from compsearch_jax.analysis.similarities import correlation, similarities, some_items
 from compsearch_jax.embedding.limits import SIMILARITIES
 from compsearch_jax.embedding.prediction import Component
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.scores import Score, Tally, ratio, student_factor, tally
+from compsearch_jax.embedding.scores import Score, Tally, factor_over, ratio, tally
 from compsearch_jax.judgments.features import check_spare_rows, split_off_ids
 from compsearch_jax.judgments.labels import as_ids, locate
 from compsearch_jax.judgments.splits import independent_units, only_random
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 from compsearch_jax.models.dot_product import DotProduct
 from compsearch_jax.models.hyperplane import STE
+from compsearch_jax.numerics.intervals import Estimate
 from compsearch_jax.numerics.pytree import Partition
 
 _MOST_ITEMS_TO_CORRELATE, _MOST_ROWS_TO_CALIBRATE = 2000, 20_000
@@ -195,5 +195,5 @@ def _score(
 
 def _difference(sums: np.ndarray, contests: np.ndarray) -> Estimate:
     mean, error = ratio(sums, contests)
-    margin = student_factor(contests) * error
+    margin = factor_over(contests) * error
     return Estimate(mean, mean - margin, mean + margin)

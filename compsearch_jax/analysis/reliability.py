@@ -8,10 +8,8 @@ from typing import Literal
 
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
-from scipy import stats
 
 from compsearch_jax.analysis.ceiling import find_ceiling
-from compsearch_jax.analysis.estimate import Estimate
 from compsearch_jax.analysis.similarities import correlation, similarities, some_items
 from compsearch_jax.embedding.arguments import Job, checked_judgments, make_plan
 from compsearch_jax.embedding.embed import warn_of_copies
@@ -32,6 +30,7 @@ from compsearch_jax.judgments.splits import (
 from compsearch_jax.judgments.table import JudgmentsLike
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.intervals import Estimate, student_factor
 
 _MOST_REPEATS, _FEWEST_ITEMS, _MOST_ITEMS, _ITEM_GROUPS = 100, 4, 600, 20
 _NEARLY_ONE = 1 - 1e-9
@@ -142,5 +141,5 @@ def _agreement(pairs: list[tuple[np.ndarray, np.ndarray]], items: int) -> Estima
     variances += np.finfo(float).eps
     # Satterthwaite's degrees of freedom.
     freedom = variances.sum() ** 2 / (variances**2 / [groups - 1, len(each) - 1]).sum()
-    margin = stats.t.ppf(0.975, freedom) * math.sqrt(variances.sum())
+    margin = student_factor(freedom) * math.sqrt(variances.sum())
     return Estimate(*np.tanh(each.mean() + np.array([0, -margin, margin])).tolist())

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 import compsearch_jax
-from compsearch_jax.analysis.estimate import Estimate, with_interval
 from compsearch_jax.cli.table import with_error
 from compsearch_jax.embedding.limits import FEWEST_REPEATED
 from compsearch_jax.embedding.result import Embedding
@@ -16,6 +15,7 @@ from compsearch_jax.judgments.splits import unit_name
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.spec import describe_model, short_model
 from compsearch_jax.numerics.alignment import energy_dim
+from compsearch_jax.numerics.intervals import Estimate, with_interval
 
 if TYPE_CHECKING:
     from compsearch_jax.analysis.reliability import Reliability

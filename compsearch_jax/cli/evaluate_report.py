@@ -4,11 +4,11 @@ from typing import Any
 
 import typer
 
-from compsearch_jax.analysis.estimate import Estimate, with_interval
 from compsearch_jax.analysis.evaluation import Evaluation
 from compsearch_jax.cli.common import print_rows
 from compsearch_jax.cli.embed_report import interval, measures
 from compsearch_jax.cli.table import with_error
+from compsearch_jax.numerics.intervals import Estimate, with_interval
 
 
 def figures(name: str, found: Evaluation) -> dict[str, Any]:

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import stdtrit
 
-from compsearch_jax.analysis.estimate import Estimate
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_number
+from compsearch_jax.numerics.intervals import Estimate, student_factor
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,7 +73,7 @@ class Forecast:
     def _has_learnt(self) -> bool:
         """Whether the adaptive error ends clearly below chance, and below where it began."""
         errors = self.errors["adaptive"]
-        factor = stdtrit(len(errors) - 1, 0.975) / math.sqrt(len(errors))
+        factor = student_factor(len(errors) - 1) / math.sqrt(len(errors))
         gains = [_NEAR_CHANCE - errors[:, -1]]
         if errors.shape[1] > 1:
             gains.append(errors[:, 0] - errors[:, -1])
@@ -88,7 +87,7 @@ class Forecast:
         frames = []
         for name, errors in self.errors.items():
             mean, count = errors.mean(0), len(errors)
-            reach = stdtrit(count - 1, 0.975) * errors.std(0, ddof=1) / math.sqrt(count)
+            reach = student_factor(count - 1) * errors.std(0, ddof=1) / math.sqrt(count)
             ends = {"low": np.maximum(mean - reach, 0), "high": mean + reach}
             columns = {"sampling": name, "answers": self.answers[name], "error": mean}
             frames.append(pd.DataFrame(columns | ends))
@@ -119,7 +118,7 @@ class Forecast:
         if math.isnan(value := figure(every)):
             return None
         without = np.log([figure(np.delete(every, one)) for one in every])
-        factor = math.exp(stdtrit(count - 1, 0.975) * math.sqrt((count - 1) * without.var()))
+        factor = math.exp(student_factor(count - 1) * math.sqrt((count - 1) * without.var()))
         return Estimate(float(value), float(value / factor), float(value * factor))
 
 

@@ -61,7 +61,7 @@ def open_journal(
     if resume is None:
         return Journal.open(Progress("", 0, {}, ours, arguments), on_chunk)
     theirs = resume._arguments | {"arguments": resume._fingerprint}
-    check_same("resume=", arguments | {"arguments": ours}, theirs)
+    check_same(arguments | {"arguments": ours}, theirs)
     return Journal.open(dataclasses.replace(resume, _arguments=arguments), on_chunk)
 
 

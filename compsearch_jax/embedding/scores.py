@@ -11,6 +11,7 @@ from scipy import special
 from compsearch_jax.embedding.prediction import Component, as_answers, predict
 from compsearch_jax.judgments.splits import units
 from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.intervals import student_factor
 
 _ROWS_A_BLOCK = 1_000_000
 _MANY_UNITS = 30
@@ -153,14 +154,14 @@ def effective_units(counts: np.ndarray) -> float:
     return max(float(sizes.sum() ** 2 / np.square(sizes).sum()), 2.0)
 
 
-def student_factor(counts: np.ndarray) -> float:
+def factor_over(counts: np.ndarray) -> float:
     """By how many standard errors a 95% interval over these units reaches to each side."""
-    return float(special.stdtrit(effective_units(counts) - 1, 0.975))
+    return student_factor(effective_units(counts) - 1)
 
 
 def _mean(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
     """`ratio`, with an error that allows for being estimated from few units."""
     mean, error = ratio(values, counts)
     if effective_units(counts) < _MANY_UNITS:
-        error *= student_factor(counts) / float(special.ndtri(0.975))
+        error *= factor_over(counts) / float(special.ndtri(0.975))
     return mean, error

@@ -18,7 +18,7 @@ from compsearch_jax.files.states import CODECS
 from compsearch_jax.numerics.bundle import Bundle, digest
 from compsearch_jax.numerics.checkpoint import Folder, OnChunk, State
 from compsearch_jax.numerics.devices import check_agreed, count_processes, gather, process_index
-from compsearch_jax.numerics.resuming import Arguments, check_same
+from compsearch_jax.numerics.resuming import Arguments, ResumeMismatch, check_same
 
 FORMAT, _VERSION = "compsearch-checkpoint", 1
 NAME = "checkpoint.npz"
@@ -41,7 +41,9 @@ def read(folder: Path, settings: dict[str, Any]) -> Bundle:
                 state = {name: archive[name] for name in archive if name != "header"}
         # A setting that only one side knows counts as not given on the other.
         unset = dict.fromkeys(settings | header["settings"])
-        check_same("it", unset | json.loads(json.dumps(settings)), unset | header["settings"])
+        check_same(unset | json.loads(json.dumps(settings)), unset | header["settings"])
+    except ResumeMismatch as error:
+        raise refusal(folder, f"it {error.cause}") from None
     except ValueError as error:
         raise refusal(folder, str(error)) from error
     return state | header["values"]
@@ -146,10 +148,8 @@ def following(
             earlier = dataclasses.replace(unpack(state), _arguments=state["arguments"])
         try:
             yield save_and_tell, earlier
-        except ValueError as error:
-            if not str(error).startswith("resume="):
-                raise
-            raise refusal(Path(folder), str(error).replace("resume=", "it")) from None
+        except ResumeMismatch as error:
+            raise refusal(Path(folder), f"it {error.cause}") from None
 
 
 def _from_first_process(state: Bundle) -> Bundle:

@@ -28,7 +28,7 @@ from compsearch_jax.models.spec import as_model, describe_model
 from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 from compsearch_jax.numerics.checks import check_count, check_items, is_traced
-from compsearch_jax.numerics.resuming import Arguments, check_same, describe
+from compsearch_jax.numerics.resuming import Arguments, ResumeMismatch, check_same, describe
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.limits import MOST_QUESTIONS
 from compsearch_jax.simulation.setup import check_key
@@ -215,7 +215,7 @@ def _check_resume(resume: Learned, arguments: Arguments, searches: int) -> None:
 
     if (resume.start_queries is None) != (arguments["start features"] is None):
         had = "without" if resume.start_queries is None else "with"
-        raise ValueError(f"resume= comes from a run {had} start features")
-    check_same("resume=", so_far(arguments), so_far(resume._arguments))
+        raise ResumeMismatch(f"comes from a run {had} start features")
+    check_same(so_far(arguments), so_far(resume._arguments))
     if len(resume.queries) > searches:
-        raise ValueError(f"resume= holds {len(resume.queries):,} searches, more than this run")
+        raise ResumeMismatch(f"holds {len(resume.queries):,} searches, more than this run")

@@ -9,9 +9,9 @@ import sqlite3
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from compsearch_jax.live.limits import PAUSE_S
+from compsearch_jax.numerics.intervals import student_factor
 
 # With few visitors, Student's interval reaches below what a mean can be.
 _LEAST = {"queries": 1.0, "seconds": 0.0}
@@ -99,5 +99,5 @@ def interval(ours: Totals, baseline: Totals | None = None) -> dict[str, float | 
         0,
     )
     error = float(np.sqrt((len(without) - 1) * without.var()))
-    reach = float(stdtrit(fewest - 1, 0.975)) * error
+    reach = student_factor(int(fewest) - 1) * error
     return {"mean": mean, "stderr": error, "low": mean - reach, "high": mean + reach}

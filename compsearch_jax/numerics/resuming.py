@@ -18,8 +18,19 @@ _DIGEST = re.compile("[0-9a-f]{64}")
 _MOST_DEPTH = 6
 
 
-def check_same(source: str, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> None:
-    """Refuse `source`, which was made with `theirs`, by the first difference from `ours`.
+class ResumeMismatch(ValueError):
+    """An earlier state cannot go on as this run. The `cause` has no subject."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"resume= {self.cause}"
+
+
+def check_same(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> None:
+    """Refuse a state that was made with `theirs`, by the first difference from `ours`.
 
     A name that one side lacks is not compared, since a file may hold only some of them.
     """
@@ -28,10 +39,10 @@ def check_same(source: str, ours: Mapping[str, Any], theirs: Mapping[str, Any]) 
         if here == there:
             continue
         if any(_DIGEST.fullmatch(str(value)) for value in (here, there)):
-            raise ValueError(f"{source} comes from a run with other {name}")
+            raise ResumeMismatch(f"comes from a run with other {name}")
         there, here = ("not given" if value is None else value for value in (there, here))
-        raise ValueError(
-            f"{source} comes from a run with other settings: {name} was {there}, and is now {here}"
+        raise ResumeMismatch(
+            f"comes from a run with other settings: {name} was {there}, and is now {here}"
         )
 
 

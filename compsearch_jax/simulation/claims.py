@@ -11,7 +11,6 @@ from jaxtyping import Array, Float, Int
 
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.device_tuning import device_tuning
-from compsearch_jax.search.gauss import GaussSearch
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.limits import (
     CLAIMED_ITEMS,
@@ -99,11 +98,11 @@ class ClaimRecord(NamedTuple):
     table: Float[Array, "2 screens"]
     """The probability claimed, and 1 or 0 for whether it held. Both are −1 for no claim."""
     log_mass: Float[Array, "items"] | None
-    """The exact posterior, for `GaussSearch`, whose own belief is too sure of itself."""
+    """The exact posterior, if the strategy offers one because its own belief is too sure."""
 
 
 def blank_record(setup: Setup) -> ClaimRecord:
-    log_mass = setup.search._first_log_mass() if isinstance(setup.search, GaussSearch) else None
+    log_mass = setup.search._first_log_mass() if hasattr(setup.search, "_first_log_mass") else None
     return ClaimRecord(jnp.full((2, setup.claimed_screens), -1, jnp.float32), log_mass)
 
 

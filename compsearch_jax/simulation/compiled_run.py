@@ -14,7 +14,7 @@ from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.devices import check_agreed, count_processes, gather, process_index
-from compsearch_jax.numerics.resuming import Arguments, check_same, describe
+from compsearch_jax.numerics.resuming import Arguments, ResumeMismatch, check_same, describe
 from compsearch_jax.simulation.curves import Tally, choose_marks
 from compsearch_jax.simulation.engine import Engine
 from compsearch_jax.simulation.lanes import Outcomes
@@ -104,9 +104,9 @@ class Run:
             {"key": rule["_key"], **{name: rule[name] for name in _RULE}, **rule["_arguments"]}
             for rule in rules
         )
-        check_same("resume=", mine | ours, _unrecorded_rules(mine, other) | other | theirs)
+        check_same(mine | ours, _unrecorded_rules(mine, other) | other | theirs)
         if size > self.searches:
-            raise ValueError(f"resume= holds {size:,} searches, more than this run")
+            raise ResumeMismatch(f"holds {size:,} searches, more than this run")
 
     def finish(self, books: Books, resume: Any, on_chunk: Callable[[Any], object] | None) -> Any:
         """Run this process's share of what `books` lack. Every process ends with all of it."""

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from compsearch_jax.numerics.intervals import student_factor
 from compsearch_jax.numerics.resuming import Arguments
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.curves import MEASURES
@@ -200,10 +201,8 @@ def _choose_measure(measure: str | None, stop: str) -> str:
 
 def difference(measure: str, mean: float, error: float, units: int, base: float) -> Difference:
     """From the mean difference, its standard error over `units`, and the baseline's mean."""
-    from scipy.special import stdtrit  # Slow to import, and most runs need none of it.
-
     mean, error = float(mean), float(error)
-    reach = float(stdtrit(units - 1, 0.975)) * error
+    reach = student_factor(units - 1) * error
     ratio = 10**mean if measure == "log10_distance" else 1 + mean / base if base else np.nan
     ends = {"low": mean - reach, "high": mean + reach}
     return Difference(measure=measure, mean=mean, stderr=error, ratio=float(ratio), **ends)

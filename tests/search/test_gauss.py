@@ -186,7 +186,8 @@ def test_awkward_items_beat_blind_paging(name, stop):
     result = cs.simulate(KEY, search, searches=200, stop=stop, budget=100)
     assert np.median(result.queries) < len(items) / 4
     assert not (result.status == cs.Status.BROKEN_DOWN).any()
-    assert result.found.all() or stop == "top"  # There a Gaussian can settle on a wrong item.
+    # Under "top", a Gaussian can settle on a wrong item.
+    assert result.found.mean() >= (2 / 3 if stop == "top" else 1)
 
 
 @pytest.mark.slow

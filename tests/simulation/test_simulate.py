@@ -167,9 +167,9 @@ def test_a_resume_from_other_arguments_is_refused_with_the_difference(result, ch
 
 
 def test_a_users_objects_are_told_apart_by_what_they_hold():
-    check_same("it", describe(oracle=Contrary(0.1)), describe(oracle=Contrary(np.float32(0.1))))
+    check_same(describe(oracle=Contrary(0.1)), describe(oracle=Contrary(np.float32(0.1))))
     with pytest.raises(ValueError, match=r"oracle\.sigma was 0\.2, and is now 0\.1"):
-        check_same("it", describe(oracle=Contrary(0.1)), describe(oracle=Contrary(0.2)))
+        check_same(describe(oracle=Contrary(0.1)), describe(oracle=Contrary(0.2)))
 
 
 @pytest.mark.parametrize("has_arguments", [True, False])

@@ -7,7 +7,6 @@ from pathlib import Path
 import jinja2
 
 import compsearch_jax
-from compsearch_jax.analysis.estimate import with_interval
 from compsearch_jax.analysis.reliability import Reliability
 from compsearch_jax.embedding.limits import FEWEST_REPEATED
 from compsearch_jax.embedding.result import Embedding
@@ -16,6 +15,7 @@ from compsearch_jax.files.atomic import check_destination, replacing
 from compsearch_jax.files.item_labels import ItemLabels, LabelSource, read_labels
 from compsearch_jax.models.choice import is_built_in
 from compsearch_jax.models.spec import describe_model, short_model
+from compsearch_jax.numerics.intervals import with_interval
 
 _MOST_PEOPLE = 500
 
