@@ -22,6 +22,6 @@ def draw(forecast: Forecast, accuracy: float | None, title: str) -> Figure:
     axes.set_ylabel("% of triplets ordered wrongly (95% interval)")
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(fontsize="small", frameon=False)
+    axes.legend(loc="best", fontsize="small", frameon=False)
     label_plainly(axes)
     return figure

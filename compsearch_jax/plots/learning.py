@@ -32,7 +32,7 @@ def draw(learned: Learned, title: str) -> Figure:
         panel.set_xlabel("searches so far")
         panel.grid(alpha=0.3)
         panel.spines[["top", "right"]].set_visible(False)
-        panel.legend(fontsize="small", frameon=False)
+        panel.legend(loc="best", fontsize="small", frameon=False)
         label_plainly(panel)
     moving.set_ylim(bottom=0)
     return figure

@@ -27,7 +27,8 @@ def arrange(figure: Figure, title: str, panels: Sequence[tuple[Axes, Any]]) -> N
         elif image[0].colorbar is None:
             figure.colorbar(image[0], ax=axes, label=image[1], shrink=0.8)
         if axes.get_legend_handles_labels()[1] and axes.get_legend() is None:
-            axes.legend(fontsize="small", framealpha=0.85, edgecolor="none")
+            # Unless the place is named, Matplotlib warns when a busy machine is slow to find it.
+            axes.legend(loc="best", fontsize="small", framealpha=0.85, edgecolor="none")
         label_plainly(axes)
 
 

@@ -66,7 +66,7 @@ def draw(results: Sequence[Result | Summary]) -> Figure:
         panel.grid(alpha=0.3)
         panel.spines[["top", "right"]].set_visible(False)
         if 1 < len(panel.get_legend_handles_labels()[1]) <= _MOST_IN_LEGEND:
-            panel.legend(fontsize="small", frameon=False)
+            panel.legend(loc="best", fontsize="small", frameon=False)
     return figure
 
 
