@@ -85,7 +85,8 @@ def test_those_who_guess_are_named_and_the_others_weights_are_found():
     assert both[optimize.linear_sum_assignment(-both)].min() > 0.7
     np.testing.assert_allclose(fit.people.weights.mean(0), 1, rtol=1e-4)
     known, new = fit.score(held, by=theirs), fit.score(held, by=theirs + 60)
-    assert new == fit.score(held)
+    unnamed = fit.score(held)  # Another compiled program, which may round otherwise.
+    assert (new.accuracy, new.nll) == pytest.approx((unnamed.accuracy, unnamed.nll), rel=1e-6)
     assert known.nll < new.nll - 5 * new.stderr_nll
     assert -fit.log_prob(held, by=theirs).mean() == pytest.approx(known.nll, rel=1e-4)
     table = fit.people.to_frame(known)
