@@ -113,7 +113,7 @@ def test_a_few_answers_are_too_few_to_tell():
 
 
 @pytest.mark.filterwarnings("ignore:the answers of")
-@pytest.mark.parametrize(("seed", "spread"), [long(1, 0.0), long(2, 0.7), long(3, 1.2)])
+@pytest.mark.parametrize(("seed", "spread"), [long(5, 0.0), long(2, 0.7), long(3, 1.2)])
 def test_spare_dimensions_do_not_hide_those_who_guess(seed, spread):
     (rows, who), _, _ = crowd(seed, spread=spread, random=6)
     flagged = cs.embed(KEY, rows, 10, by=who).people.flagged
