@@ -131,17 +131,20 @@ def embed(
     sources: dict[str, Path | None] = {f"the judgments in {path}": path for path in paths}
     sources |= {"the test rows": test, "the features": features, "the labels": labels}
     check_outputs(sources, outputs, checkpoint)
-    if extend:
-        others: dict[str, object] = {
-            "--dim": dim,
-            "--model": model,
-            "--method": method != "mle",
-            "--start": start,
-        }
-        others |= {"--prior-std": prior_std, "--features": features, "--folds": folds, "--by": by}
-        others |= {"--reliability": reliability, "--checkpoint": checkpoint}
-        for option in (option for option, value in others.items() if value):
-            raise ValueError(f"--extend keeps the earlier fit as it is, so it takes no {option}")
+    for_a_new_fit = {
+        "--dim": dim,
+        "--model": model,
+        "--method": method != "mle",
+        "--start": start,
+        "--prior-std": prior_std,
+        "--features": features,
+        "--folds": folds,
+        "--by": by,
+        "--reliability": reliability,
+        "--checkpoint": checkpoint,
+    }
+    if extend and (given := [option for option, value in for_a_new_fit.items() if value]):
+        raise ValueError(f"--extend keeps the earlier fit as it is, so it takes no {given[0]}")
     if folds and test:
         raise ValueError("pass --folds or --test, not both")
     if folds and start:

@@ -188,7 +188,8 @@ class Embedding:
         rows = rows[(rows._positions >= old).any(1)]
         if not len(rows):
             raise ValueError("these judgments have no new item; to refit, pass start= to embed")
-        if adrift := _count_adrift(rows, old):
+        island = rows._island_of()
+        if adrift := np.count_nonzero(~np.isin(island[old:], island[:old])):
             raise ValueError(
                 f"no judgment connects {adrift:,} of the {len(ids) - old:,} new items to the old "
                 "ones, so they have no place among those; do the ids match?"
@@ -286,16 +287,6 @@ class Embedding:
                 )
             batch = batch.replace(positions=jnp.append(places, -1)[batch.positions])
         return batch._sum_by_row(traced_log_prob(self._mixture, batch._decisions()))
-
-
-def _count_adrift(rows: Judgments, old: int) -> int:
-    """The items from position `old` on that no chain of rows links to an earlier one."""
-    linked = np.arange(len(rows.ids) + 1) < old  # Padding lands in the last entry.
-    while True:
-        before, reached = linked.sum(), rows._positions[linked[rows._positions].any(1)]
-        linked[reached[reached >= 0]] = True
-        if linked.sum() == before:
-            return len(rows.ids) - int(before)
 
 
 def _where_known(answers: Answers, values: Array | np.ndarray) -> Array:

@@ -330,6 +330,10 @@ class Judgments:
 
     def _islands(self) -> np.ndarray:
         """The sizes of the groups of judged items that no judgment connects, largest first."""
+        return -np.sort(-np.unique(self._island_of()[self._judged()], return_counts=True)[1])
+
+    def _island_of(self) -> np.ndarray:
+        """A number for each item, which those share that a chain of judgments connects."""
         island, count = np.arange(len(self.ids)), len(self.ids)
         size = max(_ROWS_A_BLOCK, len(self.ids))  # A block also costs a pass over the items.
         for start in range(0, len(self), size):
@@ -340,8 +344,8 @@ class Judgments:
             count, merged = scipy.sparse.csgraph.connected_components(graph, directed=False)
             island = merged[island]
             if count == 1:
-                return np.array([len(self.ids)])
-        return -np.sort(-np.unique(island[self._judged()], return_counts=True)[1])
+                break
+        return island
 
 
 JudgmentsLike: TypeAlias = Judgments | npt.ArrayLike
