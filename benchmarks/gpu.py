@@ -28,7 +28,7 @@ from search_speed import BUDGET, SIGMA, time_yardstick
 from searches import CKL, PROBIT, ideal_point, uniform, with_method
 
 import compsearch_jax as cs
-from compsearch_jax.files.atomic import check_destination, replacing
+from compsearch_jax.host.atomic import check_destination, replacing
 from compsearch_jax.numerics.device_tuning import ACCELERATOR, CPU, tuned_for
 from compsearch_jax.numerics.nearest.kernel import has_triton
 

@@ -35,6 +35,7 @@ from .models.hyperplane import Logistic as Logistic
 from .models.hyperplane import Probit as Probit
 from .numerics.alignment import energy_dim as energy_dim
 from .numerics.alignment import procrustes as procrustes
+from .numerics.errors import BadArgument as BadArgument
 from .numerics.intervals import Estimate as Estimate
 from .plots.report.page import write_report as write_report
 from .search.act_rank import ActRankSearch as ActRankSearch

@@ -9,8 +9,8 @@ import pytest
 import compsearch_jax as cs
 
 ROOT = Path(__file__).parents[1]
-ORDER = ["numerics", "models", "beliefs", "search", "simulation", "judgments", "embedding"]
-ORDER += ["analysis", "learning", "collection", "files", "sweeps", "plots", "studies"]
+ORDER = ["numerics", "models", "beliefs", "search", "judgments", "host", "simulation"]
+ORDER += ["embedding", "analysis", "learning", "collection", "files", "sweeps", "plots", "studies"]
 ORDER += ["live", "cli"]
 
 

@@ -10,8 +10,8 @@ from typing import Self
 import typer
 
 from compsearch_jax.files.checkpoints import Saver
+from compsearch_jax.host.identity import Arguments
 from compsearch_jax.numerics.bundle import Bundle
-from compsearch_jax.numerics.resuming import Arguments
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 

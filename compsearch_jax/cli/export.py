@@ -28,7 +28,7 @@ def export(
     ] = None,
 ) -> None:
     """Write the visitors' answers as judgments that embed reads."""
-    from compsearch_jax.files.atomic import replacing
+    from compsearch_jax.host.atomic import replacing
     from compsearch_jax.live import history
     from compsearch_jax.live.database import reading
     from compsearch_jax.live.study import record

@@ -67,7 +67,7 @@ def _join(coordinator: str | None, processes: int, process_id: int, gpus: list[i
     global _joined
     import jax
 
-    from compsearch_jax.numerics.devices import gather
+    from compsearch_jax.host.processes import gather
 
     host, _, port = (coordinator or "").rpartition(":")
     if coordinator and not (host and port.isdecimal() and 0 < int(port) < 2**16):

@@ -45,8 +45,8 @@ def check_outputs(
     `outputs` has the path of each option, and `suffixes` replaces those that they usually take.
     The option `growing` writes answers, so only its rows can show whether any would be lost.
     """
-    from compsearch_jax.files.atomic import check_destination, check_room
     from compsearch_jax.files.checkpoints import NAME
+    from compsearch_jax.host.atomic import check_destination, check_room
 
     taken = dict(sources)
     if checkpoint is not None:
@@ -78,7 +78,7 @@ def _is_same(one: Path, other: Path) -> bool:
 
 
 def figure_output(path: Path | None, draw: Callable[[], "Figure"]) -> Output:
-    from compsearch_jax.files.atomic import replacing
+    from compsearch_jax.host.atomic import replacing
 
     def write(path: Path) -> None:
         figure = draw()

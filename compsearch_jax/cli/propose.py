@@ -73,9 +73,9 @@ def propose(
     import compsearch_jax as cs
     from compsearch_jax.cli import embed_inputs
     from compsearch_jax.collection.propose import in_enough_dimensions
-    from compsearch_jax.files.atomic import replacing
     from compsearch_jax.files.judgments.reader import read
     from compsearch_jax.files.judgments.writer import write_questions
+    from compsearch_jax.host.atomic import replacing
     from compsearch_jax.live.pictures import read_item_ids
 
     sources: dict[str, Path | None] = {f"the judgments in {path}": path for path in paths or []}

@@ -27,7 +27,7 @@ from compsearch_jax.embedding.kernels.langevin import HOTTEST, Adaptation, Chain
 from compsearch_jax.embedding.objectives.knobs import Knobs
 from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters, Task
 from compsearch_jax.embedding.parallel import choose, over_lanes
-from compsearch_jax.judgments.sharding import copy_to
+from compsearch_jax.embedding.sharding import copy_to
 
 RATE_DECAY = 0.6
 TOLERANCE = 1e-3

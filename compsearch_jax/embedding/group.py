@@ -9,8 +9,8 @@ from compsearch_jax.embedding.arguments import Job, Plan
 from compsearch_jax.embedding.driver import Driver
 from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.objectives.loss import Objective, Task
+from compsearch_jax.embedding.sharding import choose_mesh, place
 from compsearch_jax.judgments.minibatches import make_batches
-from compsearch_jax.judgments.sharding import choose_mesh, place
 
 _NEGLIGIBLE_SHARE = 0.01
 

@@ -14,7 +14,7 @@ from typing import TypeVar
 import jax
 import numpy as np
 
-from compsearch_jax.numerics.resuming import Arguments
+from compsearch_jax.host.identity import Arguments
 
 State = TypeVar("State")
 

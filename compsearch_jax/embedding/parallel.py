@@ -16,9 +16,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from compsearch_jax.embedding.journal import Journal
+from compsearch_jax.host.processes import count_processes, gather
 from compsearch_jax.numerics.checks import count_cores
-from compsearch_jax.numerics.device_tuning import device_tuning, tuned_for
-from compsearch_jax.numerics.devices import count_processes, gather, local_devices
+from compsearch_jax.numerics.device_tuning import device_tuning, local_devices, tuned_for
 from compsearch_jax.numerics.memory import free_memory
 
 Job = TypeVar("Job")

@@ -11,11 +11,11 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.embedding.arguments import Plan, default_batch
 from compsearch_jax.embedding.journal import Journal, Progress
+from compsearch_jax.host.identity import check_same, describe
+from compsearch_jax.host.processes import check_agreed, count_processes
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.device_tuning import CPU
-from compsearch_jax.numerics.devices import check_agreed, count_processes
-from compsearch_jax.numerics.resuming import check_same, describe
 
 
 def open_journal(

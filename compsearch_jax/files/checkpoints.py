@@ -13,12 +13,12 @@ from typing import Any, Self
 import numpy as np
 
 from compsearch_jax.files.arrays import check_version, decoding, read_header, write_archive
-from compsearch_jax.files.atomic import check_folder, remove_drafts, replacing
 from compsearch_jax.files.states import CODECS
+from compsearch_jax.host.atomic import check_folder, remove_drafts, replacing
+from compsearch_jax.host.identity import Arguments, ResumeMismatch, check_same
+from compsearch_jax.host.processes import check_agreed, count_processes, gather, process_index
 from compsearch_jax.numerics.bundle import Bundle, digest
 from compsearch_jax.numerics.checkpoint import Folder, OnChunk, State
-from compsearch_jax.numerics.devices import check_agreed, count_processes, gather, process_index
-from compsearch_jax.numerics.resuming import Arguments, ResumeMismatch, check_same
 
 FORMAT, _VERSION = "compsearch-checkpoint", 1
 NAME = "checkpoint.npz"

@@ -7,8 +7,8 @@ from compsearch_jax.embedding.objectives.participants import Traits
 from compsearch_jax.embedding.people import People
 from compsearch_jax.embedding.scores import ByPerson
 from compsearch_jax.files.arrays import from_json
-from compsearch_jax.files.atomic import replacing
 from compsearch_jax.files.cells import as_cell
+from compsearch_jax.host.atomic import replacing
 from compsearch_jax.judgments.roster import Roster
 
 if TYPE_CHECKING:

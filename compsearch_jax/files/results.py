@@ -11,10 +11,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from compsearch_jax.files.arrays import check_version, read_header, write_archive
-from compsearch_jax.files.atomic import replacing
 from compsearch_jax.files.cells import as_text
+from compsearch_jax.host.atomic import replacing
+from compsearch_jax.host.identity import Arguments, describe
 from compsearch_jax.models.spec import parse_model
-from compsearch_jax.numerics.resuming import Arguments, describe
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.claims import as_claims
 from compsearch_jax.simulation.curves import CURVE_FIELDS, Curves

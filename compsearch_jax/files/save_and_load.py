@@ -8,9 +8,9 @@ from typing import Any
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files import embeddings, results, summaries
 from compsearch_jax.files.arrays import decoding, read_header
-from compsearch_jax.files.atomic import check_destination, replacing
 from compsearch_jax.files.judgments import archive, writer
 from compsearch_jax.files.judgments.writer import HEADERS
+from compsearch_jax.host.atomic import check_destination, replacing
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.runs import Runs

@@ -10,6 +10,7 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.embedding.limits import MOST_DIM
 from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.host.identity import Arguments, ResumeMismatch, check_same, describe
 from compsearch_jax.judgments.splits import host_generator
 from compsearch_jax.learning import searching
 from compsearch_jax.learning.learner import Learner
@@ -28,7 +29,6 @@ from compsearch_jax.models.spec import as_model, describe_model
 from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 from compsearch_jax.numerics.checks import check_count, check_items, is_traced
-from compsearch_jax.numerics.resuming import Arguments, ResumeMismatch, check_same, describe
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.limits import MOST_QUESTIONS
 from compsearch_jax.simulation.setup import check_key

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.host.identity import Arguments
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.limits import WINDOW
 from compsearch_jax.numerics.checks import check_count
-from compsearch_jax.numerics.resuming import Arguments
 from compsearch_jax.search.strategy import Status
 
 HISTORY_FIELDS = ("queries", "status", "targets", "true_queries", "refits")

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Protocol, TypeAlias, TypeVar
 
-from compsearch_jax.numerics.resuming import Arguments
+from compsearch_jax.host.identity import Arguments
 
 
 class Resumable(Protocol):

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array
 
 from compsearch_jax.numerics.blocks import first_not_finite
+from compsearch_jax.numerics.errors import BadArgument
 
 _LARGEST_PARAMETER = np.float64(1e36)
 
@@ -37,13 +38,13 @@ def check_number(name: str, value: Any, *, most: float = math.inf, zero: bool = 
         return value
     array = np.asarray(value)
     if array.dtype.kind not in "iuf":
-        raise ValueError(f"{name} must be a number, got {value!r}")
+        raise BadArgument(name, f"must be a number, got {value!r}")
     if not np.all(np.isfinite(array) & (array <= most) & ((array >= 0) if zero else (array > 0))):
         rule = "not negative" if zero else "positive"
         rule = f"finite and {rule}" if most == math.inf else f"between 0 and {most:g}"
-        raise ValueError(f"{name} must be {rule}, got {value}")
+        raise BadArgument(name, f"must be {rule}, got {value}")
     if np.any(array > _LARGEST_PARAMETER):
-        raise ValueError(f"{name} must be at most {_LARGEST_PARAMETER:g}, got {value}")
+        raise BadArgument(name, f"must be at most {_LARGEST_PARAMETER:g}, got {value}")
     return float(array) if array.ndim == 0 else jnp.asarray(array, float_type(array))
 
 
@@ -52,9 +53,9 @@ def check_count(name: str, value: Any, most: int, *, least: int = 1) -> int:
     try:
         count = operator.index(value)
     except TypeError:
-        raise ValueError(f"{name} must be a whole number, got {value!r}") from None
+        raise BadArgument(name, f"must be a whole number, got {value!r}") from None
     if not least <= count <= most:
-        raise ValueError(f"{name} must be from {least:,} to {most:,}, got {count:,}")
+        raise BadArgument(name, f"must be from {least:,} to {most:,}, got {count:,}")
     return count
 
 

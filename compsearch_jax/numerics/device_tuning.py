@@ -11,8 +11,6 @@ from contextlib import AbstractContextManager
 
 import jax
 
-from compsearch_jax.numerics.devices import local_devices
-
 _VARIABLE = "COMPSEARCH_TUNING"
 
 
@@ -131,3 +129,11 @@ def device_tuning() -> Tuning:
 def tuned_for(chosen: Tuning) -> AbstractContextManager[None]:
     """Within this context and this thread, take the code of `chosen` on whatever device."""
     return _chosen(chosen.name)
+
+
+def local_devices() -> list[jax.Device]:
+    """All of this process, or the one that `jax.default_device` has chosen."""
+    chosen = jax.config.values["jax_default_device"]
+    if isinstance(chosen, str):
+        return jax.local_devices(backend=chosen)[:1]
+    return jax.local_devices() if chosen is None else [chosen]

@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from compsearch_jax.beliefs.gaussian import Gaussian
+from compsearch_jax.host.identity import Arguments, ResumeMismatch, check_same, describe
+from compsearch_jax.host.processes import check_agreed, count_processes, gather, process_index
 from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
 from compsearch_jax.numerics.checks import check_count
-from compsearch_jax.numerics.devices import check_agreed, count_processes, gather, process_index
-from compsearch_jax.numerics.resuming import Arguments, ResumeMismatch, check_same, describe
 from compsearch_jax.simulation.curves import Tally, choose_marks
 from compsearch_jax.simulation.engine import Engine
 from compsearch_jax.simulation.lanes import Outcomes

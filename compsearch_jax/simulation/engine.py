@@ -17,7 +17,7 @@ from jax.stages import Compiled, Lowered, Wrapped
 from jaxtyping import PRNGKeyArray
 
 from compsearch_jax.numerics.checks import count_cores
-from compsearch_jax.numerics.devices import local_devices
+from compsearch_jax.numerics.device_tuning import local_devices
 from compsearch_jax.numerics.memory import check_memory, free_memory, make_room_for_code
 from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.simulation.lanes import Lanes, idle_lanes, run_chunk

@@ -10,8 +10,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from compsearch_jax.host.identity import Arguments
 from compsearch_jax.numerics.intervals import student_factor
-from compsearch_jax.numerics.resuming import Arguments
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.curves import MEASURES
 

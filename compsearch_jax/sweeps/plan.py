@@ -12,11 +12,12 @@ from jaxtyping import PRNGKeyArray
 
 from compsearch_jax import __version__
 from compsearch_jax.files.features import Features
+from compsearch_jax.host.processes import count_processes
 from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.models.spec import describe_model
 from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checks import float_type
-from compsearch_jax.numerics.devices import count_processes, local_devices
+from compsearch_jax.numerics.device_tuning import local_devices
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.search.arguments import cube
 from compsearch_jax.search.gauss import GaussSearch

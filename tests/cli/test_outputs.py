@@ -12,7 +12,7 @@ from judged import planted
 from marks import slow
 
 import compsearch_jax as cs
-from compsearch_jax.files import atomic
+from compsearch_jax.host import atomic
 
 SIMULATE = "simulate --items 100 --dim 3 --searches 200 --model probit:0.1"
 EMBED, LEARN = "embed rows.csv --dim 2", "learn --items 30 --hidden-dim 2 --searches 64"

@@ -9,7 +9,7 @@ import jax, numpy as np, compsearch_jax as cs
 from judged import planted
 from reference import pair_log_prob
 from compsearch_jax.embedding import parallel
-from compsearch_jax.judgments import sharding
+from compsearch_jax.embedding import sharding
 from compsearch_jax.judgments.minibatches import make_batches
 from compsearch_jax.embedding.objectives.knobs import Family
 from compsearch_jax.embedding.objectives.loss import Objective

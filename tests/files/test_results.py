@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import compsearch_jax as cs
-from compsearch_jax.files.atomic import replacing
 from compsearch_jax.files.results import save
+from compsearch_jax.host.atomic import replacing
 
 SETTINGS = {"strategy": "gauss", "model": "probit:0.1", "oracle": "ckl", "items": 3, "dim": 1}
 SETTINGS |= {"stop": "budget", "budget": 2, "seed": 4, "version": "0.1.0"}

@@ -9,8 +9,8 @@ from reference import uniform_items
 
 import compsearch_jax as cs
 from compsearch_jax.files import results
+from compsearch_jax.host.identity import check_same, describe
 from compsearch_jax.numerics import memory
-from compsearch_jax.numerics.resuming import check_same, describe
 
 KEY, ITEMS = jax.random.key(7), uniform_items(200, 5)
 

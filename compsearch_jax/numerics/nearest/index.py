@@ -11,8 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from compsearch_jax.numerics.batching import for_one_lane
 from compsearch_jax.numerics.checks import is_traced
-from compsearch_jax.numerics.device_tuning import device_tuning
-from compsearch_jax.numerics.devices import local_devices
+from compsearch_jax.numerics.device_tuning import device_tuning, local_devices
 from compsearch_jax.numerics.nearest import tree, trial
 from compsearch_jax.numerics.nearest.kernel import has_triton, walk_in_warps
 from compsearch_jax.numerics.nearest.leaves import LEAF, NO_ITEM, Leaves, fill_leaves

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from compsearch_jax.numerics.devices import local_devices
+from compsearch_jax.numerics.device_tuning import local_devices
 from compsearch_jax.numerics.nearest.leaves import LEAF, Leaves
 from compsearch_jax.numerics.nearest.seen import Bits, Listed, Seen, nothing_seen
 

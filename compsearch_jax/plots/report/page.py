@@ -11,8 +11,8 @@ from compsearch_jax.analysis.reliability import Reliability
 from compsearch_jax.embedding.limits import FEWEST_REPEATED
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
-from compsearch_jax.files.atomic import check_destination, replacing
 from compsearch_jax.files.item_labels import ItemLabels, LabelSource, read_labels
+from compsearch_jax.host.atomic import check_destination, replacing
 from compsearch_jax.models.choice import is_built_in
 from compsearch_jax.models.spec import describe_model, short_model
 from compsearch_jax.numerics.intervals import with_interval

@@ -17,8 +17,8 @@ import jax
 import numpy as np
 
 from compsearch_jax import __version__
-from compsearch_jax.files.atomic import replacing
 from compsearch_jax.files.cells import as_text
+from compsearch_jax.host.atomic import replacing
 from compsearch_jax.numerics.checks import check_count, count_cores
 from compsearch_jax.studies.harness import data
 from compsearch_jax.studies.harness.panel import Panel

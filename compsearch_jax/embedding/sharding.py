@@ -7,8 +7,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from compsearch_jax.host.processes import count_processes
 from compsearch_jax.judgments.minibatches import Batches, along_columns
-from compsearch_jax.numerics.devices import count_processes, local_devices
+from compsearch_jax.numerics.device_tuning import local_devices
 
 _FEWEST_ROWS_A_DEVICE = 2**18
 

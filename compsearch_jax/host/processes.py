@@ -1,4 +1,4 @@
-"""Which devices and processes a run uses, and how the processes talk."""
+"""Which processes share a run, and how they talk."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,14 +9,6 @@ import numpy as np
 from compsearch_jax.numerics.bundle import Bundle, from_bytes, to_bytes
 
 _CONFIG: Any = jax.config
-
-
-def local_devices() -> list[jax.Device]:
-    """All of this process, or the one that `jax.default_device` has chosen."""
-    chosen = _CONFIG.jax_default_device
-    if isinstance(chosen, str):
-        return jax.local_devices(backend=chosen)[:1]
-    return jax.local_devices() if chosen is None else [chosen]
 
 
 def count_processes() -> int:
