@@ -15,7 +15,7 @@ from compsearch_jax.embedding.journal import Journal, Progress
 from compsearch_jax.embedding.limits import DEFAULT_DRAWS, MOST_FOLDS
 from compsearch_jax.embedding.parallel import run_jobs
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.resuming import open_journal
+from compsearch_jax.embedding.resuming import Following, open_journal
 from compsearch_jax.embedding.scores import (
     NO_TALLY,
     Score,
@@ -26,6 +26,7 @@ from compsearch_jax.embedding.scores import (
     with_unseen,
 )
 from compsearch_jax.embedding.selection import fit_jobs
+from compsearch_jax.host.checkpoints import Folder
 from compsearch_jax.judgments.labels import Items
 from compsearch_jax.judgments.questions import asked_in_another_fold, question_keys
 from compsearch_jax.judgments.roster import By
@@ -39,7 +40,6 @@ from compsearch_jax.judgments.splits import (
 )
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.models.choice import Model
-from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 from compsearch_jax.numerics.checks import check_count
 
 if TYPE_CHECKING:
@@ -112,8 +112,8 @@ def cross_validate(
     check_folds(judgments, joined, folds)
     warn_of_copies(copies, judgments)
     rng = host_generator(key, 1)
-    with checkpointed(checkpoint, "cross_validate", on_chunk, resume) as (on_chunk, resume):
-        journal = open_journal(key, rng, joined, plan, features, on_chunk, resume, folds)
+    following = Following("cross_validate", on_chunk, resume, checkpoint)
+    with open_journal(following, key, rng, joined, plan, features, folds) as journal:
         score = _score_folds(rng, joined, plan, folds, journal, predictions)
         if score.repeated > score.rows / 2:
             by_question = with_groups(judgments, question_keys(judgments))

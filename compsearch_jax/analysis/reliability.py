@@ -16,8 +16,9 @@ from compsearch_jax.embedding.embed import warn_of_copies
 from compsearch_jax.embedding.journal import Journal, Progress
 from compsearch_jax.embedding.limits import DEFAULT_DRAWS
 from compsearch_jax.embedding.parallel import run_jobs
-from compsearch_jax.embedding.resuming import open_journal
+from compsearch_jax.embedding.resuming import Following, open_journal
 from compsearch_jax.embedding.selection import fit_jobs
+from compsearch_jax.host.checkpoints import Folder
 from compsearch_jax.judgments.labels import Items
 from compsearch_jax.judgments.roster import By
 from compsearch_jax.judgments.splits import (
@@ -66,6 +67,7 @@ def measure_reliability(
     batch: int | None = None,
     on_chunk: Callable[[Progress], object] | None = None,
     resume: Progress | None = None,
+    checkpoint: Folder | None = None,
 ) -> Reliability:
     """Find how good a model of `judgments` could be, and whether `embed`'s result would repeat.
 
@@ -98,10 +100,8 @@ def measure_reliability(
     if len(judged) < _FEWEST_ITEMS or units(judgments)[1] < 2:
         raise ValueError(f"reliability takes at least {_FEWEST_ITEMS} items and 2 questions")
     rng, compared = host_generator(key, 3), some_items(judged, _MOST_ITEMS)
-    journal = open_journal(key, rng, judgments, plan, features, on_chunk, resume, repeats)
-    splits = [assign_folds(rng, judgments, 2) for _ in range(repeats)]
 
-    def fit_each(parts: Sequence[np.ndarray | slice]) -> list[np.ndarray]:
+    def fit_each(parts: Sequence[np.ndarray | slice], journal: Journal) -> list[np.ndarray]:
         rngs = rng.spawn(len(parts))
 
         def run(numbers: Sequence[int], journal: Journal) -> list[np.ndarray]:
@@ -112,8 +112,11 @@ def measure_reliability(
         found = run_jobs(run, range(len(parts)), np.zeros(0), size, plan.built_in, journal)
         return [similarities(points, method == "sparse") for points in found]
 
-    halves = fit_each([split == side for split in splits for side in (0, 1)])
-    wholes = fit_each([slice(None)] * repeats)
+    following = Following("measure_reliability", on_chunk, resume, checkpoint)
+    with open_journal(following, key, rng, judgments, plan, features, repeats) as journal:
+        splits = [assign_folds(rng, judgments, 2) for _ in range(repeats)]
+        halves = fit_each([split == side for split in splits for side in (0, 1)], journal)
+        wholes = fit_each([slice(None)] * repeats, journal)
     return Reliability(
         ceiling=ceiling.estimate,
         repeated_questions=ceiling.questions,

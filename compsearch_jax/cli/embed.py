@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -117,13 +116,11 @@ def embed(
 
     import compsearch_jax as cs
     from compsearch_jax.cli import embed_inputs, embed_reading, embed_report
-    from compsearch_jax.cli.checkpointing import checkpointing
+    from compsearch_jax.cli.checkpointing import stoppable
     from compsearch_jax.cli.embed_outputs import Findings, save_findings
     from compsearch_jax.files.features import ReadOptions
     from compsearch_jax.files.item_labels import read_labels
     from compsearch_jax.judgments.labels import united
-    from compsearch_jax.numerics.bundle import digest
-    from compsearch_jax.numerics.checks import float_type
 
     outputs = {"--out": out, "--people": people, "--plot": plot, "--report": report}
     if not job.start(coordinator, processes, process_id):
@@ -180,41 +177,26 @@ def embed(
         typer.echo(json.dumps(how) if as_json else embed_reading.for_people(how))
         return
 
-    def identity() -> dict[str, Any]:
-        data = judgments._fingerprint(), options.get("features"), earlier and earlier.points
-        given = {"--dim": options.get("dim"), "--model": model and model.lower(), "--seed": seed}
-        given |= {"--method": options["method"], "--prior-std": prior_std, "--draws": draws}
-        if by is not None:  # An earlier checkpoint has no such entry.
-            given["--by"] = by
-        return given | {
-            "--folds": folds,
-            "the type of float": str(float_type()),
-            "data": digest(*data),
-        }
-
     key, score, reliable = jax.random.key(seed), None, None
     with (
         jax.enable_x64(float64 or jax.config.read("jax_enable_x64")),
         shown_as("warning"),
-        checkpointing(checkpoint, "embed", identity) as saver,
-        _following(saver, as_json) as follow,
+        stoppable(checkpoint) as stop_if_asked,
+        _showing_progress(stop_if_asked, as_json) as on_chunk,
     ):
+        options |= {"items": items, "on_chunk": on_chunk, "checkpoint": checkpoint}
         if folds:
-            score = cs.cross_validate(
-                key, judgments, folds=folds, items=items, **options, **follow("folds")
-            )
+            score = cs.cross_validate(key, judgments, folds=folds, **options)
         began = perf_counter()
         if kept is not None:
             fit = kept.extend(key, judgments)
         else:
-            fit = cs.embed(key, judgments, start=earlier, items=items, **options, **follow("fit"))
+            fit = cs.embed(key, judgments, start=earlier, **options)
         seconds = perf_counter() - began
         if held is not None:
             score = fit.score(held, training=judgments)
         if reliability:
-            reliable = cs.measure_reliability(
-                key, judgments, items=items, **options, **follow("reliability")
-            )
+            reliable = cs.measure_reliability(key, judgments, **options)
 
     names = None if known is None else known.names
     line = embed_report.figures(judgments, fit, score, seconds, seed, unknown, reliable, names)
@@ -229,22 +211,16 @@ def embed(
 
 
 @contextlib.contextmanager
-def _following(saver: Any, hidden: bool) -> Iterator[Callable[[str], dict[str, Any]]]:
-    """Give the arguments by which the call of that name is shown, saved and resumed."""
+def _showing_progress(then: Callable[[], None], hidden: bool) -> Iterator[Callable[[Any], None]]:
+    """Give an `on_chunk` that shows a fit's stage and steps, and `then` does more."""
     from rich.progress import SpinnerColumn, TimeElapsedColumn
-
-    from compsearch_jax.files.states import pack_fits, unpack_fits
 
     columns = SpinnerColumn(), "{task.description}", "{task.completed:,} steps", TimeElapsedColumn()
     with progress_bar(*columns, hidden=hidden) as progress:
-        bar, calls = progress.add_task("compiling", total=None), unpack_fits(saver.earlier)
+        bar = progress.add_task("compiling", total=None)
 
-        def on_chunk(name: str, now: Any) -> None:
+        def on_chunk(now: Any) -> None:
             progress.update(bar, description=now.stage, completed=now.steps)
-            calls[name] = now
-            saver.offer(lambda: pack_fits(calls))
+            then()
 
-        yield lambda name: {
-            "on_chunk": functools.partial(on_chunk, name),
-            "resume": calls.get(name),
-        }
+        yield on_chunk

@@ -10,7 +10,7 @@ import typer
 
 from compsearch_jax.cli import item_options as table
 from compsearch_jax.cli import job
-from compsearch_jax.cli.common import options_under, progress_bar
+from compsearch_jax.cli.common import options_under, progress_bar, shown_as
 from compsearch_jax.cli.outputs import Output, check_outputs, figure_output, save_outputs
 from compsearch_jax.embedding.limits import LEARNING_METHODS
 from compsearch_jax.learning.limits import (
@@ -141,13 +141,10 @@ def learn(
 
     import compsearch_jax as cs
     from compsearch_jax.cli import embed_inputs, learn_report, simulate_inputs, specs
-    from compsearch_jax.cli.checkpointing import checkpointing
+    from compsearch_jax.cli.checkpointing import stoppable
     from compsearch_jax.files import features as tables
-    from compsearch_jax.files.states import pack_learning, unpack_learning
     from compsearch_jax.learning.result import with_ids
-    from compsearch_jax.models.spec import describe_model, parse_model
-    from compsearch_jax.numerics.bundle import digest
-    from compsearch_jax.numerics.checks import float_type
+    from compsearch_jax.models.spec import parse_model
     from compsearch_jax.sweeps.conditions import Calibrator
 
     if not job.start(coordinator, processes, process_id):
@@ -192,31 +189,23 @@ def learn(
         settings["start"] = _start_features(start, start_read or [], id_column, normalize, features)
     settings["prior"] = None if prior is None else popularity.weights(len(hidden))
 
-    def identity() -> dict[str, Any]:
-        plain = ("searches", "strategy", "options", "budget", "dim", "method", "refits")
-        given = {f"--{name}": settings.get(name) for name in plain}
-        given |= {"--model": model.lower(), "--seed": seed, "the type of float": str(float_type())}
-        given["data"] = digest(hidden, settings["prior"])
-        if start is not None:
-            given["data"] = digest(given["data"], settings["start"])
-        return given | {"--oracle": describe_model(settings["oracle"])}
-
     began = time.perf_counter()
     with jax.enable_x64(float64 or jax.config.read("jax_enable_x64")):
         calibrator = Calibrator(None if features is None else hidden, hidden.shape[1], 0)
         settings["oracle"] = calibrator.complete(answering, rate)
         with (
-            checkpointing(checkpoint, "learn", identity) as saver,
+            shown_as("warning"),
+            stoppable(checkpoint) as stop_if_asked,
             progress_bar(hidden=as_json) as progress,
         ):
             bar = progress.add_task("Learning", total=settings["searches"])
 
             def on_chunk(so_far: cs.Learned) -> None:
                 progress.update(bar, completed=len(so_far.queries))
-                saver.offer(lambda: pack_learning(so_far))
+                stop_if_asked()
 
-            resume, key = unpack_learning(saver.earlier), jax.random.key(seed)
-            learned = cs.learn(key, hidden, on_chunk=on_chunk, resume=resume, **settings)
+            key = jax.random.key(seed)
+            learned = cs.learn(key, hidden, on_chunk=on_chunk, checkpoint=checkpoint, **settings)
     seconds = time.perf_counter() - began
     line = learn_report.figures(learned, settings, hidden.shape[1], prior, seconds, seed)
     if features is not None and features.labels is not None:

@@ -45,8 +45,8 @@ def check_outputs(
     `outputs` has the path of each option, and `suffixes` replaces those that they usually take.
     The option `growing` writes answers, so only its rows can show whether any would be lost.
     """
-    from compsearch_jax.files.checkpoints import NAME
     from compsearch_jax.host.atomic import check_destination, check_room
+    from compsearch_jax.host.checkpoints import NAME
 
     taken = dict(sources)
     if checkpoint is not None:

@@ -272,7 +272,7 @@ def _sweep_and_print(
     """Also return why printing the last run failed, if it did, so that all can still be saved."""
     import jax
 
-    from compsearch_jax.cli.checkpointing import CommandSaver
+    from compsearch_jax.cli.checkpointing import stoppable
     from compsearch_jax.cli.table import print_table
     from compsearch_jax.simulation.runs import Runs
     from compsearch_jax.simulation.statistics import Statistics
@@ -293,15 +293,14 @@ def _sweep_and_print(
         except OSError as error:  # Standard output may be a file on a full disk, too.
             failure = error
 
+    def on_progress(done: int, total: int) -> None:
+        progress.update(bar, completed=done, total=total)
+        stop_if_asked()
+
     try:
-        with progress:
-            runs = sweep(
-                jax.random.key(seed),
-                on_run=on_run,
-                on_progress=lambda done, total: progress.update(bar, completed=done, total=total),
-                checkpoint=CommandSaver(folder),
-                **given,
-            )
+        with stoppable(folder) as stop_if_asked, progress:
+            key = jax.random.key(seed)
+            runs = sweep(key, on_run=on_run, on_progress=on_progress, checkpoint=folder, **given)
     finally:  # An interrupted sweep still shows the runs that it finished.
         try:
             if lines and not as_json:

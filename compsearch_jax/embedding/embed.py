@@ -16,9 +16,10 @@ from compsearch_jax.embedding.limits import DEFAULT_DRAWS, SPARSE_DIM
 from compsearch_jax.embedding.people import People
 from compsearch_jax.embedding.recipes import run_recipe
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.resuming import open_journal
+from compsearch_jax.embedding.resuming import Following, open_journal
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.embedding.selection import choose_dim_and_model
+from compsearch_jax.host.checkpoints import Folder
 from compsearch_jax.judgments.labels import Items, locate
 from compsearch_jax.judgments.roster import By
 from compsearch_jax.judgments.seen import SeenRows
@@ -29,7 +30,6 @@ from compsearch_jax.judgments.splits import (
 )
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.models.choice import Model
-from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 
 if TYPE_CHECKING:
     from flax import nnx
@@ -138,8 +138,8 @@ def embed(
     warn_of_copies(copies, judgments)
     job = Job(joined, plan.dim or 0, host_generator(key, 0))  # 0 until "auto" has chosen.
     identity = joined if copies else judgments  # By which a checkpoint knows the data.
-    with checkpointed(checkpoint, "embed", on_chunk, resume) as (on_chunk, resume):
-        journal = open_journal(key, job.rng, identity, plan, features, on_chunk, resume)
+    following = Following("embed", on_chunk, resume, checkpoint)
+    with open_journal(following, key, job.rng, identity, plan, features) as journal:
         settled, job = choose_dim_and_model(plan, job, journal)  # If they are left to the data.
         settled = dataclasses.replace(settled, repeats=method == "sparse")
         (result,) = run_recipe(settled, [job], journal)

@@ -48,7 +48,7 @@ class Progress:
     """Gradient steps so far."""
     _notes: Notes = dataclasses.field(default_factory=dict, repr=False, compare=False)
     _fingerprint: str = dataclasses.field(default="", repr=False)
-    """Of the call's arguments. It is all that a checkpoint keeps of them."""
+    """A digest of all that the call's result depends on."""
     _arguments: Arguments = dataclasses.field(default_factory=dict, repr=False, compare=False)
 
 

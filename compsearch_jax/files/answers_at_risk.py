@@ -8,9 +8,9 @@ import re
 import zipfile
 from pathlib import Path
 
-from compsearch_jax.files.arrays import read_header
-from compsearch_jax.files.judgments import archive
 from compsearch_jax.files.sources import decoded
+from compsearch_jax.host.archives import read_header
+from compsearch_jax.host.migrations import JUDGMENTS
 
 # The headers of the tables that commands write, and that hold no answers.
 _OURS = re.compile(
@@ -61,4 +61,4 @@ def _archive_may_hold_answers(path: Path) -> bool:
         written_as = read_header(path).get("format", "")
     except (ValueError, zipfile.BadZipFile):
         return True
-    return written_as == archive.FORMAT or not written_as.startswith("compsearch-")
+    return written_as == JUDGMENTS or not written_as.startswith("compsearch-")

@@ -10,11 +10,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from compsearch_jax.files.arrays import check_version, read_header, write_archive
 from compsearch_jax.files.cells import as_text
+from compsearch_jax.host.archives import read_header, write_archive
 from compsearch_jax.host.atomic import replacing
-from compsearch_jax.host.identity import Arguments, describe
-from compsearch_jax.models.spec import parse_model
+from compsearch_jax.host.migrations import RESULTS, header_of, upgrade
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.claims import as_claims
 from compsearch_jax.simulation.curves import CURVE_FIELDS, Curves
@@ -22,7 +21,6 @@ from compsearch_jax.simulation.result import SEARCH_FIELDS, Result
 from compsearch_jax.simulation.runs import Runs
 from compsearch_jax.simulation.single import STEP_FIELDS, Trace
 
-_KIND, _VERSION = "compsearch-results", 1
 _ARRAYS = (*SEARCH_FIELDS, "item_set")
 _SCALARS = ("stop", "epsilon", "budget", "compile_s", "searches_per_s")
 _CSV_SETTINGS = {"strategy": str, "model": str, "oracle": str, "items": int, "dim": int}
@@ -41,10 +39,10 @@ def save(path: Path, results: Sequence[Result]) -> None:
         (_save_csv if path.suffix.lower() == ".csv" else _save_npz)(file, results)
 
 
-def _check_format(kind: Any, version: Any) -> None:
-    if kind != _KIND:
+def _checked(header: dict[str, Any]) -> dict[str, Any]:
+    if header.get("format") != RESULTS:
         raise ValueError("compsearch did not write it")
-    check_version(version, _VERSION)
+    return upgrade(header)
 
 
 def _save_npz(file: BinaryIO, results: Sequence[Result]) -> None:
@@ -60,21 +58,19 @@ def _save_npz(file: BinaryIO, results: Sequence[Result]) -> None:
         }
         arrays[f"{run}/claims"] = result.claims and result.claims._moments
     labels = None if results[0].labels is None else results[0].labels.tolist()
-    header = {"format": _KIND, "version": _VERSION, "runs": runs, "labels": labels}
+    header = header_of(RESULTS) | {"runs": runs, "labels": labels}
     header["arguments"] = [result._arguments for result in results]
     write_archive(file, header, arrays)
 
 
 def _load_npz(path: Path) -> list[Result]:
-    header = read_header(path)
-    _check_format(header.get("format"), header.get("version"))
+    header = _checked(read_header(path))
     with np.load(path, allow_pickle=False) as archive:
         labels = header["labels"] and np.array(header["labels"], np.dtypes.StringDType())
         results = []
         for run, fields in enumerate(header["runs"]):
             fields["_key"] = tuple(fields.pop("key"))
-            stored = header["arguments"][run] if "arguments" in header else None
-            fields["_arguments"] = stored or _printed_arguments(fields["settings"])
+            fields["_arguments"] = header["arguments"][run]
             fields |= {name: archive.get(f"{run}/{name}") for name in _ARRAYS}
             if f"{run}/ids" in archive:
                 steps = (archive[f"{run}/{name}"] for name in STEP_FIELDS)
@@ -87,12 +83,6 @@ def _load_npz(path: Path) -> list[Result]:
     return results
 
 
-def _printed_arguments(settings: dict[str, Any]) -> Arguments:
-    """What a resume can be held to, where a file has only the line that the command printed."""
-    specs = {"search.model": settings.get("model"), "oracle": settings.get("oracle")}
-    return describe(**{name: parse_model(spec).model for name, spec in specs.items() if spec})
-
-
 def _save_csv(file: BinaryIO, results: Sequence[Result]) -> None:
     text = io.TextIOWrapper(file, "utf-8", newline="")
     writer = csv.writer(text)
@@ -101,7 +91,7 @@ def _save_csv(file: BinaryIO, results: Sequence[Result]) -> None:
     statuses = [status.name.lower() for status in Status]
     for run, result in enumerate(results):
         known = {"stop": result.stop, "budget": result.budget} | result.settings
-        settings = [_KIND, _VERSION, run, *map(known.get, _CSV_SETTINGS)]
+        settings = [*header_of(RESULTS).values(), run, *map(known.get, _CSV_SETTINGS)]
         at_points = result.targets.ndim == 2
         labels = None if at_points else result.labels
         columns: list[Any] = [
@@ -127,7 +117,9 @@ def _load_csv(path: Path) -> list[Result]:
     with path.open(encoding="utf-8-sig", newline="") as file:
         for _, group in itertools.groupby(csv.DictReader(file), lambda row: row.get("run")):
             first = next(group)
-            _check_format(first.get("format"), int(first.get("format_version", 0)))
+            _checked(
+                {"format": first.get("format"), "version": int(first.get("format_version", 0))}
+            )
             rows = [
                 [*(row[name] for name in _CSV_SEARCH[:-1]), row.get("kendall_tau")]
                 for row in itertools.chain([first], group)

@@ -7,10 +7,11 @@ from typing import Any
 
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files import embeddings, results, summaries
-from compsearch_jax.files.arrays import decoding, read_header
 from compsearch_jax.files.judgments import archive, writer
 from compsearch_jax.files.judgments.writer import HEADERS
+from compsearch_jax.host.archives import decoding, read_header
 from compsearch_jax.host.atomic import check_destination, replacing
+from compsearch_jax.host.migrations import EMBEDDING, JUDGMENTS, SUMMARIES
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.runs import Runs
@@ -85,11 +86,11 @@ def load(path: str | os.PathLike[str]) -> Any:
                 return results.load(path) if has_runs else embeddings.load_csv(path)
             if b"PK\x03\x04".startswith(first_line[:4]) and not zipfile.is_zipfile(path):
                 raise ValueError(results.CUT_SHORT)
-            if (header := read_header(path)).get("format") == embeddings.FORMAT:
+            if (header := read_header(path)).get("format") == EMBEDDING:
                 return embeddings.load_npz(path, header)
-            if header.get("format") == archive.FORMAT:
+            if header.get("format") == JUDGMENTS:
                 return archive.load_npz(path, header)
-            if header.get("format") == summaries.FORMAT:
+            if header.get("format") == SUMMARIES:
                 return summaries.load_npz(path, header)
             return results.load(path)
     except ValueError as error:

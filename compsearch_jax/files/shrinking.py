@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, ImageSequence
 
-from compsearch_jax.files.arrays import decoding
+from compsearch_jax.host.archives import decoding
 
 MOST_PIXELS = 64_000_000
 """Of a picture as it is decoded, which for a large JPEG is at a fraction of its size."""

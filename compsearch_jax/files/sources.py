@@ -14,13 +14,14 @@ import pandas as pd
 import pyarrow.parquet
 
 from compsearch_jax.files import text
-from compsearch_jax.files.arrays import ARRAY_SUFFIXES, decoding, read_arrays
+from compsearch_jax.files.arrays import ARRAY_SUFFIXES, read_arrays
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.dialect import Row
 from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.files.layout import Form, counts_up
 from compsearch_jax.files.sheet import Sheet, as_cell_text
+from compsearch_jax.host.archives import decoding
 from compsearch_jax.numerics.memory import check_memory, free_memory
 
 _TABLES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx")

@@ -7,28 +7,23 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from compsearch_jax.files.arrays import check_version, write_archive
-from compsearch_jax.files.states import pack_searches, unpack_searches
+from compsearch_jax.host.archives import set_apart, write_archive
+from compsearch_jax.host.migrations import SUMMARIES, header_of, upgrade
+from compsearch_jax.simulation.packing import pack_runs, unpack_runs
 from compsearch_jax.simulation.runs import Runs
 from compsearch_jax.simulation.summary import Summary
 
-FORMAT, _VERSION = "compsearch-summaries", 1
-
 
 def write_npz(file: BinaryIO, summaries: Sequence[Summary]) -> None:
-    state = pack_searches({str(run): summary for run, summary in enumerate(summaries)})
-    arrays = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
-    values = {name: value for name, value in state.items() if name not in arrays}
+    values, arrays = set_apart(pack_runs({str(run): one for run, one in enumerate(summaries)}))
     runs = [{"settings": one.settings, "arguments": one._arguments} for one in summaries]
-    write_archive(
-        file, {"format": FORMAT, "version": _VERSION, "runs": runs, "values": values}, arrays
-    )
+    write_archive(file, header_of(SUMMARIES) | {"runs": runs, "values": values}, arrays)
 
 
 def load_npz(path: Path, header: dict[str, Any]) -> Runs:
-    check_version(header["version"], _VERSION)
+    header = upgrade(header)
     with np.load(path, allow_pickle=False) as archive:
-        found = unpack_searches(dict(archive) | header["values"])
+        found = unpack_runs(dict(archive) | header["values"])
     return Runs(
         dataclasses.replace(found[str(run)], settings=own["settings"], _arguments=own["arguments"])
         for run, own in enumerate(header["runs"])

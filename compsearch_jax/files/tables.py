@@ -12,8 +12,9 @@ import numpy as np
 
 from compsearch_jax.files import embeddings
 from compsearch_jax.files import features as scaling
-from compsearch_jax.files.arrays import decoding, read_header
 from compsearch_jax.files.features import Features, ReadOptions
+from compsearch_jax.host.archives import decoding, read_header
+from compsearch_jax.host.migrations import EMBEDDING, upgrade
 
 
 @contextlib.contextmanager
@@ -85,7 +86,7 @@ def embedding_header(path: Path) -> dict[str, Any] | None:
         return None
     with decoding(".npz"):
         header = read_header(path)
-    return header if header.get("format") == embeddings.FORMAT else None
+    return header if header.get("format") == EMBEDDING else None
 
 
 def _read(source: Any, options: ReadOptions) -> Features:
@@ -93,7 +94,7 @@ def _read(source: Any, options: ReadOptions) -> Features:
     from compsearch_jax.files.feature_columns import read_table  # It loads pandas.
 
     if isinstance(source, Path) and (header := embedding_header(source)):
-        labels = np.array(embeddings.ids_in(header), np.dtypes.StringDType())
+        labels = np.array(upgrade(header)["ids"], np.dtypes.StringDType())
         points = dataclasses.replace(options, variable=options.variable or "points")
         return dataclasses.replace(read_table(source, points), labels=labels)
     return embeddings.split_spreads(read_table(source, options))[0]

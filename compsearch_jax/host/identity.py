@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from compsearch_jax.numerics.bundle import digest
+from compsearch_jax.numerics.errors import name_of
 
 Arguments = dict[str, Any]
 """For each name a value that JSON can hold, or the digest of one that is too large."""
@@ -39,10 +40,10 @@ def check_same(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> None:
         if here == there:
             continue
         if any(_DIGEST.fullmatch(str(value)) for value in (here, there)):
-            raise ResumeMismatch(f"comes from a run with other {name}")
+            raise ResumeMismatch(f"comes from a run with other {name_of(name)}")
         there, here = ("not given" if value is None else value for value in (there, here))
         raise ResumeMismatch(
-            f"comes from a run with other settings: {name} was {there}, and is now {here}"
+            f"comes from a run with other settings: {name_of(name)} was {there}, and is now {here}"
         )
 
 

@@ -10,7 +10,10 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.embedding.limits import MOST_DIM
 from compsearch_jax.embedding.result import Embedding
+from compsearch_jax.host.checkpoints import Folder, checkpointed
 from compsearch_jax.host.identity import Arguments, ResumeMismatch, check_same, describe
+from compsearch_jax.host.migrations import learning_data
+from compsearch_jax.host.processes import check_agreed
 from compsearch_jax.judgments.splits import host_generator
 from compsearch_jax.learning import searching
 from compsearch_jax.learning.learner import Learner
@@ -21,20 +24,21 @@ from compsearch_jax.learning.limits import (
     WINDOW,
     with_defaults,
 )
+from compsearch_jax.learning.packing import LEARNING_CODEC
 from compsearch_jax.learning.result import Learned, as_judgments, with_history
 from compsearch_jax.learning.start import Adapter, check_start
 from compsearch_jax.models.choice import Model
 from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.models.spec import as_model, describe_model
 from compsearch_jax.numerics.bundle import digest
-from compsearch_jax.numerics.checkpoint import Folder, checkpointed
-from compsearch_jax.numerics.checks import check_count, check_items, is_traced
+from compsearch_jax.numerics.checks import check_count, check_items, float_type, is_traced
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.limits import MOST_QUESTIONS
 from compsearch_jax.simulation.setup import check_key
 from compsearch_jax.simulation.simulate import simulate
 
 _FLIP_RATE = 0.1
+_AGREED = ("key", "items", "start features", "prior weights", "dim", "method", "strategy", "refits")
 _DOUBLES_UP_TO, _GROWTH = 256, 0.25
 
 
@@ -128,9 +132,13 @@ def learn(
     arguments["start features"] = None if features is None else digest(features)
     arguments["prior weights"] = None if prior is None else digest(np.asarray(prior, float))
     arguments["refits"] = None if refits is None else np.unique(refits).tolist()
-    with checkpointed(checkpoint, "learn", on_chunk, resume) as (on_chunk, resume):
+    arguments["the type of float"] = str(float_type())
+    # Hosts may round what they derive differently, such as a calibrated oracle.
+    check_agreed("arguments", digest(ascii([arguments[name] for name in _AGREED]), searches))
+    with checkpointed(checkpoint, "learn", LEARNING_CODEC, on_chunk, resume) as (on_chunk, resume):
         if resume is not None:
-            _check_resume(resume, arguments, searches)
+            data = learning_data(resume._arguments, items, prior, start)
+            _check_resume(resume, arguments | data, searches)
         true = baseline(knowing, searches=searches, prior=prior)
         so_far, first = resume, learner.first_fit(host_generator(key, 0))
         at_first = None if resume is None else resume.start_queries

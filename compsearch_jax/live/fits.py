@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.files.arrays import decoding
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.embeddings import from_bytes, to_bytes
+from compsearch_jax.host.archives import decoding
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.learning.result import as_judgments
 from compsearch_jax.live import history, placement

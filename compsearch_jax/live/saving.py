@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool
 
-from compsearch_jax.files.arrays import check_version
+from compsearch_jax.host.archives import check_version
 from compsearch_jax.judgments.labels import as_labels, locate
 from compsearch_jax.numerics.checks import check_count
 

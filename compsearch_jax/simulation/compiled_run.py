@@ -12,6 +12,7 @@ from jaxtyping import PRNGKeyArray
 
 from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.host.identity import Arguments, ResumeMismatch, check_same, describe
+from compsearch_jax.host.migrations import unrecorded_rules
 from compsearch_jax.host.processes import check_agreed, count_processes, gather, process_index
 from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
 from compsearch_jax.numerics.checks import check_count
@@ -104,7 +105,7 @@ class Run:
             {"key": rule["_key"], **{name: rule[name] for name in _RULE}, **rule["_arguments"]}
             for rule in rules
         )
-        check_same(mine | ours, _unrecorded_rules(mine, other) | other | theirs)
+        check_same(mine | ours, unrecorded_rules(mine, other) | other | theirs)
         if size > self.searches:
             raise ResumeMismatch(f"holds {size:,} searches, more than this run")
 
@@ -161,16 +162,6 @@ def _arguments(setup: Setup) -> Arguments:
     if not setup.shares_frame:
         found |= describe(**{"search.items": getattr(setup.search, "items", None)})
     return found | {"prior weights": None if setup.prior is None else digest(setup.prior)}
-
-
-def _unrecorded_rules(ours: Arguments, theirs: Arguments) -> Arguments:
-    """A stored run that records neither of these arguments followed the papers' own rules."""
-    rules: Arguments = {}
-    if "search" in theirs and ours.get("search.far_pairs"):
-        rules["search.far_pairs"] = False
-    if theirs.get("search.utility") in ("mcmv", "epmv") and theirs.get("search.balance") is None:
-        rules["search.published"] = True
-    return rules
 
 
 def _with_prior(setup: Setup, prior: Any, draws_items: bool) -> Setup:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
+from compsearch_jax.host.checkpoints import Folder, checkpointed
 from compsearch_jax.models.choice import Model
-from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 from compsearch_jax.numerics.checks import check_count, is_traced
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.compiled_run import Run
@@ -16,6 +16,7 @@ from compsearch_jax.simulation.limits import (
     DEFAULT_SEARCHES,
     MOST_SEARCHES,
 )
+from compsearch_jax.simulation.packing import RUN_CODEC
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.setup import check_key, prepare
 from compsearch_jax.simulation.statistics import only_run
@@ -110,7 +111,7 @@ def simulate(
         raise ValueError(f"there are {len(chosen):,} targets for {searches:,} searches")
     given = None if chosen is None else given_targets(chosen)
     source = {"targets": "drawn" if given is None else "given"}
-    with checkpointed(checkpoint, "simulate", on_chunk, resume) as (on_chunk, resume):
+    with checkpointed(checkpoint, "simulate", RUN_CODEC, on_chunk, resume) as (on_chunk, resume):
         run = Run(
             key,
             setup,

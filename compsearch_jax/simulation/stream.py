@@ -6,14 +6,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
+from compsearch_jax.host.checkpoints import Folder, checkpointed
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.bundle import Bundle, digest
-from compsearch_jax.numerics.checkpoint import Folder, checkpointed
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.compiled_run import Run
 from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.limits import DEFAULT_BUDGET, DEFAULT_SEARCHES, MOST_STREAMED
+from compsearch_jax.simulation.packing import RUN_CODEC
 from compsearch_jax.simulation.setup import check_key, prepare
 from compsearch_jax.simulation.statistics import FIRST_ROUND, only_run, searches_needed
 from compsearch_jax.simulation.summary import Summary
@@ -94,7 +95,7 @@ def stream(
     targets = None if corners is None else drawn_targets(key, corners, setup.origin, framed.dtype)
     source = {"corners of the box": None if corners is None else digest(corners)}
     compile_s = 0.0
-    with checkpointed(checkpoint, "stream", on_chunk, resume) as (on_chunk, resume):
+    with checkpointed(checkpoint, "stream", RUN_CODEC, on_chunk, resume) as (on_chunk, resume):
         if precision is not None and resume is not None:
             searches = resume._planned
         while searches is not None:

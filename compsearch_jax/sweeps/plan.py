@@ -97,7 +97,7 @@ class Plan:
         return words[-1] if is_plain else words
 
     def identity(self) -> dict[str, Any]:
-        """All that the results depend on, by the names that checkpoints hold."""
+        """All that the results depend on."""
         conditions = [one for _, dim in self.shapes for one in self.conditions[dim]]
 
         def listed(values: Iterable[Any]) -> str | None:
@@ -108,18 +108,18 @@ class Plan:
         usual = "4 for robust, else 2" if any(one.name == "robust" for one in by_default) else 2
         plain = ("item_sets", "searches", "precision", "stop", "epsilon", "budget")
         return {
-            "--setting": self.setting.name,
-            "--items": listed(count for count, _ in self.shapes),
-            "--dim": listed(dim for _, dim in self.shapes),
+            "setting": self.setting.name,
+            "items": listed(count for count, _ in self.shapes),
+            "dim": listed(dim for _, dim in self.shapes),
             "data": digest(self.features and self.features.values, *priors),
-            "--oracle-items": None if self.oracle_items is None else digest(self.oracle_items),
-            "--strategy": listed(one.strategy.in_a_checkpoint() for one in conditions),
-            "--flip-rate": listed(one.flip_rate for one in conditions),
-            "--oracle": listed(describe_model(one.oracle) for one in conditions),
-            "--model": listed(one.model and describe_model(one.model) for one in conditions),
-            "--options": self.options or usual,
-            **{f"--{name.replace('_', '-')}": getattr(self, name) for name in (*plain, "seed")},
-            "--claims": self.claims or None,
+            "oracle_items": None if self.oracle_items is None else digest(self.oracle_items),
+            "strategy": listed(one.strategy.in_a_checkpoint() for one in conditions),
+            "flip_rate": listed(one.flip_rate for one in conditions),
+            "oracle": listed(describe_model(one.oracle) for one in conditions),
+            "model": listed(one.model and describe_model(one.model) for one in conditions),
+            "options": self.options or usual,
+            **{name: getattr(self, name) for name in (*plain, "seed")},
+            "claims": self.claims or None,
             "the type of float": str(float_type()),
             "what is kept": ("statistics" if self.streams else "each search")
             + {False: "", True: " with its trace", "curves": " with curves"}[self.record],

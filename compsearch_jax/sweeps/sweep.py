@@ -10,16 +10,17 @@ import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.files import features as scaling
-from compsearch_jax.files.checkpoints import Saver
 from compsearch_jax.files.features import Features
-from compsearch_jax.files.states import pack_searches, unpack_searches
+from compsearch_jax.host.checkpoints import Folder, opened
+from compsearch_jax.host.processes import check_agreed, count_processes
 from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.models.spec import ModelSpec, parse_model
-from compsearch_jax.numerics.checkpoint import Folder
+from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.search.arguments import MOST_DIM
 from compsearch_jax.search.catalogue import check_room_for_items
 from compsearch_jax.simulation.limits import MOST_BUDGET, MOST_SEARCHES, MOST_STREAMED
+from compsearch_jax.simulation.packing import pack_runs, unpack_runs
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.runs import Runs
 from compsearch_jax.simulation.setup import check_key
@@ -63,7 +64,7 @@ def sweep(
     lanes: int | None = None,
     on_run: Callable[[Result | Summary], object] | None = None,
     on_progress: Callable[[int, int], object] | None = None,
-    checkpoint: Folder | Saver | None = None,
+    checkpoint: Folder | None = None,
 ) -> Runs:
     """Simulate every combination of the values listed, as `compsearch simulate` does.
 
@@ -167,12 +168,15 @@ def sweep(
         list_curves=curves,
     )
 
-    saver, runs = checkpoint if isinstance(checkpoint, Saver) else Saver(checkpoint), []
-    with saver.open("simulate", plan.identity):
-        parts = unpack_searches(saver.earlier)
+    identity = plan.identity() if checkpoint is not None or count_processes() > 1 else {}
+    check_agreed("options or data", digest(ascii(identity)))
+    runs = []
+    with opened(checkpoint, "sweep") as saved:
+        saved.check(identity)
+        parts = unpack_runs(saved.earlier)
 
         def save_and_tell(done: int, planned: int) -> None:
-            saver.offer(lambda: pack_searches(parts))
+            saved.offer(lambda: pack_runs(parts) | {"arguments": identity})
             if on_progress is not None:
                 on_progress(done, planned)
 

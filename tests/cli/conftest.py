@@ -44,7 +44,7 @@ def launch(tmp_path, cache_home):
         program = [Path(sys.executable).with_name("compsearch")]
         if saves_every is not None:
             code = "from compsearch_jax.cli import main\n"
-            code += "from compsearch_jax.files import checkpoints\n"
+            code += "from compsearch_jax.host import checkpoints\n"
             code += f"checkpoints._SECONDS = {saves_every}\nmain.main()"
             program = [sys.executable, "-c", code]
         usual = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_COMPILATION_CACHE": "true"}

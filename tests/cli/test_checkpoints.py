@@ -14,7 +14,7 @@ from judged import planted
 from marks import slow, slow_except
 
 import compsearch_jax as cs
-from compsearch_jax.files import checkpoints
+from compsearch_jax.host import checkpoints
 
 STORED = Path(__file__).parents[1] / "files"
 SIMULATE = "simulate --items 100 --dim 3 --json"

@@ -7,9 +7,9 @@ from scipy import special
 
 import compsearch_jax as cs
 from compsearch_jax.embedding.objectives.encoder import Encoder
-from compsearch_jax.files.arrays import read_header
 from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.files.tables import read_features
+from compsearch_jax.host.archives import read_header
 
 IDS = ["=SUM(A1)", "crème, brûlée", "'tis", "007"]
 POINTS = np.arange(8, dtype=np.float32).reshape(4, 2) / 3

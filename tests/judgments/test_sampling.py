@@ -7,7 +7,7 @@ import pytest
 from judged import planted
 
 import compsearch_jax as cs
-from compsearch_jax.files.arrays import read_header
+from compsearch_jax.host.archives import read_header
 from compsearch_jax.judgments.roster import enrol
 from compsearch_jax.judgments.splits import assign_test_folds, validation_rows
 

@@ -5,12 +5,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from compsearch_jax.files.arrays import check_version, write_archive
+from compsearch_jax.host.archives import write_archive
+from compsearch_jax.host.migrations import JUDGMENTS, header_of, upgrade
 from compsearch_jax.judgments.checks import check_kind
 from compsearch_jax.judgments.limits import WIDTHS
 from compsearch_jax.judgments.table import Judgments
 
-FORMAT, _VERSION = "compsearch-judgments", 2
 _TEXT = np.dtypes.StringDType()
 
 
@@ -20,10 +20,7 @@ def write_npz(file: BinaryIO, judgments: Judgments) -> None:
         numbers: dict[str, int] = {}
         groups = np.array([numbers.setdefault(str(one), len(numbers)) for one in groups], np.int64)
         names = list(numbers)
-    version = (
-        1 if judgments.random is None else _VERSION
-    )  # An earlier release would drop the marks.
-    header = {"format": FORMAT, "version": version, "kind": judgments.kind}
+    header = header_of(JUDGMENTS) | {"kind": judgments.kind}
     header |= {"ids": judgments.ids.tolist(), "groups": names, "left_out": list(judgments.left_out)}
     arrays = {"positions": judgments._positions, "ranked": judgments._ranked}
     arrays |= {"weights": judgments.weights, "groups": groups, "random": judgments.random}
@@ -32,8 +29,7 @@ def write_npz(file: BinaryIO, judgments: Judgments) -> None:
 
 
 def load_npz(path: Path, header: dict[str, Any]) -> Judgments:
-    if header["version"] != 1:
-        check_version(header["version"], _VERSION)
+    header = upgrade(header)
     check_kind(kind := header["kind"])
     with np.load(path, allow_pickle=False) as archive:
         positions, ranked = archive["positions"], archive.get("ranked")

@@ -12,7 +12,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from compsearch_jax.files.arrays import decoding, read_header
 from compsearch_jax.files.cells import is_number
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.features import ReadOptions
@@ -34,6 +33,8 @@ from compsearch_jax.files.layout import Form
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.files.sources import read_sheet
 from compsearch_jax.files.tables import named_errors
+from compsearch_jax.host.archives import decoding, read_header
+from compsearch_jax.host.migrations import JUDGMENTS
 from compsearch_jax.judgments import screening
 from compsearch_jax.judgments.checks import check_kind
 from compsearch_jax.judgments.limits import SAMPLING
@@ -161,7 +162,7 @@ def _stored(source: Source) -> Judgments | None:
         return None
     with decoding(".npz"):
         header = read_header(path)
-        return archive.load_npz(path, header) if header.get("format") == archive.FORMAT else None
+        return archive.load_npz(path, header) if header.get("format") == JUDGMENTS else None
 
 
 def _as_stored(judgments: Judgments, request: Request, sources: int) -> Reading:

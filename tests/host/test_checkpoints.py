@@ -13,8 +13,8 @@ from reference import uniform_items
 
 import compsearch_jax as cs
 from compsearch_jax.embedding.journal import Progress
-from compsearch_jax.files import checkpoints
-from compsearch_jax.numerics.checkpoint import checkpointed
+from compsearch_jax.host import checkpoints
+from compsearch_jax.host.checkpoints import checkpointed
 
 KEY = jax.random.key(3)
 SEARCH = cs.GaussSearch(uniform_items(200, 3), cs.Probit(0.11))
