@@ -3,22 +3,32 @@
 import contextlib
 import shlex
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import typer
 from typer.core import TyperCommand
 
+from compsearch_jax.numerics.errors import called_with
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-class RecordedCommand(TyperCommand):
-    """Keeps the command line, quoted for a shell, as `command` in its context's `meta`."""
+class Command(TyperCommand):
+    """While it runs, the library's messages name each argument by this command's flag.
+
+    It also keeps the command line, quoted for a shell, as `command` in its context's `meta`.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         ctx.meta["command"] = shlex.join(["compsearch", str(self.name), *args])
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        flags = {str(one.name): one.opts[0] for one in self.params if one.opts[0].startswith("--")}
+        with called_with(flags | {"key": "--seed"}):
+            return super().invoke(ctx)
 
 
 def options_under(panel: str) -> Any:
@@ -57,12 +67,12 @@ def print_rows(rows: Sequence[dict[str, str]], left: Sequence[str]) -> None:
 
 
 @contextlib.contextmanager
-def shown_as(word: str, reword: Callable[[str], str] = str) -> Iterator[None]:
+def shown_as(word: str) -> Iterator[None]:
     """Print the library's warnings as plain lines, each once."""
     shown = set()
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (text := reword(str(message))) not in shown:
+        if (text := str(message)) not in shown:
             shown.add(text)
             typer.echo(f"{word}: {text}", err=True)
 

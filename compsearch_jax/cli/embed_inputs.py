@@ -13,7 +13,7 @@ from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.features import ReadOptions, numbers_if_all
 from compsearch_jax.files.judgments.reader import read
 from compsearch_jax.files.save_and_load import load
-from compsearch_jax.files.tables import embedding_header, named_errors, read_features
+from compsearch_jax.files.tables import embedding_header, read_features
 from compsearch_jax.judgments.features import check_spare_rows, split_off_ids
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.judgments.roster import has_column
@@ -22,6 +22,7 @@ from compsearch_jax.judgments.splits import only_random
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.spec import parse_model
 from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.errors import named_errors
 
 
 def fit_options(dim: str | None, model: str | None, method: str) -> dict[str, Any]:

@@ -5,17 +5,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from compsearch_jax.cli import judgment_options as table
-from compsearch_jax.cli.common import options_under, shown_as
+from compsearch_jax.cli.common import Command, options_under, shown_as
 from compsearch_jax.embedding.limits import SIMILARITIES
 
 _embeddings = options_under("The embeddings")
 _output = options_under("Output")
 
 
-class EvaluateCommand(TyperCommand):
+class EvaluateCommand(Command):
     """Lets `--embedding` take several files, as a shell's wildcard gives them."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

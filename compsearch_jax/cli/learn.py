@@ -225,7 +225,7 @@ def _start_features(
     from compsearch_jax.sweeps.items import in_order_of
 
     given = read_oracle_items(path, reading, id_column, "--start-read")
-    values = in_order_of(hidden, given, "--start")
+    values = in_order_of(hidden, given, "start")
     return tables.normalize(values, hidden.labels) if normalize else values
 
 

@@ -9,7 +9,7 @@ import typer
 
 import compsearch_jax
 from compsearch_jax.cli import job
-from compsearch_jax.cli.common import RecordedCommand
+from compsearch_jax.cli.common import Command
 from compsearch_jax.cli.embed import embed
 from compsearch_jax.cli.evaluate import EvaluateCommand, evaluate
 from compsearch_jax.cli.export import export
@@ -22,16 +22,8 @@ from compsearch_jax.cli.simulate import simulate
 from compsearch_jax.cli.study import study
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(simulate)
-app.command(cls=RecordedCommand)(embed)
-app.command(cls=EvaluateCommand)(evaluate)
-app.command()(plan)
-app.command()(propose)
-app.command()(learn)
-app.command()(study)
-app.command()(serve)
-app.command()(report)
-app.command()(export)
+for command in simulate, embed, evaluate, plan, propose, learn, study, serve, report, export:
+    app.command(cls=EvaluateCommand if command is evaluate else Command)(command)
 
 
 def _print_version(wanted: bool) -> None:

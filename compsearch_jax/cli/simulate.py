@@ -1,10 +1,7 @@
 """`compsearch simulate`. The library is imported late, so that `--help` need not load JAX."""
 
-import contextlib
 import dataclasses
 import json
-import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,12 +18,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from compsearch_jax.simulation.runs import Runs
-
-_ARGUMENT = re.compile(
-    r"(?<![\w:])(items|dim|item_sets|setting|strategy|model|oracle|flip_rate|prior|options|stop"
-    r"|epsilon|budget|searches|precision|within|curves|fit_cube|oracle_items|normalize|claims)"
-    r"=(?:'([^']*)'|(?=[ ,]|$))"
-)
 
 _synthetic = options_under("Synthetic items, uniform in the unit cube")
 _search = options_under("The searches")
@@ -209,8 +200,7 @@ def simulate(
     saves_npz = out is not None and out.suffix.lower() == ".npz"
     if trace and not saves_npz:
         raise ValueError("--trace needs --out with a .npz file")
-    with _in_options():
-        place, stop = settings.choose_setting(setting, stop)
+    place, stop = settings.choose_setting(setting, stop)
     measures_error = stop in settings.STOPS_WITH_ERRORS
     if curves and not (as_json and measures_error):
         raise ValueError("--curves needs --json, and --stop budget or volume")
@@ -258,7 +248,7 @@ def simulate(
         values = tables.fit_cube(values) if fit_cube else values
         given["items"] = dataclasses.replace(features, values=values)
 
-    with jax.enable_x64(float64 or jax.config.read("jax_enable_x64")), _in_options():
+    with jax.enable_x64(float64 or jax.config.read("jax_enable_x64")), shown_as("note"):
         runs, failure = _sweep_and_print(seed, given, checkpoint, as_json)
     if leads:
         _save(runs, out, plot)
@@ -308,20 +298,6 @@ def _sweep_and_print(
         except OSError as error:
             failure = error
     return runs, failure
-
-
-@contextlib.contextmanager
-def _in_options() -> Iterator[None]:
-    """Make the library's errors and warnings name options: stop='top' becomes --stop top."""
-
-    def option(match: re.Match[str]) -> str:
-        return f"--{match[1].replace('_', '-')} {match[2] or ''}".rstrip()
-
-    try:
-        with shown_as("note", lambda text: _ARGUMENT.sub(option, text)):
-            yield
-    except ValueError as error:
-        raise ValueError(_ARGUMENT.sub(option, str(error))) from error
 
 
 def _save(runs: "Runs", out: Path | None, plot: Path | None) -> None:

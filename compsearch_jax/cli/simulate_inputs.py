@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import re
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,11 @@ from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.features import Features, ReadOptions
 from compsearch_jax.files.tables import read_features
+from compsearch_jax.numerics.errors import called_with
 from compsearch_jax.sweeps.priors import Prior, zipf
 from compsearch_jax.sweeps.specs import parse_switch
 
 _READING_KEYS = ("drop", "id-column", "variable", "separator", "decimal", "header")
-_READING_OPTION = re.compile(rf"(?<![\w-])--({'|'.join(_READING_KEYS)}|no-header)\b")
 
 
 def read_items(path: Path, reading: ReadOptions) -> Features:
@@ -36,15 +35,14 @@ def read_oracle_items(
     reading = ReadOptions()
     for setting in settings:
         reading = parse_option(setting, option, functools.partial(_with_setting, reading))
-    try:
+    # The flags of ITEMS do not reach this file.
+    with called_with({key.replace("-", "_"): f"{option} {key}=" for key in _READING_KEYS}):
         features = read_features(path, reading)
         names = [name.casefold() for name in features.names or ()]
         if id_column and id_column.casefold() in names and reading.id_column is None:
             features = read_features(path, dataclasses.replace(reading, id_column=id_column))
-    except ValueError as error:
-        raise ValueError(_as_settings(str(error), option)) from error
     for note in features.notes:
-        typer.echo(f"note: {_as_settings(note, option)}", err=True)
+        typer.echo(f"note: {note}", err=True)
     return features
 
 
@@ -60,21 +58,13 @@ def _with_setting(reading: ReadOptions, setting: str) -> ReadOptions:
     return dataclasses.replace(reading, **changes)
 
 
-def _as_settings(text: str, option: str) -> str:
-    """The reader's advice names the options of ITEMS, which do not reach this file."""
-    switches = {"header": "header=true", "no-header": "header=false"}
-    return _READING_OPTION.sub(
-        lambda match: f"{option} " + switches.get(match[1], f"{match[1]}="), text
-    )
-
-
 def take_prior(text: str, features: Features | None) -> tuple[Prior, Features | None]:
     """Find what `--prior` names. Return it, and the features without any column that it took."""
     names = [name.casefold() for name in (features and features.names) or ()]
     if features is not None and text.casefold() in names:
         if len(names) == 1:
             raise ValueError(f"--prior {text}: no column of features is left")
-        column = Columns(len(names), features.names).find_one(text, "--prior")
+        column = Columns(len(names), features.names).find_one(text, "prior")
         weights, rest = features.values[:, column], np.delete(features.values, column, 1)
         features = dataclasses.replace(features, values=rest, names=None)
     elif text.lower().partition(":")[0] == "zipf":

@@ -30,6 +30,7 @@ from compsearch_jax.judgments.splits import (
 )
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.models.choice import Model
+from compsearch_jax.numerics.errors import has_flag, option
 
 if TYPE_CHECKING:
     from flax import nnx
@@ -173,10 +174,11 @@ def _check_start_keeps_its_rows(start: Embedding, judgments: Judgments) -> None:
         known = start.settings.get("judgments") or max(5 * tuned_on, 2 * len(start.ids))
         is_enough = len(among_old) >= _LEAST_KEPT * known
     if not is_enough:
+        extend = option("extend") if has_flag("extend") else "fit.extend"
         raise ValueError(
             f"only {len(among_old):,} of these rows are about the items of the start alone, and "
             "most of those that it was fitted to are missing, so a refit would forget what it "
-            "knew; pass the old judgments too, or place new items with fit.extend or --extend"
+            f"knew; pass the old judgments too, or place new items with {extend}"
         )
 
 
@@ -227,4 +229,4 @@ def advice_to_converge(plan: Plan) -> str:
         return "try another learning rate for your optimizer"
     if plan.method == "sparse":
         return "it was still improving after its last round; try another seed"
-    return "it was still improving after its last round; in Python, go on with start="
+    return f"it was still improving after its last round; go on with {option('start')}"

@@ -10,6 +10,7 @@ import scipy.sparse
 
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.host.archives import decoding, read_headers
+from compsearch_jax.numerics.errors import option
 from compsearch_jax.numerics.memory import check_memory
 
 _MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
@@ -72,7 +73,7 @@ def _choose(numeric: dict[str, tuple[int, ...]], names: list[str], variable: str
         return variable or tables[0]
     listing = ", ".join(map(quoted, names)) or "nothing"
     if variable is None and tables:
-        raise ValueError(f"holds {listing}; name the table with --variable")
+        raise ValueError(f"holds {listing}; name the table with {option('variable')}")
     called = "" if variable is None else f" called {quoted(variable)}"
     raise ValueError(f"holds no table of numbers{called}; it has {listing}")
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from compsearch_jax.files.cells import quoted
+from compsearch_jax.numerics.errors import BadArgument
 
 # What pandas and R call the row numbers of a table that was saved with them.
 ROW_NUMBERS = re.compile(r"(?i)|unnamed: ?\d+(\.\d+)?|\.\.\.\d+|level_0|index")
@@ -48,26 +49,28 @@ class Columns:
             return [int(wanted) - 1 if int(wanted) > 0 else self.count + int(wanted)]
         return []
 
-    def find(self, wanted: str, option: str) -> list[int]:
+    def find(self, wanted: str, argument: str) -> list[int]:
         """As `look_up`, also for several with commas between. It refuses a name that is unknown."""
         if found := self.look_up(wanted):
             return found
         if "," in wanted:
-            return self.find_all(wanted.split(","), option)
+            return self.find_all(wanted.split(","), argument)
         known = f"with no header, columns go by number, from 1 to {self.count}"
         if self.names:
             known = "the columns are " + ", ".join(map(quoted, self.names[:30]))
             if self.count > 30:
                 known += ", …"
-        raise ValueError(f"{option} {quoted(wanted)} names no column; {known}")
+        raise BadArgument(argument, f"{quoted(wanted)} names no column; {known}")
 
-    def find_all(self, wanted: Iterable[str], option: str) -> list[int]:
+    def find_all(self, wanted: Iterable[str], argument: str) -> list[int]:
         """The columns that any of `wanted` names."""
-        return [column for name in wanted for column in self.find(name, option)]
+        return [column for name in wanted for column in self.find(name, argument)]
 
-    def find_one(self, wanted: str, option: str) -> int:
+    def find_one(self, wanted: str, argument: str) -> int:
         """The one column that `wanted` names."""
-        found = self.find(wanted, option)
+        found = self.find(wanted, argument)
         if len(found) > 1:
-            raise ValueError(f"{option} {quoted(wanted)} names {len(found)} columns; give a number")
+            raise BadArgument(
+                argument, f"{quoted(wanted)} names {len(found)} columns; give a number"
+            )
         return found[0]

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from compsearch_jax.files.cells import is_number, number, quoted
+from compsearch_jax.numerics.errors import BadArgument, option
 
 SAMPLE_ROWS, _SAMPLE_CHARACTERS = 1000, 200_000
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -51,7 +52,7 @@ def check_separator(given: str) -> str:
     """The character that the user means by `given`."""
     given = _NAMED.get(given.lower(), given)
     if len(given) != 1 or given in '"\r\n':
-        raise ValueError(f"--separator must be one character, tab or space; got {given!r}")
+        raise BadArgument("separator", f"must be one character, tab or space; got {given!r}")
     return given
 
 
@@ -77,7 +78,7 @@ def separator_of_numbers(text: str, decimal: str | None) -> str:
         line, cells = (pairs or rows)[0]
         raise ValueError(
             f"line {line}: {quoted(','.join(cells))} may be two numbers, or one with a "
-            "decimal comma; pass --separator , or --decimal ,"
+            f"decimal comma; pass {option('separator', ',')} or {option('decimal', ',')}"
         )
     return ","
 
@@ -119,7 +120,7 @@ def find_decimal(cells: Iterable[tuple[int, str]]) -> str:
     if unclear and not any(votes.values()):
         raise ValueError(
             f"{unclear} may have a decimal comma or a comma between thousands; "
-            "pass --decimal , or --decimal ."
+            f"pass {option('decimal', ',')} or {option('decimal', '.')}"
         )
     return max(votes, key=votes.__getitem__)
 

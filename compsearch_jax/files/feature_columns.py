@@ -13,6 +13,7 @@ from compsearch_jax.files.layout import ID_NAMES, Form, counts_up
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.files.sources import read_sheet
 from compsearch_jax.numerics.blocks import first_not_finite
+from compsearch_jax.numerics.errors import option
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 _LIKE_AN_ID = re.compile(r".*(?i:[\W_](id|idx|index))|.*[a-z](ID|Id)|(?i:id[\W_].*|uu?id)")
@@ -41,7 +42,8 @@ def as_features(sheet: Sheet, options: ReadOptions) -> Features:
     if is_total and np.allclose(values[:-1].sum(0), values[-1], 0.01):
         values, labels = values[:-1], labels[:-1]
         notes.append(f"{sheet.place(-1)} was skipped as a row of totals")
-    advice = f"if {columns.describe(id_column)} is text and no id, leave it out with --drop"
+    remedy = f"leave it out with {option('drop')}"
+    advice = f"if {columns.describe(id_column)} is text and no id, {remedy}"
     ids = check_labels(labels, sheet.place, advice)
     return Features(values, ids, tuple(notes), names if any(names) else None)
 
@@ -69,7 +71,7 @@ def _choose_columns(
 ) -> tuple[int | None, list[int]]:
     """Return the column of ids, if any, and those of the features."""
     columns = sheet.columns
-    dropped = columns.find_all(options.drop, "--drop")
+    dropped = columns.find_all(options.drop, "drop")
     kept, names = [i for i in used if i not in dropped], columns.names or ["?"] * columns.count
     numbering = [i for i in kept if _numbers_the_rows(sheet, i, names[i])]
     kept = [i for i in kept if i not in numbering]
@@ -77,7 +79,7 @@ def _choose_columns(
     unique = [i for i in like_ids if _could_be_ids(sheet.cells(i))]
     chosen = sheet.beside
     if options.id_column is not None:
-        chosen = columns.find_one(options.id_column, "--id-column")
+        chosen = columns.find_one(options.id_column, "id_column")
     elif chosen is None:
         first = [i for i in kept[:1] if names[i].lower() in ID_NAMES or _holds_text(sheet, i)]
         called_id = [i for i in kept if names[i].lower() == "id"]
@@ -87,7 +89,8 @@ def _choose_columns(
             notes.append(f"{columns.describe(chosen)} {why} taken as the ids")
     for i in sorted({*numbering, *like_ids} - {chosen}):
         if i in like_ids and i not in unique:
-            notes.append(f"{columns.describe(i)} is taken as a feature; --drop leaves it out")
+            remedy = f"{option('drop')} leaves it out"
+            notes.append(f"{columns.describe(i)} is taken as a feature; {remedy}")
         elif names[i]:
             notes.append(f"{columns.describe(i)} is left out, since it numbers the rows")
     if not (kept := [i for i in kept if i != chosen and i not in unique]):
@@ -122,9 +125,11 @@ def _explain(sheet: Sheet, row: int, column: int, decimal: str) -> str:
     if is_missing(cell):
         return f"{place}: the value is missing" + (f" ({quoted(cell)})" if cell else "")
     if _holds_text(sheet, column):
-        return f"{place}: {quoted(cell)} is text; pass the column to --drop or to --id-column"
+        remedy = f"pass the column to {option('drop')} or to {option('id_column')}"
+        return f"{place}: {quoted(cell)} is text; {remedy}"
     if is_text(cell):
         return f"{place}: {quoted(cell)} is text, not a number"
     if number(cell, decimal) is None and is_number(cell):
-        return f"{place}: {quoted(cell)} does not use the decimal mark {decimal!r}; see --decimal"
+        cause = f"does not use the decimal mark {decimal!r}; see {option('decimal')}"
+        return f"{place}: {quoted(cell)} {cause}"
     return f"{place}: {quoted(cell)} is not a finite number"

@@ -7,6 +7,7 @@ import numpy as np
 
 from compsearch_jax.files.cells import PLAIN_INTEGER, quoted
 from compsearch_jax.numerics.blocks import map_rows
+from compsearch_jax.numerics.errors import BadArgument, name_of
 from compsearch_jax.numerics.memory import check_memory
 
 
@@ -60,14 +61,14 @@ def numbers_if_all(labels: np.ndarray) -> np.ndarray:
 def normalize(values: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
     """Scale each row to unit length, into a read-only table. `labels` name a row in an error."""
     dtype = np.promote_types(values.dtype, np.float32)
-    _check_room(values, dtype.itemsize, "--normalize")
+    _check_room(values, dtype.itemsize, "normalize")
 
     def scale(rows: slice) -> np.ndarray:
         block = values[rows].astype(float)
         peaks = np.abs(block).max(1, keepdims=True)
         for row in rows.start + np.flatnonzero(peaks == 0)[:1]:
             name = f"row {row + 1}" if labels is None else f"the item {quoted(str(labels[row]))}"
-            raise ValueError(f"{name} is all zeros, so --normalize cannot scale it to unit length")
+            raise BadArgument("normalize", f"cannot scale {name} to unit length: it is all zeros")
         block /= peaks  # So that the squares stay in range.
         return block / np.linalg.norm(block, axis=1, keepdims=True)
 
@@ -76,7 +77,7 @@ def normalize(values: np.ndarray, labels: np.ndarray | None = None) -> np.ndarra
 
 def standardize(values: np.ndarray) -> np.ndarray:
     """Give each column a mean of 0 and a standard deviation of 1. A constant one becomes 0."""
-    _check_room(values, 24, "--standardize")
+    _check_room(values, 24, "standardize")
     values = np.asarray(values, float)
     values = values / 2 - values[0] / 2  # A constant column is now exactly 0.
     values /= np.where(values.any(0), np.abs(values).max(0), 1)
@@ -86,16 +87,16 @@ def standardize(values: np.ndarray) -> np.ndarray:
 
 def fit_cube(values: np.ndarray) -> np.ndarray:
     """Centre the items, and give their thinnest axis a deviation of √dim/3 (Canal et al. 2019)."""
-    _check_room(values, 24, "--fit-cube")
+    _check_room(values, 24, "fit_cube")
     values = np.asarray(values, float) - np.mean(values, 0, float)
     deviations = np.linalg.svd(values, compute_uv=False) / (len(values) - 1) ** 0.5
     if len(values) <= values.shape[1] or not deviations[-1] > 1e-6 * deviations[0]:
-        raise ValueError(
-            "--fit-cube scales by the thinnest axis, and these items are flat along one"
+        raise BadArgument(
+            "fit_cube", "scales by the thinnest axis, and these items are flat along one"
         )
     return values * values.shape[1] ** 0.5 / 3 / deviations[-1]
 
 
-def _check_room(values: np.ndarray, each: int, flag: str) -> None:
-    what = f"{flag} on a table of shape {np.shape(values)}"
+def _check_room(values: np.ndarray, each: int, argument: str) -> None:
+    what = f"{name_of(argument)} on a table of shape {np.shape(values)}"
     check_memory(each * np.size(values), what, "scale the table beforehand, and save it as .npy")

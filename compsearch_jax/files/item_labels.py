@@ -16,8 +16,8 @@ from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.layout import Form
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.files.sources import read_sheet, typed_lines
-from compsearch_jax.files.tables import named_errors
 from compsearch_jax.judgments.labels import locate
+from compsearch_jax.numerics.errors import named_errors, option
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,12 +53,13 @@ def read_labels(
     with named_errors(title):
         sheet, columns = _read(path or source)
         if name_by is not None:
-            columns["name"] = sheet.columns.find_one(name_by, "--name-by")
+            columns["name"] = sheet.columns.find_one(name_by, "name_by")
         if colour_by is not None:
-            columns["group"] = sheet.columns.find_one(colour_by, "--colour-by")
+            columns["group"] = sheet.columns.find_one(colour_by, "colour_by")
         if columns.keys() == {"id"}:
             raise ValueError(
-                "no column is called name, group or picture; pick one with --name-by or --colour-by"
+                "no column is called name, group or picture; "
+                f"pick one with {option('name_by')} or {option('colour_by')}"
             )
         rows = _rows_of(ids, sheet, columns)
     if (missing := ids[rows < 0]).size:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from compsearch_jax.files.cells import CELL_ERROR, HASH_ID, is_missing, is_number, is_text, quoted
 from compsearch_jax.files.dialect import Row
+from compsearch_jax.numerics.errors import option
 
 ID_NAMES = ("id", "ids", "item", "item_id", "item id", "itemid", "name", "index", "stimulus")
 _MOST_TITLE_ROWS = 30
@@ -134,7 +135,7 @@ def _over_numbers(
     if form.of_numbers and len(numeric) > 2 and all(row.cells[0].isdecimal() for row in data):
         raise ValueError(
             f"line {line}: this may be a title, or a header with no name over a column "
-            "of row numbers; pass --header or --no-header"
+            f"of row numbers; {_say_if_header()}"
         )
     return None
 
@@ -203,7 +204,7 @@ def _is_odd_header(rows: list[Row], numeric: list[bool], form: Form) -> bool:
         cause = "alone holds rising whole numbers, as names such as years do"
     else:
         return False
-    raise ValueError(f"line {rows[0].line}: the first row {cause}; pass --header or --no-header")
+    raise ValueError(f"line {rows[0].line}: the first row {cause}; {_say_if_header()}")
 
 
 def _never_recur(rows: list[Row], times: int) -> set[str]:
@@ -221,5 +222,9 @@ def _doubts_about_first(data: list[Row], numeric: list[bool], named: bool) -> li
         doubt = f"{quoted(cells[0])} and its other ids do not recur"
     else:
         return []
-    advice = "delete it" if named else "pass --header"
+    advice = "delete it" if named else f"pass {option('header', True)}"
     return [f"line {line} is taken as data, though {doubt}; if it is a header, {advice}"]
+
+
+def _say_if_header() -> str:
+    return f"pass {option('header', True)} or {option('header', False)}"

@@ -13,6 +13,7 @@ from compsearch_jax.host.archives import decoding, read_header
 from compsearch_jax.host.atomic import check_destination, replacing
 from compsearch_jax.host.migrations import EMBEDDING, JUDGMENTS, SUMMARIES
 from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.errors import named_errors
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.runs import Runs
 from compsearch_jax.simulation.summary import Summary
@@ -66,32 +67,28 @@ def load(path: str | os.PathLike[str]) -> Any:
     """Read what a command's `--out` or `save` wrote.
 
     `embed` gives an `Embedding`, and `learn` one that is `Learned` unless it is a .csv. `simulate`
-    gives a tuple with a `Result` for each run; if there is one run, the tuple also has that
-    result's attributes. Its `to_frame()` has a row a run. A .npz of judgments gives `Judgments`.
+    gives `Runs`, a tuple with a `Result` for each run. A .npz of judgments gives `Judgments`.
     """
     path = Path(path)
     path.stat()  # A missing file raises FileNotFoundError, as it does anywhere else.
-    try:
-        with decoding("results or an embedding"):
-            with path.open("rb") as file:
-                first_line = file.readline(1000)
-            if not first_line:
-                raise ValueError("it is empty")
-            if path.suffix.lower() == ".csv":
-                if tuple(first_line.decode("latin-1").strip().split(",")[:3]) in HEADERS.values():
-                    raise ValueError("it is a table of judgments, for embed or read_judgments")
-                has_runs = b"format_version" in first_line or b"format,format_version".startswith(
-                    first_line
-                )
-                return results.load(path) if has_runs else embeddings.load_csv(path)
-            if b"PK\x03\x04".startswith(first_line[:4]) and not zipfile.is_zipfile(path):
-                raise ValueError(results.CUT_SHORT)
-            if (header := read_header(path)).get("format") == EMBEDDING:
-                return embeddings.load_npz(path, header)
-            if header.get("format") == JUDGMENTS:
-                return archive.load_npz(path, header)
-            if header.get("format") == SUMMARIES:
-                return summaries.load_npz(path, header)
-            return results.load(path)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+    with named_errors(path), decoding("results or an embedding"):
+        with path.open("rb") as file:
+            first_line = file.readline(1000)
+        if not first_line:
+            raise ValueError("it is empty")
+        if path.suffix.lower() == ".csv":
+            if tuple(first_line.decode("latin-1").strip().split(",")[:3]) in HEADERS.values():
+                raise ValueError("it is a table of judgments, for embed or read_judgments")
+            has_runs = b"format_version" in first_line or b"format,format_version".startswith(
+                first_line
+            )
+            return results.load(path) if has_runs else embeddings.load_csv(path)
+        if b"PK\x03\x04".startswith(first_line[:4]) and not zipfile.is_zipfile(path):
+            raise ValueError(results.CUT_SHORT)
+        if (header := read_header(path)).get("format") == EMBEDDING:
+            return embeddings.load_npz(path, header)
+        if header.get("format") == JUDGMENTS:
+            return archive.load_npz(path, header)
+        if header.get("format") == SUMMARIES:
+            return summaries.load_npz(path, header)
+        return results.load(path)

@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -22,6 +21,7 @@ from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.files.layout import Form, counts_up
 from compsearch_jax.files.sheet import Sheet, as_cell_text
 from compsearch_jax.host.archives import decoding
+from compsearch_jax.numerics.errors import BadArgument, option
 from compsearch_jax.numerics.memory import check_memory, free_memory
 
 _TABLES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx")
@@ -29,17 +29,9 @@ _SUFFIXES = (*_TABLES, ".gz", ".zip", *ARRAY_SUFFIXES)
 _MEMORY_A_BYTE = 4
 
 
-class _Bytes(bytes):
-    """Yields each distinct byte once. ftfy makes a set of them, which would outlast the parsing."""
-
-    def __iter__(self) -> Iterator[int]:
-        every = bytes(range(256))
-        return iter(every.translate(None, delete=every.translate(None, delete=self)))
-
-
 def read_sheet(source: Path | pd.DataFrame, options: ReadOptions, form: Form) -> Sheet:
     if options.decimal and options.decimal not in (".", ","):
-        raise ValueError(f"--decimal must be . or , but got {options.decimal!r}")
+        raise BadArgument("decimal", f"must be . or , but got {options.decimal!r}")
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, form, first_row=0)
     if not source.is_file():
@@ -76,9 +68,8 @@ def typed_lines(path: Path) -> Sheet:
 
 def decoded(data: bytes, wanted: str) -> str:
     """With plain line ends. `wanted` is what to save the file as, if it is no text."""
-    data = _Bytes(data)  # In a large file, each copy must go as soon as the next is made.
     content = ftfy.guess_bytes(data)[0].removeprefix("\ufeff")
-    del data
+    del data  # In a large file, each copy must go as soon as the next is made.
     if "\0" in content:
         raise ValueError(f"this is not text in UTF-8, UTF-16 or Windows-1252; save it as {wanted}")
     return content.replace("\r\n", "\n").replace("\r", "\n") if "\r" in content else content
@@ -100,7 +91,9 @@ def _choose(names: list[str], variable: str | None) -> str:
     if len(names) == 1 or variable in names:
         return variable if variable in names else names[0]
     listing = ", ".join(map(quoted, names[:10])) + (", …" if len(names) > 10 else "")
-    raise ValueError(f"holds {listing}; name one with --variable" if names else "holds no table")
+    if not names:
+        raise ValueError("holds no table")
+    raise ValueError(f"holds {listing}; name one with {option('variable')}")
 
 
 def _unpack(path: Path, variable: str | None) -> bytes:

@@ -1,10 +1,9 @@
 """Read a table of features from a file of any supported kind."""
 
-import contextlib
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,7 @@ from compsearch_jax.files import features as scaling
 from compsearch_jax.files.features import Features, ReadOptions
 from compsearch_jax.host.archives import decoding, read_header
 from compsearch_jax.host.migrations import EMBEDDING, upgrade
-
-
-@contextlib.contextmanager
-def named_errors(name: object) -> Iterator[None]:
-    """Put the name of a source, if it has one, before the cause of any error."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}" if name else str(error)) from error
+from compsearch_jax.numerics.errors import named_errors, option
 
 
 def read_items(
@@ -76,7 +67,8 @@ def read_features(source: Any, options: ReadOptions) -> Features:
     first = features.values[:, 0].astype(float)
     notes = features.notes
     if features.labels is None and dim > 1 and first[0] in (0, 1) and (np.diff(first) == 1).all():
-        notes += ("the first feature counts the rows; if it is an id, say so with --id-column",)
+        advice = f"if it is an id, say so with {option('id_column')}"
+        notes += (f"the first feature counts the rows; {advice}",)
     return dataclasses.replace(features, notes=tuple(f"{name}: {note}" for note in notes))
 
 

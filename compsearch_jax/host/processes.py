@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from compsearch_jax.numerics.bundle import Bundle, from_bytes, to_bytes
+from compsearch_jax.numerics.errors import has_flag, option
 
 _CONFIG: Any = jax.config
 
@@ -37,7 +38,8 @@ def gather(arrays: Mapping[str, Any]) -> list[Bundle]:
 def check_agreed(what: str, fingerprint: str) -> None:
     """Processes that differ would mix their runs, or wait for each other for ever."""
     if len({str(theirs["ours"]) for theirs in gather({"ours": fingerprint})}) > 1:
+        apart = option("processes", 1) if has_flag("processes") else "jax.default_device"
         raise ValueError(
             f"the processes of this job share one run, but their {what} differ; to run apart, "
-            "use jax.default_device, or the command's --processes 1"
+            f"use {apart}"
         )

@@ -11,6 +11,7 @@ from jaxtyping import PRNGKeyArray
 from compsearch_jax.judgments.copies import SHORTEST_BLOCK, find_copies
 from compsearch_jax.judgments.limits import FEWEST_GROUPS, count_anchors
 from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.errors import option
 
 FEWEST_TO_VALIDATE = 50
 _MOST_VALIDATION_ROWS = 50_000
@@ -118,7 +119,7 @@ def check_folds(given: Judgments, joined: Judgments, folds: int) -> None:
     if joined is not given:
         cause += ", since copies count as one"
     if given.groups is not None and len(given) >= folds:
-        cause += "; --group row splits by rows, as do judgments without groups in Python"
+        cause += f"; reading them with {option('group', 'row')} splits by rows"
     raise ValueError(cause)
 
 

@@ -21,6 +21,12 @@ class BadArgument(ValueError):
         self.argument, self.cause = argument, cause
         self._message = f"{name_of(argument)} {cause}"
 
+    def within(self, place: object) -> "BadArgument":
+        """The same error, with a file's name or the like before its message."""
+        error = BadArgument(self.argument, self.cause)
+        error._message = f"{place}: {self._message}"
+        return error
+
     def __str__(self) -> str:
         return self._message
 
@@ -36,9 +42,29 @@ def option(argument: str, value: object = ...) -> str:
     if flag is None:
         typed = f'"{value}"' if isinstance(value, str) else value
         return f"{argument}={'' if value is ... else typed}"
+    if flag.endswith("="):  # A setting within another flag.
+        return flag + ("" if value is ... else str(value).lower())
     if value is False:
         return f"--no-{flag.removeprefix('--')}"
     return flag if value is ... or value is True else f"{flag} {value}"
+
+
+def has_flag(argument: str) -> bool:
+    """Whether the caller is a command that has a flag for `argument`."""
+    return _flag(argument) is not None
+
+
+@contextlib.contextmanager
+def named_errors(place: object) -> Iterator[None]:
+    """Put the name of a source, if it has one, before the cause of any error."""
+    try:
+        yield
+    except ValueError as error:
+        if not place:
+            raise
+        if isinstance(error, BadArgument):
+            raise error.within(place) from error
+        raise ValueError(f"{place}: {error}") from error
 
 
 @contextlib.contextmanager

@@ -192,6 +192,11 @@ class ItemSearch(Pytree):
         if is_traced(shares) or not shares.all():
             self._set(_unlikely=jnp.asarray(shares == 0))
 
+    def _for_run(self, budget: int, *, at_points: bool, ends_when_shown: bool) -> Self:
+        """This strategy, fitted to a simulation's targets and stopping rule."""
+        search = self if ends_when_shown else self.replace(rule_out_shown=False)
+        return (search._for_points() if at_points else search)._within(budget)
+
     def _for_points(self) -> Self:
         """The same strategy for targets that are no items."""
         return self

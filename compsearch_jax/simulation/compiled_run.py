@@ -16,6 +16,7 @@ from compsearch_jax.host.migrations import unrecorded_rules
 from compsearch_jax.host.processes import check_agreed, count_processes, gather, process_index
 from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
 from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.simulation.curves import Tally, choose_marks
 from compsearch_jax.simulation.engine import Engine
 from compsearch_jax.simulation.lanes import Outcomes
@@ -166,7 +167,7 @@ def _arguments(setup: Setup) -> Arguments:
 
 def _with_prior(setup: Setup, prior: Any, draws_items: bool) -> Setup:
     if prior is not None and not draws_items:
-        raise ValueError("prior= draws the targets among the items; this run has its targets")
+        raise BadArgument("prior", "draws the targets among the items; this run has its targets")
     if prior is None and draws_items:
         prior = getattr(setup.search, "prior", None)
     if prior is None or isinstance(prior, Gaussian):

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from compsearch_jax.numerics.bundle import Bundle
+from compsearch_jax.numerics.errors import BadArgument
 
 MOST_MARKS = 1000
 MEASURES = ("squared_error", "kendall_tau")
@@ -143,7 +144,9 @@ def choose_marks(record: Any, budget: int, repeats: int) -> np.ndarray:
             f"queries; got {record!r}"
         )
     if queries.min() < 1 or queries.max() > budget:
-        raise ValueError(f"record= must list numbers of queries from 1 to the budget, {budget:,}")
+        raise BadArgument(
+            "record", f"must list numbers of queries from 1 to the budget, {budget:,}"
+        )
     return np.unique(-(-queries.astype(np.int64) // repeats)).astype(np.int32)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.simulation.claims import as_claims
 from compsearch_jax.simulation.compiled_run import Run
@@ -169,7 +170,7 @@ class Ledger:
             return {"kind of targets": result.targets.shape[1:], "record": record, "claims": claims}
 
         if not isinstance(earlier, Result):
-            raise ValueError(f"resume= must be a Result, got {type(earlier).__name__}")
+            raise BadArgument("resume", f"must be a Result, got {type(earlier).__name__}")
         ours, theirs, ended = kinds(self.so_far()), kinds(earlier), np.flatnonzero(earlier.status)
         if given and len(earlier.status) <= self._run.searches:
             # It does not matter whether the earlier run drew its targets, if they are these.

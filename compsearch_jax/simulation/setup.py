@@ -20,8 +20,8 @@ from compsearch_jax.numerics.checks import (
     float_type,
     is_traced,
 )
+from compsearch_jax.numerics.errors import BadArgument, option
 from compsearch_jax.numerics.pytree import Pytree, static
-from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.limits import (
     DEFAULT_EPSILON,
@@ -93,10 +93,10 @@ def prepare(
 
     own = getattr(search, "items", None)
     hidden = items is not None and own is not None
-    shares_frame = isinstance(search, ItemSearch) and items is None and is_built_in(oracle)
+    catalogue: Any = getattr(search, "_catalogue", None)
+    shares_frame = catalogue is not None and items is None and is_built_in(oracle)
     if shares_frame:
-        assert isinstance(search, ItemSearch)
-        origin, seen_items = search._catalogue.origin, search._catalogue.centred
+        origin, seen_items = catalogue.origin, catalogue.centred
     else:
         origin, seen_items = _view(own if items is None else items, oracle)
     if own is not None and len(own) != len(seen_items):
@@ -112,17 +112,16 @@ def prepare(
     _check_own_models(search, oracle, seen_items, targets)
     stop = ("budget" if at_points else "shown") if stop is None else stop
     _check_stop(stop, search, at_points)
-    if stop != "shown" and isinstance(search, ItemSearch):
-        search = search.replace(rule_out_shown=False)  # Being shown does not end this search.
     if stop == "volume":
         epsilon = check_number(
             "epsilon", DEFAULT_EPSILON if epsilon is None else epsilon, zero=False
         )
     elif epsilon is not None:
-        raise ValueError(f"epsilon is for stop='volume', and this run has stop={stop!r}")
+        volume, ours = option("stop", "volume"), option("stop", stop)
+        raise BadArgument("epsilon", f"is for {volume}, and this run has {ours}")
     budget = check_count("budget", budget, MOST_BUDGET)
-    if isinstance(search, ItemSearch):
-        search = (search._for_points() if at_points else search)._within(budget)
+    if hasattr(search, "_for_run"):
+        search = search._for_run(budget, at_points=at_points, ends_when_shown=stop == "shown")
     measures_error = stop in ("volume", "budget") and not hidden
     if measures_error and box is not None and not is_traced(box, targets, own):
         _check_inside(search, targets, own if items is None else items)
@@ -252,29 +251,33 @@ def _check_within_reach(search: Strategy, targets: Any, items: Array, origin: Ar
     if np.finfo(origin.dtype).eps * distance > _COARSEST_STEP * width > 0:
         raise ValueError(
             f"the items lie {distance:.3g} from the targets, too far for {origin.dtype} to tell "
-            "one target from another; centre the items around the targets, as --fit-cube does"
+            "one target from another; centre the items around the targets, as reading them with "
+            f"{option('fit_cube', True)} does"
         )
 
 
 def _check_claims(stop: str, search: Strategy, at_points: bool) -> None:
     if at_points:
-        raise ValueError("claims= needs targets that are items, not points")
+        raise BadArgument("claims", "needs targets that are items, not points")
     if stop == "top":
-        raise ValueError(
-            "claims= cannot be judged under stop='top', which ends a search whenever the best "
-            "item is right"
+        raise BadArgument(
+            "claims",
+            f"cannot be judged under {option('stop', 'top')}, which ends a search whenever the "
+            "best item is right",
         )
     if not hasattr(search, "log_scores"):
-        raise ValueError(f"claims= needs the method log_scores; {type(search).__name__} has none")
+        raise BadArgument(
+            "claims", f"needs the method log_scores; {type(search).__name__} has none"
+        )
 
 
 def _check_stop(stop: str, search: Strategy, at_points: bool) -> None:
     if stop not in STOPS:
-        raise ValueError(f"stop must be one of {', '.join(STOPS)}; got {stop!r}")
+        raise BadArgument("stop", f"must be one of {', '.join(STOPS)}; got {stop!r}")
     if at_points and stop in ("shown", "top"):
-        raise ValueError(f"stop={stop!r} needs targets that are item ids, not points")
+        raise BadArgument("stop", f"{stop} needs targets that are item ids, not points")
     method = {"top": "log_scores", "volume": "spread"}.get(stop)
     if method and not hasattr(search, method):
-        raise ValueError(
-            f"stop={stop!r} needs the method {method}; {type(search).__name__} has none"
+        raise BadArgument(
+            "stop", f"{stop} needs the method {method}; {type(search).__name__} has none"
         )

@@ -10,6 +10,7 @@ from compsearch_jax.host.checkpoints import Folder, checkpointed
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.bundle import Bundle, digest
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.compiled_run import Run
 from compsearch_jax.simulation.lanes import Outcomes
@@ -69,7 +70,7 @@ def stream(
         raise ValueError("stream loops on the host; under jit, vmap or grad, use rollout")
     resume = only_run(resume)
     if resume is not None and not isinstance(resume, Summary):
-        raise ValueError(f"resume= must be a Summary, got {type(resume).__name__}")
+        raise BadArgument("resume", f"must be a Summary, got {type(resume).__name__}")
     if record is True or (isinstance(record, str) and record == "answers"):
         raise ValueError("stream keeps no traces; record='curves', or use simulate")
     if precision is not None:

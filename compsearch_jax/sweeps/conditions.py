@@ -12,6 +12,7 @@ import numpy as np
 from compsearch_jax.models import calibration
 from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.models.spec import ModelSpec, describe_model
+from compsearch_jax.numerics.errors import option
 from compsearch_jax.sweeps.strategies import StrategySpec
 
 _UNIFORM_POINTS, _UNIFORM_COORDINATES = 2**16, 2**23
@@ -97,7 +98,7 @@ class Calibrator:
         except ValueError:
             raise ValueError(
                 f"{describe_model(model)} flips {rate:.1%} of the answers, and no such model does "
-                "that on the other features; give both model= and oracle="
+                f"that on the other features; give both {option('model')} and {option('oracle')}"
             ) from None
 
     def _assumed(
@@ -121,7 +122,8 @@ class Calibrator:
         except ValueError:
             raise ValueError(
                 f"{describe_model(oracle)} flips {rate:.1%} of the answers on these items, which "
-                f"no {type(own).__name__} model does; give it as oracle=, with a model= such as "
+                f"no {type(own).__name__} model does; give it as {option('oracle')}, "
+                f"with a {option('model')} such as "
                 f"{describe_model(own)} for {strategy.name}"
             ) from None
 

@@ -13,6 +13,7 @@ from jaxtyping import ArrayLike, Float
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.features import Features, ReadOptions
 from compsearch_jax.numerics.checks import check_items
+from compsearch_jax.numerics.errors import name_of
 
 Table = ArrayLike | Features | str | os.PathLike[str]
 
@@ -41,9 +42,10 @@ def as_features(given: Table) -> Features:
 
 
 def in_order_of(
-    items: Features, other: Features, name: str = "oracle_items="
+    items: Features, other: Features, argument: str = "oracle_items"
 ) -> Float[np.ndarray, "items other_dim"]:
-    """The row of `other` for each of the `items`. Messages call it `name`."""
+    """The row of `other` for each of the `items`. Messages name it as `argument`."""
+    name = name_of(argument)
     if items.labels is not None and other.labels is not None:
         return _by_id(items, other, name)
     one_has_ids = items.labels is not None or other.labels is not None
@@ -71,7 +73,7 @@ def _ids(table: Features) -> list[str]:
 
 def _by_id(items: Features, other: Features, name: str) -> Float[np.ndarray, "items other_dim"]:
     ours, theirs = _ids(items), _ids(other)
-    for owner, labels in ("items=", ours), (name, theirs):
+    for owner, labels in ("items", ours), (name, theirs):
         label, count = collections.Counter(labels).most_common(1)[0]
         if count > 1:
             raise ValueError(f"{owner} has the id {quoted(label)} {count} times")

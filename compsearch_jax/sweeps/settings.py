@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from compsearch_jax.numerics.errors import BadArgument, option
 from compsearch_jax.simulation.limits import DEFAULT_BUDGET, DEFAULT_SEARCHES
 
 
@@ -37,10 +38,11 @@ def by_setting(field: str) -> str:
 def choose_setting(name: str, stop: str | None) -> tuple[Setting, str]:
     """The setting and its stopping rule."""
     if (setting := SETTINGS.get(name.lower())) is None:
-        raise ValueError(f"setting= must be one of {', '.join(SETTINGS)}; got {name!r}")
+        raise BadArgument("setting", f"must be one of {', '.join(SETTINGS)}; got {name!r}")
     if stop is not None and stop.lower() not in setting.stops:
-        raise ValueError(
-            f"with setting={setting.name!r}, stop= must be one of {', '.join(setting.stops)}; "
-            f"got {stop!r}"
+        raise BadArgument(
+            "stop",
+            f"must be one of {', '.join(setting.stops)} with {option('setting', setting.name)}; "
+            f"got {stop!r}",
         )
     return setting, setting.stops[0] if stop is None else stop.lower()

@@ -4,19 +4,20 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from compsearch_jax.models.spec import parse_number
+from compsearch_jax.numerics.errors import BadArgument
 
 T = TypeVar("T")
 
 
 def parse_argument(name: str, text: object, parse: Callable[[str], T]) -> T:
     if not isinstance(text, str):
-        raise ValueError(
-            f"{name}= cannot take a {type(text).__name__}; give a SPEC, or run your own in simulate"
+        raise BadArgument(
+            name, f"cannot take a {type(text).__name__}; give a SPEC, or run your own in simulate"
         )
     try:
         return parse(text)
     except ValueError as error:
-        raise ValueError(f"{name}={text!r}: {error}") from None
+        raise BadArgument(name, f"{text}: {error}") from None
 
 
 def parse_count(text: str) -> int:

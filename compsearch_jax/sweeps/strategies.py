@@ -11,6 +11,7 @@ from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.models.distance import CKL, GammaCKL
 from compsearch_jax.models.hyperplane import Logistic, Probit
 from compsearch_jax.models.spec import parse_number
+from compsearch_jax.numerics.errors import BadArgument, option
 from compsearch_jax.search import backtrack, exhaustive
 from compsearch_jax.search.act_rank import ActRankSearch
 from compsearch_jax.search.arguments import cube
@@ -110,7 +111,7 @@ class StrategySpec:
     def check(self, count: int | None, dim: int, options: int) -> None:
         """Refuse, before any run starts, a size that this strategy cannot serve."""
         if options != 2 and "options" not in self.kind.keys:
-            raise ValueError(f"{self.name} shows pairs only, so options= must be 2")
+            raise BadArgument("options", f"must be 2, since {self.name} shows pairs only")
         if self.kind.make is exhaustive.ExhaustiveSearch:
             exhaustive.check_size(count or 0)
         if self.kind.make is backtrack.BacktrackSearch:
@@ -142,9 +143,12 @@ def parse_strategy(setting: Setting, text: str) -> StrategySpec:
     name, *parts = text.lower().split(":")
     if name not in _KINDS[setting]:
         home = next((other.name for other, kinds in _KINDS.items() if name in kinds), None)
-        cause = f"{name} needs setting={home!r}" if home else f"there is no strategy {name!r}"
+        cause = (
+            f"{name} needs {option('setting', home)}" if home else f"there is no strategy {name!r}"
+        )
         known = ", ".join(_KINDS[setting])
-        raise ValueError(f"{cause}; with setting={setting.name!r}, the strategies are: {known}")
+        here = option("setting", setting.name)
+        raise ValueError(f"{cause}; with {here}, the strategies are: {known}")
     keys, given = _KINDS[setting][name].keys, {}
     for part in parts:
         key, equals, value = part.partition("=")

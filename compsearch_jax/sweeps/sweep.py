@@ -1,4 +1,4 @@
-"""`sweep`. Its messages name an argument as `name=`, which the command turns into its option."""
+"""`sweep`, and the checks of its arguments."""
 
 import dataclasses
 import itertools
@@ -17,6 +17,7 @@ from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.models.spec import ModelSpec, parse_model
 from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
+from compsearch_jax.numerics.errors import BadArgument, option
 from compsearch_jax.search.arguments import MOST_DIM
 from compsearch_jax.search.catalogue import check_room_for_items
 from compsearch_jax.simulation.limits import MOST_BUDGET, MOST_SEARCHES, MOST_STREAMED
@@ -95,25 +96,33 @@ def sweep(
         raise ValueError("sweep loops on the host; under jit, vmap or grad, use rollout")
     key, (place, stop) = check_key(key), settings.choose_setting(setting, stop)
     if precision is not None:
-        precision = check_number("precision=", precision, zero=False)
+        precision = check_number("precision", precision, zero=False)
         if searches is not None or item_sets != 1:
-            raise ValueError(
-                "precision= sets the searches on one set of items; omit searches= and item_sets="
+            raise BadArgument(
+                "precision",
+                "sets the searches on one set of items; "
+                f"omit {option('searches')} and {option('item_sets')}",
             )
     if epsilon is not None and stop != "volume":
-        raise ValueError("epsilon= needs stop='volume'")
+        raise BadArgument("epsilon", f"needs {option('stop', 'volume')}")
     if curves and stop not in settings.STOPS_WITH_ERRORS:
-        raise ValueError("curves= needs stop='budget' or stop='volume'")
+        raise BadArgument(
+            "curves", f"needs {option('stop', 'budget')} or {option('stop', 'volume')}"
+        )
     if prior is not None and place is not settings.ITEMS:
-        raise ValueError("prior= weighs items as targets, so it needs setting='items'")
+        raise BadArgument(
+            "prior", f"weighs items as targets, so it needs {option('setting', 'items')}"
+        )
     if claims and place is not settings.ITEMS:
-        raise ValueError("claims= needs setting='items', since a claim is for the best items")
+        raise BadArgument(
+            "claims", f"needs {option('setting', 'items')}, since a claim is for the best items"
+        )
     if not isinstance(record, bool | str) or record not in (False, True, "curves"):
-        raise ValueError(f"record= must be True, False or 'curves'; got {record!r}")
+        raise BadArgument("record", f"must be True, False or 'curves'; got {record!r}")
     strategies = _strategies(place, place.strategy if strategy is None else strategy)
     models, oracles = _models("model", model), _models("oracle", oracle)
     rates = _listed("flip_rate", settings.DEFAULT_FLIP_RATE if flip_rate is None else flip_rate)
-    rates = [check_number("flip_rate=", rate, most=0.5) for rate in rates]
+    rates = [check_number("flip_rate", rate, most=0.5) for rate in rates]
     features, shapes = _items(place, items, dim, item_sets, normalize)
     seen = None
     if oracle_items is not None:
@@ -128,10 +137,10 @@ def sweep(
     most = MOST_STREAMED
     if keep_searches or record is True or item_sets != 1:
         most = MOST_SEARCHES
-    searches = check_count("searches=", place.searches if searches is None else searches, most)
+    searches = check_count("searches", place.searches if searches is None else searches, most)
     streams = most == MOST_STREAMED and (precision is not None or searches > _MOST_KEPT)
-    item_sets = check_count("item_sets=", item_sets, searches)
-    budget = None if budget is None else check_count("budget=", budget, MOST_BUDGET)
+    item_sets = check_count("item_sets", item_sets, searches)
+    budget = None if budget is None else check_count("budget", budget, MOST_BUDGET)
 
     values = None if features is None else features.values
     conditions = {
@@ -139,11 +148,15 @@ def sweep(
         for dim in {dim for _, dim in shapes}
     }
     if flip_rate is not None and all(one.flip_rate is None for one in conditions[shapes[0][1]]):
-        warnings.warn("flip_rate= is unused, since no model is left to calibrate", stacklevel=2)
+        warnings.warn(
+            f"{option('flip_rate')} is unused, since no model is left to calibrate", stacklevel=2
+        )
     if model is not None and oracle is not None:
         for spec in strategies:
             if not all(isinstance(one.model, spec.kind.assumes) for one in models if one):
-                warnings.warn(f"{spec.name} ignores a model= that it cannot assume", stacklevel=2)
+                warnings.warn(
+                    f"{spec.name} ignores a {option('model')} that it cannot assume", stacklevel=2
+                )
     plan = Plan(
         key=key,
         setting=place,
@@ -164,7 +177,7 @@ def sweep(
         lanes=lanes,
         record="curves" if curves and not record else record,
         claims=bool(claims),
-        within=[check_count("within=", one, 2**63) for one in _listed("within", within)],
+        within=[check_count("within", one, 2**63) for one in _listed("within", within)],
         list_curves=curves,
     )
 
@@ -194,7 +207,7 @@ def _listed(name: str, given: Any) -> list[Any]:
     if isinstance(values, str) or is_named_tuple or not isinstance(values, Sequence):
         return [values]
     if not values:
-        raise ValueError(f"{name}= lists nothing")
+        raise BadArgument(name, "lists nothing")
     return list(values)
 
 
@@ -225,10 +238,15 @@ def _items(
 ) -> tuple[Features | None, list[Shape]]:
     """The user's features, if any, and the shape of each set of items."""
     if setting is settings.CONTINUOUS and (items is not None or item_sets != 1):
-        raise ValueError("setting='continuous' has no items; omit items= and item_sets=")
+        raise BadArgument(
+            "setting", f"continuous has no items; omit {option('items')} and {option('item_sets')}"
+        )
     if is_table(items):
         if dim is not None or item_sets != 1:
-            raise ValueError("dim= and item_sets= make synthetic items; omit them with features")
+            raise ValueError(
+                f"{option('dim')} and {option('item_sets')} make synthetic items; "
+                "omit them with features"
+            )
         features = as_features(items)
         if normalize:
             values = scaling.normalize(features.values, features.labels)
@@ -236,16 +254,18 @@ def _items(
         _warn_if_off_the_cube(setting, features.values)
         return features, [features.values.shape]
     if normalize:
-        raise ValueError("normalize= scales given features, and these items are synthetic")
+        raise BadArgument("normalize", "scales given features, and these items are synthetic")
     dims = _listed("dim", settings.DEFAULT_DIM if dim is None else dim)
     if setting is settings.CONTINUOUS:
-        return None, [(None, check_count("dim=", one, MOST_DIM)) for one in dims]
+        return None, [(None, check_count("dim", one, MOST_DIM)) for one in dims]
     shapes: list[Shape] = []
     counts = _listed("items", settings.DEFAULT_ITEMS if items is None else items)
     for count, width in itertools.product(counts, dims):
-        if check_count("items=", count, 2**63) < 2:
-            raise ValueError(f"a search needs at least two items, and items= has {count}")
-        check_room_for_items(count, check_count("dim=", width, 2**63))
+        if check_count("items", count, 2**63) < 2:
+            raise ValueError(
+                f"a search needs at least two items, and {option('items')} has {count}"
+            )
+        check_room_for_items(count, check_count("dim", width, 2**63))
         shapes.append((int(count), int(width)))
     return None, shapes
 
@@ -254,11 +274,18 @@ def _check_oracle_items(
     setting: settings.Setting, features: Features | None, *, wants_curves: bool
 ) -> None:
     if features is None:
-        raise ValueError("oracle_items= needs features for the strategy too, not synthetic items")
+        raise BadArgument(
+            "oracle_items", "needs features for the strategy too, not synthetic items"
+        )
     if setting is not settings.ITEMS:
-        raise ValueError("oracle_items= needs setting='items', since a point has no other features")
+        raise BadArgument(
+            "oracle_items",
+            f"needs {option('setting', 'items')}, since a point has no other features",
+        )
     if wants_curves:
-        raise ValueError("curves= measures errors in the strategy's features; omit oracle_items=")
+        raise BadArgument(
+            "curves", f"measures errors in the strategy's features; omit {option('oracle_items')}"
+        )
 
 
 def _warn_if_off_the_cube(setting: settings.Setting, values: np.ndarray) -> None:
@@ -267,4 +294,4 @@ def _warn_if_off_the_cube(setting: settings.Setting, values: np.ndarray) -> None
         return
     if (np.abs(values.mean(0)) > 1 + values.std(0)).any() or not 0.1 < values.std(0).max() < 100:
         cause = "the targets lie in [-1, 1]^d and the items do not surround it"
-        warnings.warn(f"{cause}; try reading them with fit_cube=", stacklevel=4)
+        warnings.warn(f"{cause}; try reading them with {option('fit_cube')}", stacklevel=4)

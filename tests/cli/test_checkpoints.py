@@ -1,4 +1,5 @@
 import errno
+import functools
 import itertools
 import json
 import os
@@ -57,13 +58,13 @@ def assert_same(found, expected):
 
 def at_offers(monkeypatch, act):
     """Call `act` with the number of each offer of a state, once that has been made."""
-    offer, numbers = checkpoints.Saver.offer, itertools.count(1)
+    offer, numbers = checkpoints.Checkpoint.offer, itertools.count(1)
 
     def offer_and_act(self, state):
         offer(self, state)
         act(next(numbers))
 
-    monkeypatch.setattr(checkpoints.Saver, "offer", offer_and_act)
+    monkeypatch.setattr(checkpoints.Checkpoint, "offer", offer_and_act)
 
 
 def interrupt_at(monkeypatch, offer):
@@ -84,7 +85,7 @@ def test_ctrl_c_saves_and_the_run_resumes_to_the_same_result(command, monkeypatc
         with monkeypatch.context() as patch:
             interrupt_at(patch, max(len(offers) // 3, 1))
             stopped = command(COMMANDS[name], "--checkpoint", "state/deep", status=130)
-        assert "Saved a checkpoint in state/deep" in stopped.err
+        assert "goes on from state/deep" in stopped.err
         assert not Path("out.npz").exists()
     later = []
     at_offers(monkeypatch, later.append)
@@ -113,6 +114,69 @@ def test_a_checkpoint_of_version_1_is_finished(command, name):
     figure = figures.get(name, "mean_queries")
     assert found[figure] == pytest.approx(expected[figure], rel=0.2 if name == "learn" else 0.01)
     assert found.get("resumed_from", 1) > 0
+
+
+def stop_at_third_chunk():
+    chunks = itertools.count(1)
+
+    def on_chunk(_):
+        if next(chunks) == 3:
+            raise KeyboardInterrupt
+
+    return on_chunk
+
+
+def test_a_fit_begun_in_python_goes_on_in_the_command_and_back(command, monkeypatch):
+    judgments, steps = cs.read_judgments("rows.csv"), []
+    fit = functools.partial(cs.embed, jax.random.key(0), judgments, 2)
+    expected = fit(on_chunk=steps.append)
+    with pytest.raises(KeyboardInterrupt):
+        fit(checkpoint="state", on_chunk=stop_at_third_chunk())
+    before = Path("state/checkpoint.npz").read_bytes()
+    # The folds come first, and must not begin beside a fit of other data or another seed.
+    np.savetxt("other.csv", planted(1)[1], "%d", ",")
+    for arguments, cause in ("other.csv", "other answers"), ("rows.csv --seed 1", "--seed was"):
+        refusal = command(f"embed {arguments} --dim 2 --folds 2 --checkpoint state", status=2)
+        assert cause in refusal.err
+    assert (
+        "--dim was 2, and is now 3"
+        in command("embed rows.csv --dim 3 --checkpoint state", status=2).err
+    )
+    assert Path("state/checkpoint.npz").read_bytes() == before
+
+    offers = []
+    at_offers(monkeypatch, offers.append)
+    command("embed rows.csv --dim 2 --checkpoint state --out out.npz")
+    assert len(offers) == len(steps) - 3
+    for found in cs.load("out.npz"), fit(checkpoint="state", on_chunk=pytest.fail):
+        np.testing.assert_allclose(found.points, expected.points, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_learning_begun_in_the_command_goes_on_in_python(command, monkeypatch):
+    np.save("hidden.npy", hidden := np.random.default_rng(0).random((30, 2)))
+    with monkeypatch.context() as patch:
+        interrupt_at(patch, 1)
+        command("learn hidden.npy --searches 64 --oracle probit:0.1 --checkpoint state", status=130)
+    steps = []
+    how = {"oracle": "probit:0.1", "checkpoint": "state", "on_chunk": steps.append}
+    cs.learn(jax.random.key(0), hidden, 64, **how)
+    assert [len(step.queries) for step in steps] == [32, 64]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("embed", "--model ste", "other arguments"),
+        ("learn", "--prior zipf", "other data"),
+        ("learn", "--strategy gamma-ckl", "--strategy was GaussSearch"),
+        ("learn", "--model probit:2", "was 1.0, and is now 2.0"),
+    ],
+)
+def test_a_checkpoint_of_version_1_knows_its_run(command, name, change, cause):
+    Path("state").mkdir()
+    shutil.copy(STORED / f"checkpoint-{name}-v1.npz", "state/checkpoint.npz")
+    assert cause in command(f"{COMMANDS[name]} {change} --checkpoint state", status=2).err
 
 
 @pytest.mark.slow
@@ -151,7 +215,7 @@ def test_a_checkpoint_from_other_settings_or_data_is_refused_and_kept(command):
         f"simulate items.npy {usual} --budget 5": "--budget was not given",
         f"simulate items.npy {usual} --float64": "was float32",
         f"simulate items.npy {usual} --prior zipf": "other data",
-        "embed rows.csv --checkpoint state": "the command was simulate, and is now embed",
+        "embed rows.csv --checkpoint state": "comes from cs.sweep, and this is cs.embed",
     }.items():
         assert cause in command(arguments, status=2).err
     assert Path("state/checkpoint.npz").read_bytes() == before
@@ -194,7 +258,7 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_the_run(command, monkeypatch)
 def test_a_draft_that_a_kill_has_left_is_removed(tmp_path):
     (draft := tmp_path / f".checkpoint.npz.{'a' * 32}.tmp").touch()
     (other := tmp_path / f".out.npz.{'a' * 32}.tmp").touch()
-    checkpoints.write(tmp_path, {}, {})
+    checkpoints.write(tmp_path, {})
     assert (draft.exists(), other.exists()) == (False, True)
 
 
@@ -213,8 +277,8 @@ def test_sigterm_saves_too(launch, finish, tmp_path):
     for _ in range(2):
         wait_for_a_new(tmp_path / "state/checkpoint.npz", process)
     process.terminate()
-    assert finish(process, 143)[1].startswith("Saved a checkpoint")
-    assert np.load(tmp_path / "state/checkpoint.npz")["0.0/totals/counts"].sum() > 0
+    assert finish(process, 143)[1].startswith("Stopped")
+    assert np.load(tmp_path / "state/checkpoint.npz")["sweep/0.0/totals/counts"].sum() > 0
 
 
 LONG = {

@@ -6,15 +6,13 @@ import os
 import signal
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from reference import uniform_items
 
 import compsearch_jax as cs
-from compsearch_jax.embedding.journal import Progress
 from compsearch_jax.host import checkpoints
-from compsearch_jax.host.checkpoints import checkpointed
+from compsearch_jax.simulation.packing import RUN_CODEC
 
 KEY = jax.random.key(3)
 SEARCH = cs.GaussSearch(uniform_items(200, 3), cs.Probit(0.11))
@@ -38,8 +36,8 @@ def test_an_interrupted_call_saves_silently_and_goes_on(call, tmp_path, capsys):
 
     with pytest.raises(KeyboardInterrupt):
         run(on_chunk=stop_once_some_have_ended)
-    with checkpointed(tmp_path / "deep/state", call.__name__, None, None) as (_, saved):
-        assert 0 < saved.done == done[-1] < 9000
+    with checkpoints.opened(tmp_path / "deep/state", call.__name__) as saved:
+        assert 0 < RUN_CODEC.unpack(saved.earlier).done == done[-1] < 9000
     expected = call(KEY, SEARCH, **SIZES)
     assert run().compare(expected).stderr == 0
     assert run(on_chunk=pytest.fail).endings == expected.endings  # Nothing is left to run.
@@ -63,7 +61,7 @@ def test_a_checkpoint_from_another_call_is_refused_and_kept(tmp_path):
     before = (tmp_path / "checkpoint.npz").read_bytes()
     with pytest.raises(ValueError, match=r"checkpoint\.npz: it .*sigma was 0\.11, and is now 0\.5"):
         cs.simulate(KEY, SEARCH.replace(model=cs.Probit(0.5)), **how)
-    with pytest.raises(ValueError, match=r"was cs\.simulate, and is now cs\.stream"):
+    with pytest.raises(ValueError, match=r"from cs\.simulate, and this is cs\.stream"):
         cs.stream(KEY, SEARCH, **how)
     with pytest.raises(ValueError, match="not both"):
         cs.simulate(KEY, SEARCH, resume=first, **how)
@@ -82,16 +80,6 @@ def test_a_full_disk_is_a_warning(tmp_path, monkeypatch):
     with pytest.warns(UserWarning, match="No space left on device"):
         result = cs.simulate(KEY, SEARCH, checkpoint=tmp_path, on_chunk=fill_up, **SIZES)
     assert result.done == 9000
-
-
-def test_a_fit_is_saved_from_device_arrays(tmp_path):
-    progress = Progress("mode", 7, {"/0": [3, jnp.arange(4.0)]}, "abc", {"dim": 2})
-    with checkpointed(tmp_path, "embed", None, None) as (on_chunk, resume):
-        assert resume is None
-        on_chunk(progress)
-    with checkpointed(tmp_path, "embed", None, None) as (_, resume):
-        assert (resume, resume._arguments) == (progress, {"dim": 2})
-        np.testing.assert_equal(resume._notes, {"/0": [3, np.arange(4.0)]})
 
 
 def test_learn_refuses_at_once_a_model_that_it_could_not_store(tmp_path):

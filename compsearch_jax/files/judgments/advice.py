@@ -8,17 +8,18 @@ from compsearch_jax.files.dialect import SAMPLE_ROWS
 from compsearch_jax.files.judgments.entries import split_list
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.judgments.limits import KINDS
+from compsearch_jax.numerics.errors import has_flag, option
 
 _MOST_COLUMNS, _VALUES, _FEWEST_WIDE = 30, 4, 30
 _OPTIONS = {
-    "--kind KIND": f"one of {', '.join(KINDS)}",
-    "--columns NAMES": "the items, any anchor first; then the answer, or one for each person",
-    "--codes CODES": "if the answer is no id: what it holds for each option, in their order",
-    "--ties CODE": "the answer for a tie",
-    "--votes NAMES": "in place of an answer, the column of votes for each option",
-    "--weight NAME": "how often each row counts",
-    "--where NAME=VALUE": "only these rows",
-    "--padding ID": "what stands for no item",
+    "kind": ("KIND", f"one of {', '.join(KINDS)}"),
+    "columns": ("NAMES", "the items, any anchor first; then the answer, or one for each person"),
+    "codes": ("CODES", "if the answer is no id: what it holds for each option, in their order"),
+    "ties": ("CODE", "the answer for a tie"),
+    "votes": ("NAMES", "in place of an answer, the column of votes for each option"),
+    "weight": ("NAME", "how often each row counts"),
+    "where": ("NAME=VALUE", "only these rows"),
+    "padding": ("ID", "what stands for no item"),
 }
 _RESHAPE = (
     '"Other layouts" in the manual\'s page on reading judgments has the lines that reshape it'
@@ -36,8 +37,12 @@ def advise(sheet: Sheet) -> str:
     lines += [f"  {names[i]:<{max(map(len, names))}}  {_values(sheet, i)}" for i in shown]
     if more := sheet.columns.count - len(shown):
         lines.append(f"  and {more:,} more columns")
-    lines.append("Say how to read them with these options, and check the result with --dry-run:")
-    lines += [f"  {option:<19} {meaning}" for option, meaning in _OPTIONS.items()]
+    means = "options" if has_flag("columns") else "arguments of read_judgments"
+    check = f", and check the result with {option('dry_run')}" if has_flag("dry_run") else ""
+    lines.append(f"Say how to read them with these {means}{check}:")
+    for argument, (value, meaning) in _OPTIONS.items():
+        typed = option(argument, value) if has_flag(argument) else option(argument)
+        lines.append(f"  {typed:<19} {meaning}")
     return "\n".join(lines)
 
 

@@ -18,6 +18,7 @@ from compsearch_jax.files.cells import (
 )
 from compsearch_jax.files.features import MOST_LABEL_LENGTH
 from compsearch_jax.judgments.screening import Misfit
+from compsearch_jax.numerics.errors import option
 
 _BLANKS = {"", "-1", "−1", "-1.0", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None"}
 _BLANKS |= {"<NA>", "n/a", "NaT"}
@@ -67,7 +68,8 @@ def doubts_about(ids: np.ndarray) -> list[str]:
     if 0 < len(odd) < len(ids) / 2:
         notes.append(f"{quoted(odd[0])} is taken as an item, though most ids are numbers")
     for name in [name for name in odd if is_missing(name) or name == "undefined"][:1]:
-        notes.append(f"{quoted(name)} is taken as an item; if it marks a gap, see --padding")
+        advice = f"if it marks a gap, see {option('padding')}"
+        notes.append(f"{quoted(name)} is taken as an item; {advice}")
     first: dict[object, str] = {}
     for name in names:
         bare = " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -10,6 +10,7 @@ from compsearch_jax.files.cells import from_text, is_missing, quoted
 from compsearch_jax.files.features import numbers_if_all
 from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.numerics.errors import BadArgument, option
 
 _TIME = re.compile(r"(?:rt|(?:response|reaction)time|duration)(ms|s|sec)?|(ms|seconds)")
 _UNIT = re.compile(r":(ms|s)$")
@@ -34,7 +35,7 @@ class SheetColumns:
             assert self.sheet.files is not None
             files = self.sheet.files
             return np.array([*files.categories], np.dtypes.StringDType()), np.asarray(files.codes)
-        column = self.sheet.columns.find_one(name, "--by")
+        column = self.sheet.columns.find_one(name, "by")
         if column not in self.sheet.frame:
             raise ValueError(f"--by {quoted(name)} names a column of items or answers")
         codes, texts = self.sheet.distinct(column)
@@ -69,7 +70,7 @@ class SheetColumns:
             name = sheet.columns.spell(self.time)
             warnings.warn(
                 f"{sheet.columns.describe(self.time)} is taken as the {word} of each answer; "
-                f"--time {name}:{other} says otherwise",
+                f"{option('time', f'{name}:{other}')} says otherwise",
                 stacklevel=5,
             )
         return times / 1000 if unit == "ms" else times
@@ -95,9 +96,9 @@ def _find_time(sheet: Sheet, others: list[int], asked: str | None) -> tuple[int 
     usual = {i: _TIME.fullmatch(re.sub(r"[\W_]", "", names[i].casefold())) for i in others}
     column = next((column for column in others if usual[column]), None)
     if asked is not None:
-        column = sheet.columns.find_one(_UNIT.sub("", asked), "--time")
+        column = sheet.columns.find_one(_UNIT.sub("", asked), "time")
         if column not in others:
-            raise ValueError(f"--time {quoted(asked)} names a column of items or answers")
+            raise BadArgument("time", f"{quoted(asked)} names a column of items or answers")
         if given := _UNIT.search(asked):
             return column, given[1]
     if column is None or not (name := usual[column]) or not (unit := name[1] or name[2]):

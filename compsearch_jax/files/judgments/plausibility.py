@@ -19,6 +19,7 @@ from compsearch_jax.judgments.limits import WIDTHS
 from compsearch_jax.judgments.screening import NO_ANSWERS, Misfit
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.judgments.transitivity import CLEAR, transitivity
+from compsearch_jax.numerics.errors import option
 
 _FEWEST_TO_JUDGE = 10
 _LIKE_AN_ANSWER = re.compile(
@@ -108,7 +109,7 @@ def _check_weights(sample: Sample, roles: Roles) -> None:
     if is_counter or (roles.spare and (is_in_runs or is_measured)):
         raise Misfit(
             f"{sample.columns.describe(roles.weight)} would be taken as counts, and looks like "
-            "something else (if it holds counts, say so with --weight)"
+            f"something else (if it holds counts, say so with {option('weight')})"
         )
 
 
@@ -171,7 +172,8 @@ def _check_items(sample: Sample, roles: Roles, request: Request) -> list[str]:
         if may_be_answer and sample.share_among(column, others) > 0.8:
             raise Misfit(f"{described} repeats an option, so it may be a second answer")
         if roles.by_order and _is_something_else(sample, roles, column):
-            raise Misfit(f"{described} would be taken as items (if it is, say so with --columns)")
+            advice = f"if it is, say so with {option('columns')}"
+            raise Misfit(f"{described} would be taken as items ({advice})")
         if _stands_apart(sample, roles, column):
             if roles.by_order and column != roles.ids[0]:
                 raise Misfit(f"{described} would be taken as items, and shares few with the rest")

@@ -32,7 +32,6 @@ from compsearch_jax.files.judgments.writer import HEADERS, THREE_SHOWN
 from compsearch_jax.files.layout import Form
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.files.sources import read_sheet
-from compsearch_jax.files.tables import named_errors
 from compsearch_jax.host.archives import decoding, read_header
 from compsearch_jax.host.migrations import JUDGMENTS
 from compsearch_jax.judgments import screening
@@ -40,6 +39,7 @@ from compsearch_jax.judgments.checks import check_kind
 from compsearch_jax.judgments.limits import SAMPLING
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.judgments.transitivity import CLEAR, transitivity
+from compsearch_jax.numerics.errors import named_errors, option
 
 _LIKE_A_COUNT = r"(?i)\b(count|weight|vote|freq|times\b|num)|^n$"
 _MOST_LISTED = 20
@@ -226,22 +226,22 @@ def _notes_on(reading: Reading, request: Request) -> Iterator[str]:
     describe = sheet.columns.describe
     used = roles.ids if roles.answer is None else [*roles.ids, roles.answer]
     if roles.spare and roles.weight is not None:
-        yield f"{describe(roles.weight)} is taken as counts; --columns can leave it out"
+        yield f"{describe(roles.weight)} is taken as counts; {option('columns')} can leave it out"
     if roles.by_order and sheet.columns.names:
         order = ", ".join(map(describe, used[:_MOST_LISTED]))
         order += ", …" if len(used) > _MOST_LISTED else ""
-        yield f"the kind {roles.kind} is read from {order}; --columns picks others"
+        yield f"the kind {roles.kind} is read from {order}; {option('columns')} picks others"
     for column, name in enumerate(sheet.columns.names or []):
         if column in (*used, roles.weight, roles.group):
             continue
         if name and roles.weight is None and re.search(_LIKE_A_COUNT, name):
-            yield f"{describe(column)} is not used; see --weight"
+            yield f"{describe(column)} is not used; see {option('weight')}"
     if request.columns:
         for column in other_answers(Sample(sheet, request.padding), roles):
             yield f"{describe(column)} may hold answers too, and is not used"
     is_long = judgments.positions.shape[1] > 3
     if roles.kind == "ranking" and request.ranked is roles.answer is None and is_long:
-        yield "all options are taken as ranked; if only the first are, pass --ranked"
+        yield f"all options are taken as ranked; if only the first are, pass {option('ranked')}"
     if transitivity(judgments) < -2 * CLEAR:
         yield (
             "the answers look reversed: items that are near a third are far from each other; "

@@ -9,6 +9,7 @@ import numpy as np
 
 from compsearch_jax.files.cells import fold, from_text, quoted
 from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.numerics.errors import BadArgument, name_of
 
 
 class Condition(NamedTuple):
@@ -57,7 +58,7 @@ def as_conditions(where: Any) -> list[Condition]:
     conditions = []
     for text in [where] if isinstance(where, str) else where:
         if not (parts := re.fullmatch(r"(.+?)(!=|==?)(.*)", text, re.DOTALL)):
-            raise ValueError(f"--where takes COLUMN=A,B or COLUMN!=A; got {quoted(text)}")
+            raise BadArgument("where", f"takes COLUMN=A,B or COLUMN!=A; got {quoted(text)}")
         conditions.append(Condition(parts[1], parts[3].split(","), parts[2] == "!="))
     return conditions
 
@@ -66,13 +67,14 @@ def pick_rows(sheet: Sheet, where: Sequence[Condition]) -> Sheet:
     """A value that no row has is probably a slip, and is refused or noted."""
     keep, notes = True, list(sheet.notes)
     for condition in where:
-        codes, texts = sheet.distinct(sheet.columns.find_one(condition.column, "--where"))
+        codes, texts = sheet.distinct(sheet.columns.find_one(condition.column, "where"))
         found = [fold(from_text(text)) for text in texts]
         wanted = {fold(value): value for value in condition.values}
         keep &= (np.isin(found, list(wanted)) != condition.negated)[codes]
         listing = ", ".join(map(quoted, texts[:-1][:10])) + (", …" if len(texts) > 11 else "")
         if not np.any(keep):
-            raise ValueError(f"--where {condition} leaves no row; the column holds {listing}")
+            raise BadArgument("where", f"{condition} leaves no row; the column holds {listing}")
         for value in wanted.keys() - set(found):
-            notes.append(f"--where: no row has {quoted(wanted[value])}; there are {listing}")
+            cause = f"no row has {quoted(wanted[value])}; there are {listing}"
+            notes.append(f"{name_of('where')}: {cause}")
     return dataclasses.replace(sheet.rows(keep), notes=notes) if where else sheet

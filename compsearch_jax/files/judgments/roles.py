@@ -13,6 +13,7 @@ from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.judgments.limits import ADAPTIVE, RANDOM, SAMPLING, WIDTHS
 from compsearch_jax.judgments.screening import Misfit
+from compsearch_jax.numerics.errors import BadArgument, name_of
 
 _NAMES = {
     "anchor": "anchor head center centre reference ref query target probe",
@@ -79,20 +80,21 @@ def find_roles(sample: Sample, request: Request) -> Roles:
     for column, name in enumerate(columns.names or []):
         for role in roles_of(name):
             named.setdefault(role, []).append(column)
-    weight = _optional(columns, request.weight, "--weight", named.get("weight"))
+    weight = _optional(columns, request.weight, "weight", named.get("weight"))
     is_no_column = request.group in ("row", "file") and not columns.look_up(request.group)
     group = (
-        None if is_no_column else _optional(columns, request.group, "--group", named.get("screen"))
+        None if is_no_column else _optional(columns, request.group, "group", named.get("screen"))
     )
-    ids, by_order = columns.find_all(request.columns, "--columns"), False
+    ids, by_order = columns.find_all(request.columns, "columns"), False
     if len(set(ids)) < len(ids):
-        raise ValueError("--columns names a column twice")
+        raise BadArgument("columns", "names a column twice")
     if ids:
         among = {role: found for role, found in named.items() if set(found) & set(ids)}
         kind = request.kind or _kind_of(among, columns, None)
         role = ANCHORLESS.get(kind, "")
         if role in among and among[role][0] not in (ids[-1], *ids[_SLOTS[kind].index(role) :][:1]):
-            raise Misfit(f"--columns puts {columns.describe(among[role][0])} in the wrong place")
+            misplaced = columns.describe(among[role][0])
+            raise Misfit(f"{name_of('columns')} puts {misplaced} in the wrong place")
     else:
         kind = _kind_of(named, columns, request.kind)
     is_coded = bool(request.codes) or request.ties is not None
@@ -132,9 +134,9 @@ def _is_answer(columns: Columns, column: int) -> bool:
 
 
 def _optional(
-    columns: Columns, given: str | None, option: str, named: list[int] | None
+    columns: Columns, given: str | None, argument: str, named: list[int] | None
 ) -> int | None:
-    return columns.find_one(given, option) if given is not None else named[0] if named else None
+    return columns.find_one(given, argument) if given is not None else named[0] if named else None
 
 
 def _kind_of(named: Named, columns: Columns, given: str | None) -> str:

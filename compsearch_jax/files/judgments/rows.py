@@ -14,6 +14,7 @@ from compsearch_jax.judgments.checks import check_shape
 from compsearch_jax.judgments.limits import FEWEST_GROUPS, WIDTHS
 from compsearch_jax.judgments.screening import TIE, UNANSWERED, Faults, Misfit, Numbering
 from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.errors import BadArgument
 
 UNKNOWN_CODE = "the answer is none of the codes"
 
@@ -71,7 +72,7 @@ def _files_are_groups(sheet: Sheet, request: Request) -> bool:
         if request.group != "file" or sheet.columns.look_up("file"):
             return False
         if sheet.files is None:
-            raise ValueError("--group file needs several files")
+            raise BadArgument("group", "file needs several files")
         return True
     if sheet.files is None or len(sheet.files.categories) < FEWEST_GROUPS:
         return False
@@ -108,7 +109,7 @@ def _without_a_pick(sheet: Sheet, column: int, request: Request) -> Faults:
     faults = {}
     if request.ties is not None:
         if (tie := fold(request.ties)) in map(fold, request.codes):
-            raise ValueError(f"--ties {quoted(request.ties)} is also the code of an option")
+            raise BadArgument("ties", f"{quoted(request.ties)} is also the code of an option")
         faults[TIE] = sheet.test(column, lambda cell: fold(cell) == tie)
     return faults | {UNANSWERED: sheet.test(column, lambda cell: is_missing(cell) or cell == "[]")}
 

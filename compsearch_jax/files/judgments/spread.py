@@ -15,6 +15,7 @@ from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.files.judgments.roles import roles_of, unused_columns
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.judgments.screening import Misfit
+from compsearch_jax.numerics.errors import BadArgument, option
 
 _MOSTLY = 0.8
 
@@ -22,7 +23,7 @@ _MOSTLY = 0.8
 def one_answer_a_row(sheet: Sheet, request: Request) -> tuple[Sheet, Request]:
     if request.votes:
         return _from_votes(sheet, request)
-    named = sheet.columns.find_all(request.columns, "--columns")
+    named = sheet.columns.find_all(request.columns, "columns")
     if len(named) < 3 or len(set(named)) < len(named):
         return sheet, request
     sample = Sample(sheet, request.padding)
@@ -32,7 +33,7 @@ def one_answer_a_row(sheet: Sheet, request: Request) -> tuple[Sheet, Request]:
     if not sheet.columns.names and len(people) == 2 and request.codes:
         raise Misfit(
             f"{sheet.columns.describe(people[1])} may hold counts, or a second person's answers; "
-            "name it with --weight, or give the table a header"
+            f"name it with {option('weight')}, or give the table a header"
         )
     return _from_people(sheet, request, named[:shown], people)
 
@@ -79,13 +80,12 @@ def _from_people(
 
 def _from_votes(sheet: Sheet, request: Request) -> tuple[Sheet, Request]:
     if request.codes or request.weight or request.ties:
-        raise ValueError(
-            "--votes gives the answers and their counts; omit --codes, --weight and --ties"
-        )
-    voted = sheet.columns.find_all(request.votes, "--votes")
-    items = sheet.columns.find_all(request.columns, "--columns")
+        others = f"{option('codes')}, {option('weight')} and {option('ties')}"
+        raise BadArgument("votes", f"gives the answers and their counts; omit {others}")
+    voted = sheet.columns.find_all(request.votes, "votes")
+    items = sheet.columns.find_all(request.columns, "columns")
     if len(set(voted + items)) < len(voted + items) or len(voted) < 2:
-        raise ValueError("--votes takes a column of its own for each option")
+        raise BadArgument("votes", "takes a column of its own for each option")
     sample = Sample(sheet, request.padding)
     items = items or unused_columns(sample, [*voted])
     kind = request.kind if request.kind != "triplet" else None
