@@ -1,5 +1,5 @@
 import ast
-import re
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -20,21 +20,35 @@ def run_python(code, folder=None):
     return done.stdout
 
 
-def test_a_folder_imports_only_from_those_above_it():
-    edges = set()
-    for path in (ROOT / "compsearch_jax").glob("*/**/*.py"):
-        folder = path.relative_to(ROOT).parts[1]
-        if path.match("judgments/frames.py"):  # A data frame is read as a file is.
-            folder = "files"
-        if path.match("numerics/checkpoint.py"):  # It hands `checkpoint=` to the code that writes.
-            folder = "files"
+def imports():
+    """For each module, those of ours that it imports: anywhere, and for types alone too."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+        for path in (ROOT / "compsearch_jax").glob("*/**/*.py")
+    }
+    found = {name: set() for name in paths}
+    for name, path in paths.items():
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                assert not getattr(node, "level", 0), f"relative import in {path}"
-                used = re.findall(r"compsearch_jax\.(\w+)", ast.unparse(node))
-                edges |= {(folder, other) for other in used}
-    assert ("cli", "simulation") in edges
-    assert [edge for edge in edges if ORDER.index(edge[0]) < ORDER.index(edge[1])] == []
+            if isinstance(node, ast.Import):
+                found[name] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"relative import in {path}"
+                found[name] |= {node.module, *(f"{node.module}.{one.name}" for one in node.names)}
+    return {name: used & paths.keys() for name, used in found.items()}
+
+
+def test_a_folder_imports_only_from_those_above_it():
+    def place(module):
+        return ORDER.index(module.split(".")[1])
+
+    edges = [(name, other) for name, used in imports().items() for other in used]
+    assert ("compsearch_jax.cli.simulate", "compsearch_jax.sweeps.settings") in edges
+    assert [(name, other) for name, other in edges if place(name) < place(other)] == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = imports()
+    assert sorted(graphlib.TopologicalSorter(graph).static_order()) == sorted(graph)
 
 
 def test_importing_the_package_or_the_command_loads_no_heavy_library():

@@ -1,6 +1,10 @@
-"""Read or write one cell of a text table."""
+"""Read one cell of a text table, and write cells that stay text in a spreadsheet."""
 
+import csv
+import io
 import re
+from collections.abc import Iterable
+from typing import BinaryIO
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."}
@@ -59,6 +63,17 @@ def as_text(label: str) -> str:
 def as_cell(label: object) -> object:
     """An id as it is written: a number stays one."""
     return as_text(label) if isinstance(label, str) else label
+
+
+def write_rows(
+    file: BinaryIO, header: Iterable[str], rows: Iterable[Iterable[object]], line_end: str = "\r\n"
+) -> None:
+    """Write a table as CSV in UTF-8. Users' text among the `rows` must come through `as_cell`."""
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    writer = csv.writer(text, lineterminator=line_end)
+    writer.writerow(header)
+    writer.writerows(rows)
+    text.detach()
 
 
 def from_text(cell: str) -> str:

@@ -1,6 +1,5 @@
 """Embeddings on disk. `docs/files.md` specifies both formats."""
 
-import csv
 import io
 import json
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.files.cells import as_cell, from_text
+from compsearch_jax.files.cells import as_cell, from_text, write_rows
 from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all
 from compsearch_jax.host.archives import from_json, read_header, write_archive
 from compsearch_jax.host.migrations import EMBEDDING, header_of, upgrade
@@ -76,15 +75,12 @@ def _dim(names: list[str] | None) -> int | None:
 
 
 def write_csv(file: BinaryIO, embedding: Embedding) -> None:
-    text = io.TextIOWrapper(file, "utf-8", newline="")
     points, std = embedding.points, embedding.std
-    writer = csv.writer(text)
-    writer.writerow(["id", *_names(points.shape[1], std is not None)])
-    for label, row in zip(
+    labelled = zip(
         embedding.ids.tolist(), points if std is None else np.c_[points, std], strict=True
-    ):
-        writer.writerow([as_cell(label), *map(str, row)])
-    text.detach()
+    )
+    rows = ([as_cell(label), *map(str, row)] for label, row in labelled)
+    write_rows(file, ["id", *_names(points.shape[1], std is not None)], rows)
 
 
 def write_npz(file: BinaryIO, embedding: Embedding) -> None:

@@ -4,13 +4,13 @@ import csv
 import io
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from compsearch_jax.files.cells import as_text
+from compsearch_jax.files.cells import as_text, write_rows
 from compsearch_jax.host.archives import read_header, write_archive
 from compsearch_jax.host.atomic import replacing
 from compsearch_jax.host.migrations import RESULTS, header_of, upgrade
@@ -84,9 +84,11 @@ def _load_npz(path: Path) -> list[Result]:
 
 
 def _save_csv(file: BinaryIO, results: Sequence[Result]) -> None:
-    text = io.TextIOWrapper(file, "utf-8", newline="")
-    writer = csv.writer(text)
-    writer.writerow(["format", "format_version", "run", *_CSV_SETTINGS, *_CSV_SEARCH, "rows"])
+    header = ["format", "format_version", "run", *_CSV_SETTINGS, *_CSV_SEARCH, "rows"]
+    write_rows(file, header, _csv_rows(results))
+
+
+def _csv_rows(results: Sequence[Result]) -> Iterator[list[Any]]:
     rows = sum(len(result.queries) for result in results)  # Or a cut between two would not show.
     statuses = [status.name.lower() for status in Status]
     for run, result in enumerate(results):
@@ -104,8 +106,7 @@ def _save_csv(file: BinaryIO, results: Sequence[Result]) -> None:
             result.kendall_tau,
         ]
         filled = (itertools.repeat("") if column is None else column for column in columns)
-        writer.writerows([*settings, *search, rows] for search in zip(*filled, strict=False))
-    text.detach()
+        yield from ([*settings, *search, rows] for search in zip(*filled, strict=False))
 
 
 def _load_csv(path: Path) -> list[Result]:

@@ -1,16 +1,21 @@
 """Data frames go by their columns' names, as the same table does in a file.
 
-This is the one place that imports from a folder below it, and only once it has met a frame.
+That reader lies above the core, which is handed it: see `compsearch_jax/__init__.py`.
 """
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
-import numpy.typing as npt
 
-if TYPE_CHECKING:
-    import pandas as pd
+class Reader(Protocol):
+    def read_frame(self, frame: Any, **request: Any) -> Any:
+        """The `Judgments` in a pandas frame."""
 
-    from compsearch_jax.judgments.table import Judgments
+    def triplets_in(self, frame: Any) -> Any:
+        """Its rows as an array, with the columns in the order anchor, near, far."""
+
+
+load_reader: Callable[[], Reader]
 
 
 def is_frame(table: object) -> bool:
@@ -18,20 +23,14 @@ def is_frame(table: object) -> bool:
     return hasattr(table, "columns") and (hasattr(table, "iloc") or hasattr(table, "to_pandas"))
 
 
-def read_frame(frame: object, **request: Any) -> "Judgments":
-    from compsearch_jax.files.judgments.reader import read
-
-    return read(_as_pandas(frame), **request).judgments
+def read_frame(frame: object, **request: Any) -> Any:
+    return load_reader().read_frame(_as_pandas(frame), **request)
 
 
-def in_order(triplets: npt.ArrayLike) -> npt.ArrayLike:
+def in_order(triplets: Any) -> Any:
     """A frame's anchor, near and far as an array. Anything else stays as it is."""
-    if not is_frame(triplets):
-        return triplets
-    from compsearch_jax.files.judgments.reader import triplets_in
-
-    return triplets_in(_as_pandas(triplets)).to_numpy()
+    return load_reader().triplets_in(_as_pandas(triplets)) if is_frame(triplets) else triplets
 
 
-def _as_pandas(frame: Any) -> "pd.DataFrame":
+def _as_pandas(frame: Any) -> Any:
     return frame if hasattr(frame, "iloc") else frame.to_pandas()

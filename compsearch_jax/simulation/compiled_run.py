@@ -15,13 +15,14 @@ from compsearch_jax.host.identity import Arguments, ResumeMismatch, check_same, 
 from compsearch_jax.host.migrations import unrecorded_rules
 from compsearch_jax.host.processes import check_agreed, count_processes, gather, process_index
 from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
-from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.checks import check_count, is_traced
 from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.simulation.curves import Tally, choose_marks
 from compsearch_jax.simulation.engine import Engine
 from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.limits import MOST_LANES
-from compsearch_jax.simulation.setup import Setup
+from compsearch_jax.simulation.setup import Setup, check_key
+from compsearch_jax.simulation.statistics import only_run
 from compsearch_jax.simulation.step import count_repeats
 from compsearch_jax.simulation.targets import Targets, prior_bounds
 from compsearch_jax.simulation.tickets import Ranges
@@ -30,6 +31,18 @@ from compsearch_jax.simulation.worker import Condense
 
 _SECONDS_BETWEEN_NEWS = 2.0
 _RULE = ("stop", "epsilon", "budget")
+
+
+def check_call(call: str, key: Any, resume: Any, *arrays: Any) -> tuple[PRNGKeyArray, Any]:
+    """The typed key, and the one run to resume."""
+    if is_traced(key, *arrays):
+        raise ValueError(f"{call} loops on the host; under jit, vmap or grad, use rollout")
+    return check_key(key), only_run(resume)
+
+
+def default_box(search: Any, stop: str | None) -> Any:
+    """Where the targets are drawn unless the caller says, or None for among the items."""
+    return None if stop in ("shown", "top") else getattr(search, "box", None)
 
 
 class Books(Protocol):

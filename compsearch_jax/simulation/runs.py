@@ -1,7 +1,7 @@
 """Several runs together, as `sweep` and `load` return them."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.summary import Summary
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Runs(tuple[Result | Summary, ...]):
-    """A run for each line that the command prints. A single run also acts as its result."""
+    """What `sweep` and `load` return: a tuple with a run for each line that the command prints."""
 
     def to_frame(self) -> "pd.DataFrame":
         """A pandas DataFrame with a row for each run, and the command's JSON keys as columns."""
@@ -20,11 +20,6 @@ class Runs(tuple[Result | Summary, ...]):
         # A run that no sweep made, or one from a .csv, has no figures in its settings.
         lines = [run.settings | main_figures(run) for run in self]
         return pd.DataFrame(lines)
-
-    def __getattr__(self, name: str) -> Any:
-        if len(self) != 1:
-            raise AttributeError(f"this holds {len(self)} runs; pick one, as in runs[0].{name}")
-        return getattr(self[0], name)
 
 
 def main_figures(run: Result | Summary) -> dict[str, float | None]:

@@ -7,9 +7,9 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.host.checkpoints import Folder, checkpointed
 from compsearch_jax.models.choice import Model
-from compsearch_jax.numerics.checks import check_count, is_traced
+from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.search.strategy import Strategy
-from compsearch_jax.simulation.compiled_run import Run
+from compsearch_jax.simulation.compiled_run import Run, check_call, default_box
 from compsearch_jax.simulation.ledger import Ledger
 from compsearch_jax.simulation.limits import (
     DEFAULT_BUDGET,
@@ -18,8 +18,7 @@ from compsearch_jax.simulation.limits import (
 )
 from compsearch_jax.simulation.packing import RUN_CODEC
 from compsearch_jax.simulation.result import Result
-from compsearch_jax.simulation.setup import check_key, prepare
-from compsearch_jax.simulation.statistics import only_run
+from compsearch_jax.simulation.setup import prepare
 from compsearch_jax.simulation.targets import first_points, given_targets
 
 
@@ -87,13 +86,11 @@ def simulate(
     >>> bool(result.found.all()), 14 < result.mean_queries < 15.5
     (True, True)
     """
-    if is_traced(key, search, oracle, targets, items):
-        raise ValueError("simulate loops on the host; under jit, vmap or grad, use rollout")
-    key, resume = check_key(key), only_run(resume)
+    key, resume = check_call("simulate", key, resume, search, oracle, targets, items)
     if searches is not None:
         searches = check_count("searches", searches, MOST_SEARCHES)
-    if targets is None and hasattr(search, "box") and stop not in ("shown", "top"):
-        targets = first_points(key, searches or DEFAULT_SEARCHES, search.box)
+    if targets is None and (box := default_box(search, stop)) is not None:
+        targets = first_points(key, searches or DEFAULT_SEARCHES, box)
     setup, chosen = prepare(
         search,
         targets,

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -217,7 +217,22 @@ def only_run(given: Given) -> Given:
     return given[0]
 
 
-def searches_needed(runs: Sequence[Statistics], precision: float, most: int) -> int | None:
+def reach_precision(
+    advance: Callable[[int], Sequence[Statistics]],
+    begun: Sequence[int],
+    precision: float,
+    most: int,
+) -> None:
+    """Have `advance` bring its runs to more and more searches, until all are precise enough.
+
+    Runs that have `begun` a round of so many searches first finish that.
+    """
+    size: int | None = max(begun, default=FIRST_ROUND)
+    while size is not None:
+        size = _searches_needed(advance(size), precision, most)
+
+
+def _searches_needed(runs: Sequence[Statistics], precision: float, most: int) -> int | None:
     """The size of the next round for `runs`, or None if all are precise enough.
 
     It depends on whole rounds alone, so that the speed of a machine, or a restart, cannot move it.

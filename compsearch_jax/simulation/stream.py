@@ -1,6 +1,7 @@
 """Any number of searches, of which only the statistics are kept."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,15 +10,15 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 from compsearch_jax.host.checkpoints import Folder, checkpointed
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.bundle import Bundle, digest
-from compsearch_jax.numerics.checks import check_count, check_number, is_traced
+from compsearch_jax.numerics.checks import check_count, check_number
 from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.search.strategy import Strategy
-from compsearch_jax.simulation.compiled_run import Run
+from compsearch_jax.simulation.compiled_run import Run, check_call, default_box
 from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.limits import DEFAULT_BUDGET, DEFAULT_SEARCHES, MOST_STREAMED
 from compsearch_jax.simulation.packing import RUN_CODEC
-from compsearch_jax.simulation.setup import check_key, prepare
-from compsearch_jax.simulation.statistics import FIRST_ROUND, only_run, searches_needed
+from compsearch_jax.simulation.setup import prepare
+from compsearch_jax.simulation.statistics import reach_precision
 from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.simulation.targets import check_box, drawn_targets
 from compsearch_jax.simulation.tickets import Ranges
@@ -66,9 +67,7 @@ def stream(
     >>> summary.stderr_queries < 0.1, 14 < summary.mean_queries < 15.5
     (True, True)
     """
-    if is_traced(key, search, oracle, box, items):
-        raise ValueError("stream loops on the host; under jit, vmap or grad, use rollout")
-    resume = only_run(resume)
+    key, resume = check_call("stream", key, resume, search, oracle, box, items)
     if resume is not None and not isinstance(resume, Summary):
         raise BadArgument("resume", f"must be a Summary, got {type(resume).__name__}")
     if record is True or (isinstance(record, str) and record == "answers"):
@@ -77,11 +76,9 @@ def stream(
         if searches is not None:
             raise ValueError("pass searches= or precision=, not both")
         precision = check_number("precision", precision, zero=False)
-        searches = FIRST_ROUND
     searches = DEFAULT_SEARCHES if searches is None else searches
-    key, searches = check_key(key), check_count("searches", searches, MOST_STREAMED)
-    if box is None and stop not in ("shown", "top"):
-        box = getattr(search, "box", None)
+    searches = check_count("searches", searches, MOST_STREAMED)
+    box = default_box(search, stop) if box is None else box
     corners = None if box is None else check_box(box)
     setup, framed = prepare(
         search,
@@ -95,28 +92,23 @@ def stream(
     )
     targets = None if corners is None else drawn_targets(key, corners, setup.origin, framed.dtype)
     source = {"corners of the box": None if corners is None else digest(corners)}
-    compile_s = 0.0
+    start = functools.partial(
+        Run, key, setup, targets, prior=prior, lanes=lanes, record=record, source=source
+    )
     with checkpointed(checkpoint, "stream", RUN_CODEC, on_chunk, resume) as (on_chunk, resume):
-        if precision is not None and resume is not None:
-            searches = resume._planned
-        while searches is not None:
-            run = Run(
-                key,
-                setup,
-                targets,
-                searches=searches,
-                prior=prior,
-                lanes=lanes,
-                record=record,
-                source=source,
-            )
-            resume = run.finish(_Books(run, corners, resume), resume, on_chunk)
-            compile_s += resume.compile_s
-            if precision is None:
-                break
-            searches = searches_needed([resume], precision, MOST_STREAMED)
-    assert resume is not None
-    return dataclasses.replace(resume, compile_s=compile_s)
+        begun = [] if resume is None else [resume._planned]
+        rounds: list[Summary] = []
+
+        def advance(searches: int) -> list[Summary]:
+            run, earlier = start(searches=searches), rounds[-1] if rounds else resume
+            rounds.append(run.finish(_Books(run, corners, earlier), earlier, on_chunk))
+            return rounds[-1:]
+
+        if precision is None:
+            advance(searches)
+        else:
+            reach_precision(advance, begun, precision, MOST_STREAMED)
+    return dataclasses.replace(rounds[-1], compile_s=sum(one.compile_s for one in rounds))
 
 
 class _Books:

@@ -26,7 +26,7 @@ from compsearch_jax.simulation.ledger import BYTES_A_SEARCH
 from compsearch_jax.simulation.limits import MOST_SEARCHES, MOST_STREAMED
 from compsearch_jax.simulation.result import Result, combine_item_sets
 from compsearch_jax.simulation.simulate import simulate
-from compsearch_jax.simulation.statistics import FIRST_ROUND, searches_needed
+from compsearch_jax.simulation.statistics import FIRST_ROUND, reach_precision
 from compsearch_jax.simulation.stream import stream
 from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.simulation.targets import first_points
@@ -180,13 +180,15 @@ class Plan:
     def _reach_precision(self, jobs: list[_Job], parts: Parts, keep: Keep) -> None:
         """Strategies that are compared get the same searches, so that they pair up."""
         assert self.precision is not None
-        begun = [parts[job.name]._planned for job in jobs if job.name in parts]
-        size: int | None = max(begun, default=FIRST_ROUND)
-        while size is not None:
+
+        def advance(searches: int) -> list[Run]:
             for job in jobs:
-                self._advance(job, size, parts, keep)
-            most = MOST_STREAMED if self.streams else MOST_SEARCHES
-            size = searches_needed([parts[job.name] for job in jobs], self.precision, most)
+                self._advance(job, searches, parts, keep)
+            return [parts[job.name] for job in jobs]
+
+        begun = [parts[job.name]._planned for job in jobs if job.name in parts]
+        most = MOST_STREAMED if self.streams else MOST_SEARCHES
+        reach_precision(advance, begun, self.precision, most)
 
     def _space(self, count: int | None, dim: int, item_set: int) -> np.ndarray | int:
         if count is None:

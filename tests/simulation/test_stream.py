@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from reference import uniform_items
 
 import compsearch_jax as cs
-from compsearch_jax.simulation.statistics import searches_needed
+from compsearch_jax.simulation.statistics import reach_precision
 from compsearch_jax.simulation.targets import search_keys
 from compsearch_jax.simulation.tickets import Ranges, in_halves
 
@@ -107,7 +107,7 @@ def test_precision_is_reached_without_waste_and_survives_a_restart():
         resumed = cs.stream(KEY, SEARCH, precision=0.015, budget=12, resume=earlier)
         assert (resumed.done, resumed.mean_queries) == (summary.done, summary.mean_queries)
     with pytest.raises(ValueError, match="would take about"):
-        searches_needed([summary], 1e-300, 10**14)
+        reach_precision(lambda _: [summary], [], 1e-300, 10**14)
 
 
 @pytest.mark.parametrize(

@@ -124,13 +124,17 @@ def read(source: Any, **given: Any) -> Reading:
     return reading
 
 
-def triplets_in(frame: pd.DataFrame) -> pd.DataFrame:
+def read_frame(frame: pd.DataFrame, **request: Any) -> Judgments:
+    return read(frame, **request).judgments
+
+
+def triplets_in(frame: pd.DataFrame) -> np.ndarray:
     """Every row of `frame`, with its columns in the order anchor, near, far."""
     sheet = read_sheet(frame.reset_index(drop=True), ReadOptions(), Form())
     roles = find_roles(Sample(sheet), Request())
     if roles.kind != "triplet" or roles.spare or roles.lists:
         raise ValueError("these columns are no plain triplets; pass Judgments made of them")
-    return frame.iloc[:, roles.ids]
+    return frame.iloc[:, roles.ids].to_numpy()
 
 
 def _read_sheets(

@@ -1,12 +1,11 @@
 """Judgments, and questions that are still to be asked, as CSV files that the reader takes."""
 
-import csv
-import io
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
 
-from compsearch_jax.files.cells import as_cell
+from compsearch_jax.files.cells import as_cell, write_rows
 from compsearch_jax.judgments.answers import form_of
 from compsearch_jax.judgments.limits import ADAPTIVE, RANDOM, SAMPLING, WIDTHS
 from compsearch_jax.judgments.table import Judgments
@@ -37,15 +36,15 @@ def write_csv(file: BinaryIO, judgments: Judgments) -> None:
         columns["screen"] = source if judgments.groups is None else judgments.groups[source]
     if judgments.random is not None:
         columns[SAMPLING] = np.array([ADAPTIVE, RANDOM], object)[judgments.random[source] * 1]
-    text = io.TextIOWrapper(file, "utf-8", newline="")
-    writer = csv.writer(text)
-    writer.writerow(columns)
-    for start in range(0, len(source), _ROWS_A_BLOCK):
+    write_rows(file, columns, _rows_of(columns))
+
+
+def _rows_of(columns: dict[str, np.ndarray]) -> Iterator[tuple[object, ...]]:
+    for start in range(0, max(map(len, columns.values())), _ROWS_A_BLOCK):
         block = {name: x[start : start + _ROWS_A_BLOCK].tolist() for name, x in columns.items()}
         if "screen" in block:
             block["screen"] = map(as_cell, block["screen"])
-        writer.writerows(zip(*block.values(), strict=True))
-    text.detach()
+        yield from zip(*block.values(), strict=True)
 
 
 def shown_columns(kind: str, width: int = 3) -> list[str]:
@@ -57,9 +56,8 @@ def shown_columns(kind: str, width: int = 3) -> list[str]:
 
 
 def write_questions(file: BinaryIO, kind: str, ids: np.ndarray, is_random: np.ndarray) -> None:
-    text = io.TextIOWrapper(file, "utf-8", newline="")
-    writer = csv.writer(text)
-    writer.writerow([*shown_columns(kind, ids.shape[1]), SAMPLING])
-    for row, drawn in zip(ids, is_random, strict=True):
-        writer.writerow([*map(as_cell, row.tolist()), RANDOM if drawn else ADAPTIVE])
-    text.detach()
+    rows = (
+        [*map(as_cell, row.tolist()), RANDOM if drawn else ADAPTIVE]
+        for row, drawn in zip(ids, is_random, strict=True)
+    )
+    write_rows(file, [*shown_columns(kind, ids.shape[1]), SAMPLING], rows)
