@@ -19,9 +19,9 @@ from .embedding.people import People as People
 from .embedding.result import Embedding as Embedding
 from .embedding.scores import Score as Score
 from .files.judgments.reader import read_judgments as read_judgments
+from .files.read_items import read_items as read_items
 from .files.save_and_load import load as load
 from .files.save_and_load import save as save
-from .files.tables import read_items as read_items
 from .judgments.table import Judgments as Judgments
 from .learning.learn import learn as learn
 from .learning.result import Learned as Learned

@@ -115,9 +115,9 @@ def embed(
     import jax
 
     import compsearch_jax as cs
-    from compsearch_jax.cli import embed_inputs, embed_reading, embed_report
+    from compsearch_jax.cli import embed_inputs, embed_output
     from compsearch_jax.cli.checkpointing import stoppable
-    from compsearch_jax.cli.embed_outputs import Findings, save_findings
+    from compsearch_jax.cli.embed_output import Findings, save_findings
     from compsearch_jax.files.features import ReadOptions
     from compsearch_jax.files.item_labels import read_labels
     from compsearch_jax.judgments.labels import united
@@ -157,7 +157,7 @@ def embed(
     reading = table.reading(context.params)
 
     with shown_as("note"):
-        judgments, how = embed_reading.read_and_describe(paths, reading)
+        judgments, how = embed_inputs.read_and_describe(paths, reading)
         items = judgments.ids
         if features is not None:
             wanted = ReadOptions(drop=drop or (), id_column=id_column)
@@ -174,7 +174,7 @@ def embed(
         )
 
     if dry_run:
-        typer.echo(json.dumps(how) if as_json else embed_reading.for_people(how))
+        typer.echo(json.dumps(how) if as_json else embed_inputs.reading_for_people(how))
         return
 
     key, score, reliable = jax.random.key(seed), None, None
@@ -199,12 +199,12 @@ def embed(
             reliable = cs.measure_reliability(key, judgments, **options)
 
     names = None if known is None else known.names
-    line = embed_report.figures(judgments, fit, score, seconds, seed, unknown, reliable, names)
-    fit, caption = dataclasses.replace(fit, settings=line), embed_report.title(line)
+    line = embed_output.figures(judgments, fit, score, seconds, seed, unknown, reliable, names)
+    fit, caption = dataclasses.replace(fit, settings=line), embed_output.title(line)
     found = Findings(fit, score, reliable, known, paths[0].name, caption, context.meta["command"])
     try:
         fits_alpha = line["model"].startswith("tste") and options.get("fit_noise") is not False
-        words = embed_report.for_people(line, fits_alpha)
+        words = embed_output.for_people(line, fits_alpha)
         typer.echo(json.dumps(line, allow_nan=False) if as_json else words)
     finally:  # Standard output may be a file on a full disk, too.
         save_findings(found, outputs)

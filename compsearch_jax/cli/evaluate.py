@@ -70,7 +70,7 @@ def evaluate(
 ) -> None:
     """Score embeddings, or a network's features, on people's judgments."""
     import compsearch_jax as cs
-    from compsearch_jax.cli import embed_inputs, evaluate_report
+    from compsearch_jax.cli import embed_inputs, evaluate_output
     from compsearch_jax.files.features import ReadOptions
     from compsearch_jax.files.judgments.reader import read
 
@@ -88,6 +88,6 @@ def evaluate(
         found = cs.evaluate(judgments, fits, similarity=similarity, centre=centre)
     if as_json:
         for name, one in found.items():
-            typer.echo(json.dumps(evaluate_report.figures(name, one), allow_nan=False))
+            typer.echo(json.dumps(evaluate_output.figures(name, one), allow_nan=False))
     else:
-        evaluate_report.print_table(found, judgments.kind)
+        evaluate_output.print_table(found, judgments.kind)

@@ -140,7 +140,7 @@ def learn(
     import numpy as np
 
     import compsearch_jax as cs
-    from compsearch_jax.cli import embed_inputs, learn_report, simulate_inputs, specs
+    from compsearch_jax.cli import embed_inputs, learn_output, simulate_inputs, specs
     from compsearch_jax.cli.checkpointing import stoppable
     from compsearch_jax.files import features as tables
     from compsearch_jax.learning.result import with_ids
@@ -207,11 +207,11 @@ def learn(
             key = jax.random.key(seed)
             learned = cs.learn(key, hidden, on_chunk=on_chunk, checkpoint=checkpoint, **settings)
     seconds = time.perf_counter() - began
-    line = learn_report.figures(learned, settings, hidden.shape[1], prior, seconds, seed)
+    line = learn_output.figures(learned, settings, hidden.shape[1], prior, seconds, seed)
     if features is not None and features.labels is not None:
         learned = with_ids(learned, tables.numbers_if_all(features.labels))
     try:
-        typer.echo(json.dumps(line, allow_nan=False) if as_json else learn_report.for_people(line))
+        typer.echo(json.dumps(line, allow_nan=False) if as_json else learn_output.for_people(line))
     finally:  # Standard output may be a file on a full disk, too.
         _save(dataclasses.replace(learned, settings=line), out, judgments, plot)
 
@@ -230,7 +230,7 @@ def _start_features(
 
 
 def _save(learned: Any, out: Path | None, judgments: Path | None, plot: Path | None) -> None:
-    from compsearch_jax.cli.learn_report import title
+    from compsearch_jax.cli.learn_output import title
     from compsearch_jax.files.save_and_load import save
 
     def draw() -> Any:

@@ -7,7 +7,7 @@ import typer
 
 import compsearch_jax
 from compsearch_jax.cli.common import print_rows
-from compsearch_jax.cli.embed_report import interval
+from compsearch_jax.cli.embed_output import interval
 from compsearch_jax.collection.forecast import Forecast
 from compsearch_jax.models.spec import describe_model, short_model
 

@@ -73,8 +73,8 @@ def propose(
     import compsearch_jax as cs
     from compsearch_jax.cli import embed_inputs
     from compsearch_jax.collection.propose import in_enough_dimensions
+    from compsearch_jax.files.judgments.formats import write_questions
     from compsearch_jax.files.judgments.reader import read
-    from compsearch_jax.files.judgments.writer import write_questions
     from compsearch_jax.host.atomic import replacing
     from compsearch_jax.live.pictures import read_item_ids
 
@@ -127,7 +127,7 @@ def _first_batch(
 
     from compsearch_jax.collection.propose import checked_options
     from compsearch_jax.collection.random import random_questions
-    from compsearch_jax.judgments.checks import check_kind
+    from compsearch_jax.judgments.screening import check_kind
 
     check_kind(kind)
     width = 1 + checked_options(kind, 2 if options is None else options, len(ids))

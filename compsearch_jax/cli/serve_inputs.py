@@ -8,8 +8,8 @@ from compsearch_jax.cli.specs import parse_list
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files import embeddings, features
 from compsearch_jax.files.features import ReadOptions
+from compsearch_jax.files.read_items import read_features
 from compsearch_jax.files.save_and_load import load
-from compsearch_jax.files.tables import read_features
 from compsearch_jax.live import placement
 from compsearch_jax.live.faces import faces
 from compsearch_jax.live.limits import MOST_STRATEGIES, OPTIONS, STRATEGIES

@@ -263,7 +263,7 @@ def _sweep_and_print(
     import jax
 
     from compsearch_jax.cli.checkpointing import stoppable
-    from compsearch_jax.cli.table import print_table
+    from compsearch_jax.cli.simulate_output import print_table
     from compsearch_jax.simulation.runs import Runs
     from compsearch_jax.simulation.statistics import Statistics
     from compsearch_jax.sweeps.sweep import sweep

@@ -13,9 +13,9 @@ from compsearch_jax.cli.specs import parse_option
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.features import Features, ReadOptions
-from compsearch_jax.files.tables import read_features
+from compsearch_jax.files.read_items import read_features
 from compsearch_jax.numerics.errors import called_with
-from compsearch_jax.sweeps.priors import Prior, zipf
+from compsearch_jax.sweeps.items import Prior, zipf
 from compsearch_jax.sweeps.specs import parse_switch
 
 _READING_KEYS = ("drop", "id-column", "variable", "separator", "decimal", "header")

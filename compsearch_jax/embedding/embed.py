@@ -22,13 +22,13 @@ from compsearch_jax.embedding.selection import choose_dim_and_model
 from compsearch_jax.host.checkpoints import Folder
 from compsearch_jax.judgments.labels import Items, locate
 from compsearch_jax.judgments.roster import By
-from compsearch_jax.judgments.seen import SeenRows
 from compsearch_jax.judgments.splits import (
     host_generator,
     independent_units,
     validates_fairly,
 )
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
+from compsearch_jax.judgments.training_rows import SeenRows
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.errors import has_flag, option
 

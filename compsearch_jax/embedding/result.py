@@ -25,9 +25,9 @@ from compsearch_jax.judgments.frames import in_order
 from compsearch_jax.judgments.labels import Items, Labels, as_labels, locate, locate_traced, united
 from compsearch_jax.judgments.questions import asked_in
 from compsearch_jax.judgments.roster import By, has_column, read_beside, recognise
-from compsearch_jax.judgments.seen import SeenRows
 from compsearch_jax.judgments.splits import host_generator, independent_units
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
+from compsearch_jax.judgments.training_rows import SeenRows
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.numerics.pytree import Partition
 

@@ -1,9 +1,9 @@
-"""Embeddings on disk. `docs/files.md` specifies both formats."""
+"""Embeddings and their participants on disk. `docs/files.md` specifies the formats."""
 
 import io
 import json
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
@@ -11,8 +11,12 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.cells import as_cell, from_text, write_rows
 from compsearch_jax.files.features import Features, ReadOptions, numbers_if_all
 from compsearch_jax.host.archives import from_json, read_header, write_archive
+from compsearch_jax.host.atomic import replacing
 from compsearch_jax.host.migrations import EMBEDDING, header_of, upgrade
 from compsearch_jax.learning.packing import pack, unpack
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def load_npz(path: Path, header: dict[str, Any]) -> Embedding:
@@ -87,3 +91,10 @@ def write_npz(file: BinaryIO, embedding: Embedding) -> None:
     arrays: dict[str, Any] = {}
     header = header_of(EMBEDDING) | {"ids": embedding.ids.tolist()}
     write_archive(file, header | pack(embedding, arrays, ""), arrays)
+
+
+def write_people(path: Path, frame: "pd.DataFrame") -> None:
+    """`frame` is from `People.to_frame`."""
+    guarded = frame.assign(participant=frame["participant"].map(as_cell))
+    with replacing(path) as file:
+        guarded.to_csv(file, index=False, float_format="%.6g")

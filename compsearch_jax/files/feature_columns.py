@@ -9,7 +9,7 @@ from compsearch_jax.files.cells import is_missing, is_number, is_text, number, q
 from compsearch_jax.files.columns import ROW_NUMBERS
 from compsearch_jax.files.dialect import SAMPLE_ROWS
 from compsearch_jax.files.features import Features, ReadOptions, check_labels
-from compsearch_jax.files.layout import ID_NAMES, Form, counts_up
+from compsearch_jax.files.header_row import ID_NAMES, Form, counts_up
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.files.sources import read_sheet
 from compsearch_jax.numerics.blocks import first_not_finite

@@ -12,8 +12,8 @@ import numpy as np
 from compsearch_jax.files.cells import from_text, is_missing, quoted
 from compsearch_jax.files.columns import known_columns
 from compsearch_jax.files.features import MOST_LABEL_LENGTH, ReadOptions
+from compsearch_jax.files.header_row import Form
 from compsearch_jax.files.judgments.ids import read_ids
-from compsearch_jax.files.layout import Form
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.files.sources import read_sheet, typed_lines
 from compsearch_jax.judgments.labels import locate

@@ -1,6 +1,7 @@
-"""Results on disk. `docs/files.md` specifies both formats."""
+"""Runs on disk, with each search or only their statistics. `docs/files.md` has the formats."""
 
 import csv
+import dataclasses
 import io
 import itertools
 import json
@@ -11,15 +12,17 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from compsearch_jax.files.cells import as_text, write_rows
-from compsearch_jax.host.archives import read_header, write_archive
+from compsearch_jax.host.archives import read_header, set_apart, write_archive
 from compsearch_jax.host.atomic import replacing
-from compsearch_jax.host.migrations import RESULTS, header_of, upgrade
+from compsearch_jax.host.migrations import RESULTS, SUMMARIES, header_of, upgrade
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.claims import as_claims
 from compsearch_jax.simulation.curves import CURVE_FIELDS, Curves
+from compsearch_jax.simulation.packing import pack_runs, unpack_runs
 from compsearch_jax.simulation.result import SEARCH_FIELDS, Result
 from compsearch_jax.simulation.runs import Runs
 from compsearch_jax.simulation.single import STEP_FIELDS, Trace
+from compsearch_jax.simulation.summary import Summary
 
 _ARRAYS = (*SEARCH_FIELDS, "item_set")
 _SCALARS = ("stop", "epsilon", "budget", "compile_s", "searches_per_s")
@@ -154,3 +157,19 @@ def _load_csv(path: Path) -> list[Result]:
             "if rows were removed on purpose, remove the column called rows too"
         )
     return results
+
+
+def write_summaries(file: BinaryIO, summaries: Sequence[Summary]) -> None:
+    values, arrays = set_apart(pack_runs({str(run): one for run, one in enumerate(summaries)}))
+    runs = [{"settings": one.settings, "arguments": one._arguments} for one in summaries]
+    write_archive(file, header_of(SUMMARIES) | {"runs": runs, "values": values}, arrays)
+
+
+def load_summaries(path: Path, header: dict[str, Any]) -> Runs:
+    header = upgrade(header)
+    with np.load(path, allow_pickle=False) as archive:
+        found = unpack_runs(dict(archive) | header["values"])
+    return Runs(
+        dataclasses.replace(found[str(run)], settings=own["settings"], _arguments=own["arguments"])
+        for run, own in enumerate(header["runs"])
+    )

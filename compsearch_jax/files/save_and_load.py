@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.files import embeddings, results, summaries
-from compsearch_jax.files.judgments import archive, writer
-from compsearch_jax.files.judgments.writer import HEADERS
+from compsearch_jax.files import embeddings, results
+from compsearch_jax.files.judgments import formats
+from compsearch_jax.files.judgments.formats import HEADERS
 from compsearch_jax.host.archives import decoding, read_header
 from compsearch_jax.host.atomic import check_destination, replacing
 from compsearch_jax.host.migrations import EMBEDDING, JUDGMENTS, SUMMARIES
@@ -47,7 +47,7 @@ def save(
             (embeddings.write_csv if as_table else embeddings.write_npz)(file, value)
     elif isinstance(value, Judgments):
         with replacing(path) as file:
-            (writer.write_csv if as_table else archive.write_npz)(file, value)
+            (formats.write_csv if as_table else formats.write_npz)(file, value)
     else:
         _save_runs(path, value if isinstance(value, Runs) else Runs([value]), as_table)
 
@@ -60,7 +60,7 @@ def _save_runs(path: Path, runs: Runs, as_table: bool) -> None:
         raise ValueError(f"{path}: a .csv lists each search, and a Summary has none; use .npz")
     else:
         with replacing(path) as file:
-            summaries.write_npz(file, [run for run in runs if isinstance(run, Summary)])
+            results.write_summaries(file, [run for run in runs if isinstance(run, Summary)])
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -88,7 +88,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         if (header := read_header(path)).get("format") == EMBEDDING:
             return embeddings.load_npz(path, header)
         if header.get("format") == JUDGMENTS:
-            return archive.load_npz(path, header)
+            return formats.load_npz(path, header)
         if header.get("format") == SUMMARIES:
-            return summaries.load_npz(path, header)
+            return results.load_summaries(path, header)
         return results.load(path)

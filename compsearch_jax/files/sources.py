@@ -1,8 +1,9 @@
-"""Turn any source into a sheet."""
+"""Turn any source into a sheet: a file of any kind, or a data frame. Nothing is unpickled."""
 
 import gzip
 import io
 import json
+import math
 import zipfile
 from pathlib import Path, PurePath
 from typing import Any
@@ -11,22 +12,27 @@ import ftfy
 import numpy as np
 import pandas as pd
 import pyarrow.parquet
+import scipy.io
+import scipy.sparse
 
 from compsearch_jax.files import text
-from compsearch_jax.files.arrays import ARRAY_SUFFIXES, read_arrays
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.dialect import Row
 from compsearch_jax.files.features import ReadOptions
-from compsearch_jax.files.layout import Form, counts_up
+from compsearch_jax.files.header_row import Form, counts_up
 from compsearch_jax.files.sheet import Sheet, as_cell_text
-from compsearch_jax.host.archives import decoding
+from compsearch_jax.host.archives import decoding, read_headers
 from compsearch_jax.numerics.errors import BadArgument, option
 from compsearch_jax.numerics.memory import check_memory, free_memory
 
 _TABLES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx")
-_SUFFIXES = (*_TABLES, ".gz", ".zip", *ARRAY_SUFFIXES)
+_ARRAYS = (".npy", ".npz", ".mat")
+_SUFFIXES = (*_TABLES, ".gz", ".zip", *_ARRAYS)
 _MEMORY_A_BYTE = 4
+_MATLAB_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
+# A smaller file is copied, so that it may change or go while a server runs.
+_LEAST_MAPPED = 2**23
 
 
 def read_sheet(source: Path | pd.DataFrame, options: ReadOptions, form: Form) -> Sheet:
@@ -38,7 +44,7 @@ def read_sheet(source: Path | pd.DataFrame, options: ReadOptions, form: Form) ->
         raise ValueError("this is no file" if source.exists() else "no such file")
     if (suffix := source.suffix.lower()) not in _SUFFIXES:
         raise ValueError(f"the name must end in one of {', '.join(_SUFFIXES)}")
-    if suffix in ARRAY_SUFFIXES:
+    if suffix in _ARRAYS:
         return _from_arrays(source, options, form)
     suffix = _inner_suffix(source, options.variable)
     if suffix == ".parquet":
@@ -204,3 +210,70 @@ def _from_arrays(path: Path, options: ReadOptions, form: Form) -> Sheet:
     frame[array.shape[1]] = extra.ravel()
     columns = Columns(array.shape[1] + (beside == "y"))
     return Sheet(frame, columns, beside=array.shape[1], array=array)
+
+
+def read_arrays(path: Path, variable: str | None, beside: str) -> tuple[np.ndarray, Any]:
+    """The one table in a file, or the one called `variable`; and any array called `beside`.
+
+    A large .npy file of features, which have `ids` beside them, is mapped and not copied.
+    """
+    if path.suffix.lower() == ".npz":
+        return _read_npz(path, variable, beside)
+    if path.suffix.lower() == ".mat":
+        return _read_mat(path, variable, beside)
+    with decoding(".npy"):
+        array = np.lib.format.open_memmap(path, "r")
+    _check_array_size(array.shape, array.dtype.itemsize if beside == "ids" else None)
+    is_mapped = beside == "ids" and array.nbytes >= _LEAST_MAPPED
+    return np.asarray(array) if is_mapped else np.array(array), None
+
+
+def _read_npz(path: Path, variable: str | None, beside: str) -> tuple[np.ndarray, Any]:
+    with decoding(".npz"):
+        headers = read_headers(path)
+    numeric = {name: shape for name, (shape, dtype) in headers.items() if dtype.kind in "biuf"}
+    numeric.pop("ids", None)
+    name = _choose_array(numeric, list(headers), variable)
+    shape, dtype = headers[name]
+    _check_array_size(shape, dtype.itemsize if beside == "ids" else None)
+    with decoding(".npz"), np.load(path, allow_pickle=False) as archive:
+        return archive[name], None if name == beside else archive.get(beside)
+
+
+def _read_mat(path: Path, variable: str | None, beside: str) -> tuple[np.ndarray, Any]:
+    """Only answers are read beside the table."""
+    with decoding(".mat"):
+        hdf5 = scipy.io.matlab.matfile_version(path)[0] == 2
+        listed = [] if hdf5 else scipy.io.whosmat(path)
+    if hdf5:
+        raise ValueError("MATLAB's format 7.3 is not read; save the matrix with -v7")
+    numeric = {name: shape for name, shape, kind in listed if kind.startswith(_MATLAB_NUMBERS)}
+    name = _choose_array(numeric, [name for name, _, _ in listed], variable)
+    _check_array_size(numeric[name])
+    with decoding(".mat"):
+        found = scipy.io.loadmat(path, variable_names=[name, "y"], spmatrix=False)
+    extra = found.get("y") if beside == "y" != name else None
+    if extra is not None and ("y", extra.shape, "logical") in listed:
+        extra = extra.astype(bool)
+    return found[name].toarray() if scipy.sparse.issparse(found[name]) else found[name], extra
+
+
+def _choose_array(
+    numeric: dict[str, tuple[int, ...]], names: list[str], variable: str | None
+) -> str:
+    tables = [name for name, shape in numeric.items() if len(shape) == 2 and min(shape) > 1]
+    tables = tables or [name for name, shape in numeric.items() if math.prod(shape) > 1]
+    if variable in numeric or (variable is None and len(tables) == 1):
+        return variable or tables[0]
+    listing = ", ".join(map(quoted, names)) or "nothing"
+    if variable is None and tables:
+        raise ValueError(f"holds {listing}; name the table with {option('variable')}")
+    called = "" if variable is None else f" called {quoted(variable)}"
+    raise ValueError(f"holds no table of numbers{called}; it has {listing}")
+
+
+def _check_array_size(shape: tuple[int, ...], itemsize: int | None = None) -> None:
+    """A table with no `itemsize` is converted on its way, which takes several copies."""
+    check_memory(
+        (itemsize or 32) * math.prod(shape), f"an array of shape {shape}", "use fewer items"
+    )

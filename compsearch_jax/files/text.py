@@ -14,7 +14,7 @@ from compsearch_jax.files import dialect
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.dialect import Row
 from compsearch_jax.files.features import ReadOptions
-from compsearch_jax.files.layout import Form, Layout, bare, find_layout, is_comment
+from compsearch_jax.files.header_row import Form, Layout, bare, find_layout, is_comment
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.numerics.memory import check_memory
 

@@ -12,7 +12,6 @@ import scipy.sparse
 from compsearch_jax.judgments import screening
 from compsearch_jax.judgments.answers import form_of
 from compsearch_jax.judgments.batch import Batch
-from compsearch_jax.judgments.checks import check_ranked, check_shape, check_weights, for_each_row
 from compsearch_jax.judgments.frames import is_frame, read_frame
 from compsearch_jax.judgments.labels import (
     Items,
@@ -28,6 +27,12 @@ from compsearch_jax.judgments.limits import (
     RANDOM,
     SAMPLING,
     WIDTHS,
+)
+from compsearch_jax.judgments.screening import (
+    check_ranked,
+    check_shape,
+    check_weights,
+    for_each_row,
 )
 from compsearch_jax.numerics.bundle import digest
 

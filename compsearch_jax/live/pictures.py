@@ -12,8 +12,8 @@ import numpy as np
 from compsearch_jax.files.cells import as_text, from_text, is_missing, quoted
 from compsearch_jax.files.columns import known_columns
 from compsearch_jax.files.features import MOST_LABEL_LENGTH, ReadOptions, numbers_if_all
+from compsearch_jax.files.header_row import Form
 from compsearch_jax.files.judgments.ids import read_ids
-from compsearch_jax.files.layout import Form
 from compsearch_jax.live.limits import FEWEST_PICTURES, MOST_PICTURES, MOST_TABLE_BYTES
 from compsearch_jax.live.words import read_list
 

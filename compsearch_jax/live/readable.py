@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from PIL import Image, ImageFile, UnidentifiedImageError
 
-from compsearch_jax.files.shrinking import MOST_PIXELS, is_drawing, open_picture
+from compsearch_jax.files.pictures import MOST_PIXELS, is_drawing, open_picture
 from compsearch_jax.live.limits import FEWEST_PICTURES
 from compsearch_jax.live.pictures import Picture
 

@@ -6,7 +6,7 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from compsearch_jax.files.shrinking import Shrunk, shrink
+from compsearch_jax.files.pictures import Shrunk, shrink
 from compsearch_jax.live.readable import explain
 
 # Each thread holds one picture at its full size, so their number bounds the memory.

@@ -15,7 +15,7 @@ from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import FileResponse, JSONResponse
 from pydantic import Field
 
-from compsearch_jax.files.shrinking import is_drawing
+from compsearch_jax.files.pictures import is_drawing
 from compsearch_jax.live.limits import MOST_REQUEST_BYTES
 from compsearch_jax.live.pictures import MEDIA_TYPES, Picture
 from compsearch_jax.live.replies import Refusal

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from compsearch_jax.files.cells import from_text
 from compsearch_jax.files.features import ReadOptions
-from compsearch_jax.files.layout import Form
+from compsearch_jax.files.header_row import Form
 
 _HEADERS = {"word", "words", "id", "ids", "item", "items"}
 _MOST_TITLE_ROWS, _FIRST_LINES = 2, 30

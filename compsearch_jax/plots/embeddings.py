@@ -15,7 +15,7 @@ from PIL import Image
 
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.item_labels import ItemLabels
-from compsearch_jax.files.shrinking import is_drawing, thumbnail
+from compsearch_jax.files.pictures import is_drawing, thumbnail
 from compsearch_jax.numerics.alignment import energy_dim, principal_axes, with_dim
 from compsearch_jax.plots.maps import colour_groups, shortened, with_room
 

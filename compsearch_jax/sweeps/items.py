@@ -1,19 +1,23 @@
-"""The features that a sweep is given, and which row of the oracle's is which item."""
+"""A sweep's items: their features, the oracle's rows for them, and how likely each is."""
 
 import collections
 import os
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
+from compsearch_jax.beliefs.discrete import check_prior
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.features import Features, ReadOptions
+from compsearch_jax.models.spec import parse_number
 from compsearch_jax.numerics.checks import check_items
 from compsearch_jax.numerics.errors import name_of
+from compsearch_jax.sweeps.specs import parse_argument
 
 Table = ArrayLike | Features | str | os.PathLike[str]
 
@@ -28,7 +32,7 @@ def as_features(given: Table) -> Features:
     if isinstance(given, Features):
         return given
     if isinstance(given, str | os.PathLike):
-        from compsearch_jax.files.tables import read_features
+        from compsearch_jax.files.read_items import read_features
 
         features = read_features(Path(given), ReadOptions())
         for note in features.notes:
@@ -92,3 +96,29 @@ def _by_id(items: Features, other: Features, name: str) -> Float[np.ndarray, "it
             stacklevel=4,
         )
     return other.values[[rows[label] for label in ours]]
+
+
+class Prior(NamedTuple):
+    name: str
+    """As the output gives it."""
+    weights: Callable[[int], np.ndarray]
+    """For so many items."""
+
+
+def as_prior(given: Prior | str | ArrayLike) -> Prior:
+    """From zipf[:S], or from a weight for each item."""
+    if isinstance(given, Prior):
+        return given
+    if isinstance(given, str):
+        return parse_argument("prior", given, zipf)
+    return Prior("weights", lambda count: check_prior(given, count))
+
+
+def zipf(text: str) -> Prior:
+    name, _, number = text.partition(":")
+    if name.lower() != "zipf":
+        raise ValueError("give zipf[:S], or a weight for each item")
+    power = parse_number(number or "1")
+    if not 0 <= power < np.inf:
+        raise ValueError("the power must be finite and not negative")
+    return Prior(text, lambda count: np.arange(1.0, count + 1) ** -power)

@@ -32,7 +32,7 @@ from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.simulation.targets import first_points
 from compsearch_jax.sweeps.conditions import Condition
 from compsearch_jax.sweeps.figures import measure
-from compsearch_jax.sweeps.priors import Prior
+from compsearch_jax.sweeps.items import Prior
 from compsearch_jax.sweeps.settings import DEFAULT_STAGES, ITEMS, Setting
 
 Shape = tuple[int | None, int]

@@ -28,9 +28,8 @@ from compsearch_jax.simulation.setup import check_key
 from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.sweeps import settings
 from compsearch_jax.sweeps.conditions import Calibrator
-from compsearch_jax.sweeps.items import Table, as_features, in_order_of, is_table
+from compsearch_jax.sweeps.items import Prior, Table, as_features, as_prior, in_order_of, is_table
 from compsearch_jax.sweeps.plan import Plan, Shape
-from compsearch_jax.sweeps.priors import Prior, as_prior
 from compsearch_jax.sweeps.specs import parse_argument
 from compsearch_jax.sweeps.strategies import StrategySpec, parse_strategy
 

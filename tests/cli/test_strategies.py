@@ -11,7 +11,7 @@ from scipy import stats
 import compsearch_jax as cs
 from compsearch_jax.cli.simulate_inputs import read_items, take_prior
 from compsearch_jax.files.features import ReadOptions, fit_cube
-from compsearch_jax.files.tables import read_features
+from compsearch_jax.files.read_items import read_features
 from compsearch_jax.models.spec import parse_model
 from compsearch_jax.sweeps import settings, strategies
 from compsearch_jax.sweeps.conditions import Calibrator

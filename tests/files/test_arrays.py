@@ -8,7 +8,7 @@ import scipy.sparse
 
 import compsearch_jax as cs
 from compsearch_jax.files.features import ReadOptions, normalize
-from compsearch_jax.files.tables import read_features
+from compsearch_jax.files.read_items import read_features
 
 TABLE = np.array([[5.0, 1, 2], [3, 4, 0.5]])
 

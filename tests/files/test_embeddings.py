@@ -8,7 +8,7 @@ from scipy import special
 import compsearch_jax as cs
 from compsearch_jax.embedding.objectives.encoder import Encoder
 from compsearch_jax.files.features import ReadOptions
-from compsearch_jax.files.tables import read_features
+from compsearch_jax.files.read_items import read_features
 from compsearch_jax.host.archives import read_header
 
 IDS = ["=SUM(A1)", "crème, brûlée", "'tis", "007"]

@@ -10,7 +10,7 @@ import pytest
 
 import compsearch_jax as cs
 from compsearch_jax.files.features import ReadOptions
-from compsearch_jax.files.tables import read_features
+from compsearch_jax.files.read_items import read_features
 
 ANSWERS = pd.DataFrame({"far": ["c", "007", "a"], "anchor": ["a", "b", "c"], "near": list("bcb")})
 FEATURES = pd.DataFrame({"id": ["p", "q", "r"], "size": [1.5, 2.0, -3.0], "price": [4, 9, 5]})

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from compsearch_jax.files.features import ReadOptions, standardize
-from compsearch_jax.files.tables import read_features
+from compsearch_jax.files.read_items import read_features
 
 VALUES = [[1.5, -2, 1200.25], [0.125, 3, 4], [7, 0.001, 6]]
 CLEAN = "x,y,z\n1.5,-2,1200.25\n0.125,3,4\n7,1e-3,6\n"

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 
 import compsearch_jax as cs
-from compsearch_jax.cli import learn_report
+from compsearch_jax.cli import learn_output
 from compsearch_jax.learning.adapt import MOVED_AXES, adapt
 from compsearch_jax.learning.result import as_judgments
 from compsearch_jax.learning.start import as_prior
@@ -104,11 +104,11 @@ def test_searches_from_poor_features_get_shorter(subtests, tmp_path):
     with subtests.test("the cost at first is stored, reported and drawn"):
         cs.save(tmp_path / "run.npz", learned)
         stored = cs.load(tmp_path / "run.npz")
-        line = learn_report.figures(
+        line = learn_output.figures(
             stored, how | {"strategy": "robust", "options": 4}, 3, None, 0, 0
         )
         assert line["ratio_to_start"] == pytest.approx(learned.queries.mean() / first.mean())
-        assert f"to the start   {line['ratio_to_start']:.3f}" in learn_report.for_people(line)
+        assert f"to the start   {line['ratio_to_start']:.3f}" in learn_output.for_people(line)
         levels = [drawn.get_ydata()[0] for drawn in draw(stored, "").axes[1].lines]
         assert first.mean() in levels
     with subtests.test("a checkpoint goes on to the same result"):

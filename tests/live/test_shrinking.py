@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
-from compsearch_jax.files import shrinking
-from compsearch_jax.files.shrinking import shrink
+from compsearch_jax.files import pictures as shrinking
+from compsearch_jax.files.pictures import shrink
 from compsearch_jax.live import readable, shrunk_cache
 from compsearch_jax.live.pictures import Picture
 from compsearch_jax.live.readable import only_readable

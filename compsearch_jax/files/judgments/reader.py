@@ -15,28 +15,26 @@ import pandas as pd
 from compsearch_jax.files.cells import is_number
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.features import ReadOptions
-from compsearch_jax.files.joining import join
-from compsearch_jax.files.judgments import archive
-from compsearch_jax.files.judgments.advice import advise
-from compsearch_jax.files.judgments.entries import Sample
-from compsearch_jax.files.judgments.ids import doubts_about
-from compsearch_jax.files.judgments.plausibility import Reading, interpret, other_answers
-from compsearch_jax.files.judgments.request import Request, as_conditions, as_list
-from compsearch_jax.files.judgments.roles import (
+from compsearch_jax.files.header_row import Form
+from compsearch_jax.files.judgments import formats
+from compsearch_jax.files.judgments.column_roles import (
     ANCHORLESS,
     Roles,
     count_known,
     find_roles,
 )
-from compsearch_jax.files.judgments.writer import HEADERS, THREE_SHOWN
-from compsearch_jax.files.layout import Form
-from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.files.judgments.entries import Sample
+from compsearch_jax.files.judgments.formats import HEADERS, THREE_SHOWN
+from compsearch_jax.files.judgments.ids import doubts_about
+from compsearch_jax.files.judgments.plausibility import Reading, advise, interpret, other_answers
+from compsearch_jax.files.judgments.request import Request, as_conditions, as_list
+from compsearch_jax.files.sheet import Sheet, join
 from compsearch_jax.files.sources import read_sheet
 from compsearch_jax.host.archives import decoding, read_header
 from compsearch_jax.host.migrations import JUDGMENTS
 from compsearch_jax.judgments import screening
-from compsearch_jax.judgments.checks import check_kind
 from compsearch_jax.judgments.limits import SAMPLING
+from compsearch_jax.judgments.screening import check_kind
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.judgments.transitivity import CLEAR, transitivity
 from compsearch_jax.numerics.errors import named_errors, option
@@ -166,7 +164,7 @@ def _stored(source: Source) -> Judgments | None:
         return None
     with decoding(".npz"):
         header = read_header(path)
-        return archive.load_npz(path, header) if header.get("format") == JUDGMENTS else None
+        return formats.load_npz(path, header) if header.get("format") == JUDGMENTS else None
 
 
 def _as_stored(judgments: Judgments, request: Request, sources: int) -> Reading:

@@ -4,15 +4,21 @@ import numpy as np
 
 from compsearch_jax.files.cells import fold, is_missing, quoted
 from compsearch_jax.files.features import numbers_if_all
+from compsearch_jax.files.judgments.column_roles import ANCHORLESS, Roles, random_rows
 from compsearch_jax.files.judgments.entries import Entries, Sample, Split, split_list, split_loosely
 from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.judgments.other_columns import other_columns
 from compsearch_jax.files.judgments.request import Request
-from compsearch_jax.files.judgments.roles import ANCHORLESS, Roles, random_rows
 from compsearch_jax.files.sheet import Sheet
-from compsearch_jax.judgments.checks import check_shape
 from compsearch_jax.judgments.limits import FEWEST_GROUPS, WIDTHS
-from compsearch_jax.judgments.screening import TIE, UNANSWERED, Faults, Misfit, Numbering
+from compsearch_jax.judgments.screening import (
+    TIE,
+    UNANSWERED,
+    Faults,
+    Misfit,
+    Numbering,
+    check_shape,
+)
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.errors import BadArgument
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, TextIO
 
 from compsearch_jax.files.cells import as_text
-from compsearch_jax.files.judgments.writer import shown_columns
+from compsearch_jax.files.judgments.formats import shown_columns
 from compsearch_jax.judgments.limits import ADAPTIVE, RANDOM, SAMPLING
 from compsearch_jax.live.database import has_studies
 

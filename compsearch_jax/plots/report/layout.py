@@ -10,7 +10,7 @@ import numpy as np
 from compsearch_jax.analysis.similarities import some_items
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.item_labels import ItemLabels
-from compsearch_jax.files.shrinking import thumbnail
+from compsearch_jax.files.pictures import thumbnail
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.numerics.alignment import principal_axes, with_dim
 from compsearch_jax.plots.maps import colour_groups, shortened, with_room

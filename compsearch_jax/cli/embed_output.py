@@ -1,16 +1,22 @@
-"""The figures of an embedding, as JSON and for people."""
+"""What `compsearch embed` prints and saves."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
 
 import compsearch_jax
-from compsearch_jax.cli.table import with_error
+from compsearch_jax.cli.common import shown_as
+from compsearch_jax.cli.outputs import Output, figure_output, save_outputs
+from compsearch_jax.cli.simulate_output import with_error
 from compsearch_jax.embedding.limits import FEWEST_REPEATED
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
+from compsearch_jax.files.embeddings import write_people
+from compsearch_jax.files.item_labels import ItemLabels
+from compsearch_jax.files.save_and_load import save
 from compsearch_jax.judgments.splits import unit_name
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.spec import describe_model, short_model
@@ -18,6 +24,8 @@ from compsearch_jax.numerics.alignment import energy_dim
 from compsearch_jax.numerics.intervals import Estimate, with_interval
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from compsearch_jax.analysis.reliability import Reliability
 
 _ENOUGH_FOR_ALPHA = 2000
@@ -213,3 +221,40 @@ def measures(score: Score) -> dict[str, Any]:
     return {k: v if math.isfinite(v) else None for k, v in values.items()} | {
         "held_out": score.rows
     }
+
+
+class Findings(NamedTuple):
+    fit: Embedding
+    score: Score | None
+    reliability: "Reliability | None"
+    labels: ItemLabels | None
+    source: str
+    caption: str
+    command: str
+
+
+def save_findings(found: Findings, paths: dict[str, Path | None]) -> None:
+    """`paths` has that of each option."""
+    fit, score = found.fit, found.score
+
+    def save_people(path: Path) -> None:
+        assert fit.people is not None
+        write_people(path, fit.people.to_frame(score if score and score._by_person else None))
+
+    def draw() -> "Figure":
+        from compsearch_jax.plots import embeddings
+
+        return embeddings.draw(fit, f"{found.source}: {found.caption}", found.labels)
+
+    def write_report(path: Path) -> None:
+        from compsearch_jax.plots.report.page import write_page
+
+        write_page(path, fit, score, found.reliability, found.labels, found.source, found.command)
+
+    with shown_as("note"):
+        save_outputs(
+            Output("the embedding", paths["--out"], lambda path: save(path, fit)),
+            Output("the participants", paths["--people"], save_people),
+            figure_output(paths["--plot"], draw),
+            Output("the report", paths["--report"], write_report),
+        )

@@ -6,8 +6,8 @@ import typer
 
 from compsearch_jax.analysis.evaluation import Evaluation
 from compsearch_jax.cli.common import print_rows
-from compsearch_jax.cli.embed_report import interval, measures
-from compsearch_jax.cli.table import with_error
+from compsearch_jax.cli.embed_output import interval, measures
+from compsearch_jax.cli.simulate_output import with_error
 from compsearch_jax.numerics.intervals import Estimate, with_interval
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from compsearch_jax.files.cells import fold, is_missing, quoted
 from compsearch_jax.files.columns import Columns
+from compsearch_jax.files.judgments.column_roles import roles_of, unused_columns
 from compsearch_jax.files.judgments.entries import Sample, split_list
 from compsearch_jax.files.judgments.request import Request
-from compsearch_jax.files.judgments.roles import roles_of, unused_columns
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.judgments.screening import Misfit
 from compsearch_jax.numerics.errors import BadArgument, option

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 import compsearch_jax
-from compsearch_jax.cli.table import with_error
+from compsearch_jax.cli.simulate_output import with_error
 from compsearch_jax.learning.limits import WINDOW
 from compsearch_jax.learning.result import Learned
 from compsearch_jax.models.spec import describe_model, short_model

@@ -6,8 +6,8 @@ import pytest
 from judged import answers, planted
 
 import compsearch_jax as cs
-from compsearch_jax.judgments import seen
-from compsearch_jax.judgments.seen import SeenRows
+from compsearch_jax.judgments import training_rows
+from compsearch_jax.judgments.training_rows import SeenRows
 
 POINTS, ROWS = planted(0)
 NEW = answers(np.random.default_rng(1), POINTS, 1000, cs.Probit(0.4))
@@ -47,7 +47,7 @@ def test_new_answers_to_the_same_questions_are_fair():
 
 
 def test_a_sample_of_a_large_set_still_knows_it(monkeypatch):
-    monkeypatch.setattr(seen, "_MOST_KEYS", 400)
+    monkeypatch.setattr(training_rows, "_MOST_KEYS", 400)
     assert fair(ROWS, NEW).all()
     with pytest.raises(ValueError, match="was trained on these rows"):
         fair(ROWS, np.vstack([NEW, ROWS]))
