@@ -75,7 +75,7 @@ def test_each_place_is_tried_and_other_outputs_are_still_written(command, monkey
     fill_up(monkeypatch, "full", "temporary")
     command(f"{SIMULATE} --out full/a.npz --plot a.svg", status=2)
     (spare,) = Path("home").glob("*/a.npz")
-    assert cs.load(spare).done == 200
+    assert cs.load(spare)[0].done == 200
     assert Path("a.svg").exists()
     assert not os.listdir("temporary")
     fill_up(monkeypatch, ".")

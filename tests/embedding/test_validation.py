@@ -122,5 +122,7 @@ def test_an_interruption_stops_every_fold():
 
 
 def test_too_many_folds_are_refused():
-    with pytest.raises(ValueError, match="groups, and there are 3; --group row splits by rows"):
+    with pytest.raises(
+        ValueError, match='there are 3; reading them with group="row" splits by rows'
+    ):
         cs.cross_validate(KEY, cs.Judgments(ROWS, groups=np.arange(2000) % 3), folds=5)

@@ -61,7 +61,7 @@ def test_arrays_are_read(tmp_path, name, content, options, values, labels):
         ("a.npy", TABLE[:1], "at least two items"),
         ("a.npy", TABLE.astype(object), "Python objects"),
         ("a.npy", b"1,2\n3,4\n", "cannot be read as .npy"),
-        ("a.npz", {"x": TABLE, "y": TABLE}, "'x', 'y'; name the table with --variable"),
+        ("a.npz", {"x": TABLE, "y": TABLE}, "'x', 'y'; name the table with variable="),
         ("a.npz", {"x": TABLE.astype(object)}, "no table of numbers"),
         ("a.npz", {"x": TABLE, "ids": np.array([{}, {}])}, "allow_pickle=False"),
         ("a.npz", {"x": TABLE, "ids": [1, 1]}, "row 2: '1' repeats row 1"),
@@ -102,7 +102,7 @@ def test_rows_are_scaled_to_unit_length_at_any_scale(dtype, scale):
     expected = table / np.linalg.norm(table, axis=1, keepdims=True)
     np.testing.assert_allclose(normalize(values), expected, rtol=1e-6)
     values[2900] = 0
-    with pytest.raises(ValueError, match="row 2901 is all zeros"):
+    with pytest.raises(ValueError, match="row 2901 to unit length: it is all zeros"):
         normalize(values)
     with pytest.raises(ValueError, match="the item '2900' is all zeros"):
         normalize(values, np.arange(3000))

@@ -49,7 +49,7 @@ def test_groups_pictures_and_other_columns(read, tmp_path):
         ("things\ntea\nice\nsoup\n", "4 rows do not match the ids from 0 to 2"),
         ("id,name\n5,tea\n6,soup\n", "none of the items' ids"),
         ("id,name\n0,tea\n1,ice\n0,soup\n", "line 4: the id '0' repeats line 2"),
-        ("id,size\n0,3\n1,4\n", "pick one with --name-by"),
+        ("id,size\n0,3\n1,4\n", "pick one with name_by="),
     ],
 )
 def test_labels_that_may_not_match_are_refused(read, text, cause):

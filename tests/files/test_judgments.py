@@ -67,7 +67,7 @@ def test_a_first_row_of_names_is_data(read, top):
 
 def test_an_unknown_header_over_names_is_kept_with_a_note(read):
     content = table(top="x,y,z\n", rows=[[NAMES[i] for i in row] for row in ROWS])
-    assert "pass --header" in read(content).notes
+    assert "pass header=" in read(content).notes
     assert (len(read(content)), len(read(content, header=True))) == (7, 6)
 
 

@@ -25,6 +25,6 @@ def test_a_layout_is_read_right_or_refused(tmp_path, seed):
     for little in ({}, {"kind": kind}, {"kind": kind, "codes": options.get("codes", ())}):
         found = layouts.read_or_refusal(source, **little)
         if isinstance(found, str):
-            assert "--columns NAMES" in found
+            assert "  columns=" in found
         else:
             assert layouts.decisions(found) == planted.decisions

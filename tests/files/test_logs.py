@@ -45,7 +45,7 @@ def saved(tmp_path):
 def test_codes_say_which_option_was_chosen(saved, codes):
     path = saved(pd.DataFrame(SHOWN).assign(key=np.array(codes.split(","))[SIDE]))
     assert rows(cs.read_judgments(path, kind="answer", codes=codes.upper())) == TRIPLETS.tolist()
-    assert "--codes CODES" in refusal(path)
+    assert "  codes=" in refusal(path)
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -221,7 +221,7 @@ def test_padding_with_zero(saved):
     table[0] = 1, 2, 3, 4, 5
     found = cs.read_judgments(path := saved(table), kind="ranking", ranked=1, padding=0)
     assert rows(found) == [[1, 2, 3, 4, 5], *(TRIPLETS[1:] + 1).tolist()]
-    assert "--padding ID" in refusal(path, kind="ranking")
+    assert "  padding=" in refusal(path, kind="ranking")
 
 
 @pytest.mark.parametrize("marker", ["<NA>", "n/a", "NA", ""])

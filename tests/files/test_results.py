@@ -62,14 +62,6 @@ def test_files_of_format_version_1_open(suffix):
     assert_whole(cs.load(Path(__file__).with_name(f"results-v1{suffix}")), suffix)
 
 
-def test_a_single_run_acts_as_its_result(tmp_path):
-    save(path := tmp_path / "runs.npz", [FULL])
-    assert cs.load(path).mean_queries == 1.5
-    save(path, [FULL, PLAIN])
-    with pytest.raises(AttributeError, match="holds 2 runs"):
-        cs.load(path).mean_queries  # noqa: B018
-
-
 def test_a_label_stays_text_in_a_spreadsheet(tmp_path):
     save(path := tmp_path / "runs.csv", [FULL])
     with path.open(encoding="utf-8") as file:

@@ -51,7 +51,7 @@ def test_one_of_several_tables_is_named(tmp_path):
         archive.writestr("one.csv", "1,2,3\n")
         archive.writestr("two.csv", "4,5,6\n")
         archive.writestr("__MACOSX/._one.csv", "\0")
-    with pytest.raises(ValueError, match=r"holds 'one.csv', 'two.csv'; name one with --variable"):
+    with pytest.raises(ValueError, match=r"holds 'one.csv', 'two.csv'; name one with variable="):
         cs.read_judgments(path)
     assert cs.read_judgments(path, variable="two.csv").ids.tolist() == [4, 5, 6]
 

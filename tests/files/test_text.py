@@ -125,20 +125,18 @@ def test_options_and_narrow_tables(read, content, options, values):
         (CLEAN.replace("1.5", "#DIV/0!"), {}, "line 2, column 'x': '#DIV/0!' is text"),
         (CLEAN + "x,y,w\n" + BODY, {}, "line 5, column 'x': 'x' is text"),
         (CLEAN, {"header": False}, "line 1, column 1: 'x' is text"),
-        ("x,colour\n1,red\n2,blue\n", {}, "column 'colour': 'red' is text.*--drop"),
-        (named("a", "b", "a"), {}, "line 4: 'a' repeats line 2.*--drop"),
+        ("x,colour\n1,red\n2,blue\n", {}, "column 'colour': 'red' is text.*drop="),
+        (named("a", "b", "a"), {}, "line 4: 'a' repeats line 2.*drop="),
         (named("a", "", "c"), {}, "line 3: the id is missing"),
-        (BODY.replace("-2", "oops"), {}, "line 1: .*'oops'.*--no-header"),
-        ("0,1\n0.5,2\n3,4\n", {}, "--header or --no-header"),
-        ("1,234;5\n2,500;6\n", {}, "line 1: '1,234'.*--decimal"),
-        ("land,2019,2020\n" + "".join(f"c{i},0.5,{i}\n" for i in range(9)), {}, "years.*--header"),
-        ('"x" "y"\n"4" 0.5 1\n"7" 0.7 2\n', {}, "line 1: .*row numbers.*--header"),
+        (BODY.replace("-2", "oops"), {}, "line 1: .*'oops'.*header=False"),
+        ("0,1\n0.5,2\n3,4\n", {}, "header=True or header=False"),
+        ("1,234;5\n2,500;6\n", {}, "line 1: '1,234'.*decimal="),
+        ("land,2019,2020\n" + "".join(f"c{i},0.5,{i}\n" for i in range(9)), {}, "years.*header="),
+        ('"x" "y"\n"4" 0.5 1\n"7" 0.7 2\n', {}, "line 1: .*row numbers.*header="),
         ("a,NA,NA\nb,1,2\nc,3,4\n", {}, "line 1, column 2: the value is missing"),
         ("name,x,y\na,none yet,later\nb,1,2\nc,3,4\n", {}, "line 2, column 'x'"),
-        pytest.param(
-            "1;2\n" * 60_000 + "1,250;3\n", {}, "line 60001: .*--decimal", id="late comma"
-        ),
-        ("1,5\n2,05\n", {}, "--separator , or --decimal ,"),
+        pytest.param("1;2\n" * 60_000 + "1,250;3\n", {}, "line 60001: .*decimal=", id="late comma"),
+        ("1,5\n2,05\n", {}, 'separator="," or decimal=","'),
         ("1.5;2.5\n3,5;4.5\n", {}, "line 2, column 1: '3,5' does not use the decimal mark"),
         (CLEAN, {"drop": ["w"]}, "'w' names no column; the columns are 'x', 'y', 'z'"),
         (BODY, {"drop": ["0"]}, "from 1 to 3"),
@@ -152,7 +150,7 @@ def test_bad_files_are_refused_with_the_place_and_the_cause(read, content, optio
 
 def test_what_was_skipped_or_looks_like_an_id_is_noted(read):
     assert "line 1 was skipped as a title" in read(SAME["a title"]).notes[0]
-    assert "--id-column" in read("1,0.5\n2,0.25\n3,0.5\n").notes[0]
+    assert "id_column=" in read("1,0.5\n2,0.25\n3,0.5\n").notes[0]
     assert "as on line 3" in read("x,y\n5,1\n,\n2,4\n").notes[0]
     assert "'share' holds text, and is taken as the ids" in read("share,x\n5%,1\n9%,2\n").notes[0]
     assert read(CLEAN + ",,\n").notes == ()

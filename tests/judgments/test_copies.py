@@ -121,7 +121,7 @@ def test_copies_of_coin_flips_are_predicted_by_chance(shuffled):
 
 def test_a_file_given_twice_is_one_group():
     judgments = cs.Judgments(np.tile(FLIPS, (2, 1)), groups=np.arange(600) // 300)
-    with pytest.raises(ValueError, match="there is 1, since copies count as one; --group row"):
+    with pytest.raises(ValueError, match="there is 1, since copies count as one; reading them"):
         cs.cross_validate(KEY, judgments, folds=2)
     with pytest.warns(UserWarning, match="the groups are copies of one another"):
         score = EXACT.score(judgments)

@@ -7,7 +7,6 @@ import pytest
 from judged import planted
 
 import compsearch_jax as cs
-from compsearch_jax.host.archives import read_header
 from compsearch_jax.judgments.roster import enrol
 from compsearch_jax.judgments.splits import assign_test_folds, validation_rows
 
@@ -66,12 +65,6 @@ def test_marks_are_stored(tmp_path, kind, suffix):
         read = cs.read_judgments(path)
     assert (read.kind, read.random.tolist()) == (kind, MARKS.tolist())
     assert np.array_equal(read.positions, ROWS)
-
-
-def test_only_marks_raise_the_version(tmp_path):
-    for marks, version in (None, 1), (MARKS, 2):
-        cs.save(tmp_path / "rows.npz", cs.Judgments(ROWS, random=marks))
-        assert read_header(tmp_path / "rows.npz")["version"] == version
 
 
 def test_marks_follow_their_rows_past_those_left_out():

@@ -78,7 +78,7 @@ def test_claims_are_the_same_streamed_resumed_and_saved(search, tmp_path):
         folder = tmp_path / run.__name__
         run(KEY, search, searches=100, checkpoint=folder, **RUN)
         cs.save(tmp_path / "run.npz", run(KEY, search, searches=300, checkpoint=folder, **RUN))
-        assert cs.load(tmp_path / "run.npz").claims.over() == pytest.approx(whole.claims.over())
+        assert cs.load(tmp_path / "run.npz")[0].claims.over() == pytest.approx(whole.claims.over())
 
 
 @pytest.mark.slow

@@ -48,7 +48,7 @@ def test_the_command_and_the_sweep_give_the_searches_of_simulate(command):
         expected.claims.over(4, 24) | {"best": 10, "first": 4, "last": 24}, rel=0.01
     )
     how |= {"strategy": "random", "model": "probit:0.1", "normalize": True}
-    for run in (
+    for (run,) in (
         cs.load("runs.npz"),
         cs.sweep(KEY, items=OURS, oracle_items=THEIRS, **how),
         cs.sweep(KEY, items="ours.csv", oracle_items="theirs.csv", **how),
@@ -94,7 +94,7 @@ def test_rows_are_matched_by_id_or_else_in_order():
     np.testing.assert_array_equal(matched(pd.DataFrame(ITEMS).iloc[ORDER], SEEN), SEEN[ORDER])
     with pytest.warns(UserWarning, match="so 10 of its 60 rows went unused"):
         np.testing.assert_array_equal(matched(OURS[10:], THEIRS), SEEN[10:])
-    with pytest.warns(UserWarning, match="oracle_items= has none, so the rows are matched in"):
+    with pytest.warns(UserWarning, match="oracle_items has none, so the rows are matched in"):
         np.testing.assert_array_equal(matched(OURS, SEEN), SEEN)
 
 

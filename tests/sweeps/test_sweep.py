@@ -80,12 +80,12 @@ def test_a_note_names_an_argument_in_python_and_an_option_in_the_command(capsys)
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"items": []}, "items= lists nothing"),
-        ({"items": [2.5]}, "items= must be a whole number"),
+        ({"items": []}, "items lists nothing"),
+        ({"items": [2.5]}, "items must be a whole number"),
         ({"items": np.eye(3)}, "omit them with features"),
-        ({"model": object()}, "model= cannot take"),
+        ({"model": object()}, "model cannot take"),
         ({"model": namedtuple("Mine", "weights")(np.ones(3))}, "cannot take a Mine"),
-        ({"strategy": "mcmv"}, "needs setting='ideal-point'"),
+        ({"strategy": "mcmv"}, 'needs setting="ideal-point"'),
         ({"prior": [1, 2]}, "each of the 60 items"),
     ],
 )
