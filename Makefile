@@ -4,7 +4,7 @@ CUDA ?= 12
 BIN := $(VENV)/bin
 PYTEST := XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo serve notebook test test-slow test-long lint docs commands commands-oldest
+.PHONY: demo serve notebook test test-slow lint docs commands commands-oldest core
 .PHONY: benchmark benchmark-embedding gpu-check gpu-check-oldest gpu
 
 demo: $(VENV)/installed
@@ -17,13 +17,10 @@ notebook: $(VENV)/installed-notebooks
 	$(BIN)/jupyter notebook notebooks/1-first-study.ipynb
 
 test: $(VENV)/installed-test
-	$(PYTEST) -m 'not slow and not long'
+	$(PYTEST) -m 'not slow'
 
 test-slow: $(VENV)/installed-test
 	$(PYTEST) -m slow
-
-test-long: $(VENV)/installed-test
-	$(PYTEST) -m long
 
 commands: $(VENV)/installed-test
 	$(BIN)/python .ci/try_commands.py
@@ -31,6 +28,10 @@ commands: $(VENV)/installed-test
 commands-oldest: $(VENV)/oldest/installed
 	$(VENV)/oldest/bin/python -m pip install --quiet --no-deps --force-reinstall .
 	$(VENV)/oldest/bin/python .ci/try_commands.py
+
+core: $(VENV)/core/installed
+	$(VENV)/core/bin/python -m pip install --quiet --no-deps --force-reinstall .
+	$(VENV)/core/bin/python .ci/try_core.py
 
 docs: $(VENV)/installed-docs
 	$(BIN)/mkdocs build --strict
@@ -58,7 +59,7 @@ gpu: $(VENV)/installed-cuda$(CUDA) $(VENV)/installed-test
 	$(BIN)/python -c 'import jax; print(jax.devices("gpu"))'
 	$(BIN)/python -m pip install --quiet cupy-cuda$(CUDA)x torch
 	$(BIN)/python benchmarks/gpu.py
-	$(MAKE) --keep-going test test-slow test-long
+	$(MAKE) --keep-going test test-slow
 
 $(VENV)/cblearn/installed: | $(BIN)/python
 	$(PYTHON) -m venv $(@D)
@@ -79,6 +80,11 @@ $(VENV)/gpu-check-oldest/installed: $(VENV)/bounds.txt
 $(VENV)/oldest/installed: $(VENV)/bounds.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --constraint $< '.[web]'
+	touch $@
+
+$(VENV)/core/installed: | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet jax numpy scipy optax chex jaxtyping psutil lazy-loader
 	touch $@
 
 # Each direct dependency at its lower bound.

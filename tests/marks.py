@@ -6,12 +6,7 @@ def slow(*values, id=None):
     return pytest.param(*values, marks=pytest.mark.slow, id=id)
 
 
-def long(*values, id=None):
-    """A case that only `make test-long` runs."""
-    return pytest.param(*values, marks=pytest.mark.long, id=id)
-
-
-def slow_except(cases, *quick, longer=()):
+def slow_except(cases, *quick):
     """Most of a test's time is compiling, so `make test` keeps a case for each code path."""
-    assert all(case in cases for case in (*quick, *longer))
-    return [case if case in quick else (long if case in longer else slow)(case) for case in cases]
+    assert all(case in cases for case in quick)
+    return [case if case in quick else slow(case) for case in cases]

@@ -40,7 +40,7 @@ def test_from_an_export_to_the_people_and_the_report(command):
     assert shlex.split(html.unescape(shown))[:4] == ["compsearch", "embed", "my j.csv", "--by"]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_sparse_dimensions_are_listed_with_their_reliability(command):
     np.save("j.npy", ODD_ONES)
     Path("names.txt").write_text("\n".join(f"thing{number}" for number in range(20)))

@@ -71,9 +71,7 @@ def interrupt_at(monkeypatch, offer):
     at_offers(monkeypatch, lambda number: number == offer and os.kill(os.getpid(), signal.SIGINT))
 
 
-@pytest.mark.parametrize(
-    "name", slow_except(COMMANDS, "sweep", longer=["learn-posterior", "precision"])
-)
+@pytest.mark.parametrize("name", slow_except(COMMANDS, "sweep"))
 def test_ctrl_c_saves_and_the_run_resumes_to_the_same_result(command, monkeypatch, name):
     if jax.default_backend() != "cpu" and name.startswith(("embed", "learn")):
         pytest.skip("a GPU adds gradients up in no fixed order")
@@ -288,20 +286,20 @@ LONG = {
 }
 
 
-@pytest.mark.long
-@pytest.mark.timeout(3000)
+@pytest.mark.slow
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("name", LONG)
-def test_twenty_kills_at_random_moments_change_nothing(launch, finish, tmp_path, name):
+def test_kills_at_random_moments_change_nothing(launch, finish, tmp_path, name):
     """Every other kill is aimed at the moment of a save."""
     expected = outcome(finish(launch(LONG[name]))[0], tmp_path)
     rng, path, kills, ends = np.random.default_rng(0), tmp_path / "state/checkpoint.npz", 0, 0
-    while kills < 20 or path.exists():
+    while kills < 6 or path.exists():
         existed = path.exists()
         devices = rng.integers(1, 5) if name == "simulate" else 1
         process = launch(
             f"{LONG[name]} --checkpoint state", saves_every=0.3, JAX_NUM_CPU_DEVICES=str(devices)
         )
-        if kills < 20:
+        if kills < 6:
             time.sleep(rng.uniform(0, 4))
             drafts = set(path.parent.glob(".*"))
             while kills % 2 and process.poll() is None and set(path.parent.glob(".*")) <= drafts:

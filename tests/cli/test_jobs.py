@@ -6,7 +6,7 @@ import socket
 import numpy as np
 import pytest
 from judged import misfit, planted
-from marks import long, slow
+from marks import slow
 
 import compsearch_jax as cs
 
@@ -29,20 +29,20 @@ def pair(launch):
     return pair
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_one_device_four_devices_and_two_processes_agree(launch, pair, finish, tmp_path):
     finish(launch(f"{SIMULATE} --out one.npz"))
     four = finish(launch(f"{SIMULATE} --out four.npz", JAX_NUM_CPU_DEVICES="4"))[0]
     first, second = (finish(one)[0] for one in pair(f"{SIMULATE} --out two.npz", "--out no.npz"))
     assert (json.loads(four)["devices"], json.loads(first)["devices"], second) == (4, 2, "")
     assert not (tmp_path / "no.npz").exists()
-    one, *others = (cs.load(tmp_path / f"{name}.npz") for name in ("one", "four", "two"))
-    for other in others:
+    (one,), *others = (cs.load(tmp_path / f"{name}.npz") for name in ("one", "four", "two"))
+    for (other,) in others:
         np.testing.assert_array_equal(other.targets, one.targets)
         assert (other.queries != one.queries).mean() <= 0.002
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_job_streams_to_a_precision_and_one_process_finishes_it(launch, pair, finish):
     run = "simulate --setting continuous --strategy gauss --budget 20 --precision 2e-5"
     run += " --curves --json"
@@ -67,7 +67,7 @@ def test_processes_with_other_options_stop_with_the_cause(pair, finish):
     assert "their options or data differ" in "".join(errors)
 
 
-@pytest.mark.parametrize("launcher", [slow("slurm"), long("open-mpi"), long("mpich")])
+@pytest.mark.parametrize("launcher", [slow("slurm"), slow("open-mpi"), slow("mpich")])
 def test_a_launchers_variables_start_the_job(launch, finish, launcher):
     def variables(rank):
         if launcher == "slurm":  # JAX takes the port from the job's number.
@@ -85,7 +85,7 @@ def test_a_launchers_variables_start_the_job(launch, finish, launcher):
     assert [json.loads(finish(one)[0] or "{}").get("devices") for one in processes] == [2, None]
 
 
-@pytest.mark.parametrize("method", [long("mle"), slow("variational"), long("posterior")])
+@pytest.mark.parametrize("method", [slow("mle"), slow("variational"), slow("posterior")])
 def test_two_processes_share_a_fit(launch, pair, finish, tmp_path, method):
     truth, rows = planted(0, count=2001)
     np.save(tmp_path / "rows.npy", rows)
@@ -102,7 +102,7 @@ def test_two_processes_share_a_fit(launch, pair, finish, tmp_path, method):
     assert nll == pytest.approx(alone["validation"]["nll"], rel=0.02)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_two_processes_learn(pair, finish):
     shared, _ = (
         finish(one)[0] for one in pair("learn --items 60 --hidden-dim 2 --searches 256 --json")

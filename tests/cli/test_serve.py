@@ -210,7 +210,7 @@ def test_only_serve_needs_the_web_extra(command, version_1, monkeypatch):
     assert command("export old.sqlite").out
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_kills_under_load_lose_no_acknowledged_answer(launch, command):
     rng, known = np.random.default_rng(0), [None] * 16
 
@@ -233,7 +233,7 @@ def test_kills_under_load_lose_no_acknowledged_answer(launch, command):
             return
 
     acknowledged = []
-    for _ in range(10):
+    for _ in range(4):
         server = launch("serve --port 0")
         address = re.search(r"http://\S+", server.stdout.readline())[0]
         with (

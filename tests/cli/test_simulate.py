@@ -48,7 +48,7 @@ def test_a_table_gives_what_the_library_gives(lines):
     assert min(line["searches_per_s"], line["compile_s"]) > 0
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_lists_run_every_combination_in_order(lines):
     found = lines(
         "--items 60,50 --dim 3 --flip-rate 0.2,0.05 --strategy gauss,gauss:options=4",
@@ -62,7 +62,7 @@ def test_lists_run_every_combination_in_order(lines):
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_sweep_lets_go_of_the_programs_of_earlier_shapes(lines, monkeypatch):
     monkeypatch.setattr(plan, "_SHAPES_BETWEEN_CLEARINGS", 1)
     client, counts = jax.devices()[0].client, []

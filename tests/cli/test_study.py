@@ -100,7 +100,6 @@ def test_spheres_fix_the_target_unless_their_centres_are_in_line(command):
     "name",
     slow_except(
         [name for name in STUDIES if name not in CHECKED],
-        longer=["search-cost", "convergence", "stopping-time"],
     ),
 )
 def test_a_quick_run_gives_finite_numbers(command, data_file, name):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import scipy.stats
 from judged import singled_out_probs
-from marks import long, slow
+from marks import slow
 
 import compsearch_jax as cs
 from compsearch_jax.collection.simulated import TrueOrder, answered
@@ -73,7 +73,7 @@ def test_the_error_ignores_motions_and_counts_turned_triplets():
     assert order.error(moved) == pytest.approx(2 / 12, abs=4 * (5 / 36 / 50_000) ** 0.5)
 
 
-@pytest.mark.parametrize("kind", [slow("triplet"), long("odd-one-out")])
+@pytest.mark.parametrize("kind", [slow("triplet"), slow("odd-one-out")])
 def test_chosen_questions_need_fewer_answers(kind):
     done = []
     forecast = cs.plan_collection(
@@ -85,7 +85,7 @@ def test_chosen_questions_need_fewer_answers(kind):
     assert max(done) == 1
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_collections_learn_as_lanes_of_one_program(accelerator):
     how = {"items": 20, "dim": 2, "answers": 200, "collections": 4}
     errors = cs.plan_collection(KEY, **how).errors["random"]

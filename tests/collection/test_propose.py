@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from judged import planted, questions
-from marks import long, slow
+from marks import slow
 
 import compsearch_jax as cs
 from compsearch_jax.collection import doubt
@@ -134,7 +134,7 @@ def test_bad_arguments_are_named(changes, cause):
 
 
 @pytest.mark.parametrize(
-    "oracle", [slow(cs.Probit(0.3), id="probit"), long(cs.GammaCKL(4.0), id="ckl")]
+    "oracle", [slow(cs.Probit(0.3), id="probit"), slow(cs.GammaCKL(4.0), id="ckl")]
 )
 def test_the_default_fit_gains_from_chosen_questions_under_either_noise(oracle):
     """A chosen batch after 1,000 random answers, against a random batch of the same size."""

@@ -53,7 +53,7 @@ def test_padding_and_parameters_broadcast():
     assert jax.jit(question.log_prob)(1)[0, 0] == -np.inf
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_nuts_finds_the_posterior_of_sigma_that_quadrature_does():
     points, rows = planted(0, count=300)
 

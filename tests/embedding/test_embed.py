@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from judged import OwnModel, answers, misfit, planted, questions, singled_out_probs
-from marks import long, slow
+from marks import slow
 from reference import choice_probs, pair_log_prob
 from scipy import optimize
 
@@ -94,7 +94,7 @@ def test_a_few_rows_are_not_drowned_by_the_prior(count):
 
 
 @pytest.mark.filterwarnings("ignore:held-out answers are predicted no better")
-@pytest.mark.parametrize("model", [None, long("ste")])
+@pytest.mark.parametrize("model", [None, slow("ste")])
 def test_held_rows_that_mislead_do_not_put_all_items_on_one_point(model):
     """Five answers an item, at the default dimension, with the rows set aside all reversed."""
     truth, rows = planted(0, items=100, count=500)
@@ -148,7 +148,7 @@ def test_exact_answers_give_the_layout_back_from_every_seed(dim, model):
         assert misfit(found.points, points) < 0.15
 
 
-@pytest.mark.parametrize("dim", [slow(2), long(5)])
+@pytest.mark.parametrize("dim", [slow(2), slow(5)])
 def test_the_dimension_is_found(dim):
     _, rows = planted(5, items=60, dim=dim, count=8000)
     assert cs.embed(KEY, rows, dim="auto").points.shape == (60, dim)

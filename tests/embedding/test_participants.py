@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from judged import crowd, row_log_prob
-from marks import long
+from marks import slow
 from scipy import optimize
 
 import compsearch_jax as cs
@@ -113,7 +113,7 @@ def test_a_few_answers_are_too_few_to_tell():
 
 
 @pytest.mark.filterwarnings("ignore:the answers of")
-@pytest.mark.parametrize(("seed", "spread"), [long(5, 0.0), long(2, 0.7), long(3, 1.2)])
+@pytest.mark.parametrize(("seed", "spread"), [slow(5, 0.0), slow(2, 0.7), slow(3, 1.2)])
 def test_spare_dimensions_do_not_hide_those_who_guess(seed, spread):
     (rows, who), _, _ = crowd(seed, spread=spread, random=6)
     flagged = cs.embed(KEY, rows, 10, by=who).people.flagged
@@ -121,7 +121,7 @@ def test_spare_dimensions_do_not_hide_those_who_guess(seed, spread):
     assert flagged[6:].sum() <= 1
 
 
-@pytest.mark.parametrize("dim", [pytest.param(3, marks=pytest.mark.slow), long(10)])
+@pytest.mark.parametrize("dim", [pytest.param(3, marks=pytest.mark.slow), slow(10)])
 def test_people_who_do_not_differ_cost_little(dim):
     (rows, who), (held, theirs), _ = crowd(4)
     pooled, fit = cs.embed(KEY, rows, dim), cs.embed(KEY, rows, dim, by=who)
@@ -129,7 +129,7 @@ def test_people_who_do_not_differ_cost_little(dim):
     assert not fit.people.flagged.any()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:the answers of")
 def test_a_fit_by_participant_resumes_and_cross_validates(either_tuning):
     (rows, who), _, _ = crowd(0, 12, 150, spread=0.7, items=15)
@@ -144,7 +144,7 @@ def test_a_fit_by_participant_resumes_and_cross_validates(either_tuning):
     np.testing.assert_allclose(whole.people.to_frame(score).accuracy, right, atol=1e-6)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*left out", "ignore:.*milliseconds")
 def test_the_faces_are_predicted_better_by_participant(data_file):
     train, test = (cs.read_judgments(data_file(f"faces/{name}.csv")) for name in ("train", "test"))

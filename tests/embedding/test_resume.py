@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 from judged import planted
-from marks import long, slow
+from marks import slow
 
 import compsearch_jax as cs
 from compsearch_jax.embedding import driver
@@ -32,8 +32,8 @@ def each_stage(seen):
     [
         {"dim": 2},
         slow({"dim": 2, "method": "variational"}),
-        long({"dim": 2, "method": "posterior", "draws": 100}),
-        long({"dim": "auto"}),
+        slow({"dim": 2, "method": "posterior", "draws": 100}),
+        slow({"dim": "auto"}),
         slow({"dim": 2, "features": planted(0)[0]}),
     ],
     ids=["mle", "variational", "posterior", "auto", "encoder"],

@@ -56,14 +56,14 @@ def test_planted_dimensions_are_found_and_repeat():
     assert isinstance(cs.embed(KEY, JUDGMENTS, 3, start=fit).model, cs.TSTE)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_folds_are_fitted_in_turn_or_as_lanes(either_tuning):
     score = cs.cross_validate(KEY, JUDGMENTS, 12, method="sparse", folds=2)
     truth = cs.Embedding(ids=np.arange(60), points=TRUTH, model=DotProduct()).score(JUDGMENTS)
     assert truth.nll < score.nll < truth.nll + 0.04
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_it_resumes_to_the_same_dimensions():
     seen = []
     whole = cs.embed(KEY, JUDGMENTS, 12, method="sparse", on_chunk=seen.append)

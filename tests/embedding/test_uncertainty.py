@@ -99,7 +99,7 @@ def uneven(seed):
     return points, answers(rng, points, 3000, MODEL, popularity), questions(rng, 60, 3000)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_intervals_cover_the_truth_nine_times_in_ten():
     shares = []
     for seed in range(5):
@@ -110,7 +110,7 @@ def test_intervals_cover_the_truth_nine_times_in_ten():
     assert abs(np.mean(shares) - 0.9) < 4 * stats.sem(shares) < 0.1
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["variational", "posterior"])
 def test_rarely_judged_items_are_the_less_sure(method):
     points, rows, asked = uneven(0)
@@ -124,7 +124,7 @@ def test_rarely_judged_items_are_the_less_sure(method):
     assert misfit(again.points[:60], points) < 0.45
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_variational_fit_does_not_fall_back_to_the_prior_on_sparse_data():
     _, rows = planted(1, items=150, dim=4, count=3000, model=MODEL)
     fit = cs.embed(KEY, rows[:1500], dim=30, items=150, method="variational")

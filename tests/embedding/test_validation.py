@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 from judged import planted, questions
-from marks import long
+from marks import slow
 from reference import pair_log_prob
 from scipy import stats
 
@@ -100,7 +100,7 @@ def test_held_out_rows_teach_a_fold_nothing():
     assert cs.embed(KEY, noise, **options).score(noise).accuracy > 0.6
 
 
-@pytest.mark.parametrize("method", ["mle", long("posterior")])
+@pytest.mark.parametrize("method", ["mle", slow("posterior")])
 def test_folds_as_lanes_do_as_well_as_folds_on_threads(method, either_tuning):
     score = cs.cross_validate(
         KEY, ROWS, dim=2, folds=3, method=method, model=cs.TSTE(1), fit_noise=True

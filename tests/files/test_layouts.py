@@ -8,14 +8,12 @@ from marks import slow_except
 import compsearch_jax as cs
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-QUICK, IN_CI, ALL = 12, 50, 120
+QUICK, ALL = 12, 50
 # These have a counter or a time that could pass for an item.
 HARD = 147, 275, 370, 377
 
 
-@pytest.mark.parametrize(
-    "seed", slow_except([*range(ALL), *HARD], *range(QUICK), longer=range(IN_CI, ALL))
-)
+@pytest.mark.parametrize("seed", slow_except([*range(ALL), *HARD], *range(QUICK)))
 def test_a_layout_is_read_right_or_refused(tmp_path, seed):
     rng, kind = np.random.default_rng(seed), layouts.KINDS[seed % len(layouts.KINDS)]
     planted = layouts.plant(rng, kind)

@@ -91,7 +91,7 @@ def test_learn_refuses_at_once_a_model_that_it_could_not_store(tmp_path):
         cs.learn(KEY, uniform_items(30, 2), 64, model=Own(), checkpoint=tmp_path)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_learn_goes_on_from_its_last_refit(tmp_path):
     if jax.default_backend() != "cpu":
         pytest.skip("a GPU adds gradients up in no fixed order")

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from marks import long, slow
+from marks import slow
 from reference import pair_log_prob, uniform_items
 from scipy import stats
 
@@ -102,9 +102,9 @@ class Stubborn(NamedTuple):
 @pytest.mark.parametrize(
     "how",
     [
-        long({"strategy": "informed", "model": cs.GammaCKL(1), "fit_noise": True}),
+        slow({"strategy": "informed", "model": cs.GammaCKL(1), "fit_noise": True}),
         slow({"method": "mle", "model": cs.TSTE(1), "fit_noise": True}),
-        long({"strategy": "gamma-ckl", "options": 4, "method": "posterior", "refits": [100]}),
+        slow({"strategy": "gamma-ckl", "options": 4, "method": "posterior", "refits": [100]}),
         slow({"strategy": "greedy"}),
     ],
     ids=["informed", "t-STE", "posterior", "greedy"],

@@ -87,7 +87,7 @@ def test_the_prior_is_the_features_in_any_units(unit):
     assert (prior.std > 0).all()
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_searches_from_poor_features_get_shorter(subtests, tmp_path):
     """The features lack one of the three hidden axes, and have a wide one that nobody sees."""
     hidden, steps = uniform_items(100, 3), []

@@ -55,7 +55,7 @@ def test_the_exact_posterior_adds_the_deviations_to_the_noise():
     np.testing.assert_allclose(probabilities, (mass / mass.sum())[[*ids]], 1e-3)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_from_nothing_a_thousand_searches_bring_the_screens_under_six():
     rng, rows = np.random.default_rng(0), np.zeros((0, 5), np.int32)
     fit, world = placement.from_nothing(rng, IDS), {"items": HIDDEN, "oracle": ORACLE, "budget": 75}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from marks import long, slow
+from marks import slow
 
 import compsearch_jax as cs
 from compsearch_jax.judgments.roster import enrol
@@ -186,7 +186,7 @@ def test_a_schedule_has_what_was_asked_for(questions):
         assert count <= letters.count("r") <= max(count, 0.1 * questions + 1)
 
 
-@pytest.mark.parametrize("task", [slow("triplet"), long("odd-one-out")])
+@pytest.mark.parametrize("task", [slow("triplet"), slow("odd-one-out")])
 def test_after_the_first_answers_a_refit_chooses_the_questions(study, database, task):
     with study(task=task, random_share=0.1, dim=2) as client:
         for label in "abc":

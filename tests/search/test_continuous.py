@@ -27,7 +27,7 @@ def test_free_gauss_approaches_the_cramer_rao_bound():
     assert result.mean_squared_error == pytest.approx(bound, abs=4 * result.stderr_squared_error)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_particle_search_converges_exponentially(float64):
     search = cs.ParticleSearch(5, cs.GammaCKL(10))
     assert_median_below(cs.simulate(KEY, search, searches=12, budget=300), -11)

@@ -101,13 +101,7 @@ def assert_learns(name, result):
         assert result.mean_squared_error + 4 * result.stderr_squared_error < blind
 
 
-# Each of these shares its belief, and most of its code, with one that CI checks.
-LONGER = "infogain", "epmv", "random pairs", "act-rank", "ec2", "random", "backtrack-heuristic"
-
-
-@pytest.mark.parametrize(
-    "name", slow_except(STRATEGIES, "gauss", "gamma-ckl", "informed", longer=LONGER)
-)
+@pytest.mark.parametrize("name", slow_except(STRATEGIES, "gauss", "gamma-ckl", "informed"))
 def test_contract(name, subtests):
     """One test for each strategy, so that one process runs all its cases."""
     result = run(name)
@@ -158,7 +152,6 @@ def test_contract(name, subtests):
         "gamma-ckl",
         "informed",
         "mcmv",
-        longer=["infogain", "particle", "ec2", "random"],
     ),
 )
 def test_an_accelerators_code_learns_as_well(name):

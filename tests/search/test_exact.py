@@ -189,7 +189,7 @@ def test_beside_an_item_with_all_the_mass_gamma_ckl_search_shows_the_next_likeli
         assert search.ask(KEY, search.init(KEY)._replace(log_mass=log_mass)).ids.tolist() == [4, 13]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "published"), [(cs.ExhaustiveSearch, 5.15), (cs.RandomSearch, 10.7)]
 )

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import reference
-from marks import long, slow
+from marks import slow
 from reference import uniform_items
 from scipy import stats
 
@@ -137,7 +137,7 @@ def test_in_many_dimensions_the_scores_and_the_spread_follow_each_answer(count):
         assert "scan" not in str(jax.make_jaxpr(method)(state))  # Gram–Schmidt is one.
 
 
-@pytest.mark.long
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [2, 4])
 def test_the_mean_cost_matches_a_plain_numpy_search(options):
     rng, items = np.random.default_rng(0), ITEMS.astype(float)
@@ -176,8 +176,8 @@ AWKWARD = {
     [
         *((name, "shown") for name in ("collinear columns", "no noise")),
         *(slow(name, "shown") for name in ("a constant column", "one dimension")),
-        long("more dimensions than items", "shown"),
-        *((slow if name == "no noise" else long)(name, "top") for name in AWKWARD),
+        slow("more dimensions than items", "shown"),
+        *(slow(name, "top") for name in AWKWARD),
     ],
 )
 def test_awkward_items_beat_blind_paging(name, stop):

@@ -39,7 +39,7 @@ def simulated_answers(model, target, count):
     return np.where(kept[:, None, None], pairs, pairs[:, ::-1])
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_particles_have_the_moments_of_nuts():
     pairs = simulated_answers(MODEL, np.array([0.9, -0.3, 0.1, -0.7]), 100)
 

@@ -178,7 +178,7 @@ def test_with_wrong_features_its_claims_hold_where_those_of_informed_do_not():
     assert theirs["gap"] - 2 * theirs["stderr_gap"] > 0.5
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_with_wrong_features_it_is_quicker_than_informed():
     # It gains about 1.9 queries, with a deviation of 14, so this many give six standard errors.
     robust, informed = with_wrong_features(2000)

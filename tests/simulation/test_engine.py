@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from marks import long, slow
+from marks import slow
 from reference import uniform_items
 
 import compsearch_jax as cs
@@ -117,7 +117,7 @@ def test_an_error_in_a_chunk_reaches_the_caller_and_leaves_no_thread(search, mon
     assert threading.active_count() == threads
 
 
-@pytest.mark.parametrize(("count", "method"), [(1000, "fused"), long(140_000, "worklist")])
+@pytest.mark.parametrize(("count", "method"), [(1000, "fused"), slow(140_000, "worklist")])
 def test_an_accelerators_code_runs_the_same_searches(count, method):
     """The first rewrites every lane at a refill. The second picks some, and lists what they saw."""
     items, results = uniform_items(count, 5), []
