@@ -1,5 +1,6 @@
 """`plan_collection`."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -11,9 +12,8 @@ from jaxtyping import PRNGKeyArray
 from compsearch_jax.collection import limits
 from compsearch_jax.collection.forecast import Forecast
 from compsearch_jax.collection.simulated import Collection, Setting, collect
-from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.limits import MOST_DIM
-from compsearch_jax.embedding.parallel import run_jobs
+from compsearch_jax.embedding.refit import side_by_side
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.splits import host_generator
 from compsearch_jax.models.choice import Model, is_built_in
@@ -93,15 +93,8 @@ def plan_collection(
     def simulate(name: str, share: float) -> np.ndarray:
         own = zip(truths, rng.spawn(collections), strict=True)
         lanes = [Collection(truth, counts[name].tolist(), share, rng) for truth, rng in own]
-        found = run_jobs(
-            lambda group, _: collect(setting, group),
-            lanes,
-            np.zeros(0),
-            size,
-            is_built_in(oracle),
-            Journal.open(),
-        )
-        return np.array(found)
+        run = functools.partial(collect, setting)
+        return np.array(side_by_side(run, lanes, size, threads=is_built_in(oracle)))
 
     return Forecast(
         answers=counts,

@@ -11,12 +11,8 @@ from jaxtyping import Array, Float, Int
 
 from compsearch_jax.collection.propose import next_questions
 from compsearch_jax.collection.random import random_questions
-from compsearch_jax.embedding.arguments import Job, make_plan
-from compsearch_jax.embedding.finishing import from_parameters
-from compsearch_jax.embedding.group import FitGroup
-from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.objectives.likelihood import outcome_log_probs
-from compsearch_jax.embedding.recipes import tuned_mode
+from compsearch_jax.embedding.refit import refit_afresh
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.answers import Answers, form_of
 from compsearch_jax.judgments.table import Judgments
@@ -24,7 +20,6 @@ from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.pytree import Partition
 
 _TEST_TRIPLETS, _ANSWERS_A_PIECE = 50_000, 2**13
-_BATCH, _LEAST_ROOM = 2**12, 2**17
 # For each outcome of a question, the order in which its items make a row of judgments.
 _ROWS = {"pick": [[0, 1, 2], [0, 2, 1]], "odd-one-out": [[0, 1, 2], [1, 2, 0], [2, 0, 1]]}
 
@@ -54,46 +49,27 @@ def collect(setting: Setting, lanes: Sequence[Collection]) -> list[np.ndarray]:
     items, oracle = len(lanes[0].truth), Partition.of(setting.oracle)
     tests = [TrueOrder.of(lane.rng, lane.truth) for lane in lanes]
     rows = [np.zeros((0, 3), np.int32)] * len(lanes)
-    jobs: list[Job] = []
+    rngs = [lane.rng for lane in lanes]
+    so_far: list[Judgments] = []
     fits: list[Embedding] = []
     errors = []
     for count in lanes[0].counts:
         for index, (truth, _, share, rng) in enumerate(lanes):
             new = count - len(rows[index])
             if fits:
-                questions, _ = next_questions(
-                    rng, fits[index], jobs[index].judgments, new, 2, share
-                )
+                questions, _ = next_questions(rng, fits[index], so_far[index], new, 2, share)
             else:
                 questions = random_questions(rng, items, new, 3)
             answers = answered(rng, oracle, truth, questions, setting.kind)
             rows[index] = np.concatenate([rows[index], answers])
-        jobs = [
-            Job(Judgments(own, kind=setting.kind, items=items), setting.dim, lane.rng)
-            for own, lane in zip(rows, lanes, strict=True)
-        ]
-        fits = _fitted(setting, jobs)
+        so_far = [Judgments(own, kind=setting.kind, items=items) for own in rows]
+        fits = refit_afresh(
+            rngs, so_far, setting.dim, model=setting.oracle, prior_std=setting.prior_std
+        )
         errors.append([test.error(fit.points) for test, fit in zip(tests, fits, strict=True)])
         for _ in lanes:
             setting.on_fit()
     return list(np.transpose(errors))
-
-
-def _fitted(setting: Setting, jobs: list[Job]) -> list[Embedding]:
-    """From a fresh start, as `embed` fits, in arrays of a size that seldom changes."""
-    judgments = jobs[0].judgments
-    plan = make_plan(
-        judgments,
-        setting.dim,
-        method="mle",
-        model=setting.oracle,
-        fit_noise=False,
-        prior_std=setting.prior_std,
-        batch=max(_BATCH, len(judgments.ids)),
-    )
-    plan = dataclasses.replace(plan, room=max(_LEAST_ROOM, 1 << len(judgments).bit_length()))
-    group = FitGroup(plan, jobs, [], setting.dim, Journal.open())
-    return from_parameters(group, tuned_mode(group).parameters)
 
 
 def answered(

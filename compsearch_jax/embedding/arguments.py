@@ -40,7 +40,6 @@ if TYPE_CHECKING:
     from compsearch_jax.embedding.objectives.own_encoder import OwnInputs
 
 _MOST_BATCH = 2**26
-_GROWING_DRAWS, _CHEAP_BATCH = 16, 2**13
 _SPARSE_BATCH_AN_ITEM, _MOST_SPARSE_BATCH = 160, 300_000
 _COLLAPSED = 1e-3
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 10**6
@@ -212,26 +211,6 @@ def make_plan(
     needed = plan.bytes_a_job(judgments, width or DEFAULT_DIM)
     check_memory(needed, f"embedding {items:,} items", advice, jax.local_devices()[0])
     return plan
-
-
-def growing_plan(judgments: Judgments, start: Embedding, method: str, fit_noise: bool) -> Plan:
-    """A plan whose arrays have room to spare, so that more judgments seldom compile anew."""
-    # A batch reaches each item a dozen times or so, and is a power of two.
-    batch = max(24 * len(judgments.ids) // judgments._positions.shape[1], 1024)
-    rows = 1 << (len(judgments) - 1).bit_length()
-    batch = min(1 << batch.bit_length() - 1, max(rows, _CHEAP_BATCH))
-    plan = make_plan(
-        judgments,
-        None,
-        method=method,
-        fit_noise=fit_noise,
-        start=start,
-        batch=batch,
-        draws=_GROWING_DRAWS,
-    )
-    # A step of the posterior reads every column, so there room is not free.
-    room = max(rows, batch if method == "posterior" else 64 * batch)
-    return dataclasses.replace(plan, tunes=False, room=room)
 
 
 def _refuse_for_sparse(arguments: dict[str, object]) -> None:

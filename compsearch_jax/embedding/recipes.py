@@ -1,4 +1,4 @@
-"""The methods, stage by stage: in full, and as quick refits to judgments that grow.
+"""The methods of `embed`, stage by stage.
 
 A `Plan` is the checked arguments, and a `Job` the judgments of one fit. A `FitGroup` puts those of
 its jobs on the device, with some rows *held* to tune the *knobs*: the model's noise and the prior's
@@ -31,10 +31,9 @@ from compsearch_jax.embedding.sparse import fit_sparse
 from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE, validates_fairly, validation_rows
 from compsearch_jax.numerics.alignment import on_principal_axes
 
-WARM_RATE, QUICK_VARIATIONAL_STEPS = 0.04, 1000
+WARM_RATE = 0.04
 _FIRST_LOG_STD = -2.0
-_WARM_UP_DRAWS, _SETTLING_DRAWS, _STACKING_DRAWS, _QUICK_WARM_UP_DRAWS = 80, 24, 48, 16
-_MOST_HELD_SHARE = 0.2
+_WARM_UP_DRAWS, _SETTLING_DRAWS, _STACKING_DRAWS = 80, 24, 48
 _PEOPLE_STEPS = 1000
 # In nats an answer. The second is about two deviations of the gap between good fits on one row.
 _CLEAR_LAG, _CHANCE_LAG = 0.01, 0.6
@@ -162,7 +161,7 @@ def _posterior(group: FitGroup, tuned: Outcome) -> list[Embedding]:
     enough = len(group.jobs[0].judgments) >= FEWEST_TO_VALIDATE  # Or EM shrinks the prior away.
     knobs = plan.family.free & enough
     axes = enough and plan.prior_std is None and plan.built_in
-    chain = _warm_chain(group, group.without_held, tuned.parameters, _WARM_UP_DRAWS, knobs, axes)
+    chain = warm_chain(group, group.without_held, tuned.parameters, _WARM_UP_DRAWS, knobs, axes)
     trials, weights = [], [plan.start.mode_weight if plan.start else 0.0] * len(group.jobs)
     if group.held:
         blind = group.driver(group.without_held, validated=False)
@@ -178,7 +177,7 @@ def _posterior(group: FitGroup, tuned: Outcome) -> list[Embedding]:
     return _scored(group, results, trials, cool & mixed)
 
 
-def _warm_chain(
+def warm_chain(
     group: FitGroup, task: Task, mode: Parameters, draws: int, knobs: np.ndarray | bool, axes: bool
 ) -> Chain:
     """A prior that learns its `axes` has no correlations, and so starts on the principal ones."""
@@ -210,57 +209,3 @@ def _each(fits: list[Embedding], **columns: Sequence) -> list[Embedding]:
         dataclasses.replace(one, **{name: column[index] for name, column in columns.items()})
         for index, one in enumerate(fits)
     ]
-
-
-def refit(plan: Plan, job: Job, new_rows: int) -> Embedding:
-    """Go on from `plan.start` for a fixed number of steps. The last `new_rows` are new to it."""
-    assert plan.start is not None
-    # No fit has seen the new rows, so they can tune the knobs as held-out rows do.
-    rows, masks = len(job.judgments), []
-    held = min(new_rows, int(_MOST_HELD_SHARE * rows))
-    if held and plan.family.free.any() and plan.method != "variational":
-        masks = [np.arange(rows) >= rows - held]
-    group = FitGroup(plan, [job], masks, job.dim, Journal.open())
-    if plan.method == "variational":
-        return _quick_variational(group, plan.start)
-    mode = _quick_mode(group, starting.warm(group, plan.start.mode or plan.start, spreads=False))
-    modes = finishing.from_parameters(group, mode)
-    if plan.method == "mle":
-        return modes[0]
-    chain = _warm_chain(group, group.all_rows, mode, _QUICK_WARM_UP_DRAWS, False, plan.built_in)
-    chain, draws, _ = group.driver(group.all_rows, validated=False).draw(chain, plan.draws)
-    return finishing.from_draws(group, chain, draws, modes)[0]
-
-
-def _quick_mode(group: FitGroup, first: Parameters) -> Parameters:
-    """Tune and fit, unless that lets the prior draw all items to one point.
-
-    Early fits cannot predict new rows, which then ask for any amount of noise. A collapsed fit
-    predicts nothing at any noise, so no later rows would bring it back.
-    """
-    driver = group.driver(group.all_rows)
-
-    def norm(parameters: Parameters) -> float:
-        return float(tuning.mean_norm(driver, parameters)[0])
-
-    tuner = group.driver(group.without_held)
-    fitted = tuner.descend(first, 2 * WARM_RATE, free=group.plan.family.free)
-    fitted = driver.descend(fitted, WARM_RATE)
-    if group.held and norm(fitted) < tuning.LEAST_NORM:
-        untuned = driver.descend(first, WARM_RATE)
-        if driver.loss(untuned)[0] < driver.loss(fitted)[0] and norm(untuned) > norm(fitted):
-            fitted = untuned
-    return first if norm(fitted) < tuning.NO_NORM * norm(first) else fitted
-
-
-def _quick_variational(group: FitGroup, start: Embedding) -> Embedding:
-    """The prior learns a variance for each axis, so spare dimensions cost little.
-
-    q has no correlations either, so both fit best on the principal axes.
-    """
-    start = finishing.widest_axes(start, group.dim) if group.plan.built_in else start
-    driver = group.driver(group.all_rows, variational=True)
-    driver = driver.replace(objective=driver.objective.replace(learns_axes=True))
-    first = starting.warm(group, start, spreads=True)
-    fitted = driver.replace(fewest_steps=QUICK_VARIATIONAL_STEPS).descend(first, WARM_RATE)
-    return finishing.from_parameters(group, fitted, variational=True)[0]

@@ -11,7 +11,7 @@ the answers support them.
 """
 
 import dataclasses
-import math
+import functools
 from typing import NamedTuple
 
 import jax
@@ -19,11 +19,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from compsearch_jax.embedding.arguments import Job, Plan, growing_plan
-from compsearch_jax.embedding.group import FitGroup
-from compsearch_jax.embedding.journal import Journal
 from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters, lower_bound
-from compsearch_jax.embedding.parallel import lane, stack
+from compsearch_jax.embedding.refit import refit_objective
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.pytree import Pytree
@@ -31,7 +28,7 @@ from compsearch_jax.numerics.safe import matmul
 
 MOVED_AXES, READ_AXES = 32, 256
 """The map and the offsets move items along so many leading axes, and the map reads so many."""
-_RATE, _STEPS, _PAIRS_A_BATCH = 0.1, 600, 2**14
+_RATE, _STEPS = 0.1, 600
 _FIRST_REACH, _FIRST_GAIN_STD = 0.2, 0.1
 # Offsets that begin narrow or noisy seldom find an axis that the features lack.
 _FIRST_LOG_WIDTH, _FIRST_LOG_STD = 1.5, -2.0
@@ -148,23 +145,16 @@ def adapt(
     """
     assert given.std is not None
     moved = min(dim, MOVED_AXES)
-    plan = _plan(
-        judgments, Embedding(ids=given.ids, points=given.points[:, :moved], model=given.model)
-    )
-    group = FitGroup(plan, [Job(judgments, moved, rng)], [], moved, Journal.open())
+    leading = Embedding(ids=given.ids, points=given.points[:, :moved], model=given.model)
     features = _Features.of(given, known, moved)
 
-    rows = jnp.zeros((sum(features.inputs.shape) + 1, moved), plan.dtype)
+    rows = jnp.zeros((sum(features.inputs.shape) + 1, moved), float)
     sizes = _Sizes._make([rows[0, 0]] * (len(_Sizes._fields) - 1) + [rows[0]])
     sizes = sizes._replace(width=sizes.width + _FIRST_LOG_WIDTH)
-    first = Parameters(
-        _View(rows, rows + _FIRST_LOG_STD, sizes), plan.family.knobs(1).astype(plan.dtype)
-    )
-    objective = _Departure(plan.family, variational=True, features=features)
-    driver = group.driver(group.all_rows).replace(objective=objective)
-    fitted = driver.replace(fewest_steps=_STEPS).descend(stack([first]), _RATE)
+    first = _View(rows, rows + _FIRST_LOG_STD, sizes)
+    objective = functools.partial(_Departure, variational=True, features=features)
+    view = refit_objective(rng, judgments, leading, objective, first, rate=_RATE, steps=_STEPS)
 
-    view = lane(fitted.placement, 0)
     points, std, gain = jax.device_get(_moments(features, view))
     return dataclasses.replace(
         given,
@@ -172,15 +162,6 @@ def adapt(
         std=np.hstack([std, gain * given.std[:, moved:dim]]),
         method="variational",
     )
-
-
-def _plan(judgments: Judgments, leading: Embedding) -> Plan:
-    """An answer costs as much as it has pairs of options, so wide screens get small batches."""
-    plan = growing_plan(judgments, leading, "variational", False)
-    pairs = math.comb(judgments._positions.shape[1] - 1, 2)
-    batch = min(plan.batch, 1 << (_PAIRS_A_BATCH // pairs).bit_length() - 1)
-    rows = 1 << (len(judgments) - 1).bit_length()
-    return dataclasses.replace(plan, batch=batch, room=max(rows, plan.room * batch // plan.batch))
 
 
 def axis_spreads(points: Float[np.ndarray, "items dim"]) -> Float[np.ndarray, "dim"]:

@@ -6,11 +6,11 @@ from typing import Literal, TypeVar
 import jax
 import numpy as np
 
-from compsearch_jax.embedding.arguments import Job, from_spec, growing_plan
+from compsearch_jax.embedding.arguments import from_spec
 from compsearch_jax.embedding.finishing import widest_axes
 from compsearch_jax.embedding.limits import LEARNING_METHODS, MOST_DIM
 from compsearch_jax.embedding.objectives.knobs import Family
-from compsearch_jax.embedding.recipes import refit
+from compsearch_jax.embedding.refit import refit
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models import calibration
@@ -94,8 +94,7 @@ class Learner:
         if not len(judgments):
             return fit
         fit_noise = self.fit_noise and self.method != "variational"
-        plan = growing_plan(judgments, fit, self.method, fit_noise)
-        return refit(plan, Job(judgments, width, rng), new)
+        return refit(rng, judgments, fit, method=self.method, fit_noise=fit_noise, new_rows=new)
 
     def for_searches(self, fit: Embedding) -> Embedding:
         """The embedding without spare axes."""

@@ -206,10 +206,10 @@ def test_a_refit_leaves_out_those_who_fail_their_checks(study, database, monkeyp
         take_part(client, "careful")
         take_part(client, "contrary", lambda view: 1 - on_a_line(view))
 
-    def count(judgments, *_, **__):
-        raise LookupError(len(judgments))
+    def count(rngs, lanes, dim):
+        raise LookupError(len(lanes[0]))
 
-    monkeypatch.setattr(refit, "make_plan", count)
+    monkeypatch.setattr(refit, "refit_afresh", count)
     with storage.reading(database) as db, pytest.raises(LookupError, match=r"^18$"):
         refit.refit(db, "triplet", 0)
 

@@ -2,7 +2,6 @@
 
 import collections
 import copy
-import dataclasses
 import json
 import sqlite3
 
@@ -10,9 +9,7 @@ import numpy as np
 
 from compsearch_jax.collection.limits import FIRST_ANSWERS_AN_ITEM
 from compsearch_jax.collection.propose import in_enough_dimensions, next_questions
-from compsearch_jax.embedding.arguments import Job, make_plan
-from compsearch_jax.embedding.journal import Journal
-from compsearch_jax.embedding.recipes import run_recipe
+from compsearch_jax.embedding.refit import refit_afresh
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.judgments.limits import RANDOM
@@ -23,7 +20,6 @@ from compsearch_jax.numerics.memory import make_room_for_code
 
 _SHARE = 8
 _FEWEST_CHOSEN, _MOST_CHOSEN = 1000, 100_000
-_LEAST_ROOM = 2**13
 _STORED = np.dtype("<i4")
 
 
@@ -58,9 +54,7 @@ def refit(db: sqlite3.Connection, task: str, seed: int) -> tuple[bytes, int]:
     make_room_for_code()
 
     def fit(dim: int) -> Embedding:
-        plan = make_plan(judgments, dim, method="mle")
-        plan = dataclasses.replace(plan, room=max(1 << len(judgments).bit_length(), _LEAST_ROOM))
-        return run_recipe(plan, [Job(judgments, dim, copy.deepcopy(rng))], Journal.open())[0]
+        return refit_afresh([copy.deepcopy(rng)], [judgments], dim)[0]
 
     fitted = in_enough_dimensions(fit, study["dim"])
     # Enough to last until the next refit is due, and through it.
