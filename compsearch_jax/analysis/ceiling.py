@@ -11,7 +11,7 @@ from compsearch_jax.embedding.scores import ratio
 from compsearch_jax.judgments.questions import question_keys
 from compsearch_jax.judgments.splits import join_copies
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
-from compsearch_jax.numerics.intervals import Estimate, student_factor
+from compsearch_jax.numerics.intervals import Estimate, student_interval
 
 _FEW_COPIES = 0.02
 """So many among the answers to repeated questions move the ceiling by about a point."""
@@ -50,22 +50,22 @@ def find_ceiling(judgments: Judgments) -> Ceiling:
         return Ceiling(None, 0)
     answers, outcomes = votes.sum(1), votes.shape[1]
 
-    def mean_and_margin(sums: np.ndarray) -> tuple[float, float]:
-        mean, error = ratio(sums, answers)
+    def share(sums: np.ndarray) -> Estimate:
+        mean, low, high = student_interval(*ratio(sums, answers), len(votes) - 1)
         # Votes that are all unanimous have no spread, and still leave room for dissent.
-        return mean, max(student_factor(len(votes) - 1) * error, 6 / answers.sum())
+        least = 6 / answers.sum()
+        return Estimate(mean, min(low, mean - least), max(high, mean + least))
 
     def most_at(agreement: float) -> float:
         """The largest share that one outcome can have, if two answers agree this often."""
         spare = max(agreement - 1 / outcomes, 0)
         return 1 / outcomes + math.sqrt(spare * (outcomes - 1) / outcomes)
 
-    others, below = mean_and_margin(_right_by_the_others(votes))
-    majority, above = mean_and_margin(votes.max(1))
-    pairs, pair_margin = mean_and_margin((votes * (votes - 1)).sum(1) / (answers - 1))
-    low = max(others - below, 1 / outcomes)
-    high = max(min(majority + above, most_at(pairs + pair_margin), 1), low)
-    value = min(max(_by_beta_binomial(votes), others), majority, most_at(pairs))
+    others, majority = share(_right_by_the_others(votes)), share(votes.max(1))
+    pairs = share((votes * (votes - 1)).sum(1) / (answers - 1))
+    low = max(others.low, 1 / outcomes)
+    high = max(min(majority.high, most_at(pairs.high), 1), low)
+    value = min(max(_by_beta_binomial(votes), others.value), majority.value, most_at(pairs.value))
     return Ceiling(Estimate(*map(float, (np.clip(value, low, high), low, high))), len(votes))
 
 

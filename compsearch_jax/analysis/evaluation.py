@@ -17,14 +17,14 @@ from compsearch_jax.analysis.similarities import correlation, similarities, some
 from compsearch_jax.embedding.limits import SIMILARITIES
 from compsearch_jax.embedding.prediction import Component
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.scores import Score, Tally, factor_over, ratio, tally
+from compsearch_jax.embedding.scores import Score, Tally, effective_units, ratio, tally
 from compsearch_jax.judgments.features import check_spare_rows, split_off_ids
 from compsearch_jax.judgments.labels import as_ids, locate
 from compsearch_jax.judgments.splits import independent_units, only_random
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 from compsearch_jax.models.dot_product import DotProduct
 from compsearch_jax.models.hyperplane import STE
-from compsearch_jax.numerics.intervals import Estimate
+from compsearch_jax.numerics.intervals import Estimate, student_interval
 from compsearch_jax.numerics.pytree import Partition
 
 _MOST_ITEMS_TO_CORRELATE, _MOST_ROWS_TO_CALIBRATE = 2000, 20_000
@@ -194,6 +194,4 @@ def _score(
 
 
 def _difference(sums: np.ndarray, contests: np.ndarray) -> Estimate:
-    mean, error = ratio(sums, contests)
-    margin = factor_over(contests) * error
-    return Estimate(mean, mean - margin, mean + margin)
+    return student_interval(*ratio(sums, contests), effective_units(contests) - 1)

@@ -30,7 +30,11 @@ from compsearch_jax.judgments.splits import (
 from compsearch_jax.judgments.table import JudgmentsLike
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_count
-from compsearch_jax.numerics.intervals import Estimate, student_factor
+from compsearch_jax.numerics.intervals import (
+    Estimate,
+    jackknife_variance,
+    student_interval,
+)
 
 _MOST_REPEATS, _FEWEST_ITEMS, _MOST_ITEMS, _ITEM_GROUPS = 100, 4, 600, 20
 _NEARLY_ONE = 1 - 1e-9
@@ -137,9 +141,9 @@ def _agreement(pairs: list[tuple[np.ndarray, np.ndarray]], items: int) -> Estima
     first, second = (side % groups for side in np.triu_indices(items, 1))
     without = [on_fishers_scale((first != one) & (second != one)).mean() for one in range(groups)]
     each = on_fishers_scale(slice(None))
-    variances = np.array([(groups - 1) * np.var(without), each.var(ddof=1) / len(each)])
+    variances = np.array([jackknife_variance(without), each.var(ddof=1) / len(each)])
     variances += np.finfo(float).eps
     # Satterthwaite's degrees of freedom.
     freedom = variances.sum() ** 2 / (variances**2 / [groups - 1, len(each) - 1]).sum()
-    margin = student_factor(freedom) * math.sqrt(variances.sum())
-    return Estimate(*np.tanh(each.mean() + np.array([0, -margin, margin])).tolist())
+    interval = student_interval(each.mean(), math.sqrt(variances.sum()), freedom)
+    return Estimate(*np.tanh(interval).tolist())

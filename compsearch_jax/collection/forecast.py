@@ -9,7 +9,12 @@ import numpy as np
 
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_number
-from compsearch_jax.numerics.intervals import Estimate, student_factor
+from compsearch_jax.numerics.intervals import (
+    Estimate,
+    interval_of_mean,
+    jackknife_variance,
+    student_interval,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,12 +78,11 @@ class Forecast:
     def _has_learnt(self) -> bool:
         """Whether the adaptive error ends clearly below chance, and below where it began."""
         errors = self.errors["adaptive"]
-        factor = student_factor(len(errors) - 1) / math.sqrt(len(errors))
         gains = [_NEAR_CHANCE - errors[:, -1]]
         if errors.shape[1] > 1:
             gains.append(errors[:, 0] - errors[:, -1])
         # Two collections leave any interval too wide, so a gain that is large in each counts too.
-        return all(x.mean() > factor * x.std(ddof=1) or x.min() > _PLAIN_GAIN for x in gains)
+        return all(interval_of_mean(x).low > 0 or x.min() > _PLAIN_GAIN for x in gains)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each fit: `sampling`, `answers`, the mean `error` and its 95% interval."""
@@ -86,9 +90,8 @@ class Forecast:
 
         frames = []
         for name, errors in self.errors.items():
-            mean, count = errors.mean(0), len(errors)
-            reach = student_factor(count - 1) * errors.std(0, ddof=1) / math.sqrt(count)
-            ends = {"low": np.maximum(mean - reach, 0), "high": mean + reach}
+            mean, low, high = np.transpose([interval_of_mean(fit) for fit in errors.T])
+            ends = {"low": np.maximum(low, 0), "high": high}
             columns = {"sampling": name, "answers": self.answers[name], "error": mean}
             frames.append(pd.DataFrame(columns | ends))
         return pd.concat(frames, ignore_index=True)
@@ -118,8 +121,8 @@ class Forecast:
         if math.isnan(value := figure(every)):
             return None
         without = np.log([figure(np.delete(every, one)) for one in every])
-        factor = math.exp(student_factor(count - 1) * math.sqrt((count - 1) * without.var()))
-        return Estimate(float(value), float(value / factor), float(value * factor))
+        logs = student_interval(0, math.sqrt(jackknife_variance(without)), count - 1)
+        return Estimate(*(float(value * math.exp(log)) for log in logs))
 
 
 def check_accuracy(accuracy: float) -> float:

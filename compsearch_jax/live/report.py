@@ -5,13 +5,14 @@ out one at a time, which stays sound when some search much more than others.
 """
 
 import itertools
+import math
 import sqlite3
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from compsearch_jax.live.limits import PAUSE_S
-from compsearch_jax.numerics.intervals import student_factor
+from compsearch_jax.numerics.intervals import jackknife_variance, student_interval
 
 # With few visitors, Student's interval reaches below what a mean can be.
 _LEAST = {"queries": 1.0, "seconds": 0.0}
@@ -98,6 +99,6 @@ def interval(ours: Totals, baseline: Totals | None = None) -> dict[str, float | 
         ],
         0,
     )
-    error = float(np.sqrt((len(without) - 1) * without.var()))
-    reach = student_factor(int(fewest) - 1) * error
-    return {"mean": mean, "stderr": error, "low": mean - reach, "high": mean + reach}
+    error = math.sqrt(jackknife_variance(without))
+    _, low, high = student_interval(mean, error, int(fewest) - 1)
+    return {"mean": mean, "stderr": error, "low": low, "high": high}

@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 
 from compsearch_jax.learning.limits import WINDOW
 from compsearch_jax.learning.result import Learned
+from compsearch_jax.numerics.intervals import NORMAL_FACTOR
 from compsearch_jax.plots.panels import label_plainly
 from compsearch_jax.simulation.statistics import mean_and_error
 
@@ -15,13 +16,17 @@ def draw(learned: Learned, title: str) -> Figure:
     by_batch, moving = figure.subplots(1, 2)
     batches = np.split(learned.queries, learned.refits[:-1])
     mean, error, _ = np.array([mean_and_error(batch, None) for batch in batches]).T
-    by_batch.errorbar(learned.refits, mean, 1.96 * error, fmt="o-", ms=4, label="learnt embedding")
+    by_batch.errorbar(
+        learned.refits, mean, NORMAL_FACTOR * error, fmt="o-", ms=4, label="learnt embedding"
+    )
     by_batch.set(xscale="log", yscale="log", ylabel="mean queries between refits (95% interval)")
 
     window = int(np.clip(len(learned.queries) // 4, 1, WINDOW))
     searches, mean, error = learned.curve(window)
     moving.plot(searches, mean, label="learnt embedding")
-    moving.fill_between(searches, mean - 1.96 * error, mean + 1.96 * error, alpha=0.25, lw=0)
+    moving.fill_between(
+        searches, mean - NORMAL_FACTOR * error, mean + NORMAL_FACTOR * error, alpha=0.25, lw=0
+    )
     moving.set(ylabel=f"mean queries of the last {window:,} (95% interval)")
     for panel in by_batch, moving:
         panel.axhline(learned.true_queries.mean(), color="0.15", ls="--", label="true features")

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from compsearch_jax.numerics.intervals import NORMAL_FACTOR
 from compsearch_jax.plots.colours import colour_of
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.result import Result
@@ -79,7 +80,10 @@ def _draw_curves(
             middle = curves.median_log10_distance
         else:
             middle, error = (getattr(curves, f"{kind}_{measure}") for kind in ("mean", "stderr"))
-            low, high = np.maximum(middle - 1.96 * error, middle / 10), middle + 1.96 * error
+            low, high = (
+                np.maximum(middle - NORMAL_FACTOR * error, middle / 10),
+                middle + NORMAL_FACTOR * error,
+            )
             panel.fill_between(curves.queries, low, high, color=colour, alpha=0.2, lw=0)
         panel.plot(curves.queries, middle, color=colour, label=_label(result.settings, varied))
     budgets = [result.budget for result in results]
@@ -100,7 +104,7 @@ def _draw_distributions(
         else:
             share = np.linspace(0, 1, 201)
             x = np.quantile(np.asarray(result.squared_error), share)
-        band = 1.96 * np.sqrt(share * (1 - share) / result.done)
+        band = NORMAL_FACTOR * np.sqrt(share * (1 - share) / result.done)
         panel.step(x, share, where="post", **style)
         panel.fill_between(
             x, share - band, share + band, step="post", color=colour, alpha=0.2, lw=0
@@ -122,7 +126,7 @@ def _draw_claims(panel: Axes, results: Sequence[Result | Summary], varied: list[
         frame = frame[frame["count"] >= min(_FEWEST_CLAIMS, frame["count"].max())]
         panel.plot(frame.index, frame["held"], color=colour, label=_label(result.settings, varied))
         panel.plot(frame.index, frame["claimed"], color=colour, ls="--")
-        band = 1.96 * frame["stderr_held"]
+        band = NORMAL_FACTOR * frame["stderr_held"]
         low, high = frame["held"] - band, frame["held"] + band
         panel.fill_between(frame.index, low, high, color=colour, alpha=0.2, lw=0)
     panel.set(xlabel="queries", ylabel="ten best items: claimed (dashed) and held", ylim=(0, 1.02))
@@ -149,7 +153,7 @@ def _draw_means(panel: Axes, results: Sequence[Result | Summary], varied: list[s
             runs.sort(key=lambda run: run.settings[along])
         x = [run.settings[along] for run in runs]
         means = [getattr(run, f"mean_{measure}") for run in runs]
-        errors = [1.96 * getattr(run, f"stderr_{measure}") for run in runs]
+        errors = [NORMAL_FACTOR * getattr(run, f"stderr_{measure}") for run in runs]
         panel.errorbar(
             x,
             means,

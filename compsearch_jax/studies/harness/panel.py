@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from compsearch_jax.numerics.intervals import NORMAL_FACTOR
 from compsearch_jax.plots.colours import colour_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_Z = 1.96
 
 
 class Panel:
@@ -37,7 +36,7 @@ class Panel:
         style = {"color": colour_of(series), "marker": marker, "ms": 4} | style
         (drawn,) = self.axes.plot(x, y, label=series, **style)
         if stderr is not None:
-            low, high = y - _Z * error, y + _Z * error
+            low, high = y - NORMAL_FACTOR * error, y + NORMAL_FACTOR * error
             low = np.maximum(low, y / 10) if self.axes.get_yscale() == "log" else low
             self.axes.fill_between(x, low, high, color=drawn.get_color(), alpha=0.2, lw=0)
 
@@ -51,7 +50,7 @@ class Panel:
         """One more bar, with its 95% interval."""
         self._keep(series, len(self.axes.patches), y, stderr)
         style = {"color": colour_of(series), "capsize": 4} | style
-        self.axes.bar(series, y, yerr=stderr and _Z * stderr, **style)
+        self.axes.bar(series, y, yerr=stderr and NORMAL_FACTOR * stderr, **style)
 
     def image(self, series: str, x: ArrayLike, y: ArrayLike, z: ArrayLike, **style: Any) -> None:
         """A heat map of `z`, (len(y), len(x)). The colour bar is called `series`."""
