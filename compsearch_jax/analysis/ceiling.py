@@ -41,12 +41,15 @@ def noise_ceiling(judgments: JudgmentsLike) -> Estimate | None:
     return find_ceiling(as_judgments(judgments)).estimate
 
 
-def find_ceiling(judgments: Judgments) -> Ceiling:
+def find_ceiling(judgments: Judgments, copies: int | None = None) -> Ceiling:
+    """`copies` is how many of the fair rows are copies, if the caller has counted them."""
     votes = repeated_votes(judgments._fair())
     if len(votes) < FEWEST_REPEATED:
         return Ceiling(None, len(votes))
-    lists_each_answer_once = votes.max() == 1
-    if lists_each_answer_once or join_copies(judgments._fair())[1] > _FEW_COPIES * votes.sum():
+    if votes.max() == 1:  # Each distinct answer is listed once.
+        return Ceiling(None, 0)
+    copies = join_copies(judgments._fair())[1] if copies is None else copies
+    if copies > _FEW_COPIES * votes.sum():
         return Ceiling(None, 0)
     answers, outcomes = votes.sum(1), votes.shape[1]
 

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -92,8 +92,8 @@ def evaluate(
     judgments = _known_to_all(only_random(judgments), fits)
     for name, fit in fits.items():
         judgments = judgments[fit._unseen(judgments, name)]
-    judgments, _ = independent_units(judgments._among(judgments.ids[judgments._judged()]))
-    ceiling = find_ceiling(judgments).estimate
+    judgments, copies = independent_units(judgments._among(judgments.ids[judgments._judged()]))
+    ceiling = find_ceiling(judgments, copies).estimate
     scored = {name: _score(name, fit, judgments, similarity, centre) for name, fit in fits.items()}
     first, results = next(iter(scored.values())), {}
     for name, one in scored.items():
@@ -115,30 +115,64 @@ def evaluate(
     return results
 
 
+def identify_rows(
+    values: np.ndarray,
+    names: Sequence[str] | None,
+    ids: np.ndarray | None,
+    judgments: Judgments,
+    advice: str,
+    *,
+    may_count_from_one: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ids and the features of a table whose column of ids nobody has named.
+
+    `ids` are those that it has apart from `values`, whose columns are called `names`. If it has no
+    ids at all, its rows are counted. `advice` ends an error, and says how to give the ids.
+    """
+    ids, values = split_off_ids(values, names, ids, judgments)
+    if ids is None:
+        first = _first_id(judgments.ids, len(values), advice) if may_count_from_one else 0
+        check_spare_rows(values, first, judgments, advice)
+        ids = np.arange(len(values)) + first
+    return ids, values
+
+
+def _first_id(judged: np.ndarray, rows: int, advice: str) -> int:
+    are_names = judged.dtype.kind == "T"
+    if not are_names and (judged[0] == 0 or judged[-1] == rows):
+        return int(judged[0] != 0)
+    if not are_names and judged[0] > 0 and judged[-1] < rows:
+        raise ValueError(f"its rows may count from 0 or from 1; {advice}")
+    raise ValueError("nothing says which row is which item; give it a column called id")
+
+
 def _as_embedding(name: str, given: Embedding | npt.ArrayLike, judgments: Judgments) -> Embedding:
     if not isinstance(given, Embedding):
-        points = np.asarray(given)
-        if points.ndim != 2 or not points.size or points.dtype.kind not in "biuf":
-            raise ValueError(
-                f"{name} must be numbers of the shape (items, features), "
-                f"got {points.dtype} of {points.shape}"
-            )
-        ids = names = None
-        if isinstance(given, pd.DataFrame):
-            is_count = not given.index.name and given.index.equals(pd.RangeIndex(len(given)))
-            ids, names = None if is_count else as_ids(given.index.tolist()), [*map(str, given)]
-        try:
-            if ids is None or not given.index.name:  # type: ignore[union-attr]
-                ids, points = split_off_ids(points, names, ids, judgments)
-            if ids is None:
-                advice = "pass a data frame whose index has the ids and a name"
-                check_spare_rows(points, 0, judgments, advice)
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from None
-        given = Embedding(ids=np.arange(len(points)) if ids is None else ids, points=points)
+        given = _from_table(name, given, judgments)
     if not (finite := np.isfinite(given.points).all(1)).all():
         raise ValueError(f"{name}: a feature of the item {given.ids[~finite][0]} is not finite")
     return given
+
+
+def _from_table(name: str, table: npt.ArrayLike, judgments: Judgments) -> Embedding:
+    points = np.asarray(table)
+    if points.ndim != 2 or not points.size or points.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{name} must be numbers of the shape (items, features), "
+            f"got {points.dtype} of {points.shape}"
+        )
+    ids = names = None
+    if isinstance(table, pd.DataFrame):
+        if table.index.name:
+            return Embedding(ids=as_ids(table.index.tolist()), points=points)
+        is_count = table.index.equals(pd.RangeIndex(len(table)))
+        ids, names = None if is_count else as_ids(table.index.tolist()), [*map(str, table)]
+    advice = "pass a data frame whose index has the ids and a name"
+    try:
+        ids, points = identify_rows(points, names, ids, judgments, advice)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    return Embedding(ids=ids, points=points)
 
 
 def _known_to_all(judgments: Judgments, fits: dict[str, Embedding]) -> Judgments:
