@@ -24,9 +24,8 @@ def draw(learned: Learned, title: str) -> Figure:
     window = int(np.clip(len(learned.queries) // 4, 1, WINDOW))
     searches, mean, error = learned.curve(window)
     moving.plot(searches, mean, label="learnt embedding")
-    moving.fill_between(
-        searches, mean - NORMAL_FACTOR * error, mean + NORMAL_FACTOR * error, alpha=0.25, lw=0
-    )
+    band = NORMAL_FACTOR * error
+    moving.fill_between(searches, mean - band, mean + band, alpha=0.25, lw=0)
     moving.set(ylabel=f"mean queries of the last {window:,} (95% interval)")
     for panel in by_batch, moving:
         panel.axhline(learned.true_queries.mean(), color="0.15", ls="--", label="true features")

@@ -80,10 +80,8 @@ def _draw_curves(
             middle = curves.median_log10_distance
         else:
             middle, error = (getattr(curves, f"{kind}_{measure}") for kind in ("mean", "stderr"))
-            low, high = (
-                np.maximum(middle - NORMAL_FACTOR * error, middle / 10),
-                middle + NORMAL_FACTOR * error,
-            )
+            band = NORMAL_FACTOR * error
+            low, high = np.maximum(middle - band, middle / 10), middle + band
             panel.fill_between(curves.queries, low, high, color=colour, alpha=0.2, lw=0)
         panel.plot(curves.queries, middle, color=colour, label=_label(result.settings, varied))
     budgets = [result.budget for result in results]
