@@ -13,8 +13,8 @@ import numpy as np
 import public_sets
 
 import compsearch_jax as cs
+from compsearch_jax.collection.planning import TrueOrder, answered
 from compsearch_jax.collection.random import random_questions
-from compsearch_jax.collection.simulated import TrueOrder, answered
 from compsearch_jax.numerics.pytree import Partition
 
 ITEMS, FIRST, FLIP_RATE, LAPSE = 100, 500, 0.15, 0.05

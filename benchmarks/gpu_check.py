@@ -24,15 +24,14 @@ from searches import CKL, LOGISTIC, PROBIT, ideal_point, uniform, with_method
 from time_limit import TimeLimit
 
 import compsearch_jax as cs
-from compsearch_jax.collection import choosing, doubt, pieces
-from compsearch_jax.collection.knowledge import knowledge_of
-from compsearch_jax.collection.worth import best_of_pools
+from compsearch_jax.collection import choosing, contests, uncertainty
+from compsearch_jax.collection.choosing import best_of_pools
+from compsearch_jax.collection.uncertainty import knowledge_of
 from compsearch_jax.embedding import driver
 from compsearch_jax.embedding.kernels.adam import adam
 from compsearch_jax.embedding.kernels.langevin import langevin
 from compsearch_jax.embedding.objectives.participants import PeopleObjective
-from compsearch_jax.learning.adapt import adapt
-from compsearch_jax.learning.start import as_prior
+from compsearch_jax.learning.from_features import adapt, as_prior
 from compsearch_jax.numerics.device_tuning import ACCELERATOR, tuned_for
 from compsearch_jax.numerics.nearest.kernel import has_triton
 from compsearch_jax.numerics.pytree import Partition
@@ -135,11 +134,11 @@ def proposing(items: int, kind: str, options: int = 2) -> dict[str, Any]:
     known, _ = next(knowledge_of(rng, Partition.of(PROBIT), uniform(items, 10), judgments))
     with tuned_for(ACCELERATOR):
         pools = choosing.pool_shape(known.guess, kind, options)
-        size = pieces.triplets_a_piece(10)
+        size = contests.triplets_a_piece(10)
     piece = np.zeros((size, 3), np.int32), np.zeros(size, np.float32)
-    compile_for_h100(doubt.add_information, known.information, known.guess, *piece)
+    compile_for_h100(uncertainty.add_information, known.information, known.guess, *piece)
     compile_for_h100(
-        doubt.doubt_of, known.information, known.relevance, known.guess.points, known.variance
+        uncertainty.doubt_of, known.information, known.relevance, known.guess.points, known.variance
     )
     score = jax.jit(functools.partial(best_of_pools, kind=kind, options=options))
     ids = np.zeros(pools[:2], np.int32), np.zeros(pools, np.int32)

@@ -11,9 +11,9 @@ from planted import Planted
 from scipy.special import expit
 
 import compsearch_jax as cs
-from compsearch_jax.collection.knowledge import knowledge_of
-from compsearch_jax.collection.pieces import triplets_a_piece
-from compsearch_jax.collection.worth import worth
+from compsearch_jax.collection.choosing import worth
+from compsearch_jax.collection.contests import triplets_a_piece
+from compsearch_jax.collection.uncertainty import knowledge_of
 from compsearch_jax.numerics.pytree import Partition
 
 DIM, CANDIDATES, ANSWERS_AN_ITEM = 10, 10**6, 30

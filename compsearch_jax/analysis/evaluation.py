@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import optimize, stats
 
 from compsearch_jax.analysis.ceiling import find_ceiling
-from compsearch_jax.analysis.similarities import correlation, similarities, some_items
+from compsearch_jax.analysis.reliability import correlation, similarities, some_items
 from compsearch_jax.embedding.limits import SIMILARITIES
 from compsearch_jax.embedding.prediction import Component
 from compsearch_jax.embedding.result import Embedding

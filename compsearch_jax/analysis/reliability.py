@@ -1,4 +1,4 @@
-"""`measure_reliability`."""
+"""`measure_reliability`, and how far two embeddings agree on the similarities of their items."""
 
 import dataclasses
 import itertools
@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
+from scipy.spatial.distance import pdist
 
 from compsearch_jax.analysis.ceiling import find_ceiling
-from compsearch_jax.analysis.similarities import correlation, similarities, some_items
 from compsearch_jax.embedding.arguments import Job, checked_judgments, make_plan
 from compsearch_jax.embedding.embed import warn_of_copies
 from compsearch_jax.embedding.journal import Journal, Progress
@@ -147,3 +147,24 @@ def _agreement(pairs: list[tuple[np.ndarray, np.ndarray]], items: int) -> Estima
     freedom = variances.sum() ** 2 / (variances**2 / [groups - 1, len(each) - 1]).sum()
     interval = student_interval(each.mean(), math.sqrt(variances.sum()), freedom)
     return Estimate(*np.tanh(interval).tolist())
+
+
+def some_items(items: np.ndarray, most: int) -> np.ndarray:
+    """All `items`, or the same random `most` at every call."""
+    if len(items) <= most:
+        return items
+    return np.sort(np.random.default_rng(0).choice(items, most, replace=False))
+
+
+def similarities(points: np.ndarray, by_products: bool) -> np.ndarray:
+    """Dot products or negated distances, in the order of `np.triu_indices(len(points), 1)`."""
+    if by_products:
+        return (points @ points.T)[np.triu_indices(len(points), 1)]
+    return -pdist(points)
+
+
+def correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Pearson's, or 0 if either is constant."""
+    first, second = first - first.mean(dtype=float), second - second.mean(dtype=float)
+    norms = np.linalg.norm(first) * np.linalg.norm(second)
+    return float(np.clip(first @ second / norms, -1, 1)) if norms else 0.0

@@ -4,7 +4,8 @@ An answer picks one of several outcomes, and any two of them meet in a *contest*
 anchor and two options. The Fisher information of a softmax is exactly a sum over these contests.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +14,11 @@ from jaxtyping import Array, Float, Int
 
 from compsearch_jax.embedding.objectives.distances import gather
 from compsearch_jax.models.choice import any_log_prob, is_built_in
+from compsearch_jax.numerics.device_tuning import device_tuning
 from compsearch_jax.numerics.pytree import Partition
 
 Triplets = Int[Array | np.ndarray, "triplets 3"]
+Total = TypeVar("Total")
 
 
 class Guess(NamedTuple):
@@ -91,3 +94,25 @@ def implied_triplets(decisions: np.ndarray, form: str) -> tuple[np.ndarray, np.n
     source, rival = np.nonzero(decisions[:, 2:] >= 0)
     triplets = np.column_stack([decisions[source, :2], decisions[source, 2 + rival]])
     return triplets, source, 2 / (decisions[:, 1:] >= 0).sum(1)[source]
+
+
+def triplets_a_piece(dim: int) -> int:
+    return max(device_tuning().question_block // max(dim * dim // 4, 32), 64)
+
+
+def add_all(
+    add: Callable[[Total, Guess, np.ndarray, np.ndarray], Total],
+    total: Total,
+    guess: Guess,
+    triplets: np.ndarray,
+    weights: np.ndarray | float,
+) -> Total:
+    """`add` takes the total so far, and some triplets with their weights, which may be 0."""
+    size, weights = triplets_a_piece(guess.points.shape[1]), np.broadcast_to(weights, len(triplets))
+    total = jax.device_put(total)
+    for start in range(0, len(triplets), size):
+        rows = np.arange(start, start + size)
+        own = np.where(rows < len(triplets), weights.take(rows, mode="clip"), 0)
+        ids = triplets.take(rows, 0, mode="clip").astype(np.int32)
+        total = add(total, guess, ids, own.astype(guess.points.dtype))
+    return total

@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from compsearch_jax.collection.choosing import choose
-from compsearch_jax.collection.knowledge import knowledge_of
 from compsearch_jax.collection.limits import MOST_OPTIONS, MOST_QUESTIONS, RANDOM_SHARE
 from compsearch_jax.collection.random import random_questions, shuffled
+from compsearch_jax.collection.uncertainty import knowledge_of
 from compsearch_jax.embedding.limits import DEFAULT_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.labels import Items, as_ids, locate, united

@@ -13,6 +13,7 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.host.identity import Arguments, ResumeMismatch, check_same, describe
 from compsearch_jax.judgments.splits import host_generator
 from compsearch_jax.learning import searching
+from compsearch_jax.learning.from_features import Adapter, check_start
 from compsearch_jax.learning.learner import Learner
 from compsearch_jax.learning.limits import (
     DEFAULT_SEARCHES,
@@ -22,7 +23,6 @@ from compsearch_jax.learning.limits import (
     with_defaults,
 )
 from compsearch_jax.learning.result import Learned, as_judgments, with_history
-from compsearch_jax.learning.start import Adapter, check_start
 from compsearch_jax.models.choice import Model
 from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.models.spec import as_model, describe_model

@@ -13,10 +13,9 @@ from compsearch_jax.embedding.limits import DEFAULT_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.judgments.table import Judgments
-from compsearch_jax.learning.adapt import adapt
+from compsearch_jax.learning.from_features import adapt, as_prior, first_axes
 from compsearch_jax.learning.learner import Learner
 from compsearch_jax.learning.searching import search_on as search_on
-from compsearch_jax.learning.start import as_prior, first_axes
 from compsearch_jax.live.limits import MOST_DIM
 from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.search.strategy import Strategy

@@ -12,12 +12,11 @@ from judged import planted, questions
 from scipy.special import expit
 
 import compsearch_jax as cs
-from compsearch_jax.collection import doubt
-from compsearch_jax.collection.contests import Guess, contests_of, implied_triplets
-from compsearch_jax.collection.knowledge import knowledge_of
-from compsearch_jax.collection.pieces import add_all
+from compsearch_jax.collection import uncertainty
+from compsearch_jax.collection.choosing import best_of_pools, worth
+from compsearch_jax.collection.contests import Guess, add_all, contests_of, implied_triplets
 from compsearch_jax.collection.random import random_questions
-from compsearch_jax.collection.worth import best_of_pools, worth
+from compsearch_jax.collection.uncertainty import knowledge_of
 from compsearch_jax.numerics.pytree import Partition
 
 ITEMS, DIM, GAMMA = 12, 2, 3.0
@@ -54,8 +53,8 @@ def dense(is_joint, weight):
 
 def found_doubt(is_joint, weight=1.0):
     nothing = jnp.zeros((ITEMS, ITEMS, DIM, DIM) if is_joint else (ITEMS, DIM, DIM))
-    information = add_all(doubt.add_information, nothing, GUESS, ROWS, weight)
-    return doubt.doubt_of(information, jnp.asarray(RELEVANCE), GUESS.points, 1.0)
+    information = add_all(uncertainty.add_information, nothing, GUESS, ROWS, weight)
+    return uncertainty.doubt_of(information, jnp.asarray(RELEVANCE), GUESS.points, 1.0)
 
 
 @pytest.mark.parametrize("is_joint", [True, False])

@@ -6,7 +6,7 @@ from judged import singled_out_probs
 from marks import long, slow
 
 import compsearch_jax as cs
-from compsearch_jax.collection.simulated import TrueOrder, answered
+from compsearch_jax.collection.planning import TrueOrder, answered
 from compsearch_jax.numerics.pytree import Partition
 
 KEY = jax.random.key(0)

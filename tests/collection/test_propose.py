@@ -8,10 +8,10 @@ from judged import planted, questions
 from marks import long, slow
 
 import compsearch_jax as cs
-from compsearch_jax.collection import doubt
+from compsearch_jax.collection import uncertainty
+from compsearch_jax.collection.planning import TrueOrder, answered
 from compsearch_jax.collection.propose import in_enough_dimensions
 from compsearch_jax.collection.random import random_questions
-from compsearch_jax.collection.simulated import TrueOrder, answered
 from compsearch_jax.numerics.pytree import Partition
 
 KEY, MODEL = jax.random.key(0), cs.Probit(0.3)
@@ -25,7 +25,7 @@ def distinct(rows):
 
 @pytest.fixture(params=[1024, 0], ids=["joint", "own blocks"])
 def either_covariance(request, monkeypatch):
-    monkeypatch.setattr(doubt, "MOST_JOINT_COORDINATES", request.param)
+    monkeypatch.setattr(uncertainty, "MOST_JOINT_COORDINATES", request.param)
 
 
 def test_a_batch_is_varied_hard_and_fairly_laid_out(either_covariance):

@@ -9,9 +9,8 @@ from scipy.spatial.distance import pdist
 
 import compsearch_jax as cs
 from compsearch_jax.cli import learn_report
-from compsearch_jax.learning.adapt import MOVED_AXES, adapt
+from compsearch_jax.learning.from_features import MOVED_AXES, adapt, as_prior
 from compsearch_jax.learning.result import as_judgments
-from compsearch_jax.learning.start import as_prior
 from compsearch_jax.plots.learning import draw
 
 ITEMS, DIM, KEY = 200, 40, jax.random.key(0)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compsearch_jax.analysis.similarities import some_items
+from compsearch_jax.analysis.reliability import some_items
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.item_labels import ItemLabels
 from compsearch_jax.files.shrinking import thumbnail

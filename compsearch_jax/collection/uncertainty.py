@@ -1,9 +1,11 @@
-"""The Gauss-Newton covariance of the coordinates, and how much of it matters.
+"""What the answers so far leave in doubt about the items' places, and how much of that matters.
 
-A matrix over all coordinates is held as a (dim, dim) block for each pair of items. Among many
-items there is only each item's own block, which takes the others' places as known.
+The doubt is the Gauss-Newton covariance of the coordinates. A matrix over all coordinates is held
+as a (dim, dim) block for each pair of items. Among many items there is only each item's own block,
+which takes the others' places as known.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -12,8 +14,12 @@ import jax.scipy.linalg
 import numpy as np
 from jaxtyping import Array, Float
 
-from compsearch_jax.collection.contests import Guess, Triplets, linearise
+from compsearch_jax.collection.contests import Guess, Triplets, add_all, implied_triplets, linearise
+from compsearch_jax.collection.noise_shape import fitness_of, likely_models
+from compsearch_jax.collection.random import random_questions
 from compsearch_jax.embedding.objectives.distances import gather
+from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.numerics.safe import matmul
 
 MOST_JOINT_COORDINATES = 1024
@@ -23,6 +29,11 @@ _RIDGE = 1e-5
 
 OwnBlocks = Float[Array, "items dim dim"]
 Blocks = OwnBlocks | Float[Array, "items items dim dim"]
+_ANSWERS_TO_HALVE = 2.5
+"""For each of an item's axes, in the first guess at its variance."""
+_BLUR, _BLUR_IN_COMPARING = 2.0, 0.5
+"""As multiples of an item's total variance."""
+_RELEVANCE_AN_ITEM, _MOST_RELEVANCE = 160, 2**20
 
 
 class Doubt(NamedTuple):
@@ -116,3 +127,49 @@ def _inverse(information: Array, variance: float) -> Array:
     eye = jnp.eye(information.shape[-1], dtype=information.dtype)
     factor = jnp.linalg.cholesky(information * (1 + _RIDGE * eye) + eye / variance)
     return jax.scipy.linalg.cho_solve((factor, True), jnp.broadcast_to(eye, factor.shape))
+
+
+class Knowledge(NamedTuple):
+    guess: Guess
+    information: Blocks
+    relevance: OwnBlocks
+    variance: float
+    """Of the prior, on each coordinate."""
+
+    def doubt(self) -> Doubt:
+        return doubt_of(self.information, self.relevance, self.guess.points, self.variance)
+
+    def after(self, triplets: np.ndarray, weights: np.ndarray | float) -> "Knowledge":
+        """Once `triplets` are answered too. It takes over the buffer of `information`."""
+        more = add_all(add_information, self.information, self.guess, triplets, weights)
+        return self._replace(information=more)
+
+
+def knowledge_of(
+    rng: np.random.Generator, model: Partition, points: np.ndarray, judgments: Judgments
+) -> Iterator[tuple[Knowledge, float]]:
+    """Under one or two likely models, each with its share of the questions.
+
+    `points` are in the order of the judgments' ids.
+    """
+    (items, dim), dtype = points.shape, points.dtype
+    variance = float(np.linalg.eigvalsh(np.atleast_2d(np.cov(points.T)))[-1]) or 1.0
+    decisions, rows = judgments._decisions()
+    triplets, source, weights = implied_triplets(decisions, judgments._form)
+    if judgments.weights is not None:
+        weights = weights * judgments.weights[source if rows is None else rows[source]]
+
+    def blurred(guess: Guess, blur: np.ndarray) -> Guess:
+        return guess._replace(blur=jnp.asarray(blur.astype(dtype)))
+
+    answers = sum(np.bincount(column, weights, items) for column in triplets.T)
+    guess = Guess(model, jax.device_put(points), np.zeros(0))
+    guess = blurred(guess, dim * variance / (1 + answers / (_ANSWERS_TO_HALVE * dim)))
+    precision = fitness_of(guess, triplets, weights).precision
+    guess = blurred(guess, dim / (1 / variance + precision / _BLUR_IN_COMPARING))
+    sample = random_questions(rng, items, min(_RELEVANCE_AN_ITEM * items, _MOST_RELEVANCE), 3)
+    relevance = add_all(add_relevance, jnp.zeros((items, dim, dim), dtype), guess, sample, 1)
+    for likely, share in likely_models(rng, guess, triplets, weights, variance):
+        likely = blurred(likely, dim / (1 / variance + precision / _BLUR))
+        nothing = Knowledge(likely, no_information(items, dim, dtype), relevance, variance)
+        yield nothing.after(triplets, weights), share

@@ -13,8 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from compsearch_jax.collection.contests import Guess, Triplets, linearise
-from compsearch_jax.collection.pieces import add_all
+from compsearch_jax.collection.contests import Guess, Triplets, add_all, linearise
 from compsearch_jax.models.choice import is_built_in
 from compsearch_jax.models.distance import GammaCKL
 from compsearch_jax.models.hyperplane import Logistic
