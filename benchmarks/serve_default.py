@@ -19,7 +19,7 @@ from compsearch_jax.cli.serve_inputs import build
 from compsearch_jax.files.features import normalize
 from compsearch_jax.learning.result import as_judgments
 from compsearch_jax.learning.searching import collect
-from compsearch_jax.live import placement
+from compsearch_jax.live.search import embeddings
 
 ITEMS, ADDED, BUDGET = 300, 30, 150
 
@@ -56,10 +56,10 @@ if __name__ == "__main__":
     case = case_of(asked.start, rng)
     ids = np.arange(len(case.hidden))
     world = {"items": case.hidden, "oracle": cs.Probit(case.sigma), "budget": BUDGET}
-    prior, fit = None, placement.from_nothing(rng, ids)
+    prior, fit = None, embeddings.from_nothing(rng, ids)
     if case.given is not None:
-        prior = placement.from_given(cs.Embedding(ids=ids[: len(case.given)], points=case.given))
-        fit = placement.before_answers(rng, prior, ids)
+        prior = embeddings.from_given(cs.Embedding(ids=ids[: len(case.given)], points=case.given))
+        fit = embeddings.before_answers(rng, prior, ids)
 
     wanted = ids[-ADDED:] if asked.start == "added" else ids
     answers, done = [], 0
@@ -69,7 +69,7 @@ if __name__ == "__main__":
             targets = rng.integers(len(ids), size=end - done)
             answers.append(collect(learning_key, build(names[0], fit), targets, **world)[2])
             judgments = as_judgments(np.concatenate(answers), None, ids)
-            fit, done = placement.refit(rng, fit, prior, judgments), end
+            fit, done = embeddings.fitted_to(rng, fit, prior, judgments), end
         targets = rng.choice(wanted, asked.searches)
         runs = [cs.simulate(key, build(name, fit), targets=targets, **world) for name in names]
         for name, run in zip(names, runs, strict=True):

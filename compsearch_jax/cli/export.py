@@ -29,22 +29,22 @@ def export(
 ) -> None:
     """Write the visitors' answers as judgments that embed reads."""
     from compsearch_jax.host.atomic import replacing
-    from compsearch_jax.live import history
     from compsearch_jax.live.database import reading
+    from compsearch_jax.live.search import record as search_record
     from compsearch_jax.live.study import record
 
     check_outputs({"the database": database}, {"--out": out}, suffixes=(".csv",), growing="--out")
     if task not in (None, SEARCH, *TASKS):
         raise ValueError(f"--task must be one of {', '.join([SEARCH, *TASKS])}; got {task!r}")
     with reading(database) as db:
-        run = [SEARCH, *record.tasks(db)] if history.count_found(db) else record.tasks(db)
+        run = [SEARCH, *record.tasks(db)] if search_record.count_found(db) else record.tasks(db)
         if task is None and len(run) > 1:
             raise ValueError(
                 f"{database} has answers to several tasks; pass --task {' or '.join(run)}"
             )
         task, text = task or (run[0] if run else SEARCH), io.StringIO()
         if task == SEARCH:
-            count = history.export(db, text)
+            count = search_record.export(db, text)
         else:
             count = record.export(db, task, text) if task in run else 0
     if not count:

@@ -76,7 +76,7 @@ def propose(
     from compsearch_jax.files.judgments.reader import read
     from compsearch_jax.files.judgments.writer import write_questions
     from compsearch_jax.host.atomic import replacing
-    from compsearch_jax.live.pictures import read_item_ids
+    from compsearch_jax.live.items import read_item_ids
 
     sources: dict[str, Path | None] = {f"the judgments in {path}": path for path in paths or []}
     sources |= {"the items": items, "the embedding": embedding}

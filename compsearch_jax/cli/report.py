@@ -27,8 +27,8 @@ def report(
 ) -> None:
     """Show a study's progress and who failed its checks, or compare strategies of search."""
     import compsearch_jax
-    from compsearch_jax.live import report as figures
     from compsearch_jax.live.database import reading
+    from compsearch_jax.live.search import trials as figures
     from compsearch_jax.live.study import record
 
     if mode not in (None, *MODES):

@@ -130,7 +130,7 @@ def serve(
         from compsearch_jax.cli import serve_inputs as inputs
         from compsearch_jax.cli import serve_study
         from compsearch_jax.live import app as search_routes
-        from compsearch_jax.live.site import Settings, open_site
+        from compsearch_jax.live.search.site import Settings, open_site
         from compsearch_jax.live.study import routes as study_routes
         from compsearch_jax.live.study.design import Design
         from compsearch_jax.live.study.site import open_study

@@ -10,11 +10,11 @@ from compsearch_jax.files import embeddings, features
 from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.files.save_and_load import load
 from compsearch_jax.files.tables import read_features
-from compsearch_jax.live import placement
 from compsearch_jax.live.faces import faces
+from compsearch_jax.live.items import MEDIA_TYPES, Picture, read_pictures
 from compsearch_jax.live.limits import MOST_STRATEGIES, OPTIONS, STRATEGIES
-from compsearch_jax.live.pictures import MEDIA_TYPES, Picture, read_pictures
-from compsearch_jax.live.readable import only_readable
+from compsearch_jax.live.picture_files import only_readable
+from compsearch_jax.live.search import embeddings as placement
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.sweeps.settings import ITEMS
 from compsearch_jax.sweeps.strategies import parse_strategy

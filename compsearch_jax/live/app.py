@@ -7,7 +7,7 @@ from typing import Literal
 from fastapi import FastAPI, Response
 from pydantic import BaseModel, ConfigDict
 
-from compsearch_jax.live.site import Site
+from compsearch_jax.live.search.site import Site
 from compsearch_jax.live.web import Seconds, Token, as_json, base_app, reply
 
 _PAGE = {"/": "index.html", "/page.js": "page.js", "/layout.js": "layout.js"}

@@ -1,10 +1,18 @@
-"""The server's SQLite file: its tables, and how it is opened. `docs/files.md` specifies it."""
+"""The server's SQLite file: its tables, how it is opened, and the one thread that writes to it.
+
+`docs/files.md` specifies it.
+"""
 
 import contextlib
+import queue
 import secrets
 import sqlite3
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from pathlib import Path
+from typing import Any, NamedTuple
 
 _APPLICATION, _VERSION = int.from_bytes(b"cmps"), 2
 _WAIT_S = 30
@@ -83,6 +91,8 @@ CREATE TABLE questions (
 ) WITHOUT ROWID;
 PRAGMA user_version = 2;
 """
+# Requests that are waiting share a commit, so a slow disk delays each once, and not in turn.
+_SHARING_S = 0.01
 
 
 @contextlib.contextmanager
@@ -167,3 +177,66 @@ def _check_format(db: sqlite3.Connection, path: Path) -> None:
         raise ValueError(
             f"{path}: its format version is {version}, not {_VERSION}; upgrade compsearch-jax"
         )
+
+
+class _Job(NamedTuple):
+    run: Callable[[], Any]
+    future: Future[Any]
+
+
+class Writer:
+    """Runs jobs on a database one after another. A job that raises leaves no change.
+
+    A result goes out only once its changes are on the disk.
+    """
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
+        self._thread.start()
+
+    def submit(self, run: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()  # A visitor who hangs up cannot cancel it.
+        self._jobs.put(_Job(run, future))
+        return future
+
+    def close(self) -> None:
+        """Finish the jobs that were submitted."""
+        self._jobs.put(None)
+        self._thread.join()
+
+    def _work(self) -> None:
+        while (first := self._jobs.get()) is not None:
+            jobs, deadline = [first], time.monotonic() + _SHARING_S
+            try:
+                with transaction(self._db):
+                    outcomes = [self._attempt(first)]
+                    while time.monotonic() < deadline and (job := self._waiting()):
+                        jobs.append(job)
+                        outcomes.append(self._attempt(job))
+            except sqlite3.Error as error:
+                outcomes = [error] * len(jobs)
+            for (_, future), outcome in zip(jobs, outcomes, strict=True):
+                failed = isinstance(outcome, Exception)
+                (future.set_exception if failed else future.set_result)(outcome)
+
+    def _waiting(self) -> _Job | None:
+        if self._jobs.empty():
+            return None
+        if (job := self._jobs.get()) is None:
+            self._jobs.put(None)
+        return job
+
+    def _attempt(self, job: _Job) -> Any:
+        self._db.execute("SAVEPOINT job")
+        try:
+            outcome = job.run()
+        except sqlite3.Error:
+            raise  # SQLite may have rolled back the other jobs too.
+        except Exception as error:
+            outcome = error
+            self._db.execute("ROLLBACK TO job")
+        self._db.execute("RELEASE job")
+        return outcome

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.live.pictures import Picture
+from compsearch_jax.live.items import Picture
 
 _COUNT, _FEATURES = 300, 5
 

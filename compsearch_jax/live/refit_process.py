@@ -118,12 +118,15 @@ def _serve(path: Path, task: str, seed: int) -> None:
         os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    from compsearch_jax.live import database, fits
+    from compsearch_jax.live import database
+    from compsearch_jax.live.search import embeddings
     from compsearch_jax.live.study import refit
 
     while requests.get():
         with database.reading(path) as db:
-            result, found = fits.refit(db, seed) if task == SEARCH else refit.refit(db, task, seed)
+            result, found = (
+                embeddings.refit(db, seed) if task == SEARCH else refit.refit(db, task, seed)
+            )
         replies.write(b"%d %d\n%b" % (found, len(result), result))
         replies.flush()
 

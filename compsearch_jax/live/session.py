@@ -12,9 +12,10 @@ from jaxtyping import Array, ArrayLike, Float
 from compsearch_jax.judgments.labels import as_ids
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.result import as_judgments
-from compsearch_jax.live import saving, steps
-from compsearch_jax.live.filters import Filter, takes_filters
-from compsearch_jax.live.saving import Answer
+from compsearch_jax.live import session_json
+from compsearch_jax.live import session_steps as steps
+from compsearch_jax.live.session_json import Answer
+from compsearch_jax.live.session_steps import Filter, takes_filters
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.search.catalogue import ItemSearch
@@ -81,9 +82,9 @@ class Session:
         self._ids = np.arange(len(items)) if ids is None else as_ids(ids)
         if len(self._ids) != len(items):
             raise ValueError(f"there are {len(self._ids):,} ids for {len(items):,} items")
-        self._seed = saving.check_seed(seed)
+        self._seed = session_json.check_seed(seed)
         self._filter, self._was_filtered = None, False
-        self._replay(saving.read_answers(answers, self._ids))
+        self._replay(session_json.read_answers(answers, self._ids))
         self.restrict(allowed)
         if takes_filters(search):  # Compile now what a filter in mid-search would wait for.
             steps.restrict(self._parts, self._states[-1], jax.device_put(np.ones(len(items), bool)))
@@ -96,7 +97,7 @@ class Session:
     @property
     def answers(self) -> list[dict[str, Any]]:
         """Each answer's `options`, the `position` chosen or −1, and `found` for `finish`."""
-        return saving.write_answers(self._answers, self._ids)
+        return session_json.write_answers(self._answers, self._ids)
 
     @property
     def allowed(self) -> np.ndarray | None:
@@ -200,7 +201,7 @@ class Session:
         target = self.target if target is None else target
         if target is None:
             raise ValueError("judgments need their anchor: finish the search, or pass target=")
-        (anchor,) = saving.rows_of([target], self._ids)
+        (anchor,) = session_json.rows_of([target], self._ids)
         picks = [
             (anchor, *rows[position:], *rows[:position])
             for rows, position, _ in self._answers
@@ -213,14 +214,14 @@ class Session:
     def to_json(self) -> str:
         """The seed, the answers and the filter, as text for `from_json`."""
         question = self._options() if self._is_carried_over() else None
-        saved = saving.Saved(self._seed, self._answers, self.allowed, question)
-        return saving.to_json(saved, self._ids)
+        saved = session_json.Saved(self._seed, self._answers, self.allowed, question)
+        return session_json.to_json(saved, self._ids)
 
     @classmethod
     def from_json(cls, search: Strategy, text: str | bytes, *, ids: Any = None) -> "Session":
         """Go on from what `to_json` gave."""
         session = cls(search, ids=ids)
-        saved = saving.from_json(text, session._ids, ids_given=ids is not None)
+        saved = session_json.from_json(text, session._ids, ids_given=ids is not None)
         session._seed = saved.seed
         session._replay(saved.answers)
         session.restrict(saved.allowed)
@@ -237,7 +238,7 @@ class Session:
         """One on the same search and ids, without the time that checking them takes."""
         session = copy.copy(self)
         session._seed = seed
-        session._replay(saving.read_answers(answers, self._ids))
+        session._replay(session_json.read_answers(answers, self._ids))
         return session
 
     def _most_bytes(self) -> int:

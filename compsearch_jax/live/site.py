@@ -1,120 +1,88 @@
-"""A running site without its HTTP: pictures, the database, searches and refits, put together."""
+"""What searches and studies share: a reply, a refusal, and the items' numbers in the database."""
 
-import contextlib
-import dataclasses
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
-from pathlib import Path
-from typing import Any
+import hashlib
+import sqlite3
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any, NamedTuple
 
-from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.live import database, fits, history
-from compsearch_jax.live.balance import Balance, open_trial
-from compsearch_jax.live.limits import SEARCH
-from compsearch_jax.live.pictures import Picture
-from compsearch_jax.live.refit_process import Refits
-from compsearch_jax.live.register import register
-from compsearch_jax.live.searches import Searches
-from compsearch_jax.live.sessions import Builder, Sessions
-from compsearch_jax.live.writer import Writer
+from compsearch_jax.files.cells import quoted
+from compsearch_jax.live.items import Picture
+
+View = dict[str, Any]
+"""What a visitor may know of their search or study."""
+_HEAD_BYTES = 2**16
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings:
-    pictures: Sequence[Picture]
-    strategies: Sequence[str]
-    build: Builder
-    given: Embedding | None = None
-    usual: Embedding | None = None
-    """What a new database starts from if nothing is `given`."""
-    seed: int = 0
-    learns: bool = True
-    retouched: bool = False
+class Refusal(Exception):
+    """A request that changes nothing."""
+
+    def __init__(self, status: HTTPStatus, cause: str, view: View | None = None) -> None:
+        super().__init__(cause)
+        self.status, self.view = status, view
 
 
-class Site:
-    """Methods that touch the database return a future, which is done once that is on the disk.
+def digest_of(token: str) -> bytes:
+    """The database holds no token that would let its reader act for a visitor."""
+    return hashlib.sha256(token.encode(errors="replace")).digest()
 
-    Attributes:
-        files: the pictures, by the last part of their addresses.
-        cards: what the page is told of each, by its number.
-    """
 
-    def __init__(self, exits: contextlib.ExitStack, path: Path, settings: Settings) -> None:
-        self._db = db = exits.enter_context(database.writing(path))
-        exits.callback(database.fold_journal, db)
-        self._strategies, self._sessions = settings.strategies, Sessions(path, settings.build)
-        with database.transaction(db):
-            items = register(db, settings.pictures, settings.retouched)
-            pictures, self.files, self.cards = items.pictures, items.files, items.cards
-            before = fits.newest(db)
-            given = settings.given or (None if before else settings.usual)
-            self._fit = fits.prepare(db, pictures, given, settings.seed)
-            balance = Balance(open_trial(db, self._strategies), self._strategies, sorted(pictures))
-            self._searches = Searches(db, self.cards, self._sessions, balance, settings.seed)
-            needed = db.execute(
-                "SELECT DISTINCT embedding, strategy FROM searches "
-                "WHERE status = 'open' AND touched IS NOT NULL"
-            ).fetchall()
-        for embedding, strategy in needed + [(self._fit.number, one) for one in self._strategies]:
-            self._sessions.warm_up(embedding, strategy)
-        self._writer = Writer(db)
-        exits.callback(self._writer.close)
-        self._refits = None
-        if settings.learns:
-            stale = self._fit != before  # A picture that is back has answers already.
-            self._refits = Refits(
-                path, SEARCH, settings.seed, self._counts, fits.is_due, self._adopt, stale
-            )
-            exits.callback(self._refits.close)
+class Registered(NamedTuple):
+    pictures: dict[int, Picture]
+    """By their numbers."""
+    addresses: dict[int, str]
+    """An address changes with the picture, so that browsers may keep it for long."""
 
-    def start(self, mode: str, visitor: str | None, key: str | None) -> Future[Any]:
-        return self._writer.submit(
-            lambda: self._searches.start(self._fit.number, mode, visitor, key)
+    @property
+    def files(self) -> dict[str, Picture]:
+        """By the last part of their addresses."""
+        shown = self.pictures.items()
+        return {self.addresses[number]: one for number, one in shown if not one.is_word}
+
+    @property
+    def cards(self) -> dict[int, dict[str, Any]]:
+        """What the page is told of each, by its number. A word has no address."""
+        return {
+            number: {"id": one.id, "name": one.name}
+            | {"url": None if one.is_word else f"pictures/{self.addresses[number]}"}
+            for number, one in self.pictures.items()
+        }
+
+
+def register(db: sqlite3.Connection, pictures: Sequence[Picture], retouched: bool) -> Registered:
+    """Number new pictures. Unless they were merely `retouched`, refuse old ones that changed."""
+    known = dict(map(tuple, db.execute("SELECT id, digest FROM pictures")))
+    digests = {picture.id: _digest(picture) for picture in pictures}
+    if known and known.keys().isdisjoint(digests):
+        raise ValueError(
+            f"the database is about other pictures, such as {quoted(min(known))}; "
+            "name another file with --database"
         )
-
-    def view(self, token: str) -> Future[Any]:
-        return self._writer.submit(lambda: self._searches.view(token))
-
-    def act(
-        self,
-        token: str,
-        revision: int,
-        action: str,
-        position: int | None,
-        seconds: float | None = None,
-    ) -> Future[Any]:
-        def run() -> Any:
-            view = self._searches.act(token, revision, action, position, seconds)
-            if view["status"] == "found" and self._refits:
-                self._refits.notify()  # It counts through the writer, and so after this commit.
-            return view
-
-        return self._writer.submit(run)
-
-    def status(self) -> Future[Any]:
-        def run() -> dict[str, Any]:
-            found, learnt = history.count_found(self._db), self._fit.searches
-            counts = {"items": len(self.cards), "found": found, "learned_from": learnt}
-            return counts | {"refitting": self._refits is not None and fits.is_due(found, learnt)}
-
-        return self._writer.submit(run)
-
-    def _counts(self) -> tuple[int, int]:
-        status = self.status().result()
-        return status["found"], status["learned_from"]
-
-    def _adopt(self, npz: bytes, found: int) -> None:
-        """Store an embedding, and give it to the searches that begin from now on."""
-        fit = self._writer.submit(lambda: fits.add(self._db, npz, self._fit.given, found)).result()
-        for strategy in self._strategies:
-            self._sessions.warm_up(fit.number, strategy)
-        self._fit = fit
-        self._writer.submit(lambda: fits.drop_unused(self._db, fit.number)).result()
+    changed = [label for label, digest in digests.items() if known.get(label, digest) != digest]
+    if changed and not retouched:
+        raise ValueError(
+            f"the database has another picture for {len(changed):,} of the ids, such as "
+            f"{quoted(changed[0])}. If each still shows the same thing, pass --retouched; "
+            "otherwise give them new ids, or name another file with --database"
+        )
+    db.executemany(
+        "INSERT INTO pictures VALUES (NULL, ?, ?, ?) "
+        "ON CONFLICT (id) DO UPDATE SET name = excluded.name, digest = excluded.digest",
+        [(one.id, one.name, digests[one.id]) for one in pictures],
+    )
+    numbers = dict(map(tuple, db.execute("SELECT id, number FROM pictures")))
+    return Registered(
+        {numbers[one.id]: one for one in pictures},
+        {numbers[label]: f"{numbers[label]}-{one.hex()[:16]}" for label, one in digests.items()},
+    )
 
 
-@contextlib.contextmanager
-def open_site(path: Path, settings: Settings) -> Iterator[Site]:
-    """A `Site` on the database at `path`, which no other server may have open."""
-    with database.owning(path) as exits:
-        yield Site(exits, path, settings)
+def _digest(picture: Picture) -> bytes:
+    """Of a file's size and start, which tell pictures apart without reading gigabytes."""
+    if picture.is_word:
+        return hashlib.sha256(picture.name.encode()).digest()
+    if picture.content:
+        return hashlib.sha256(picture.id.encode()).digest()
+    with picture.path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    return hashlib.sha256(b"%d %b" % (picture.path.stat().st_size, head)).digest()

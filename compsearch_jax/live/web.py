@@ -16,10 +16,10 @@ from fastapi.responses import FileResponse, JSONResponse
 from pydantic import Field
 
 from compsearch_jax.files.shrinking import is_drawing
+from compsearch_jax.live.items import MEDIA_TYPES, Picture
 from compsearch_jax.live.limits import MOST_REQUEST_BYTES
-from compsearch_jax.live.pictures import MEDIA_TYPES, Picture
-from compsearch_jax.live.replies import Refusal
-from compsearch_jax.live.shrunk_cache import ShrunkCache
+from compsearch_jax.live.picture_files import ShrunkCache
+from compsearch_jax.live.site import Refusal
 
 _SHARED = {f"/{name}": name for name in ("keys.js", "pictures.js", "requests.js", "page.css")}
 _PAGE_TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css"}

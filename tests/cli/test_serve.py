@@ -21,9 +21,10 @@ import scipy.stats
 import compsearch_jax as cs
 from compsearch_jax.cli import serve_inputs
 from compsearch_jax.files.features import ReadOptions
-from compsearch_jax.live import database, history, limits
-from compsearch_jax.live.pictures import Picture
-from compsearch_jax.live.site import Settings, open_site
+from compsearch_jax.live import database, limits
+from compsearch_jax.live.items import Picture
+from compsearch_jax.live.search import record
+from compsearch_jax.live.search.site import Settings, open_site
 
 IDS = ["=1+1", "#1 fan", 'a, "b"', "café", "7", "x;y", *(f"p{number}" for number in range(6, 30))]
 
@@ -136,7 +137,7 @@ def test_wider_screens_join_those_of_version_1(command, version_1, monkeypatch):
     last = json.loads(command("report old.sqlite --json").out.splitlines()[-1])
     assert (last["trial"], last["strategy"]) == (3, "random:options=7")
     with database.reading(version_1) as db:
-        assert history.pick_table(db).shape == (21, 8)
+        assert record.pick_table(db).shape == (21, 8)
 
 
 def test_a_screen_must_not_hold_all_the_pictures(command):

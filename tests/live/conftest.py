@@ -11,8 +11,8 @@ from reference import uniform_items
 import compsearch_jax as cs
 from compsearch_jax.cli.serve_inputs import build
 from compsearch_jax.live.app import make_app
-from compsearch_jax.live.pictures import Picture
-from compsearch_jax.live.site import Settings, open_site
+from compsearch_jax.live.items import Picture
+from compsearch_jax.live.search.site import Settings, open_site
 
 COUNT = 30
 

@@ -8,7 +8,8 @@ import types
 
 import pytest
 
-from compsearch_jax.live import limits, searches
+from compsearch_jax.live import limits
+from compsearch_jax.live.search import visitors
 
 VISITOR, KEY = "v" * 22, "k" * 22
 
@@ -26,7 +27,7 @@ def rows(database, query):
 def later(monkeypatch):
     def later(seconds):
         now = time.time() + seconds
-        monkeypatch.setattr(searches, "time", types.SimpleNamespace(time=lambda: now))
+        monkeypatch.setattr(visitors, "time", types.SimpleNamespace(time=lambda: now))
 
     return later
 

@@ -3,7 +3,7 @@ import collections
 import numpy as np
 import pytest
 
-from compsearch_jax.live.balance import Balance
+from compsearch_jax.live.search.trials import Balance
 
 
 @pytest.mark.parametrize("strategies", ["a", "ab", "abc"])

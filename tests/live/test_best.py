@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import log_ndtr, softmax
 
 import compsearch_jax as cs
-from compsearch_jax.live import steps
+from compsearch_jax.live import session_steps as steps
 
 ITEMS, SIGMA = uniform_items(30, 3), 0.15
 STD = np.random.default_rng(1).uniform(0, 0.3, ITEMS.shape)

@@ -4,10 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from compsearch_jax.live import fits
 from compsearch_jax.live.database import reading
-from compsearch_jax.live.fits import match
-from compsearch_jax.live.pictures import Picture
+from compsearch_jax.live.items import Picture
+from compsearch_jax.live.search import embeddings
+from compsearch_jax.live.search.embeddings import match
 
 
 def rows(labels, ids):
@@ -42,5 +42,5 @@ def test_a_site_places_pictures_by_ids_without_a_suffix(serving, pictures, featu
     shown = [one._replace(id=f"{one.id}.svg") for one in pictures[:30]]
     backwards = dataclasses.replace(features, ids=features.ids[::-1], points=features.points[::-1])
     with serving(shown, given=backwards), reading(database) as db:
-        points = fits.load(db, fits.newest(db).number).points
+        points = embeddings.load(db, embeddings.newest(db).number).points
     np.testing.assert_allclose(points, features.points - features.points.mean(0), atol=1e-6)

@@ -2,9 +2,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from compsearch_jax.live import pictures
+from compsearch_jax.live import items
 from compsearch_jax.live.faces import faces
-from compsearch_jax.live.pictures import read_pictures
+from compsearch_jax.live.items import read_pictures
 
 ROWS = [(str(number), f"café, no {number}", f"art/{number} a.png") for number in range(6)]
 
@@ -70,7 +70,7 @@ def test_a_bad_table_is_named(table, monkeypatch):
         read_pictures(table(header="a,b,c"))
     with pytest.raises(ValueError, match="at least 5 pictures, and there are 4"):
         read_pictures(table(ROWS[:4]))
-    monkeypatch.setattr(pictures, "MOST_PICTURES", 5)
+    monkeypatch.setattr(items, "MOST_PICTURES", 5)
     for source in table(), table().parent:
         with pytest.raises(ValueError, match="at most 5 pictures"):
             read_pictures(source)

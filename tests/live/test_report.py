@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from compsearch_jax.live.report import Totals, interval
+from compsearch_jax.live.search.trials import Totals, interval
 
 
 def test_with_one_search_each_the_intervals_are_students():

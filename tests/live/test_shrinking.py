@@ -11,9 +11,9 @@ from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from compsearch_jax.files import shrinking
 from compsearch_jax.files.shrinking import shrink
-from compsearch_jax.live import readable, shrunk_cache
-from compsearch_jax.live.pictures import Picture
-from compsearch_jax.live.readable import only_readable
+from compsearch_jax.live import picture_files
+from compsearch_jax.live.items import Picture
+from compsearch_jax.live.picture_files import only_readable
 
 SVG = '<svg xmlns="http://www.w3.org/2000/svg">' + '<circle r="1"/>' * 2000 + "</svg>"
 RED, BLUE = (255, 0, 0), (0, 0, 255)
@@ -107,7 +107,7 @@ def test_an_animation_moves_and_a_cameras_second_frame_does_not(sent, monkeypatc
 
 @pytest.mark.parametrize("decoded_bytes", [0, 2**30], ids=["among many", "among few"])
 def test_unreadable_files_are_named_and_left_out(tmp_path, monkeypatch, decoded_bytes):
-    monkeypatch.setattr(readable, "_DECODED_BYTES", decoded_bytes)
+    monkeypatch.setattr(picture_files, "_DECODED_BYTES", decoded_bytes)
     monkeypatch.setattr(shrinking, "MOST_PIXELS", 700**2)
     (tmp_path / "good.svg").write_text(SVG)
     for suffix in "png", "gif", "webp", "avif", "bmp":
@@ -133,7 +133,7 @@ def test_unreadable_files_are_named_and_left_out(tmp_path, monkeypatch, decoded_
 
 
 def test_among_many_pictures_only_the_first_are_decoded(tmp_path, monkeypatch):
-    monkeypatch.setattr(readable, "_DECODED_BYTES", 2 * readable._LEAST_COST_BYTES)
+    monkeypatch.setattr(picture_files, "_DECODED_BYTES", 2 * picture_files._LEAST_COST_BYTES)
     pictures = [Picture(str(number), "", tmp_path / f"{number}.png") for number in range(9)]
     for picture in pictures:
         noise(8, 8).save(picture.path)
@@ -160,8 +160,8 @@ def test_a_photo_is_shrunk_once_while_others_get_their_replies(serving, photos, 
             go_on.wait(100)
         return shrink(path)
 
-    monkeypatch.setattr(shrunk_cache, "shrink", slowly)
-    monkeypatch.setattr(shrunk_cache, "_KEPT_BYTES", 2 * len(shrink(photos[0].path).content))
+    monkeypatch.setattr(picture_files, "shrink", slowly)
+    monkeypatch.setattr(picture_files, "_KEPT_BYTES", 2 * len(shrink(photos[0].path).content))
     with serving(photos) as client, concurrent.futures.ThreadPoolExecutor() as pool:
         urls = [card["url"] for card in client.site.cards.values()]
         replies = pool.map(client.get, [urls[0]] * 3)

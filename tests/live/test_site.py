@@ -9,13 +9,14 @@ import psutil
 import pytest
 
 import compsearch_jax as cs
-from compsearch_jax.live import fits, refit_process
+from compsearch_jax.live import refit_process
 from compsearch_jax.live.database import reading
+from compsearch_jax.live.search import embeddings
 
 
 def newest(database):
     with reading(database) as db:
-        return (fit := fits.newest(db)), fits.load(db, fit.number)
+        return (fit := embeddings.newest(db)), embeddings.load(db, fit.number)
 
 
 def pick(client, search):

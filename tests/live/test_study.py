@@ -15,8 +15,8 @@ from marks import long, slow
 import compsearch_jax as cs
 from compsearch_jax.judgments.roster import enrol
 from compsearch_jax.live import database as storage
-from compsearch_jax.live import history
-from compsearch_jax.live.pictures import Picture, read_item_ids, read_pictures
+from compsearch_jax.live.items import Picture, read_item_ids, read_pictures
+from compsearch_jax.live.search import record as search_record
 from compsearch_jax.live.study import record, refit
 from compsearch_jax.live.study.design import Design
 from compsearch_jax.live.study.routes import make_app
@@ -236,7 +236,7 @@ def test_a_database_of_version_1_takes_a_study_and_keeps_its_searches(study, dat
             tables = {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in names}
             version = db.execute("PRAGMA user_version").fetchone()[0]
         with storage.reading(database) as db:
-            history.export(db, text := io.StringIO())
+            search_record.export(db, text := io.StringIO())
         return version, tables, text.getvalue()
 
     shutil.copy(Path(__file__).parents[1] / "cli/site-v1.sqlite", database)

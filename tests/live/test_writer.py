@@ -3,13 +3,13 @@ import threading
 
 import pytest
 
-from compsearch_jax.live import writer
+from compsearch_jax.live import database as storage
 from compsearch_jax.live.database import reading, writing
 
 
 @pytest.mark.parametrize("error", [KeyError, sqlite3.OperationalError])
 def test_of_jobs_that_share_a_commit_those_acknowledged_are_stored(database, monkeypatch, error):
-    monkeypatch.setattr(writer, "_SHARING_S", 60)
+    monkeypatch.setattr(storage, "_SHARING_S", 60)
     all_sent, seen = threading.Event(), {}
 
     def stored():
@@ -24,7 +24,7 @@ def test_of_jobs_that_share_a_commit_those_acknowledged_are_stored(database, mon
 
     with writing(database) as db:
         assert db.execute("PRAGMA synchronous").fetchone()[0] == 2  # FULL
-        worker = writer.Writer(db)
+        worker = storage.Writer(db)
         futures = {n: worker.submit(lambda n=n: add(n)) for n in (1, 2, 3)}
         for number, future in futures.items():
             future.add_done_callback(lambda _, n=number: seen.update({n: n in stored()}))

@@ -7,8 +7,8 @@ import numpy as np
 
 from compsearch_jax.collection.limits import RANDOM_SHARE
 from compsearch_jax.embedding.limits import DEFAULT_DIM
+from compsearch_jax.live.items import Picture
 from compsearch_jax.live.limits import ID_PARAMETERS, QUESTIONS
-from compsearch_jax.live.pictures import Picture
 
 CHOSEN, DRAWN, REPEAT, CHECK = "a", "r", "p", "c"
 """The letters of a schedule, as the database holds them."""

@@ -15,7 +15,7 @@ from compsearch_jax.collection.random import random_questions, shuffled
 from compsearch_jax.judgments.answers import form_of
 from compsearch_jax.judgments.limits import ADAPTIVE, RANDOM
 from compsearch_jax.live.limits import MOST_PARTICIPANTS
-from compsearch_jax.live.replies import Refusal, View, digest_of
+from compsearch_jax.live.site import Refusal, View, digest_of
 from compsearch_jax.live.study.design import CHECK, CHOSEN, REPEAT, Design
 from compsearch_jax.live.study.record import AS_CHECK
 

@@ -12,12 +12,12 @@ from typing import Any
 
 from compsearch_jax.collection.limits import FIRST_ANSWERS_AN_ITEM
 from compsearch_jax.live import database
+from compsearch_jax.live.database import Writer
 from compsearch_jax.live.refit_process import Refits
-from compsearch_jax.live.register import register
+from compsearch_jax.live.site import register
 from compsearch_jax.live.study import record, refit
 from compsearch_jax.live.study.design import Design
 from compsearch_jax.live.study.participants import Participants
-from compsearch_jax.live.writer import Writer
 
 _CODE_BYTES = 4
 

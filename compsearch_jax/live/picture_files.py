@@ -1,16 +1,20 @@
-"""Finds, at the start, the files that no visitor could be shown."""
+"""The pictures' files: those that cannot be read are left out, and the rest shrunk on request."""
 
+import asyncio
+import collections
+import logging
 import mmap
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
 from PIL import Image, ImageFile, UnidentifiedImageError
 
-from compsearch_jax.files.shrinking import MOST_PIXELS, is_drawing, open_picture
+from compsearch_jax.files.shrinking import MOST_PIXELS, Shrunk, is_drawing, open_picture, shrink
+from compsearch_jax.live.items import Picture
 from compsearch_jax.live.limits import FEWEST_PICTURES
-from compsearch_jax.live.pictures import Picture
 
 # Decoding all of a large collection would take many minutes. Once this many bytes have been
 # decoded, a file is judged by its header and its end, which finds those cut short or misnamed.
@@ -23,6 +27,10 @@ _MOST_NAMED = 20
 
 # Pillow would refuse a phone's 200 megapixels, though a JPEG decodes at a 64th of its size.
 Image.MAX_IMAGE_PIXELS = 4 * MOST_PIXELS
+# Each thread holds one picture at its full size, so their number bounds the memory.
+_THREADS = 2
+_KEPT_BYTES = 2**27
+_log = logging.getLogger(__name__)
 
 
 def only_readable(pictures: Sequence[Picture]) -> list[Picture]:
@@ -108,3 +116,43 @@ def _mapped(path: Path) -> mmap.mmap:
     """The file's bytes, of which only those looked at are read."""
     with path.open("rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+class ShrunkCache:
+    """Shrinks pictures away from the thread that replies, and keeps those last asked for.
+
+    It needs no lock, since one event loop calls it.
+    """
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(_THREADS, "shrinking")
+        self._kept: collections.OrderedDict[Path, Shrunk] = collections.OrderedDict()
+        self._bytes = 0
+        self._under_way: dict[Path, asyncio.Task[Shrunk | None]] = {}
+        self._reported: set[Path] = set()
+
+    async def get(self, path: Path) -> Shrunk | None:
+        """None if the file cannot be read."""
+        if path in self._kept:
+            self._kept.move_to_end(path)
+            return self._kept[path]
+        if path not in self._under_way:
+            self._under_way[path] = asyncio.create_task(self._make(path))
+        # Others may be waiting for the same picture when this request is cancelled.
+        return await asyncio.shield(self._under_way[path])
+
+    async def _make(self, path: Path) -> Shrunk | None:
+        try:
+            shrunk = await asyncio.wrap_future(self._threads.submit(shrink, path))
+        except Exception as error:  # Each of Pillow's decoders has errors of its own.
+            if path not in self._reported:  # The page asks again every few seconds.
+                self._reported.add(path)
+                _log.error("Cannot show %r: %s. Replace the file.", str(path), explain(error))
+            return None
+        finally:
+            del self._under_way[path]
+        self._kept[path] = shrunk
+        self._bytes += len(shrunk.content)
+        while self._bytes > _KEPT_BYTES:
+            self._bytes -= len(self._kept.popitem(last=False)[1].content)
+        return shrunk

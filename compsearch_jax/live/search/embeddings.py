@@ -1,26 +1,39 @@
-"""The embeddings in the database. A search keeps the one on which it began."""
+"""The embeddings that searches run on: where they start, how they are refitted and stored.
+
+Their ids are the pictures' numbers in the database, and they always have deviations and a model. A
+search keeps the one on which it began.
+"""
 
 import collections
 import dataclasses
 import sqlite3
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from compsearch_jax.embedding.limits import DEFAULT_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.arrays import decoding
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.embeddings import from_bytes, to_bytes
 from compsearch_jax.judgments.labels import locate
+from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.learning.from_features import adapt, as_prior, first_axes
+from compsearch_jax.learning.learner import Learner
 from compsearch_jax.learning.result import as_judgments
-from compsearch_jax.live import history, placement
-from compsearch_jax.live.pictures import MEDIA_TYPES, Picture
+from compsearch_jax.learning.searching import search_on as search_on
+from compsearch_jax.live.items import MEDIA_TYPES, Picture
+from compsearch_jax.live.limits import MOST_DIM
+from compsearch_jax.live.search import record
+from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.models.spec import describe_model
 from compsearch_jax.numerics.bundle import digest
+from compsearch_jax.search.strategy import Strategy
 
 _SHARE, _MOST_NEW = 10, 50
+_JITTER = 0.05
 
 
 class Fit(NamedTuple):
@@ -82,14 +95,14 @@ def prepare(
         if not (old and old.settings == source and np.isin(given.ids, old.ids).all()):
             if fit is not None and fit.searches:
                 warnings.warn("the embedding given takes the place of the one learnt", stacklevel=1)
-            given = placement.from_given(given)
+            given = from_given(given)
             prior = add(db, to_bytes(dataclasses.replace(given, settings=source)), None, 0).number
-            return add(db, to_bytes(placement.before_answers(rng, given, numbers)), prior, 0)
+            return add(db, to_bytes(before_answers(rng, given, numbers)), prior, 0)
     if fit is None or last is None:
-        return add(db, to_bytes(placement.from_nothing(rng, numbers)), None, 0)
+        return add(db, to_bytes(from_nothing(rng, numbers)), None, 0)
     if np.array_equal(last.ids, numbers):
         return fit
-    return add(db, to_bytes(placement.with_items(rng, last, numbers)), fit.given, fit.searches)
+    return add(db, to_bytes(with_items(rng, last, numbers)), fit.given, fit.searches)
 
 
 def refit(db: sqlite3.Connection, seed: int) -> tuple[bytes, int]:
@@ -97,15 +110,15 @@ def refit(db: sqlite3.Connection, seed: int) -> tuple[bytes, int]:
 
     It ends the transaction of `db` once it has read, since a reader makes the journal grow.
     """
-    fit, found = newest(db), history.count_found(db)
+    fit, found = newest(db), record.count_found(db)
     assert fit is not None
     last, given = load(db, fit.number), None if fit.given is None else load(db, fit.given)
-    numbers = history.pick_table(db)
+    numbers = record.pick_table(db)
     db.rollback()
     rows = locate(numbers, last.ids)
     rows = rows[((rows >= 0) | (numbers < 0)).all(1)]
     rng = np.random.default_rng([seed, 1, found])
-    return to_bytes(placement.refit(rng, last, given, as_judgments(rows, None, last.ids))), found
+    return to_bytes(fitted_to(rng, last, given, as_judgments(rows, None, last.ids))), found
 
 
 def _by_numbers(given: Embedding, pictures: Mapping[int, Picture]) -> Embedding:
@@ -124,7 +137,7 @@ def _by_numbers(given: Embedding, pictures: Mapping[int, Picture]) -> Embedding:
             f"{quoted(listed[known.argmin()].id)}; their places will be learnt",
             stacklevel=1,
         )
-    return dataclasses.replace(placement.subset(given, rows[known]), ids=numbers[known])
+    return dataclasses.replace(subset(given, rows[known]), ids=numbers[known])
 
 
 def _fingerprint(given: Embedding) -> str:
@@ -176,3 +189,61 @@ _SPELLINGS: tuple[Callable[[Picture], str], ...] = (
     lambda picture: _without_suffix(_without_folders(picture.id)),
     lambda picture: _without_zeros(_without_suffix(_without_folders(picture.id))),
 )
+
+
+def from_nothing(rng: np.random.Generator, ids: np.ndarray) -> Embedding:
+    return dataclasses.replace(_learner(len(ids)).first_fit(rng), ids=ids)
+
+
+def from_given(given: Embedding) -> Embedding:
+    """The prior of the refits. It may have more axes than searches get, for the map to read."""
+    return as_prior(given, min(given.points.shape[1], MOST_DIM), Probit(1.0))
+
+
+def before_answers(rng: np.random.Generator, given: Embedding, ids: np.ndarray) -> Embedding:
+    """What searches get from the prior `given`."""
+    return with_items(rng, first_axes(given, MOST_DIM), ids)
+
+
+def with_items(rng: np.random.Generator, fit: Embedding, ids: np.ndarray) -> Embedding:
+    """The same over `ids`. A new item could be anywhere among the others."""
+    assert fit.std is not None
+    rows, spread = locate(ids, fit.ids), _spread(fit)
+    guesses = rng.normal(fit.points.mean(0), _JITTER * spread, (len(ids), len(spread)))
+    known, dtype = (rows >= 0)[:, None], fit.points.dtype
+    points = np.where(known, fit.points[rows], guesses).astype(dtype)
+    std = np.where(known, fit.std[rows], spread).astype(dtype)
+    return dataclasses.replace(fit, ids=ids, points=points, std=std)
+
+
+def subset(fit: Embedding, rows: np.ndarray) -> Embedding:
+    std = None if fit.std is None else fit.std[rows]
+    return dataclasses.replace(fit, ids=fit.ids[rows], points=fit.points[rows], std=std)
+
+
+def fitted_to(
+    rng: np.random.Generator, last: Embedding, given: Embedding | None, judgments: Judgments
+) -> Embedding:
+    """Take in all `judgments`, which are over the items of `last`."""
+    if not len(judgments):
+        return last
+    if given is None:
+        fit = _learner(len(last.ids)).refit(rng, last, judgments, 0, False)
+        # The fit puts unjudged items on one point, from which they would be shown in their order.
+        return with_items(rng, subset(fit, judgments._judged()), last.ids)
+    known, dim = np.isin(last.ids, given.ids), last.points.shape[1]
+    return adapt(rng, with_items(rng, given, last.ids), known, judgments, dim)
+
+
+def try_out(kind: Callable[..., Strategy], **arguments: Any) -> None:
+    """Refuse the arguments that the strategy would."""
+    kind(np.eye(2), Probit(1.0), **arguments)
+
+
+def _spread(fit: Embedding) -> np.ndarray:
+    assert fit.std is not None
+    return np.sqrt(fit.points.var(0) + np.square(fit.std).mean(0))
+
+
+def _learner(items: int) -> Learner:
+    return Learner.of(items, DEFAULT_DIM, None, "variational", None)

@@ -1,21 +1,47 @@
-"""A strategy's methods, compiled for one search at a time, under the simulator's keys.
+"""A session's compiled steps: a strategy's methods for one search at a time, and its filter.
 
-Among few items, moving an array to or from the device costs more than a step. So the numbers of a
-step travel as one array, and a strategy among items is told no points.
+The keys are the simulator's. Among few items, moving an array to or from the device costs more than
+a step. So the numbers of a step travel as one array, and a strategy among items is told no points.
 """
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
-from compsearch_jax.live.filters import takes_filters
 from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.search.catalogue import ItemSearch
-from compsearch_jax.search.strategy import Query, Status
+from compsearch_jax.search.strategy import Query, Status, Strategy
 from compsearch_jax.simulation.step import start_key, step_keys
+
+
+class Filter(NamedTuple):
+    mask: Bool[np.ndarray, "items"]
+    """A copy that cannot be written to, since the user may go on changing their own."""
+    on_device: Bool[Array, "items"]
+
+    @classmethod
+    def of(cls, allowed: ArrayLike, count: int) -> Self:
+        mask = np.array(allowed)
+        if mask.dtype != bool or mask.shape != (count,):
+            raise ValueError(
+                f"allowed needs True or False for each of the {count:,} items, got {mask.dtype} of "
+                f"shape {mask.shape}; to allow a list of ids, pass np.isin(ids, wanted)"
+            )
+        if not mask.any():
+            raise ValueError("allowed excludes every item; pass None to allow all")
+        mask.flags.writeable = False
+        return cls(mask, jax.device_put(mask))
+
+
+def takes_filters(search: Strategy) -> bool:
+    """A user's subclass with a state or questions of its own could not be held to a filter."""
+    if not isinstance(search, ItemSearch):
+        return False
+    methods = type(search).init, type(search).ask
+    return all(method.__module__.startswith("compsearch_jax.") for method in methods)
 
 
 def start(parts: Partition, seed: int) -> Any:

@@ -2,6 +2,8 @@
 
 import collections
 import os
+import re
+import statistics
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,7 +17,6 @@ from compsearch_jax.files.features import MOST_LABEL_LENGTH, ReadOptions, number
 from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.layout import Form
 from compsearch_jax.live.limits import FEWEST_PICTURES, MOST_PICTURES, MOST_TABLE_BYTES
-from compsearch_jax.live.words import read_list
 
 MEDIA_TYPES = {
     ".avif": "image/avif",
@@ -34,6 +35,12 @@ _COLUMNS = {
     "id": ("id",),
     "name": ("name", "title", "label"),
 }
+_HEADERS = {"word", "words", "id", "ids", "item", "items"}
+_MOST_TITLE_ROWS, _FIRST_LINES = 2, 30
+_SEPARATORS = {".tsv": "\t", ".csv": ",", ".xlsx": None}
+
+Listed = tuple[list[str], Callable[[int], str]]
+"""The entries, and the place of each."""
 
 
 class Picture(NamedTuple):
@@ -200,3 +207,53 @@ def _with_checked_ids(pictures: list[Picture], place: Callable[[int], str]) -> l
                 f"{place(row)}: the id {quoted(picture.id)} repeats {place(first[at])}"
             )
     return [one._replace(id=str(ids[at])) for one, at in zip(pictures, positions, strict=True)]
+
+
+def read_list(path: Path, is_table: Callable[[list[list[str]]], bool]) -> Listed | None:
+    """None if the file has several columns, or if `is_table` holds for the cells into which its
+    first lines might split."""
+    listed = _as_typed(path) if path.suffix.lower() == ".txt" else _first_column(path)
+    if listed is None:
+        return None
+    entries, place = listed
+    lines = entries[:_FIRST_LINES]
+    if any("\t" in line for line in lines) or is_table([re.split("[,;|]", line) for line in lines]):
+        return None
+    first = _count_headings(entries)
+    for row in range(first - (path.suffix.lower() != ".txt")):
+        what = "the header" if row == first - 1 else "a title"
+        warnings.warn(f"{path}: {place(row)} was skipped as {what}", stacklevel=1)
+    return entries[first:], lambda row: place(first + row)
+
+
+def _count_headings(entries: list[str]) -> int:
+    """A header may have titles above it, which are longer than the entries are."""
+    top = [entry.casefold() in _HEADERS for entry in entries[: _MOST_TITLE_ROWS + 1]]
+    if not any(top):
+        return 0
+    header = top.index(True)
+    usual = statistics.median(len(entry.split()) for entry in entries[header:])
+    return header + 1 if all(len(title.split()) > usual for title in entries[:header]) else 0
+
+
+def _as_typed(path: Path) -> Listed:
+    from compsearch_jax.files.sources import typed_lines  # It loads pandas.
+
+    sheet = typed_lines(path)
+    return sheet.cells(0), sheet.place
+
+
+def _first_column(path: Path) -> Listed | None:
+    from compsearch_jax.files.sources import read_sheet
+
+    if (suffix := path.suffix.lower()) not in _SEPARATORS:
+        return None
+    options = ReadOptions(separator=_SEPARATORS[suffix], header=False)
+    try:
+        sheet = read_sheet(path, options, Form(is_data=lambda cells: True))
+    except ValueError:  # The reader of tables names the cause, or finds another separator.
+        return None
+    if any(sheet.test(column, bool).any() for column in sheet.frame.columns[1:]):
+        return None
+    sheet = sheet.rows(sheet.test(0, bool))
+    return [*map(from_text, sheet.cells(0))], sheet.place

@@ -1,0 +1,1 @@
+"""A site on which visitors search among pictures."""
