@@ -15,11 +15,11 @@ import numpy as np
 from visitors import DIM, SIGMA
 
 import compsearch_jax as cs
-from compsearch_jax.cli.serve_inputs import build
 from compsearch_jax.files.features import normalize
 from compsearch_jax.learning.result import as_judgments
 from compsearch_jax.learning.searching import collect
 from compsearch_jax.live.search import embeddings
+from compsearch_jax.live.search.settings import build
 
 ITEMS, ADDED, BUDGET = 300, 30, 150
 

@@ -1,12 +1,5 @@
 """`compsearch serve`. The library is imported late, so that `--help` need not load JAX."""
 
-import contextlib
-import functools
-import gc
-import ipaddress
-import os
-import signal
-import socket
 from pathlib import Path
 from typing import Annotated
 
@@ -27,9 +20,6 @@ from compsearch_jax.live.limits import (
     SEARCH,
     STRATEGIES,
 )
-
-_LOOPBACK_NAMES = ["localhost", "127.0.0.1", "[::1]"]
-_LAST_REQUESTS_S = 5
 
 _ONLY_SEARCH = {"embedding", "strategy", "options", "drop", "standardize", "normalize"}
 _ONLY_SEARCH |= {"id_column", "variable", "separator", "decimal", "header"}
@@ -125,88 +115,71 @@ def serve(
 ) -> None:
     """Let people search among pictures in a browser, or run a study with participants."""
     try:
-        import uvicorn
-
-        from compsearch_jax.cli import serve_inputs as inputs
-        from compsearch_jax.cli import serve_study
-        from compsearch_jax.live import app as search_routes
-        from compsearch_jax.live.search.site import Settings, open_site
-        from compsearch_jax.live.study import routes as study_routes
-        from compsearch_jax.live.study.design import Design
-        from compsearch_jax.live.study.site import open_study
+        from compsearch_jax.files.features import ReadOptions
+        from compsearch_jax.live import server
+        from compsearch_jax.live.search import settings
+        from compsearch_jax.live.search.site import SearchSite
+        from compsearch_jax.live.site import items_to_show
+        from compsearch_jax.live.study.design import Design, read_instructions, share_of_questions
+        from compsearch_jax.live.study.site import StudySite
     except ModuleNotFoundError as error:
         raise ValueError(
             f'serve needs {error.name}, from the web extra: in a clone, run pip install ".[web]"'
         ) from error
 
     _check_task(context, task)
-    _start_jax()
+    server.start_jax()
     keep_compiled_programs()
     share_with_children()
-    database = inputs.database(database, path)
-    with contextlib.ExitStack() as exits:
-        with shown_as("note"):
-            if task == SEARCH:
-                strategies = inputs.strategies(strategy, options)
-                pictures, features = inputs.pictures(path, options)
-                reading = table.read_options(drop, id_column, variable, separator, decimal, header)
-                settings = Settings(
-                    pictures=pictures,
-                    strategies=strategies,
-                    build=inputs.build,
-                    given=inputs.embedding(embedding, reading, standardize, normalize),
-                    usual=features,
-                    seed=seed,
-                    learns=learn,
-                    retouched=retouched,
-                )
-                listener = exits.enter_context(_listen(host, port))
-                site = exits.enter_context(open_site(database, settings))
-                make_app, code = functools.partial(search_routes.make_app, site), None
-            else:
-                design = Design(
-                    task=task,
-                    instructions=serve_study.instructions(instructions),
-                    questions=questions,
-                    repeats=serve_study.share_of_questions(repeats, questions, "--repeats"),
-                    checks=serve_study.share_of_questions(checks, questions, "--checks"),
-                    random_share=random_share if learn else 1.0,
-                    code=code,
-                    return_url=serve_study.return_url(return_url),
-                    id_parameters=[id_parameter] if id_parameter else ID_PARAMETERS,
-                    keeps_ids=keep_ids,
-                    dim=dim,
-                    seed=seed,
-                    retouched=retouched,
-                    pictures=(pictures := inputs.items(path)),
-                )
-                listener = exits.enter_context(_listen(host, port))
-                study = exits.enter_context(open_study(database, design))
-                make_app, code = functools.partial(study_routes.make_app, study), study.code
-        address, port = listener.getsockname()[:2]
-        name = f"[{address}]" if ":" in address else address
-        private = ipaddress.ip_address(address).is_loopback
-        # Without this check, another site's page could reach a private server under its own name.
-        hosts = [*_LOOPBACK_NAMES, name, host, *(allow_host or [])] if private else ["*"]
-        config = uvicorn.Config(
-            make_app(hosts),
-            access_log=False,
-            log_level="warning",
-            http="h11",  # It limits the size of the headers, and httptools does not.
-            ws="none",
-            proxy_headers=False,
-            timeout_graceful_shutdown=_LAST_REQUESTS_S,
-        )
-        gc.freeze()  # Otherwise a full collection walks all of JAX while visitors wait.
-        # uvicorn raises the signal again when it has stopped, and the database must still close.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with contextlib.suppress(KeyboardInterrupt):
-            things = "words" if pictures[0].is_word else "pictures"
-            typer.echo(f"Serving {len(pictures):,} {things} at http://{name}:{port}/")
-            if code is not None:
-                typer.echo(f"Participants who finish get the code {code}")
-            typer.echo(f"The answers go to {database}. Ctrl-C stops the server.")
-            uvicorn.Server(config).run([listener])
+    database = _database(database, path)
+    reading = table.read_options(drop, id_column, variable, separator, decimal, header)
+    if embedding is None and (reading != ReadOptions() or standardize or normalize):
+        raise ValueError("--drop, --standardize and the like are for the table of --embedding")
+
+    def announce(address: str) -> None:
+        things = "words" if pictures[0].is_word else "pictures"
+        typer.echo(f"Serving {len(pictures):,} {things} at {address}")
+        if isinstance(site, StudySite) and site.code is not None:
+            typer.echo(f"Participants who finish get the code {site.code}")
+        typer.echo(f"The answers go to {database}. Ctrl-C stops the server.")
+
+    site: SearchSite | StudySite
+    with shown_as("note"):
+        if task == SEARCH:
+            strategies = settings.parse_strategies(strategy, options)
+            pictures, features = settings.pictures_to_search(path, options)
+            given = None
+            if embedding is not None:
+                given = settings.read_embedding(embedding, reading, standardize, normalize)
+            searches = settings.Settings(
+                pictures=pictures,
+                strategies=strategies,
+                given=given,
+                usual=features,
+                seed=seed,
+                learns=learn,
+                retouched=retouched,
+            )
+            site = SearchSite(database, searches)
+        else:
+            design = Design(
+                task=task,
+                instructions=read_instructions(instructions) if instructions else "",
+                questions=questions,
+                repeats=share_of_questions("repeats", repeats, questions),
+                checks=share_of_questions("checks", checks, questions),
+                random_share=random_share if learn else 1.0,
+                code=code,
+                return_url=return_url,
+                id_parameters=[id_parameter] if id_parameter else ID_PARAMETERS,
+                keeps_ids=keep_ids,
+                dim=dim,
+                seed=seed,
+                retouched=retouched,
+                pictures=(pictures := items_to_show(path)),
+            )
+            site = StudySite(database, design)
+        server.serve(site, host, port, allow_host or [], announce)
 
 
 def _check_task(context: typer.Context, task: str) -> None:
@@ -219,25 +192,9 @@ def _check_task(context: typer.Context, task: str) -> None:
             raise ValueError(f"--{name.replace('_', '-')} is for --task {theirs}")
 
 
-def _start_jax() -> None:
-    """A step is so short that it is quickest on the thread that asks for it."""
-    import jax
-
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Refits share the GPU.
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
-    if "PJRT_NPROC" not in os.environ:
-        os.environ["PJRT_NPROC"] = "1"  # XLA's count of threads, which it reads as it starts.
-        jax.devices()
-        del os.environ["PJRT_NPROC"]  # Refits use every core.
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]
-        raise ValueError(f"cannot listen on {host}:{port}: {cause}; see --host, --port") from None
-    # Connections inherit this. Without it, a reply's body waits 40 ms for its headers' receipt.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+def _database(given: Path | None, pictures: Path | None) -> Path:
+    source = pictures.resolve() if pictures else Path("faces")
+    path = given or Path(f"{source.name if source.is_dir() else source.stem}.sqlite")
+    if not path.resolve().parent.is_dir() or path.is_dir():
+        raise ValueError(f"--database {path} must name a file in a folder that exists")
+    return path

@@ -96,16 +96,16 @@ _SHARING_S = 0.01
 
 
 @contextlib.contextmanager
-def owning(path: Path) -> Iterator[contextlib.ExitStack]:
-    """Keep other servers from `path`, until all that is put on the stack has been closed."""
+def owning(path: Path) -> Iterator[None]:
+    """Keep other servers from `path`."""
     import filelock  # Of the web extra, which reading does not need.
 
-    with contextlib.ExitStack() as exits:
-        try:
-            exits.enter_context(filelock.FileLock(f"{path.resolve()}.lock", blocking=False))
-        except filelock.Timeout:
-            raise ValueError(f"{path}: another server is using it; see --database") from None
-        yield exits
+    try:
+        lock = filelock.FileLock(f"{path.resolve()}.lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise ValueError(f"{path}: another server is using it; see --database") from None
+    with lock:
+        yield
 
 
 @contextlib.contextmanager

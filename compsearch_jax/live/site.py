@@ -1,17 +1,36 @@
-"""What searches and studies share: a reply, a refusal, and the items' numbers in the database."""
+"""A running site without its HTTP: the life cycle that searches and studies share.
 
+It numbers the items in the database, and starts and stops the writer and the refits.
+"""
+
+import abc
+import contextlib
+import dataclasses
 import hashlib
 import sqlite3
 from collections.abc import Sequence
+from concurrent.futures import Future
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
 
 from compsearch_jax.files.cells import quoted
-from compsearch_jax.live.items import Picture
+from compsearch_jax.live import database
+from compsearch_jax.live.faces import faces
+from compsearch_jax.live.items import MEDIA_TYPES, Picture, read_pictures
+from compsearch_jax.live.picture_files import only_readable
+from compsearch_jax.live.refit_process import Refits
 
 View = dict[str, Any]
 """What a visitor may know of their search or study."""
 _HEAD_BYTES = 2**16
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SiteSettings:
+    pictures: Sequence[Picture]
+    seed: int = 0
+    retouched: bool = False
 
 
 class Refusal(Exception):
@@ -20,6 +39,18 @@ class Refusal(Exception):
     def __init__(self, status: HTTPStatus, cause: str, view: View | None = None) -> None:
         super().__init__(cause)
         self.status, self.view = status, view
+
+
+def items_to_show(path: Path | None) -> list[Picture]:
+    """The words or the readable pictures at `path`, or else the drawn faces."""
+    if path is None:
+        return faces()[0]
+    listed = read_pictures(path)
+    if not listed[0].is_word:
+        return only_readable(listed)
+    if listed[0].name.lower().endswith(tuple(MEDIA_TYPES)):
+        raise ValueError(f"{path}: no header names a column called picture")
+    return listed
 
 
 def digest_of(token: str) -> bytes:
@@ -49,7 +80,80 @@ class Registered(NamedTuple):
         }
 
 
-def register(db: sqlite3.Connection, pictures: Sequence[Picture], retouched: bool) -> Registered:
+class Site(abc.ABC):
+    """It runs within a `with` block, during which no other server can open its database.
+
+    Methods that touch the database return a future, which is done once that is on the disk.
+
+    Attributes:
+        files: the pictures, by the last part of their addresses.
+        cards: what the page is told of each item, by its number.
+    """
+
+    _COUNTED: ClassVar[str]
+    """What the status calls the things that refits learn from."""
+
+    def __init__(self, path: Path, task: str, settings: SiteSettings, learns: bool) -> None:
+        self.path, self._task, self._shared, self._learns = path, task, settings, learns
+        self._is_stale = False  # Whether to refit at once.
+        self._fewest_to_fit = 0
+
+    def __enter__(self) -> Self:
+        settings = self._shared
+        with contextlib.ExitStack() as exits:
+            exits.enter_context(database.owning(self.path))
+            self._db = exits.enter_context(database.writing(self.path))
+            exits.callback(database.fold_journal, self._db)
+            with database.transaction(self._db):
+                items = _register(self._db, settings.pictures, settings.retouched)
+                self.files, self.cards = items.files, items.cards
+                self._prepare(items.pictures)
+            self._warm_up()
+            self._writer = database.Writer(self._db)
+            exits.callback(self._writer.close)
+            if self._learns:
+                hooks = self._refit_counts, self._is_due, self._adopt
+                self._refits = Refits(self.path, self._task, settings.seed, *hooks, self._is_stale)
+                exits.callback(self._refits.close)
+            self._exits = exits.pop_all()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._exits.__exit__(*error)
+
+    def status(self) -> Future[Any]:
+        def run() -> dict[str, Any]:
+            count, learnt = self._counts()
+            figures = {"items": len(self.cards), self._COUNTED: count, "learned_from": learnt}
+            return figures | {"refitting": self._learns and self._is_due(count, learnt)}
+
+        return self._writer.submit(run)
+
+    @abc.abstractmethod
+    def _prepare(self, pictures: dict[int, Picture]) -> None:
+        """Set up the task, in the transaction that gave the items these numbers."""
+
+    def _warm_up(self) -> None:  # noqa: B027
+        """Compile what visitors would wait for, once that transaction is on the disk."""
+
+    @abc.abstractmethod
+    def _counts(self) -> tuple[int, int]:
+        """How much there is to learn from, and how much the last refit had. The writer runs it."""
+
+    @abc.abstractmethod
+    def _is_due(self, count: int, learnt: int) -> bool: ...
+
+    @abc.abstractmethod
+    def _adopt(self, result: bytes, count: int) -> None:
+        """Take what a refit has made of `count` things. The thread of the refits runs it."""
+
+    def _refit_counts(self) -> tuple[int, int]:
+        """Through the writer, and so after its commits. Too few to fit count as none."""
+        count, learnt = self._writer.submit(self._counts).result()
+        return count if count >= self._fewest_to_fit else 0, learnt
+
+
+def _register(db: sqlite3.Connection, pictures: Sequence[Picture], retouched: bool) -> Registered:
     """Number new pictures. Unless they were merely `retouched`, refuse old ones that changed."""
     known = dict(map(tuple, db.execute("SELECT id, digest FROM pictures")))
     digests = {picture.id: _digest(picture) for picture in pictures}

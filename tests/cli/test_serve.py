@@ -19,12 +19,12 @@ import pytest
 import scipy.stats
 
 import compsearch_jax as cs
-from compsearch_jax.cli import serve_inputs
 from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.live import database, limits
 from compsearch_jax.live.items import Picture
 from compsearch_jax.live.search import record
-from compsearch_jax.live.search.site import Settings, open_site
+from compsearch_jax.live.search.settings import Settings, parse_strategies, read_embedding
+from compsearch_jax.live.search.site import SearchSite
 
 IDS = ["=1+1", "#1 fan", 'a, "b"', "café", "7", "x;y", *(f"p{number}" for number in range(6, 30))]
 
@@ -105,10 +105,8 @@ def test_the_export_of_version_1_embeds_as_it_is(command, version_1):
 def test_a_search_of_version_1_goes_on(version_1, monkeypatch):
     monkeypatch.setattr(limits, "EXPIRY_S", 1e12)
     pictures = [Picture(label, label, Path("drawn.svg"), b"<svg/>") for label in IDS]
-    settings = Settings(
-        pictures=pictures, strategies=["gauss"], build=serve_inputs.build, learns=False
-    )
-    with open_site(version_1, settings) as site:
+    settings = Settings(pictures=pictures, strategies=["gauss"], learns=False)
+    with SearchSite(version_1, settings) as site:
         search = site.view(token := "140132aed2f63b53ec5712df2fd01058").result()
         assert [option["id"] for option in search["options"]] == ["p28", "x;y", "p7", "p25"]
         search = site.act(token, 1, "closest", 2).result()
@@ -118,11 +116,9 @@ def test_a_search_of_version_1_goes_on(version_1, monkeypatch):
 def test_wider_screens_join_those_of_version_1(command, version_1, monkeypatch):
     monkeypatch.setattr(limits, "EXPIRY_S", 1e12)
     pictures = [Picture(label, label, Path("drawn.svg"), b"<svg/>") for label in IDS]
-    strategies = serve_inputs.strategies("random", 7)
-    settings = Settings(
-        pictures=pictures, strategies=strategies, build=serve_inputs.build, learns=False
-    )
-    with open_site(version_1, settings) as site:
+    strategies = parse_strategies("random", 7)
+    settings = Settings(pictures=pictures, strategies=strategies, learns=False)
+    with SearchSite(version_1, settings) as site:
         old = site.act("140132aed2f63b53ec5712df2fd01058", 1, "closest", 2).result()
         first = site.start("any", None, None).result()
         site.act(first["search"], 0, "closest", 6).result()
@@ -151,15 +147,15 @@ def test_an_embedding_is_ours_or_a_table_of_features(tmp_path):
     fit = cs.Embedding(ids=ids, points=points, std=points + 1, model=cs.TSTE(3))
     for name in "fit.npz", "fit.csv":
         cs.save(tmp_path / name, fit)
-        found = serve_inputs.embedding(tmp_path / name, ReadOptions(), False)
+        found = read_embedding(tmp_path / name, ReadOptions(), False)
         assert (found.ids.tolist(), found.std.tolist()) == ([3, 1, 2], fit.std.tolist())
         assert found.model == (fit.model if name == "fit.npz" else None)
     (table := tmp_path / "table.csv").write_text("id,name,a\nx,ant,1\ny,bee,3\n")
     with pytest.warns(UserWarning, match="is taken as the ids"):
-        found = serve_inputs.embedding(table, ReadOptions(drop=["name"]), True)
+        found = read_embedding(table, ReadOptions(drop=["name"]), True)
     assert (found.ids.tolist(), found.points.tolist()) == (["x", "y"], [[-1], [1]])
     table.write_text("id,a,b\nx,3,4\ny,0,-2\n")
-    found = serve_inputs.embedding(table, ReadOptions(id_column="id"), False, normalize=True)
+    found = read_embedding(table, ReadOptions(id_column="id"), False, normalize=True)
     np.testing.assert_allclose(found.points, [[0.6, 0.8], [0, -1]], 1e-6)
 
 
@@ -207,6 +203,8 @@ def test_serve_names_unreadable_files_before_it_starts(command, tmp_path):
 
 def test_only_serve_needs_the_web_extra(command, version_1, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
+    monkeypatch.delitem(sys.modules, "compsearch_jax.live.server", raising=False)
+    monkeypatch.delattr("compsearch_jax.live.server", raising=False)
     assert 'pip install ".[web]"' in command("serve", status=2).err
     assert command("export old.sqlite").out
 

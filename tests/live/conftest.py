@@ -9,10 +9,10 @@ import uvicorn
 from reference import uniform_items
 
 import compsearch_jax as cs
-from compsearch_jax.cli.serve_inputs import build
-from compsearch_jax.live.app import make_app
 from compsearch_jax.live.items import Picture
-from compsearch_jax.live.search.site import Settings, open_site
+from compsearch_jax.live.routes import make_app
+from compsearch_jax.live.search.settings import Settings
+from compsearch_jax.live.search.site import SearchSite
 
 COUNT = 30
 
@@ -85,7 +85,7 @@ def serving(database, pictures, features, running):
     def serving(shown=pictures[:COUNT], **changes):
         settings = {"given": features, "strategies": ["gamma-ckl"], "learns": False} | changes
         with (
-            open_site(database, Settings(pictures=shown, build=build, **settings)) as site,
+            SearchSite(database, Settings(pictures=shown, **settings)) as site,
             running(make_app(site, ["127.0.0.1"])) as client,
         ):
             client.site = site

@@ -50,7 +50,7 @@ def test_the_exact_posterior_adds_the_deviations_to_the_noise():
     fit = cs.Embedding(ids=IDS[:30], points=points, std=np.tile(std[:, None], 3), model=ORACLE)
     shown = [3, 9, 20, 29]
     answers = [{"options": shown, "position": 1, "found": False}]
-    session = cs.Session(embeddings.search_on(fit, cs.GammaCKLSearch, options=4), answers=answers)
+    session = cs.Session(searching.search_on(fit, cs.GammaCKLSearch, options=4), answers=answers)
     squares = np.square(points[:, None] - points[shown]).sum(2).astype(float)
     gaps = np.linalg.norm(points[shown, None] - points[shown], axis=2) + np.eye(4)
     noise = np.sqrt(0.11**2 + std[:, None, None] ** 2 + std[shown, None] ** 2 + std[shown] ** 2)
@@ -68,7 +68,7 @@ def test_from_nothing_a_thousand_searches_bring_the_screens_under_six():
         {"items": HIDDEN, "oracle": ORACLE, "budget": 75},
     )
     for count in 20, 30, 50, 100, 200, 300, 300, 300:
-        search = embeddings.search_on(fit, cs.GammaCKLSearch, options=4)
+        search = searching.search_on(fit, cs.GammaCKLSearch, options=4)
         targets = rng.integers(len(IDS), size=count)
         screens, _, new, _ = searching.collect(jax.random.key(len(rows)), search, targets, **world)
         rows = np.r_[rows, new]

@@ -10,8 +10,8 @@ from marks import slow
 from PIL import Image, ImageDraw
 from playwright.sync_api import expect
 
-from compsearch_jax.cli.serve_inputs import strategies
 from compsearch_jax.live.database import reading
+from compsearch_jax.live.search.settings import parse_strategies
 
 pytest_plugins = ["chromium"]
 PICTURES, RETRIES, API = map(re.compile, ("/pictures/", "again=", "/api/"))
@@ -36,7 +36,7 @@ def options():
 @pytest.fixture
 def client(serving, options):
     with serving(
-        strategies=strategies("gamma-ckl" if options == 4 else "random", options)
+        strategies=parse_strategies("gamma-ckl" if options == 4 else "random", options)
     ) as client:
         yield client
 

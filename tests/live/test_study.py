@@ -16,11 +16,11 @@ import compsearch_jax as cs
 from compsearch_jax.judgments.roster import enrol
 from compsearch_jax.live import database as storage
 from compsearch_jax.live.items import Picture, read_item_ids, read_pictures
+from compsearch_jax.live.routes import make_app
 from compsearch_jax.live.search import record as search_record
 from compsearch_jax.live.study import record, refit
 from compsearch_jax.live.study.design import Design
-from compsearch_jax.live.study.routes import make_app
-from compsearch_jax.live.study.site import open_study
+from compsearch_jax.live.study.site import StudySite
 
 WORDS = [Picture(f"w{number}", f"w{number}", Path("w.txt"), is_word=True) for number in range(12)]
 ID = "5f3a9c0de4b0a1b2c3d4e5f6"
@@ -32,7 +32,7 @@ def study(database, running):
     def study(**changes):
         usual = {"pictures": WORDS, "task": "triplet", "questions": 20, "repeats": 3, "checks": 2}
         design = Design(**usual | {"random_share": 1.0} | changes)
-        with open_study(database, design) as site, running(make_app(site, ["127.0.0.1"])) as client:
+        with StudySite(database, design) as site, running(make_app(site, ["127.0.0.1"])) as client:
             yield client
 
     return study

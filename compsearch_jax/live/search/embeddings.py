@@ -9,7 +9,7 @@ import dataclasses
 import sqlite3
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,14 +23,12 @@ from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.from_features import adapt, as_prior, first_axes
 from compsearch_jax.learning.learner import Learner
 from compsearch_jax.learning.result import as_judgments
-from compsearch_jax.learning.searching import search_on as search_on
 from compsearch_jax.live.items import MEDIA_TYPES, Picture
 from compsearch_jax.live.limits import MOST_DIM
 from compsearch_jax.live.search import record
 from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.models.spec import describe_model
 from compsearch_jax.numerics.bundle import digest
-from compsearch_jax.search.strategy import Strategy
 
 _SHARE, _MOST_NEW = 10, 50
 _JITTER = 0.05
@@ -233,11 +231,6 @@ def fitted_to(
         return with_items(rng, subset(fit, judgments._judged()), last.ids)
     known, dim = np.isin(last.ids, given.ids), last.points.shape[1]
     return adapt(rng, with_items(rng, given, last.ids), known, judgments, dim)
-
-
-def try_out(kind: Callable[..., Strategy], **arguments: Any) -> None:
-    """Refuse the arguments that the strategy would."""
-    kind(np.eye(2), Probit(1.0), **arguments)
 
 
 def _spread(fit: Embedding) -> np.ndarray:

@@ -8,27 +8,23 @@ import random
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.live import database, limits
 from compsearch_jax.live.limits import MOST_OPEN
 from compsearch_jax.live.search import embeddings
+from compsearch_jax.live.search.settings import build
 from compsearch_jax.live.search.trials import Balance
 from compsearch_jax.live.session import Session
 from compsearch_jax.live.session_json import rows_of
 from compsearch_jax.live.site import Refusal, View, digest_of
-from compsearch_jax.search.strategy import Strategy
 
 _ASSIGNED = "SELECT trial, mode, strategy, target FROM searches"
-Builder = Callable[[str, Embedding], Strategy]
-"""From a strategy's SPEC and an embedding to the search."""
-
 _SEARCHES_KEPT = 32
 _BYTES_IN_SESSIONS = 4 * 10**8
 
@@ -44,7 +40,7 @@ def next_screen(session: Session) -> list[int]:
 class Sessions:
     """Those of the searches under way. The database has all that is needed to rebuild one."""
 
-    def __init__(self, path: Path, build: Builder) -> None:
+    def __init__(self, path: Path) -> None:
         @functools.lru_cache(_SEARCHES_KEPT)
         def blank(embedding: int, strategy: str) -> Session:
             with database.reading(path) as db:

@@ -1,22 +1,27 @@
 """What a researcher asks of a study, and the order of one participant's questions."""
 
 import dataclasses
+import urllib.parse
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from compsearch_jax.collection.limits import RANDOM_SHARE
 from compsearch_jax.embedding.limits import DEFAULT_DIM
-from compsearch_jax.live.items import Picture
-from compsearch_jax.live.limits import ID_PARAMETERS, QUESTIONS
+from compsearch_jax.files.sources import decoded
+from compsearch_jax.live.limits import ID_PARAMETERS, MOST_INSTRUCTION_BYTES, QUESTIONS
+from compsearch_jax.live.site import SiteSettings
+from compsearch_jax.numerics.errors import BadArgument, name_of
 
 CHOSEN, DRAWN, REPEAT, CHECK = "a", "r", "p", "c"
 """The letters of a schedule, as the database holds them."""
+_ONE_IN = 20
+"""Of the questions are repeats by default, and as many are checks."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Design:
-    pictures: Sequence[Picture]
+class Design(SiteSettings):
     task: str
     instructions: str = ""
     questions: int = QUESTIONS
@@ -30,8 +35,13 @@ class Design:
     id_parameters: Sequence[str] = ID_PARAMETERS
     keeps_ids: bool = False
     dim: int = DEFAULT_DIM
-    seed: int = 0
-    retouched: bool = False
+
+    def __post_init__(self) -> None:
+        if self.return_url is not None:
+            parts = urllib.parse.urlsplit(self.return_url)
+            if parts.scheme not in ("http", "https") or not parts.netloc:
+                cause = f"must start with https:// or http://; got {self.return_url!r}"
+                raise BadArgument("return_url", cause)
 
     def schedule(self, rng: np.random.Generator) -> str:
         """A letter for each question. Neither `repeats` nor `checks` may be over a quarter.
@@ -53,3 +63,24 @@ class Design:
         wanted = int(self.random_share * fresh + rng.random())
         assign(DRAWN, max(wanted - (letters == DRAWN).sum(), 0), places)
         return "".join(letters)
+
+
+def share_of_questions(argument: str, given: int | None, questions: int) -> int:
+    """The number of `repeats` or `checks`."""
+    if given is not None and 4 * given > questions:
+        cause = f"may be a quarter of the {questions:,} {name_of('questions')} at most"
+        raise BadArgument(argument, cause)
+    return questions // _ONE_IN if given is None else given
+
+
+def read_instructions(path: Path) -> str:
+    try:
+        if not path.is_file():
+            raise ValueError("no such file")
+        if path.stat().st_size > MOST_INSTRUCTION_BYTES:
+            raise ValueError(f"it may have {MOST_INSTRUCTION_BYTES >> 10} KiB")
+        if not (text := decoded(path.read_bytes(), "plain text").strip()):
+            raise ValueError("the file is empty")
+    except ValueError as error:
+        raise BadArgument("instructions", f"{path}: {error}") from None
+    return text
