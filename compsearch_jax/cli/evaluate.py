@@ -5,17 +5,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from compsearch_jax.cli import judgment_options as table
-from compsearch_jax.cli.common import options_under, shown_as
+from compsearch_jax.cli.common import Command, options_under, shown_as
 from compsearch_jax.embedding.limits import SIMILARITIES
 
 _embeddings = options_under("The embeddings")
 _output = options_under("Output")
 
 
-class EvaluateCommand(TyperCommand):
+class EvaluateCommand(Command):
     """Lets `--embedding` take several files, as a shell's wildcard gives them."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -71,7 +70,7 @@ def evaluate(
 ) -> None:
     """Score embeddings, or a network's features, on people's judgments."""
     import compsearch_jax as cs
-    from compsearch_jax.cli import embed_inputs, evaluate_report
+    from compsearch_jax.cli import embed_inputs, evaluate_output
     from compsearch_jax.files.features import ReadOptions
     from compsearch_jax.files.judgments.reader import read
 
@@ -89,6 +88,6 @@ def evaluate(
         found = cs.evaluate(judgments, fits, similarity=similarity, centre=centre)
     if as_json:
         for name, one in found.items():
-            typer.echo(json.dumps(evaluate_report.figures(name, one), allow_nan=False))
+            typer.echo(json.dumps(evaluate_output.figures(name, one), allow_nan=False))
     else:
-        evaluate_report.print_table(found, judgments.kind)
+        evaluate_output.print_table(found, judgments.kind)

@@ -16,20 +16,21 @@ from compsearch_jax.embedding.limits import DEFAULT_DRAWS, SPARSE_DIM
 from compsearch_jax.embedding.people import People
 from compsearch_jax.embedding.recipes import run_recipe
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.resuming import open_journal
+from compsearch_jax.embedding.resuming import Following, open_journal
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.embedding.selection import choose_dim_and_model
+from compsearch_jax.host.checkpoints import Folder
 from compsearch_jax.judgments.labels import Items, locate
 from compsearch_jax.judgments.roster import By
-from compsearch_jax.judgments.seen import SeenRows
 from compsearch_jax.judgments.splits import (
     host_generator,
     independent_units,
     validates_fairly,
 )
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
+from compsearch_jax.judgments.training_rows import SeenRows
 from compsearch_jax.models.choice import Model
-from compsearch_jax.numerics.checkpoint import Folder, checkpointed
+from compsearch_jax.numerics.errors import has_flag, option
 
 if TYPE_CHECKING:
     from flax import nnx
@@ -138,8 +139,8 @@ def embed(
     warn_of_copies(copies, judgments)
     job = Job(joined, plan.dim or 0, host_generator(key, 0))  # 0 until "auto" has chosen.
     identity = joined if copies else judgments  # By which a checkpoint knows the data.
-    with checkpointed(checkpoint, "embed", on_chunk, resume) as (on_chunk, resume):
-        journal = open_journal(key, job.rng, identity, plan, features, on_chunk, resume)
+    following = Following("embed", on_chunk, resume, checkpoint)
+    with open_journal(following, key, job.rng, identity, plan, features) as journal:
         settled, job = choose_dim_and_model(plan, job, journal)  # If they are left to the data.
         settled = dataclasses.replace(settled, repeats=method == "sparse")
         (result,) = run_recipe(settled, [job], journal)
@@ -173,10 +174,11 @@ def _check_start_keeps_its_rows(start: Embedding, judgments: Judgments) -> None:
         known = start.settings.get("judgments") or max(5 * tuned_on, 2 * len(start.ids))
         is_enough = len(among_old) >= _LEAST_KEPT * known
     if not is_enough:
+        extend = option("extend") if has_flag("extend") else "fit.extend"
         raise ValueError(
             f"only {len(among_old):,} of these rows are about the items of the start alone, and "
             "most of those that it was fitted to are missing, so a refit would forget what it "
-            "knew; pass the old judgments too, or place new items with fit.extend or --extend"
+            f"knew; pass the old judgments too, or place new items with {extend}"
         )
 
 
@@ -227,4 +229,4 @@ def advice_to_converge(plan: Plan) -> str:
         return "try another learning rate for your optimizer"
     if plan.method == "sparse":
         return "it was still improving after its last round; try another seed"
-    return "it was still improving after its last round; in Python, go on with start="
+    return f"it was still improving after its last round; go on with {option('start')}"

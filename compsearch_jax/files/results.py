@@ -1,28 +1,29 @@
-"""Results on disk. `docs/files.md` specifies both formats."""
+"""Runs on disk, with each search or only their statistics. `docs/files.md` has the formats."""
 
 import csv
+import dataclasses
 import io
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from compsearch_jax.files.arrays import check_version, read_header, write_archive
-from compsearch_jax.files.cells import as_text
+from compsearch_jax.files.cells import as_text, write_rows
+from compsearch_jax.host.archives import read_header, set_apart, write_archive
 from compsearch_jax.host.atomic import replacing
-from compsearch_jax.host.identity import Arguments, describe
-from compsearch_jax.models.spec import parse_model
+from compsearch_jax.host.migrations import RESULTS, SUMMARIES, header_of, upgrade
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.claims import as_claims
 from compsearch_jax.simulation.curves import CURVE_FIELDS, Curves
+from compsearch_jax.simulation.packing import pack_runs, unpack_runs
 from compsearch_jax.simulation.result import SEARCH_FIELDS, Result
 from compsearch_jax.simulation.runs import Runs
 from compsearch_jax.simulation.single import STEP_FIELDS, Trace
+from compsearch_jax.simulation.summary import Summary
 
-_KIND, _VERSION = "compsearch-results", 1
 _ARRAYS = (*SEARCH_FIELDS, "item_set")
 _SCALARS = ("stop", "epsilon", "budget", "compile_s", "searches_per_s")
 _CSV_SETTINGS = {"strategy": str, "model": str, "oracle": str, "items": int, "dim": int}
@@ -41,10 +42,10 @@ def save(path: Path, results: Sequence[Result]) -> None:
         (_save_csv if path.suffix.lower() == ".csv" else _save_npz)(file, results)
 
 
-def _check_format(kind: Any, version: Any) -> None:
-    if kind != _KIND:
+def _checked(header: dict[str, Any]) -> dict[str, Any]:
+    if header.get("format") != RESULTS:
         raise ValueError("compsearch did not write it")
-    check_version(version, _VERSION)
+    return upgrade(header)
 
 
 def _save_npz(file: BinaryIO, results: Sequence[Result]) -> None:
@@ -60,21 +61,19 @@ def _save_npz(file: BinaryIO, results: Sequence[Result]) -> None:
         }
         arrays[f"{run}/claims"] = result.claims and result.claims._moments
     labels = None if results[0].labels is None else results[0].labels.tolist()
-    header = {"format": _KIND, "version": _VERSION, "runs": runs, "labels": labels}
+    header = header_of(RESULTS) | {"runs": runs, "labels": labels}
     header["arguments"] = [result._arguments for result in results]
     write_archive(file, header, arrays)
 
 
 def _load_npz(path: Path) -> list[Result]:
-    header = read_header(path)
-    _check_format(header.get("format"), header.get("version"))
+    header = _checked(read_header(path))
     with np.load(path, allow_pickle=False) as archive:
         labels = header["labels"] and np.array(header["labels"], np.dtypes.StringDType())
         results = []
         for run, fields in enumerate(header["runs"]):
             fields["_key"] = tuple(fields.pop("key"))
-            stored = header["arguments"][run] if "arguments" in header else None
-            fields["_arguments"] = stored or _printed_arguments(fields["settings"])
+            fields["_arguments"] = header["arguments"][run]
             fields |= {name: archive.get(f"{run}/{name}") for name in _ARRAYS}
             if f"{run}/ids" in archive:
                 steps = (archive[f"{run}/{name}"] for name in STEP_FIELDS)
@@ -87,21 +86,17 @@ def _load_npz(path: Path) -> list[Result]:
     return results
 
 
-def _printed_arguments(settings: dict[str, Any]) -> Arguments:
-    """What a resume can be held to, where a file has only the line that the command printed."""
-    specs = {"search.model": settings.get("model"), "oracle": settings.get("oracle")}
-    return describe(**{name: parse_model(spec).model for name, spec in specs.items() if spec})
-
-
 def _save_csv(file: BinaryIO, results: Sequence[Result]) -> None:
-    text = io.TextIOWrapper(file, "utf-8", newline="")
-    writer = csv.writer(text)
-    writer.writerow(["format", "format_version", "run", *_CSV_SETTINGS, *_CSV_SEARCH, "rows"])
+    header = ["format", "format_version", "run", *_CSV_SETTINGS, *_CSV_SEARCH, "rows"]
+    write_rows(file, header, _csv_rows(results))
+
+
+def _csv_rows(results: Sequence[Result]) -> Iterator[list[Any]]:
     rows = sum(len(result.queries) for result in results)  # Or a cut between two would not show.
     statuses = [status.name.lower() for status in Status]
     for run, result in enumerate(results):
         known = {"stop": result.stop, "budget": result.budget} | result.settings
-        settings = [_KIND, _VERSION, run, *map(known.get, _CSV_SETTINGS)]
+        settings = [*header_of(RESULTS).values(), run, *map(known.get, _CSV_SETTINGS)]
         at_points = result.targets.ndim == 2
         labels = None if at_points else result.labels
         columns: list[Any] = [
@@ -114,8 +109,7 @@ def _save_csv(file: BinaryIO, results: Sequence[Result]) -> None:
             result.kendall_tau,
         ]
         filled = (itertools.repeat("") if column is None else column for column in columns)
-        writer.writerows([*settings, *search, rows] for search in zip(*filled, strict=False))
-    text.detach()
+        yield from ([*settings, *search, rows] for search in zip(*filled, strict=False))
 
 
 def _load_csv(path: Path) -> list[Result]:
@@ -127,7 +121,9 @@ def _load_csv(path: Path) -> list[Result]:
     with path.open(encoding="utf-8-sig", newline="") as file:
         for _, group in itertools.groupby(csv.DictReader(file), lambda row: row.get("run")):
             first = next(group)
-            _check_format(first.get("format"), int(first.get("format_version", 0)))
+            _checked(
+                {"format": first.get("format"), "version": int(first.get("format_version", 0))}
+            )
             rows = [
                 [*(row[name] for name in _CSV_SEARCH[:-1]), row.get("kendall_tau")]
                 for row in itertools.chain([first], group)
@@ -161,3 +157,19 @@ def _load_csv(path: Path) -> list[Result]:
             "if rows were removed on purpose, remove the column called rows too"
         )
     return results
+
+
+def write_summaries(file: BinaryIO, summaries: Sequence[Summary]) -> None:
+    values, arrays = set_apart(pack_runs({str(run): one for run, one in enumerate(summaries)}))
+    runs = [{"settings": one.settings, "arguments": one._arguments} for one in summaries]
+    write_archive(file, header_of(SUMMARIES) | {"runs": runs, "values": values}, arrays)
+
+
+def load_summaries(path: Path, header: dict[str, Any]) -> Runs:
+    header = upgrade(header)
+    with np.load(path, allow_pickle=False) as archive:
+        found = unpack_runs(dict(archive) | header["values"])
+    return Runs(
+        dataclasses.replace(found[str(run)], settings=own["settings"], _arguments=own["arguments"])
+        for run, own in enumerate(header["runs"])
+    )

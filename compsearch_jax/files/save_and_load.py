@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.files import embeddings, results, summaries
-from compsearch_jax.files.arrays import decoding, read_header
-from compsearch_jax.files.judgments import archive, writer
-from compsearch_jax.files.judgments.writer import HEADERS
+from compsearch_jax.files import embeddings, results
+from compsearch_jax.files.judgments import formats
+from compsearch_jax.files.judgments.formats import HEADERS
+from compsearch_jax.host.archives import decoding, read_header
 from compsearch_jax.host.atomic import check_destination, replacing
+from compsearch_jax.host.migrations import EMBEDDING, JUDGMENTS, SUMMARIES
 from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.errors import named_errors
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.runs import Runs
 from compsearch_jax.simulation.summary import Summary
@@ -45,7 +47,7 @@ def save(
             (embeddings.write_csv if as_table else embeddings.write_npz)(file, value)
     elif isinstance(value, Judgments):
         with replacing(path) as file:
-            (writer.write_csv if as_table else archive.write_npz)(file, value)
+            (formats.write_csv if as_table else formats.write_npz)(file, value)
     else:
         _save_runs(path, value if isinstance(value, Runs) else Runs([value]), as_table)
 
@@ -58,39 +60,35 @@ def _save_runs(path: Path, runs: Runs, as_table: bool) -> None:
         raise ValueError(f"{path}: a .csv lists each search, and a Summary has none; use .npz")
     else:
         with replacing(path) as file:
-            summaries.write_npz(file, [run for run in runs if isinstance(run, Summary)])
+            results.write_summaries(file, [run for run in runs if isinstance(run, Summary)])
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read what a command's `--out` or `save` wrote.
 
     `embed` gives an `Embedding`, and `learn` one that is `Learned` unless it is a .csv. `simulate`
-    gives a tuple with a `Result` for each run; if there is one run, the tuple also has that
-    result's attributes. Its `to_frame()` has a row a run. A .npz of judgments gives `Judgments`.
+    gives `Runs`, a tuple with a `Result` for each run. A .npz of judgments gives `Judgments`.
     """
     path = Path(path)
     path.stat()  # A missing file raises FileNotFoundError, as it does anywhere else.
-    try:
-        with decoding("results or an embedding"):
-            with path.open("rb") as file:
-                first_line = file.readline(1000)
-            if not first_line:
-                raise ValueError("it is empty")
-            if path.suffix.lower() == ".csv":
-                if tuple(first_line.decode("latin-1").strip().split(",")[:3]) in HEADERS.values():
-                    raise ValueError("it is a table of judgments, for embed or read_judgments")
-                has_runs = b"format_version" in first_line or b"format,format_version".startswith(
-                    first_line
-                )
-                return results.load(path) if has_runs else embeddings.load_csv(path)
-            if b"PK\x03\x04".startswith(first_line[:4]) and not zipfile.is_zipfile(path):
-                raise ValueError(results.CUT_SHORT)
-            if (header := read_header(path)).get("format") == embeddings.FORMAT:
-                return embeddings.load_npz(path, header)
-            if header.get("format") == archive.FORMAT:
-                return archive.load_npz(path, header)
-            if header.get("format") == summaries.FORMAT:
-                return summaries.load_npz(path, header)
-            return results.load(path)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+    with named_errors(path), decoding("results or an embedding"):
+        with path.open("rb") as file:
+            first_line = file.readline(1000)
+        if not first_line:
+            raise ValueError("it is empty")
+        if path.suffix.lower() == ".csv":
+            if tuple(first_line.decode("latin-1").strip().split(",")[:3]) in HEADERS.values():
+                raise ValueError("it is a table of judgments, for embed or read_judgments")
+            has_runs = b"format_version" in first_line or b"format,format_version".startswith(
+                first_line
+            )
+            return results.load(path) if has_runs else embeddings.load_csv(path)
+        if b"PK\x03\x04".startswith(first_line[:4]) and not zipfile.is_zipfile(path):
+            raise ValueError(results.CUT_SHORT)
+        if (header := read_header(path)).get("format") == EMBEDDING:
+            return embeddings.load_npz(path, header)
+        if header.get("format") == JUDGMENTS:
+            return formats.load_npz(path, header)
+        if header.get("format") == SUMMARIES:
+            return results.load_summaries(path, header)
+        return results.load(path)

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 from PIL import Image, ImageFile, UnidentifiedImageError
 
-from compsearch_jax.files.shrinking import MOST_PIXELS, Shrunk, is_drawing, open_picture, shrink
+from compsearch_jax.files.pictures import MOST_PIXELS, Shrunk, is_drawing, open_picture, shrink
 from compsearch_jax.live.items import Picture
 from compsearch_jax.live.limits import FEWEST_PICTURES
 

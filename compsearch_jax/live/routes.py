@@ -16,7 +16,7 @@ from fastapi.middleware.trustedhost import TrustedHostMiddleware
 from fastapi.responses import FileResponse, JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from compsearch_jax.files.shrinking import is_drawing
+from compsearch_jax.files.pictures import is_drawing
 from compsearch_jax.live.items import MEDIA_TYPES, Picture
 from compsearch_jax.live.limits import MOST_QUESTIONS, MOST_REQUEST_BYTES
 from compsearch_jax.live.picture_files import ShrunkCache

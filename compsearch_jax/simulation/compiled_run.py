@@ -12,14 +12,17 @@ from jaxtyping import PRNGKeyArray
 
 from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.host.identity import Arguments, ResumeMismatch, check_same, describe
+from compsearch_jax.host.migrations import unrecorded_rules
 from compsearch_jax.host.processes import check_agreed, count_processes, gather, process_index
 from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
-from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.checks import check_count, is_traced
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.simulation.curves import Tally, choose_marks
 from compsearch_jax.simulation.engine import Engine
 from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.limits import MOST_LANES
-from compsearch_jax.simulation.setup import Setup
+from compsearch_jax.simulation.setup import Setup, check_key
+from compsearch_jax.simulation.statistics import only_run
 from compsearch_jax.simulation.step import count_repeats
 from compsearch_jax.simulation.targets import Targets, prior_bounds
 from compsearch_jax.simulation.tickets import Ranges
@@ -28,6 +31,18 @@ from compsearch_jax.simulation.worker import Condense
 
 _SECONDS_BETWEEN_NEWS = 2.0
 _RULE = ("stop", "epsilon", "budget")
+
+
+def check_call(call: str, key: Any, resume: Any, *arrays: Any) -> tuple[PRNGKeyArray, Any]:
+    """The typed key, and the one run to resume."""
+    if is_traced(key, *arrays):
+        raise ValueError(f"{call} loops on the host; under jit, vmap or grad, use rollout")
+    return check_key(key), only_run(resume)
+
+
+def default_box(search: Any, stop: str | None) -> Any:
+    """Where the targets are drawn unless the caller says, or None for among the items."""
+    return None if stop in ("shown", "top") else getattr(search, "box", None)
 
 
 class Books(Protocol):
@@ -104,7 +119,7 @@ class Run:
             {"key": rule["_key"], **{name: rule[name] for name in _RULE}, **rule["_arguments"]}
             for rule in rules
         )
-        check_same(mine | ours, _unrecorded_rules(mine, other) | other | theirs)
+        check_same(mine | ours, unrecorded_rules(mine, other) | other | theirs)
         if size > self.searches:
             raise ResumeMismatch(f"holds {size:,} searches, more than this run")
 
@@ -163,19 +178,9 @@ def _arguments(setup: Setup) -> Arguments:
     return found | {"prior weights": None if setup.prior is None else digest(setup.prior)}
 
 
-def _unrecorded_rules(ours: Arguments, theirs: Arguments) -> Arguments:
-    """A stored run that records neither of these arguments followed the papers' own rules."""
-    rules: Arguments = {}
-    if "search" in theirs and ours.get("search.far_pairs"):
-        rules["search.far_pairs"] = False
-    if theirs.get("search.utility") in ("mcmv", "epmv") and theirs.get("search.balance") is None:
-        rules["search.published"] = True
-    return rules
-
-
 def _with_prior(setup: Setup, prior: Any, draws_items: bool) -> Setup:
     if prior is not None and not draws_items:
-        raise ValueError("prior= draws the targets among the items; this run has its targets")
+        raise BadArgument("prior", "draws the targets among the items; this run has its targets")
     if prior is None and draws_items:
         prior = getattr(setup.search, "prior", None)
     if prior is None or isinstance(prior, Gaussian):

@@ -26,13 +26,13 @@ from compsearch_jax.simulation.ledger import BYTES_A_SEARCH
 from compsearch_jax.simulation.limits import MOST_SEARCHES, MOST_STREAMED
 from compsearch_jax.simulation.result import Result, combine_item_sets
 from compsearch_jax.simulation.simulate import simulate
-from compsearch_jax.simulation.statistics import FIRST_ROUND, searches_needed
+from compsearch_jax.simulation.statistics import FIRST_ROUND, reach_precision
 from compsearch_jax.simulation.stream import stream
 from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.simulation.targets import first_points
 from compsearch_jax.sweeps.conditions import Condition
 from compsearch_jax.sweeps.figures import measure
-from compsearch_jax.sweeps.priors import Prior
+from compsearch_jax.sweeps.items import Prior
 from compsearch_jax.sweeps.settings import DEFAULT_STAGES, ITEMS, Setting
 
 Shape = tuple[int | None, int]
@@ -97,7 +97,7 @@ class Plan:
         return words[-1] if is_plain else words
 
     def identity(self) -> dict[str, Any]:
-        """All that the results depend on, by the names that checkpoints hold."""
+        """All that the results depend on."""
         conditions = [one for _, dim in self.shapes for one in self.conditions[dim]]
 
         def listed(values: Iterable[Any]) -> str | None:
@@ -108,18 +108,18 @@ class Plan:
         usual = "4 for robust, else 2" if any(one.name == "robust" for one in by_default) else 2
         plain = ("item_sets", "searches", "precision", "stop", "epsilon", "budget")
         return {
-            "--setting": self.setting.name,
-            "--items": listed(count for count, _ in self.shapes),
-            "--dim": listed(dim for _, dim in self.shapes),
+            "setting": self.setting.name,
+            "items": listed(count for count, _ in self.shapes),
+            "dim": listed(dim for _, dim in self.shapes),
             "data": digest(self.features and self.features.values, *priors),
-            "--oracle-items": None if self.oracle_items is None else digest(self.oracle_items),
-            "--strategy": listed(one.strategy.in_a_checkpoint() for one in conditions),
-            "--flip-rate": listed(one.flip_rate for one in conditions),
-            "--oracle": listed(describe_model(one.oracle) for one in conditions),
-            "--model": listed(one.model and describe_model(one.model) for one in conditions),
-            "--options": self.options or usual,
-            **{f"--{name.replace('_', '-')}": getattr(self, name) for name in (*plain, "seed")},
-            "--claims": self.claims or None,
+            "oracle_items": None if self.oracle_items is None else digest(self.oracle_items),
+            "strategy": listed(one.strategy.in_a_checkpoint() for one in conditions),
+            "flip_rate": listed(one.flip_rate for one in conditions),
+            "oracle": listed(describe_model(one.oracle) for one in conditions),
+            "model": listed(one.model and describe_model(one.model) for one in conditions),
+            "options": self.options or usual,
+            **{name: getattr(self, name) for name in (*plain, "seed")},
+            "claims": self.claims or None,
             "the type of float": str(float_type()),
             "what is kept": ("statistics" if self.streams else "each search")
             + {False: "", True: " with its trace", "curves": " with curves"}[self.record],
@@ -180,13 +180,15 @@ class Plan:
     def _reach_precision(self, jobs: list[_Job], parts: Parts, keep: Keep) -> None:
         """Strategies that are compared get the same searches, so that they pair up."""
         assert self.precision is not None
-        begun = [parts[job.name]._planned for job in jobs if job.name in parts]
-        size: int | None = max(begun, default=FIRST_ROUND)
-        while size is not None:
+
+        def advance(searches: int) -> list[Run]:
             for job in jobs:
-                self._advance(job, size, parts, keep)
-            most = MOST_STREAMED if self.streams else MOST_SEARCHES
-            size = searches_needed([parts[job.name] for job in jobs], self.precision, most)
+                self._advance(job, searches, parts, keep)
+            return [parts[job.name] for job in jobs]
+
+        begun = [parts[job.name]._planned for job in jobs if job.name in parts]
+        most = MOST_STREAMED if self.streams else MOST_SEARCHES
+        reach_precision(advance, begun, self.precision, most)
 
     def _space(self, count: int | None, dim: int, item_set: int) -> np.ndarray | int:
         if count is None:

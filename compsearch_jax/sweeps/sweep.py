@@ -1,4 +1,4 @@
-"""`sweep`. Its messages name an argument as `name=`, which the command turns into its option."""
+"""`sweep`, and the checks of its arguments."""
 
 import dataclasses
 import itertools
@@ -10,25 +10,26 @@ import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.files import features as scaling
-from compsearch_jax.files.checkpoints import Saver
 from compsearch_jax.files.features import Features
-from compsearch_jax.files.states import pack_searches, unpack_searches
+from compsearch_jax.host.checkpoints import Folder, opened
+from compsearch_jax.host.processes import check_agreed, count_processes
 from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.models.spec import ModelSpec, parse_model
-from compsearch_jax.numerics.checkpoint import Folder
+from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
+from compsearch_jax.numerics.errors import BadArgument, option
 from compsearch_jax.search.arguments import MOST_DIM
 from compsearch_jax.search.catalogue import check_room_for_items
 from compsearch_jax.simulation.limits import MOST_BUDGET, MOST_SEARCHES, MOST_STREAMED
+from compsearch_jax.simulation.packing import pack_runs, unpack_runs
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.runs import Runs
 from compsearch_jax.simulation.setup import check_key
 from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.sweeps import settings
 from compsearch_jax.sweeps.conditions import Calibrator
-from compsearch_jax.sweeps.items import Table, as_features, in_order_of, is_table
+from compsearch_jax.sweeps.items import Prior, Table, as_features, as_prior, in_order_of, is_table
 from compsearch_jax.sweeps.plan import Plan, Shape
-from compsearch_jax.sweeps.priors import Prior, as_prior
 from compsearch_jax.sweeps.specs import parse_argument
 from compsearch_jax.sweeps.strategies import StrategySpec, parse_strategy
 
@@ -63,7 +64,7 @@ def sweep(
     lanes: int | None = None,
     on_run: Callable[[Result | Summary], object] | None = None,
     on_progress: Callable[[int, int], object] | None = None,
-    checkpoint: Folder | Saver | None = None,
+    checkpoint: Folder | None = None,
 ) -> Runs:
     """Simulate every combination of the values listed, as `compsearch simulate` does.
 
@@ -94,25 +95,33 @@ def sweep(
         raise ValueError("sweep loops on the host; under jit, vmap or grad, use rollout")
     key, (place, stop) = check_key(key), settings.choose_setting(setting, stop)
     if precision is not None:
-        precision = check_number("precision=", precision, zero=False)
+        precision = check_number("precision", precision, zero=False)
         if searches is not None or item_sets != 1:
-            raise ValueError(
-                "precision= sets the searches on one set of items; omit searches= and item_sets="
+            raise BadArgument(
+                "precision",
+                "sets the searches on one set of items; "
+                f"omit {option('searches')} and {option('item_sets')}",
             )
     if epsilon is not None and stop != "volume":
-        raise ValueError("epsilon= needs stop='volume'")
+        raise BadArgument("epsilon", f"needs {option('stop', 'volume')}")
     if curves and stop not in settings.STOPS_WITH_ERRORS:
-        raise ValueError("curves= needs stop='budget' or stop='volume'")
+        raise BadArgument(
+            "curves", f"needs {option('stop', 'budget')} or {option('stop', 'volume')}"
+        )
     if prior is not None and place is not settings.ITEMS:
-        raise ValueError("prior= weighs items as targets, so it needs setting='items'")
+        raise BadArgument(
+            "prior", f"weighs items as targets, so it needs {option('setting', 'items')}"
+        )
     if claims and place is not settings.ITEMS:
-        raise ValueError("claims= needs setting='items', since a claim is for the best items")
+        raise BadArgument(
+            "claims", f"needs {option('setting', 'items')}, since a claim is for the best items"
+        )
     if not isinstance(record, bool | str) or record not in (False, True, "curves"):
-        raise ValueError(f"record= must be True, False or 'curves'; got {record!r}")
+        raise BadArgument("record", f"must be True, False or 'curves'; got {record!r}")
     strategies = _strategies(place, place.strategy if strategy is None else strategy)
     models, oracles = _models("model", model), _models("oracle", oracle)
     rates = _listed("flip_rate", settings.DEFAULT_FLIP_RATE if flip_rate is None else flip_rate)
-    rates = [check_number("flip_rate=", rate, most=0.5) for rate in rates]
+    rates = [check_number("flip_rate", rate, most=0.5) for rate in rates]
     features, shapes = _items(place, items, dim, item_sets, normalize)
     seen = None
     if oracle_items is not None:
@@ -127,10 +136,10 @@ def sweep(
     most = MOST_STREAMED
     if keep_searches or record is True or item_sets != 1:
         most = MOST_SEARCHES
-    searches = check_count("searches=", place.searches if searches is None else searches, most)
+    searches = check_count("searches", place.searches if searches is None else searches, most)
     streams = most == MOST_STREAMED and (precision is not None or searches > _MOST_KEPT)
-    item_sets = check_count("item_sets=", item_sets, searches)
-    budget = None if budget is None else check_count("budget=", budget, MOST_BUDGET)
+    item_sets = check_count("item_sets", item_sets, searches)
+    budget = None if budget is None else check_count("budget", budget, MOST_BUDGET)
 
     values = None if features is None else features.values
     conditions = {
@@ -138,11 +147,15 @@ def sweep(
         for dim in {dim for _, dim in shapes}
     }
     if flip_rate is not None and all(one.flip_rate is None for one in conditions[shapes[0][1]]):
-        warnings.warn("flip_rate= is unused, since no model is left to calibrate", stacklevel=2)
+        warnings.warn(
+            f"{option('flip_rate')} is unused, since no model is left to calibrate", stacklevel=2
+        )
     if model is not None and oracle is not None:
         for spec in strategies:
             if not all(isinstance(one.model, spec.kind.assumes) for one in models if one):
-                warnings.warn(f"{spec.name} ignores a model= that it cannot assume", stacklevel=2)
+                warnings.warn(
+                    f"{spec.name} ignores a {option('model')} that it cannot assume", stacklevel=2
+                )
     plan = Plan(
         key=key,
         setting=place,
@@ -163,16 +176,19 @@ def sweep(
         lanes=lanes,
         record="curves" if curves and not record else record,
         claims=bool(claims),
-        within=[check_count("within=", one, 2**63) for one in _listed("within", within)],
+        within=[check_count("within", one, 2**63) for one in _listed("within", within)],
         list_curves=curves,
     )
 
-    saver, runs = checkpoint if isinstance(checkpoint, Saver) else Saver(checkpoint), []
-    with saver.open("simulate", plan.identity):
-        parts = unpack_searches(saver.earlier)
+    identity = plan.identity() if checkpoint is not None or count_processes() > 1 else {}
+    check_agreed("options or data", digest(ascii(identity)))
+    runs = []
+    with opened(checkpoint, "sweep") as saved:
+        saved.check(identity)
+        parts = unpack_runs(saved.earlier)
 
         def save_and_tell(done: int, planned: int) -> None:
-            saver.offer(lambda: pack_searches(parts))
+            saved.offer(lambda: pack_runs(parts) | {"arguments": identity})
             if on_progress is not None:
                 on_progress(done, planned)
 
@@ -190,7 +206,7 @@ def _listed(name: str, given: Any) -> list[Any]:
     if isinstance(values, str) or is_named_tuple or not isinstance(values, Sequence):
         return [values]
     if not values:
-        raise ValueError(f"{name}= lists nothing")
+        raise BadArgument(name, "lists nothing")
     return list(values)
 
 
@@ -221,10 +237,15 @@ def _items(
 ) -> tuple[Features | None, list[Shape]]:
     """The user's features, if any, and the shape of each set of items."""
     if setting is settings.CONTINUOUS and (items is not None or item_sets != 1):
-        raise ValueError("setting='continuous' has no items; omit items= and item_sets=")
+        raise BadArgument(
+            "setting", f"continuous has no items; omit {option('items')} and {option('item_sets')}"
+        )
     if is_table(items):
         if dim is not None or item_sets != 1:
-            raise ValueError("dim= and item_sets= make synthetic items; omit them with features")
+            raise ValueError(
+                f"{option('dim')} and {option('item_sets')} make synthetic items; "
+                "omit them with features"
+            )
         features = as_features(items)
         if normalize:
             values = scaling.normalize(features.values, features.labels)
@@ -232,16 +253,18 @@ def _items(
         _warn_if_off_the_cube(setting, features.values)
         return features, [features.values.shape]
     if normalize:
-        raise ValueError("normalize= scales given features, and these items are synthetic")
+        raise BadArgument("normalize", "scales given features, and these items are synthetic")
     dims = _listed("dim", settings.DEFAULT_DIM if dim is None else dim)
     if setting is settings.CONTINUOUS:
-        return None, [(None, check_count("dim=", one, MOST_DIM)) for one in dims]
+        return None, [(None, check_count("dim", one, MOST_DIM)) for one in dims]
     shapes: list[Shape] = []
     counts = _listed("items", settings.DEFAULT_ITEMS if items is None else items)
     for count, width in itertools.product(counts, dims):
-        if check_count("items=", count, 2**63) < 2:
-            raise ValueError(f"a search needs at least two items, and items= has {count}")
-        check_room_for_items(count, check_count("dim=", width, 2**63))
+        if check_count("items", count, 2**63) < 2:
+            raise ValueError(
+                f"a search needs at least two items, and {option('items')} has {count}"
+            )
+        check_room_for_items(count, check_count("dim", width, 2**63))
         shapes.append((int(count), int(width)))
     return None, shapes
 
@@ -250,11 +273,18 @@ def _check_oracle_items(
     setting: settings.Setting, features: Features | None, *, wants_curves: bool
 ) -> None:
     if features is None:
-        raise ValueError("oracle_items= needs features for the strategy too, not synthetic items")
+        raise BadArgument(
+            "oracle_items", "needs features for the strategy too, not synthetic items"
+        )
     if setting is not settings.ITEMS:
-        raise ValueError("oracle_items= needs setting='items', since a point has no other features")
+        raise BadArgument(
+            "oracle_items",
+            f"needs {option('setting', 'items')}, since a point has no other features",
+        )
     if wants_curves:
-        raise ValueError("curves= measures errors in the strategy's features; omit oracle_items=")
+        raise BadArgument(
+            "curves", f"measures errors in the strategy's features; omit {option('oracle_items')}"
+        )
 
 
 def _warn_if_off_the_cube(setting: settings.Setting, values: np.ndarray) -> None:
@@ -263,4 +293,4 @@ def _warn_if_off_the_cube(setting: settings.Setting, values: np.ndarray) -> None
         return
     if (np.abs(values.mean(0)) > 1 + values.std(0)).any() or not 0.1 < values.std(0).max() < 100:
         cause = "the targets lie in [-1, 1]^d and the items do not surround it"
-        warnings.warn(f"{cause}; try reading them with fit_cube=", stacklevel=4)
+        warnings.warn(f"{cause}; try reading them with {option('fit_cube')}", stacklevel=4)

@@ -12,33 +12,32 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from compsearch_jax.files.arrays import decoding, read_header
 from compsearch_jax.files.cells import is_number
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.features import ReadOptions
-from compsearch_jax.files.joining import join
-from compsearch_jax.files.judgments import archive
-from compsearch_jax.files.judgments.advice import advise
-from compsearch_jax.files.judgments.entries import Sample
-from compsearch_jax.files.judgments.ids import doubts_about
-from compsearch_jax.files.judgments.plausibility import Reading, interpret, other_answers
-from compsearch_jax.files.judgments.request import Request, as_conditions, as_list
-from compsearch_jax.files.judgments.roles import (
+from compsearch_jax.files.header_row import Form
+from compsearch_jax.files.judgments import formats
+from compsearch_jax.files.judgments.column_roles import (
     ANCHORLESS,
     Roles,
     count_known,
     find_roles,
 )
-from compsearch_jax.files.judgments.writer import HEADERS, THREE_SHOWN
-from compsearch_jax.files.layout import Form
-from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.files.judgments.entries import Sample
+from compsearch_jax.files.judgments.formats import HEADERS, THREE_SHOWN
+from compsearch_jax.files.judgments.ids import doubts_about
+from compsearch_jax.files.judgments.plausibility import Reading, advise, interpret, other_answers
+from compsearch_jax.files.judgments.request import Request, as_conditions, as_list
+from compsearch_jax.files.sheet import Sheet, join
 from compsearch_jax.files.sources import read_sheet
-from compsearch_jax.files.tables import named_errors
+from compsearch_jax.host.archives import decoding, read_header
+from compsearch_jax.host.migrations import JUDGMENTS
 from compsearch_jax.judgments import screening
-from compsearch_jax.judgments.checks import check_kind
 from compsearch_jax.judgments.limits import SAMPLING
+from compsearch_jax.judgments.screening import check_kind
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.judgments.transitivity import CLEAR, transitivity
+from compsearch_jax.numerics.errors import named_errors, option
 
 _LIKE_A_COUNT = r"(?i)\b(count|weight|vote|freq|times\b|num)|^n$"
 _MOST_LISTED = 20
@@ -123,13 +122,17 @@ def read(source: Any, **given: Any) -> Reading:
     return reading
 
 
-def triplets_in(frame: pd.DataFrame) -> pd.DataFrame:
+def read_frame(frame: pd.DataFrame, **request: Any) -> Judgments:
+    return read(frame, **request).judgments
+
+
+def triplets_in(frame: pd.DataFrame) -> np.ndarray:
     """Every row of `frame`, with its columns in the order anchor, near, far."""
     sheet = read_sheet(frame.reset_index(drop=True), ReadOptions(), Form())
     roles = find_roles(Sample(sheet), Request())
     if roles.kind != "triplet" or roles.spare or roles.lists:
         raise ValueError("these columns are no plain triplets; pass Judgments made of them")
-    return frame.iloc[:, roles.ids]
+    return frame.iloc[:, roles.ids].to_numpy()
 
 
 def _read_sheets(
@@ -161,7 +164,7 @@ def _stored(source: Source) -> Judgments | None:
         return None
     with decoding(".npz"):
         header = read_header(path)
-        return archive.load_npz(path, header) if header.get("format") == archive.FORMAT else None
+        return formats.load_npz(path, header) if header.get("format") == JUDGMENTS else None
 
 
 def _as_stored(judgments: Judgments, request: Request, sources: int) -> Reading:
@@ -225,22 +228,22 @@ def _notes_on(reading: Reading, request: Request) -> Iterator[str]:
     describe = sheet.columns.describe
     used = roles.ids if roles.answer is None else [*roles.ids, roles.answer]
     if roles.spare and roles.weight is not None:
-        yield f"{describe(roles.weight)} is taken as counts; --columns can leave it out"
+        yield f"{describe(roles.weight)} is taken as counts; {option('columns')} can leave it out"
     if roles.by_order and sheet.columns.names:
         order = ", ".join(map(describe, used[:_MOST_LISTED]))
         order += ", …" if len(used) > _MOST_LISTED else ""
-        yield f"the kind {roles.kind} is read from {order}; --columns picks others"
+        yield f"the kind {roles.kind} is read from {order}; {option('columns')} picks others"
     for column, name in enumerate(sheet.columns.names or []):
         if column in (*used, roles.weight, roles.group):
             continue
         if name and roles.weight is None and re.search(_LIKE_A_COUNT, name):
-            yield f"{describe(column)} is not used; see --weight"
+            yield f"{describe(column)} is not used; see {option('weight')}"
     if request.columns:
         for column in other_answers(Sample(sheet, request.padding), roles):
             yield f"{describe(column)} may hold answers too, and is not used"
     is_long = judgments.positions.shape[1] > 3
     if roles.kind == "ranking" and request.ranked is roles.answer is None and is_long:
-        yield "all options are taken as ranked; if only the first are, pass --ranked"
+        yield f"all options are taken as ranked; if only the first are, pass {option('ranked')}"
     if transitivity(judgments) < -2 * CLEAR:
         yield (
             "the answers look reversed: items that are near a third are far from each other; "

@@ -4,16 +4,23 @@ import numpy as np
 
 from compsearch_jax.files.cells import fold, is_missing, quoted
 from compsearch_jax.files.features import numbers_if_all
+from compsearch_jax.files.judgments.column_roles import ANCHORLESS, Roles, random_rows
 from compsearch_jax.files.judgments.entries import Entries, Sample, Split, split_list, split_loosely
 from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.judgments.other_columns import other_columns
 from compsearch_jax.files.judgments.request import Request
-from compsearch_jax.files.judgments.roles import ANCHORLESS, Roles, random_rows
 from compsearch_jax.files.sheet import Sheet
-from compsearch_jax.judgments.checks import check_shape
 from compsearch_jax.judgments.limits import FEWEST_GROUPS, WIDTHS
-from compsearch_jax.judgments.screening import TIE, UNANSWERED, Faults, Misfit, Numbering
+from compsearch_jax.judgments.screening import (
+    TIE,
+    UNANSWERED,
+    Faults,
+    Misfit,
+    Numbering,
+    check_shape,
+)
 from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.errors import BadArgument
 
 UNKNOWN_CODE = "the answer is none of the codes"
 
@@ -71,7 +78,7 @@ def _files_are_groups(sheet: Sheet, request: Request) -> bool:
         if request.group != "file" or sheet.columns.look_up("file"):
             return False
         if sheet.files is None:
-            raise ValueError("--group file needs several files")
+            raise BadArgument("group", "file needs several files")
         return True
     if sheet.files is None or len(sheet.files.categories) < FEWEST_GROUPS:
         return False
@@ -108,7 +115,7 @@ def _without_a_pick(sheet: Sheet, column: int, request: Request) -> Faults:
     faults = {}
     if request.ties is not None:
         if (tie := fold(request.ties)) in map(fold, request.codes):
-            raise ValueError(f"--ties {quoted(request.ties)} is also the code of an option")
+            raise BadArgument("ties", f"{quoted(request.ties)} is also the code of an option")
         faults[TIE] = sheet.test(column, lambda cell: fold(cell) == tie)
     return faults | {UNANSWERED: sheet.test(column, lambda cell: is_missing(cell) or cell == "[]")}
 

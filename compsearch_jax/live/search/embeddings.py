@@ -15,9 +15,9 @@ import numpy as np
 
 from compsearch_jax.embedding.limits import DEFAULT_DIM
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.files.arrays import decoding
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.embeddings import from_bytes, to_bytes
+from compsearch_jax.host.archives import decoding
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.from_features import adapt, as_prior, first_axes

@@ -10,8 +10,8 @@ import numpy as np
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files import embeddings, features
 from compsearch_jax.files.features import ReadOptions
+from compsearch_jax.files.read_items import read_features
 from compsearch_jax.files.save_and_load import load
-from compsearch_jax.files.tables import read_features
 from compsearch_jax.learning.searching import search_on
 from compsearch_jax.live.faces import faces
 from compsearch_jax.live.items import Picture

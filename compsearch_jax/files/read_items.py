@@ -1,10 +1,9 @@
 """Read a table of features from a file of any supported kind."""
 
-import contextlib
 import dataclasses
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +11,10 @@ import numpy as np
 
 from compsearch_jax.files import embeddings
 from compsearch_jax.files import features as scaling
-from compsearch_jax.files.arrays import decoding, read_header
 from compsearch_jax.files.features import Features, ReadOptions
-
-
-@contextlib.contextmanager
-def named_errors(name: object) -> Iterator[None]:
-    """Put the name of a source, if it has one, before the cause of any error."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}" if name else str(error)) from error
+from compsearch_jax.host.archives import decoding, read_header
+from compsearch_jax.host.migrations import EMBEDDING, upgrade
+from compsearch_jax.numerics.errors import named_errors, option
 
 
 def read_items(
@@ -75,7 +67,8 @@ def read_features(source: Any, options: ReadOptions) -> Features:
     first = features.values[:, 0].astype(float)
     notes = features.notes
     if features.labels is None and dim > 1 and first[0] in (0, 1) and (np.diff(first) == 1).all():
-        notes += ("the first feature counts the rows; if it is an id, say so with --id-column",)
+        advice = f"if it is an id, say so with {option('id_column')}"
+        notes += (f"the first feature counts the rows; {advice}",)
     return dataclasses.replace(features, notes=tuple(f"{name}: {note}" for note in notes))
 
 
@@ -85,7 +78,7 @@ def embedding_header(path: Path) -> dict[str, Any] | None:
         return None
     with decoding(".npz"):
         header = read_header(path)
-    return header if header.get("format") == embeddings.FORMAT else None
+    return header if header.get("format") == EMBEDDING else None
 
 
 def _read(source: Any, options: ReadOptions) -> Features:
@@ -93,7 +86,7 @@ def _read(source: Any, options: ReadOptions) -> Features:
     from compsearch_jax.files.feature_columns import read_table  # It loads pandas.
 
     if isinstance(source, Path) and (header := embedding_header(source)):
-        labels = np.array(embeddings.ids_in(header), np.dtypes.StringDType())
+        labels = np.array(upgrade(header)["ids"], np.dtypes.StringDType())
         points = dataclasses.replace(options, variable=options.variable or "points")
         return dataclasses.replace(read_table(source, points), labels=labels)
     return embeddings.split_spreads(read_table(source, options))[0]
