@@ -14,9 +14,11 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from compsearch_jax.live.migrations import upgrade_database
+
 _APPLICATION, _VERSION = int.from_bytes(b"cmps"), 2
 _WAIT_S = 30
-_SCHEMA = """
+_TABLES = """
 CREATE TABLE secret (value BLOB NOT NULL);
 CREATE TABLE pictures (
     number INTEGER PRIMARY KEY,
@@ -62,8 +64,7 @@ CREATE TABLE answers (
     PRIMARY KEY (search, revision)
 ) WITHOUT ROWID;
 """
-# A new database is made as version 1, and takes the same step as an old one.
-_TO_VERSION_2 = """
+_STUDY_TABLES = """
 CREATE TABLE studies (
     task TEXT PRIMARY KEY,
     items TEXT NOT NULL,
@@ -89,7 +90,6 @@ CREATE TABLE questions (
     seconds REAL,
     PRIMARY KEY (participant, place)
 ) WITHOUT ROWID;
-PRAGMA user_version = 2;
 """
 # Requests that are waiting share a commit, so a slow disk delays each once, and not in turn.
 _SHARING_S = 0.01
@@ -114,8 +114,9 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
         raise ValueError(f"{path}: " + ("this is no file" if path.exists() else "no such file"))
     with _connected(path, "ro") as db:
-        db.execute("BEGIN")
         _check_format(db, path)
+        upgrade_database(db, _STUDY_TABLES, on_disk=False)
+        db.execute("BEGIN")
         yield db
 
 
@@ -127,19 +128,14 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
         db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone stops at the drive's cache.
         if not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             db.executescript(
-                f"BEGIN; {_SCHEMA} INSERT INTO secret VALUES (x'{secrets.token_hex(32)}');"
-                f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = 1; COMMIT"
+                f"BEGIN; {_TABLES} {_STUDY_TABLES}"
+                f"INSERT INTO secret VALUES (x'{secrets.token_hex(32)}');"
+                f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {_VERSION}; COMMIT"
             )
         _check_format(db, path)
-        if not has_studies(db):
-            db.executescript(f"BEGIN; {_TO_VERSION_2} COMMIT")
+        upgrade_database(db, _STUDY_TABLES, on_disk=True)
         db.execute("PRAGMA journal_mode = WAL")
         yield db
-
-
-def has_studies(db: sqlite3.Connection) -> bool:
-    """A database of version 1 has no tables for them, and reading it changes nothing."""
-    return db.execute("PRAGMA user_version").fetchone()[0] > 1
 
 
 def fold_journal(db: sqlite3.Connection) -> None:

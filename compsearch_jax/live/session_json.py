@@ -9,9 +9,9 @@ from jaxtyping import Bool
 
 from compsearch_jax.host.archives import check_version
 from compsearch_jax.judgments.labels import as_labels, locate
+from compsearch_jax.live.migrations import upgrade_session
 from compsearch_jax.numerics.checks import check_count
 
-# Version 2 adds filters. A session that needs none is saved as version 1, which any release reads.
 _FORMAT, _VERSION = "compsearch-session", 2
 
 
@@ -36,27 +36,26 @@ class Saved(NamedTuple):
 
 
 def to_json(saved: Saved, ids: np.ndarray) -> str:
-    more = {}
-    if saved.allowed is not None:
-        more["allowed"] = ids[saved.allowed].tolist()
-    if saved.question is not None:
-        more["question"] = ids[list(saved.question)].tolist()
-    usual = {
+    stored = {
         "format": _FORMAT,
-        "version": _VERSION if more else 1,
+        "version": _VERSION,
         "seed": saved.seed,
         "labelled": not np.array_equal(ids, np.arange(len(ids))),
         "answers": write_answers(saved.answers, ids),
     }
-    return json.dumps(usual | more)
+    if saved.allowed is not None:
+        stored["allowed"] = ids[saved.allowed].tolist()
+    if saved.question is not None:
+        stored["question"] = ids[list(saved.question)].tolist()
+    return json.dumps(stored)
 
 
 def from_json(text: str | bytes, ids: np.ndarray, *, ids_given: bool) -> Saved:
     stored = json.loads(text)
     if not isinstance(stored, dict) or stored.get("format") != _FORMAT:
         raise ValueError("this is no saved session")
-    if stored.get("version") != 1:
-        check_version(stored.get("version"), _VERSION)
+    stored = upgrade_session(stored)
+    check_version(stored.get("version"), _VERSION)
     for key in sorted({"seed", "answers"} - stored.keys()):
         raise ValueError(f"the saved session has no {key}")
     if stored.get("labelled") and not ids_given:

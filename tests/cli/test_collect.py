@@ -90,7 +90,7 @@ def test_a_plan_from_a_pilot_gives_its_table_and_its_figure(command, pilot):
         ("serve --task triplet --return-url javascript:alert(1)", "must start with https://"),
         ("serve --task triplet --instructions fit.npz", "save it as plain text"),
         ("serve --task triplet --instructions none.txt", "no such file"),
-        ("serve words.txt", "these are words, which take"),
+        ("serve words.txt", "these are words, which take --task"),
         ("serve files.txt --task triplet", "no header names a column called picture"),
     ],
 )

@@ -67,7 +67,7 @@ def test_a_widened_search_has_learnt_from_the_answers_given_while_it_was_narrow(
     plain = cs.Session(search, answers=session.answers)
     assert (session.best(30), session.ask()) == (plain.best(30), plain.ask())
     assert session.to_json() == plain.to_json()
-    assert json.loads(session.to_json())["version"] == 1
+    assert json.loads(session.to_json())["version"] == 2
 
 
 def test_gauss_starts_from_the_allowed_items_whenever_the_filter_comes():

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TextIO
 from compsearch_jax.files.cells import as_text
 from compsearch_jax.files.judgments.formats import shown_columns
 from compsearch_jax.judgments.limits import ADAPTIVE, RANDOM, SAMPLING
-from compsearch_jax.live.database import has_studies
 
 AS_CHECK = "check"
 """The `sampling` of an attention check."""
@@ -35,8 +34,6 @@ class Answer(NamedTuple):
 
 def tasks(db: sqlite3.Connection) -> list[str]:
     """Those that have participants."""
-    if not has_studies(db):
-        return []
     return [task for (task,) in db.execute("SELECT DISTINCT task FROM participants ORDER BY task")]
 
 
