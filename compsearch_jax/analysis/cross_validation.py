@@ -41,6 +41,7 @@ from compsearch_jax.judgments.splits import (
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.errors import BadArgument
 
 if TYPE_CHECKING:
     from flax import nnx
@@ -107,7 +108,7 @@ def cross_validate(
         roster=roster,
     )
     if check_count("folds", folds, MOST_FOLDS) < 2:
-        raise ValueError("a cross-validation needs at least 2 folds")
+        raise BadArgument("folds", "is 1, and a cross-validation needs at least 2 folds")
     joined, copies = join_copies(judgments)
     check_folds(judgments, joined, folds)
     warn_of_copies(copies, judgments)

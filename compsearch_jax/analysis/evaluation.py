@@ -24,6 +24,7 @@ from compsearch_jax.judgments.splits import independent_units, only_random
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 from compsearch_jax.models.dot_product import DotProduct
 from compsearch_jax.models.hyperplane import STE
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.intervals import Estimate, student_interval
 from compsearch_jax.numerics.pytree import Partition
 
@@ -84,9 +85,13 @@ def evaluate(
     1.0
     """
     if similarity not in (None, *SIMILARITIES):
-        raise ValueError(f"similarity must be one of {', '.join(SIMILARITIES)}; got {similarity!r}")
+        raise BadArgument(
+            "similarity", f"must be one of {', '.join(SIMILARITIES)}; got {similarity!r}"
+        )
     if not isinstance(embeddings, Mapping) or not embeddings:
-        raise ValueError("embeddings must be a dict from a name to an embedding, with one or more")
+        raise BadArgument(
+            "embeddings", "must be a dict from a name to an embedding, with one or more"
+        )
     judgments = as_judgments(judgments)
     fits = {name: _as_embedding(name, given, judgments) for name, given in embeddings.items()}
     judgments = _known_to_all(only_random(judgments), fits)

@@ -31,6 +31,7 @@ from compsearch_jax.judgments.splits import (
 from compsearch_jax.judgments.table import JudgmentsLike
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.intervals import (
     Estimate,
     jackknife_variance,
@@ -95,7 +96,7 @@ def measure_reliability(
         roster=roster,
     )
     if check_count("repeats", repeats, _MOST_REPEATS) < 3:
-        raise ValueError(f"an interval takes at least 3 repeats, got {repeats}")
+        raise BadArgument("repeats", f"is {repeats}, and an interval takes at least 3 repeats")
     ceiling, judged = find_ceiling(judgments), np.flatnonzero(judgments._judged())
     if judgments.groups is None and roster is not None:
         judgments = with_groups(judgments, judgments._people)

@@ -10,6 +10,7 @@ import typer
 from compsearch_jax.cli.outputs import Output, check_outputs, save_outputs
 from compsearch_jax.collection.limits import TASKS
 from compsearch_jax.live.limits import SEARCH
+from compsearch_jax.numerics.errors import BadArgument
 
 
 def export(
@@ -35,7 +36,7 @@ def export(
 
     check_outputs({"the database": database}, {"--out": out}, suffixes=(".csv",), growing="--out")
     if task not in (None, SEARCH, *TASKS):
-        raise ValueError(f"--task must be one of {', '.join([SEARCH, *TASKS])}; got {task!r}")
+        raise BadArgument("task", f"must be one of {', '.join([SEARCH, *TASKS])}; got {task!r}")
     with reading(database) as db:
         run = [SEARCH, *record.tasks(db)] if search_record.count_found(db) else record.tasks(db)
         if task is None and len(run) > 1:

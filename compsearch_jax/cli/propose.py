@@ -1,8 +1,7 @@
 """`compsearch propose`. The library is imported late, so that `--help` need not load JAX."""
 
-import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -12,11 +11,6 @@ from compsearch_jax.cli.common import options_under, shown_as
 from compsearch_jax.cli.outputs import Output, check_outputs, save_outputs
 from compsearch_jax.collection import limits
 from compsearch_jax.embedding.limits import DEFAULT_DIM
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from compsearch_jax.judgments.table import Judgments
 
 _questions = options_under("The questions")
 _fit = options_under("The fit that they are to improve")
@@ -72,7 +66,11 @@ def propose(
 
     import compsearch_jax as cs
     from compsearch_jax.cli import embed_inputs
-    from compsearch_jax.collection.propose import in_enough_dimensions
+    from compsearch_jax.collection.propose import (
+        first_questions,
+        in_enough_dimensions,
+        warn_if_early,
+    )
     from compsearch_jax.files.judgments.formats import write_questions
     from compsearch_jax.files.judgments.reader import read
     from compsearch_jax.host.atomic import replacing
@@ -90,7 +88,7 @@ def propose(
         if paths:
             judgments = read(paths, **table.reading(context.params)).judgments
             kind = judgments.kind
-            _note_if_early(judgments, further)
+            warn_if_early(judgments, further)
             if embedding:
                 fit = embed_inputs.earlier_embedding(embedding, "--embedding")
             elif chosen := fitting.pop("dim"):
@@ -111,41 +109,10 @@ def propose(
             raise ValueError("name the JUDGMENTS so far; a first batch takes only --items")
         else:
             kind = kind or "triplet"
-            ids, is_random = _first_batch(seed, further, count, kind, options)
+            ids, is_random = first_questions(seed, further, count, kind, options)
 
     def write(path: Path) -> None:
         with replacing(path) as file:
             write_questions(file, kind, ids, is_random)
 
     save_outputs(Output(f"{count:,} questions, {is_random.sum():,} of them random,", out, write))
-
-
-def _first_batch(
-    seed: int, ids: "np.ndarray", count: int, kind: str, options: int | None
-) -> tuple["np.ndarray", "np.ndarray"]:
-    import numpy as np
-
-    from compsearch_jax.collection.propose import checked_options
-    from compsearch_jax.collection.random import random_questions
-    from compsearch_jax.judgments.screening import check_kind
-
-    check_kind(kind)
-    width = 1 + checked_options(kind, 2 if options is None else options, len(ids))
-    questions = random_questions(np.random.default_rng(seed), len(ids), count, width)
-    return ids[questions], np.ones(count, bool)
-
-
-def _note_if_early(judgments: "Judgments", further: "np.ndarray | None") -> None:
-    from compsearch_jax.judgments.labels import locate
-
-    answers = (
-        len(judgments._decisions()[0]) if judgments.weights is None else judgments.weights.sum()
-    )
-    if 2 * answers < limits.FIRST_ANSWERS_AN_ITEM * len(judgments.ids):
-        warnings.warn(
-            "there are few answers to choose by; until there are about "
-            f"{limits.FIRST_ANSWERS_AN_ITEM} for each item, --random-share 1 does as well",
-            stacklevel=1,
-        )
-    if further is not None and (new := (locate(further, judgments.ids) < 0).sum()):
-        warnings.warn(f"{new:,} of the {len(further):,} --items are new", stacklevel=1)

@@ -10,6 +10,7 @@ import typer
 from compsearch_jax.cli.common import print_rows
 from compsearch_jax.cli.study_report import print_progress
 from compsearch_jax.live.limits import MODES, PAUSE_S
+from compsearch_jax.numerics.errors import BadArgument
 
 _ENDS = ("mean", "low", "high")
 _MEASURES = {"queries": "queries a search", "seconds": "seconds an answer"}
@@ -32,7 +33,7 @@ def report(
     from compsearch_jax.live.study import record
 
     if mode not in (None, *MODES):
-        raise ValueError(f"--mode must be {' or '.join(MODES)}; got {mode!r}")
+        raise BadArgument("mode", f"must be {' or '.join(MODES)}; got {mode!r}")
     with reading(database) as db:
         lines = figures.report(db, mode)
         studies = [] if mode else [record.progress(db, task) for task in record.tasks(db)]

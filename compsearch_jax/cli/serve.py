@@ -20,6 +20,7 @@ from compsearch_jax.live.limits import (
     SEARCH,
     STRATEGIES,
 )
+from compsearch_jax.numerics.errors import BadArgument
 
 _ONLY_SEARCH = {"embedding", "strategy", "options", "drop", "standardize", "normalize"}
 _ONLY_SEARCH |= {"id_column", "variable", "separator", "decimal", "header"}
@@ -185,16 +186,16 @@ def serve(
 def _check_task(context: typer.Context, task: str) -> None:
     """Refuse an option of another task, which would be ignored."""
     if task not in (SEARCH, *TASKS):
-        raise ValueError(f"--task must be one of {', '.join([SEARCH, *TASKS])}; got {task!r}")
+        raise BadArgument("task", f"must be one of {', '.join([SEARCH, *TASKS])}; got {task!r}")
     others, theirs = (_ONLY_STUDY, " or ".join(TASKS)) if task == SEARCH else (_ONLY_SEARCH, SEARCH)
     for name in sorted(others):
         if (source := context.get_parameter_source(name)) and source.name == "COMMANDLINE":
-            raise ValueError(f"--{name.replace('_', '-')} is for --task {theirs}")
+            raise BadArgument(name, f"is for --task {theirs}")
 
 
 def _database(given: Path | None, pictures: Path | None) -> Path:
     source = pictures.resolve() if pictures else Path("faces")
     path = given or Path(f"{source.name if source.is_dir() else source.stem}.sqlite")
     if not path.resolve().parent.is_dir() or path.is_dir():
-        raise ValueError(f"--database {path} must name a file in a folder that exists")
+        raise BadArgument("database", f"{path} must name a file in a folder that exists")
     return path

@@ -9,6 +9,7 @@ import numpy as np
 
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_number
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.intervals import (
     Estimate,
     interval_of_mean,
@@ -127,5 +128,7 @@ class Forecast:
 
 def check_accuracy(accuracy: float) -> float:
     if not 0.5 < check_number("accuracy", accuracy) < 1:
-        raise ValueError(f"accuracy lies between 0.5 and 1, so write 95% as 0.95; got {accuracy:g}")
+        raise BadArgument(
+            "accuracy", f"lies between 0.5 and 1, so write 95% as 0.95; got {accuracy:g}"
+        )
     return accuracy

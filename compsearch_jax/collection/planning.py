@@ -26,6 +26,7 @@ from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.choice import Model, is_built_in
 from compsearch_jax.models.spec import checked_model, parse_model
 from compsearch_jax.numerics.checks import check_count, check_items, check_number
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.numerics.pytree import Partition
 
@@ -74,7 +75,7 @@ def plan_collection(
         on_progress: is called after each fit with the share that is done, from any thread.
     """
     if kind not in limits.TASKS:
-        raise ValueError(f"kind must be {' or '.join(limits.TASKS)}; got {kind!r}")
+        raise BadArgument("kind", f"must be {' or '.join(limits.TASKS)}; got {kind!r}")
     known = None if pilot is None else _points_of(pilot)
     usual = (limits.PLAN_ITEMS, limits.PLAN_DIM) if known is None else known.shape
     items = usual[0] if items is None else items
@@ -120,7 +121,9 @@ def plan_collection(
 
 def _points_of(pilot: Embedding) -> np.ndarray:
     if not isinstance(pilot, Embedding):
-        raise ValueError(f"a pilot is an Embedding, as embed returns; got {type(pilot).__name__}")
+        raise BadArgument(
+            "pilot", f"must be an Embedding, as embed returns; got {type(pilot).__name__}"
+        )
     if pilot.method == "sparse":
         raise ValueError("a plan goes by distances, so fit the pilot by another method than sparse")
     points = check_items((pilot.mode or pilot).points)
@@ -153,9 +156,9 @@ def _oracle(
     if flip_rate is None:
         return oracle
     if not is_built_in(oracle) or oracle._noise is None:
-        raise ValueError("a flip rate takes the model probit, gamma-ckl or logistic")
+        raise BadArgument("flip_rate", "takes the model probit, gamma-ckl or logistic")
     if flip_rate == 0:
-        raise ValueError("a fit needs some noise to follow; take a flip rate such as 0.01")
+        raise BadArgument("flip_rate", "is 0, and a fit needs some noise to follow; take 0.01, say")
     return oracle.calibrate(key, np.vstack(truths) if pilot is None else truths[0], flip_rate)
 
 

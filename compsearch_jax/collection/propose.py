@@ -1,6 +1,7 @@
 """`propose`."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Literal, overload
 
@@ -9,16 +10,23 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from compsearch_jax.collection.choosing import choose
-from compsearch_jax.collection.limits import MOST_OPTIONS, MOST_QUESTIONS, RANDOM_SHARE
+from compsearch_jax.collection.limits import (
+    FIRST_ANSWERS_AN_ITEM,
+    MOST_OPTIONS,
+    MOST_QUESTIONS,
+    RANDOM_SHARE,
+)
 from compsearch_jax.collection.random import random_questions, shuffled
 from compsearch_jax.collection.uncertainty import knowledge_of
 from compsearch_jax.embedding.limits import DEFAULT_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.labels import Items, as_ids, locate, united
+from compsearch_jax.judgments.screening import check_kind
 from compsearch_jax.judgments.splits import host_generator
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.numerics.alignment import energy_dim
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
+from compsearch_jax.numerics.errors import BadArgument, name_of, option
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.simulation.setup import check_key
 
@@ -90,7 +98,9 @@ def propose(
     if is_traced(key, fit, judgments):
         raise ValueError("propose is steered from the host; call it outside jit, vmap and grad")
     if not isinstance(fit, Embedding):
-        raise ValueError(f"fit must be an Embedding, as embed returns; got {type(fit).__name__}")
+        raise BadArgument(
+            "fit", f"must be an Embedding, as embed returns; got {type(fit).__name__}"
+        )
     count = check_count("count", count, MOST_QUESTIONS)
     random_share = check_number("random_share", random_share, most=1)
     judgments = fit._read(judgments, None)
@@ -99,7 +109,7 @@ def propose(
     ids = united(fit.ids, judgments.ids)
     ids = ids if items is None else united(ids, as_ids(items))
     options = judgments.positions.shape[1] - 1 if options is None else options
-    options = checked_options(judgments.kind, options, len(ids))
+    options = _checked_options(judgments.kind, options, len(ids))
     # A key that is used again for the next batch must not draw the same random questions.
     rng = host_generator(jax.random.fold_in(check_key(key), len(judgments)), 4)
     questions, is_random = next_questions(
@@ -108,10 +118,34 @@ def propose(
     return (ids[questions], is_random) if return_random else ids[questions]
 
 
-def checked_options(kind: str, options: int, items: int) -> int:
+def first_questions(
+    seed: int, ids: np.ndarray, count: int, kind: str, options: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """What `propose` gives with `return_random`, before any answer. All are random."""
+    check_kind(kind)
+    width = 1 + _checked_options(kind, 2 if options is None else options, len(ids))
+    questions = random_questions(np.random.default_rng(seed), len(ids), count, width)
+    return ids[questions], np.ones(count, bool)
+
+
+def warn_if_early(judgments: Judgments, items: np.ndarray | None) -> None:
+    """If there are too few answers to choose by, or if some of the further `items` have none."""
+    weights = judgments.weights
+    answers = len(judgments._decisions()[0]) if weights is None else weights.sum()
+    if 2 * answers < FIRST_ANSWERS_AN_ITEM * len(judgments.ids):
+        warnings.warn(
+            f"there are few answers to choose by; until there are about {FIRST_ANSWERS_AN_ITEM} "
+            f"for each item, {option('random_share', 1)} does as well",
+            stacklevel=1,
+        )
+    if items is not None and (new := (locate(items, judgments.ids) < 0).sum()):
+        warnings.warn(f"{new:,} of the {len(items):,} {name_of('items')} are new", stacklevel=1)
+
+
+def _checked_options(kind: str, options: int, items: int) -> int:
     options = check_count("options", options, MOST_OPTIONS, least=2)
     if options != 2 and kind not in ("ranking", "choice"):
-        raise ValueError(f"options applies to the kinds ranking and choice, not to {kind}")
+        raise BadArgument("options", f"applies to the kinds ranking and choice, not to {kind}")
     if options >= items:
         raise ValueError(f"a question shows {options + 1} items, and there are only {items}")
     return options

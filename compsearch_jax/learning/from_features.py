@@ -28,6 +28,7 @@ from compsearch_jax.learning.learner import Learner, first_model
 from compsearch_jax.models.choice import Model, is_built_in
 from compsearch_jax.numerics.alignment import with_dim
 from compsearch_jax.numerics.checks import check_items, float_type
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import matmul
 
@@ -54,11 +55,15 @@ class Adapter:
     def of(cls, features: np.ndarray, learner: Learner) -> "Adapter":
         """`learner` holds the settings."""
         if learner.method != "variational":
-            raise ValueError(f"a run from start features is variational, not {learner.method}")
+            raise BadArgument(
+                "method", f"is variational in a run from start features, not {learner.method}"
+            )
         if learner.dim is None:
-            raise ValueError("a run from start features keeps their axes, so dim cannot be auto")
+            raise BadArgument(
+                "dim", "cannot be auto, since a run from start features keeps their axes"
+            )
         if not is_built_in(learner.model):
-            raise ValueError("a run from start features needs a built-in model")
+            raise BadArgument("model", "must be a built-in model in a run from start features")
         model = None if learner.fit_noise else learner.model
         given = Embedding(ids=np.arange(len(features)), points=features, model=model)
         return cls(as_prior(given, learner.dim, learner.model), learner.dim)
@@ -81,9 +86,9 @@ def check_start(start: ArrayLike, items: int) -> np.ndarray:
     try:
         features = check_items(start)
     except ValueError as error:
-        raise ValueError(f"start: {error}") from None
+        raise BadArgument("start", f"is no table of features: {error}") from None
     if len(features) != items:
-        raise ValueError(f"start has {len(features):,} rows for {items:,} items")
+        raise BadArgument("start", f"has {len(features):,} rows for {items:,} items")
     return features
 
 

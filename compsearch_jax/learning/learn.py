@@ -32,6 +32,7 @@ from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.models.spec import as_model, describe_model
 from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checks import check_count, check_items, float_type, is_traced
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.limits import MOST_QUESTIONS
 from compsearch_jax.simulation.setup import check_key
@@ -192,7 +193,7 @@ def _schedule(refits: Sequence[int] | np.ndarray | None, searches: int) -> np.nd
         refits = [done for done in refits if done <= searches - searching.FEWEST_SEARCHES]
     ends = np.asarray(refits)
     if ends.ndim != 1 or (ends.size and (ends.dtype.kind not in "iu" or ends.min() < 1)):
-        raise ValueError(f"refits must list positive numbers of searches, got {refits!r}")
+        raise BadArgument("refits", f"must list positive numbers of searches, got {refits!r}")
     return np.unique(np.append(ends[ends < searches], searches).astype(np.int64))
 
 

@@ -19,6 +19,7 @@ from compsearch_jax.models.distance import TSTE
 from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.numerics.alignment import energy_dim
 from compsearch_jax.numerics.checks import check_count, float_type
+from compsearch_jax.numerics.errors import BadArgument, name_of, option
 from compsearch_jax.search.arguments import check_model
 
 _AUTO_DIM, _ENERGY = 32, 0.98
@@ -51,13 +52,16 @@ class Learner:
         fit_noise: bool | None,
     ) -> "Learner":
         if method not in LEARNING_METHODS:
-            raise ValueError(f"method must be one of {', '.join(LEARNING_METHODS)}; got {method!r}")
+            raise BadArgument(
+                "method", f"must be one of {', '.join(LEARNING_METHODS)}; got {method!r}"
+            )
         width = None if dim == "auto" else check_count("dim", dim, MOST_DIM)
         model, is_bare = from_spec(model)
         fit_noise = (model is None or is_bare) if fit_noise is None else bool(fit_noise)
         check_model(model := Probit(1.0) if model is None else model)
         if not is_built_in(model) and (fit_noise or width is None):
-            raise ValueError("fit_noise and dim='auto' need a built-in model")
+            wanted = f"{name_of('fit_noise')} and {option('dim', 'auto')}"
+            raise BadArgument("model", f"must be a built-in model for {wanted}")
         Family.of(model, width or _AUTO_DIM, fit_noise, False)  # It refuses what cannot be fitted.
         return cls(items, width, model, method, fit_noise)
 

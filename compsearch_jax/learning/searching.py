@@ -13,6 +13,7 @@ from compsearch_jax.learning.learner import as_probit
 from compsearch_jax.learning.limits import STRATEGIES, with_defaults
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.device_tuning import device_tuning
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.search.exact import ExactSearch
 from compsearch_jax.search.gamma_ckl import GammaCKLSearch
 from compsearch_jax.search.gauss import GaussSearch
@@ -45,12 +46,15 @@ def strategy_maker(
     """Turn a name into a function from an embedding to a search. Such a function passes."""
     if callable(strategy) and not isinstance(strategy, type):
         if options not in (None, 2):
-            raise ValueError("options= is for a strategy that is named; your function sets its own")
+            raise BadArgument(
+                "options", "is for a strategy that is named; your function sets its own"
+            )
         return strategy
     if isinstance(strategy, type) or strategy not in (None, *STRATEGIES):
-        raise ValueError(
-            f"strategy must be one of {', '.join(STRATEGIES)}, or a function from an Embedding to "
-            f"a search; got {strategy!r}"
+        raise BadArgument(
+            "strategy",
+            f"must be one of {', '.join(STRATEGIES)}, or a function from an Embedding to "
+            f"a search; got {strategy!r}",
         )
     name, options = with_defaults(strategy, options, has_start)
 

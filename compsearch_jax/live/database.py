@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from compsearch_jax.live.migrations import upgrade_database
+from compsearch_jax.numerics.errors import name_of
 
 _APPLICATION, _VERSION = int.from_bytes(b"cmps"), 2
 _WAIT_S = 30
@@ -103,7 +104,8 @@ def owning(path: Path) -> Iterator[None]:
     try:
         lock = filelock.FileLock(f"{path.resolve()}.lock").acquire(blocking=False)
     except filelock.Timeout:
-        raise ValueError(f"{path}: another server is using it; see --database") from None
+        advice = f"see {name_of('database')}"
+        raise ValueError(f"{path}: another server is using it; {advice}") from None
     with lock:
         yield
 

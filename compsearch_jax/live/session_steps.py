@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.strategy import Query, Status, Strategy
@@ -26,12 +27,13 @@ class Filter(NamedTuple):
     def of(cls, allowed: ArrayLike, count: int) -> Self:
         mask = np.array(allowed)
         if mask.dtype != bool or mask.shape != (count,):
-            raise ValueError(
-                f"allowed needs True or False for each of the {count:,} items, got {mask.dtype} of "
-                f"shape {mask.shape}; to allow a list of ids, pass np.isin(ids, wanted)"
+            raise BadArgument(
+                "allowed",
+                f"needs True or False for each of the {count:,} items, got {mask.dtype} of "
+                f"shape {mask.shape}; to allow a list of ids, pass np.isin(ids, wanted)",
             )
         if not mask.any():
-            raise ValueError("allowed excludes every item; pass None to allow all")
+            raise BadArgument("allowed", "excludes every item; pass None to allow all")
         mask.flags.writeable = False
         return cls(mask, jax.device_put(mask))
 

@@ -20,6 +20,7 @@ from compsearch_jax.live.faces import faces
 from compsearch_jax.live.items import MEDIA_TYPES, Picture, read_pictures
 from compsearch_jax.live.picture_files import only_readable
 from compsearch_jax.live.refit_process import Refits
+from compsearch_jax.numerics.errors import option
 
 View = dict[str, Any]
 """What a visitor may know of their search or study."""
@@ -160,14 +161,15 @@ def _register(db: sqlite3.Connection, pictures: Sequence[Picture], retouched: bo
     if known and known.keys().isdisjoint(digests):
         raise ValueError(
             f"the database is about other pictures, such as {quoted(min(known))}; "
-            "name another file with --database"
+            f"name another file with {option('database')}"
         )
     changed = [label for label, digest in digests.items() if known.get(label, digest) != digest]
     if changed and not retouched:
         raise ValueError(
             f"the database has another picture for {len(changed):,} of the ids, such as "
-            f"{quoted(changed[0])}. If each still shows the same thing, pass --retouched; "
-            "otherwise give them new ids, or name another file with --database"
+            f"{quoted(changed[0])}. If each still shows the same thing, pass "
+            f"{option('retouched', True)}; otherwise give them new ids, or name another file with "
+            f"{option('database')}"
         )
     db.executemany(
         "INSERT INTO pictures VALUES (NULL, ?, ?, ?) "

@@ -102,9 +102,9 @@ def test_collections_learn_as_lanes_of_one_program(accelerator):
         ({"kind": "ranking"}, "triplet or odd-one-out"),
         ({"collections": 1}, "collections must be from 2"),
         ({"model": "tste"}, "needs its parameter"),
-        ({"model": "ste", "flip_rate": 0.1}, "a flip rate takes the model"),
+        ({"model": "ste", "flip_rate": 0.1}, "flip_rate takes the model"),
         ({"flip_rate": 0}, "needs some noise"),
-        ({"pilot": np.eye(3)}, "a pilot is an Embedding"),
+        ({"pilot": np.eye(3)}, "pilot must be an Embedding"),
         ({"pilot": cs.Embedding(ids=np.arange(5), points=np.ones((5, 2)))}, "the same point"),
     ],
 )

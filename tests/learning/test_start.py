@@ -131,8 +131,8 @@ def test_searches_from_poor_features_get_shorter(subtests, tmp_path):
     ("how", "cause"),
     [
         ({"start": FEATURES[1:]}, "199 rows for 200 items"),
-        ({"start": FEATURES[0]}, "start: .* shape"),
-        ({"start": np.full((ITEMS, 2), np.nan)}, "start: .* finite"),
+        ({"start": FEATURES[0]}, "start .* shape"),
+        ({"start": np.full((ITEMS, 2), np.nan)}, "start .* finite"),
         ({"start": np.full((ITEMS, 2), 0.1)}, "all items at one point"),
         ({"method": "mle"}, "is variational"),
         ({"dim": "auto"}, "cannot be auto"),

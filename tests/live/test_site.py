@@ -12,6 +12,7 @@ import compsearch_jax as cs
 from compsearch_jax.live import refit_process
 from compsearch_jax.live.database import reading
 from compsearch_jax.live.search import embeddings
+from compsearch_jax.numerics.errors import called_with
 
 
 def newest(database):
@@ -133,3 +134,17 @@ def test_a_refit_is_swapped_in_and_leaves_searches_under_way_alone(
     with reading(database) as db:
         used = [row[0] for row in db.execute("SELECT embedding FROM searches")]
     assert used == [first.number, first.number, first.number + 1]
+
+
+def test_advice_names_an_argument_as_its_caller_does(serving, pictures):
+    others = [picture._replace(id=picture.name) for picture in pictures]
+    with serving():
+        pass
+    with pytest.raises(ValueError, match=r"another file with database=$"), serving(others):
+        pass
+    with (
+        called_with({"database": "--database"}),
+        pytest.raises(ValueError, match=r"another file with --database$"),
+        serving(others),
+    ):
+        pass

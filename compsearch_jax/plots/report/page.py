@@ -15,6 +15,7 @@ from compsearch_jax.files.item_labels import ItemLabels, LabelSource, read_label
 from compsearch_jax.host.atomic import check_destination, replacing
 from compsearch_jax.models.choice import is_built_in
 from compsearch_jax.models.spec import describe_model, short_model
+from compsearch_jax.numerics.errors import BadArgument, name_of
 from compsearch_jax.numerics.intervals import with_interval
 
 _MOST_PEOPLE = 500
@@ -41,9 +42,10 @@ def write_report(
         command: what repeats the analysis, shown as it is.
     """
     if not isinstance(fit, Embedding):
-        raise ValueError(f"fit must be an Embedding, got {type(fit).__name__}")
+        raise BadArgument("fit", f"must be an Embedding, got {type(fit).__name__}")
     if labels is None and (name_by or colour_by):
-        raise ValueError("name_by and colour_by name columns of labels, and there are none")
+        cause = f"names a column of {name_of('labels')}, and there are none"
+        raise BadArgument("name_by" if name_by else "colour_by", cause)
     check_destination(Path(path), (".html",))
     known = None if labels is None else read_labels(labels, fit.ids, name_by, colour_by)
     write_page(Path(path), fit, score, reliability, known, title, command)

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from compsearch_jax.numerics.errors import option
+
 SOURCES = {
     "wine/winequality-red.csv": "Cortez et al. (2009); winequality-red.csv in "
     "github.com/midiewozhy/CSCC11-Wine-Quality-Regression",
@@ -25,7 +27,7 @@ def find(name: str, folder: str | os.PathLike[str] | None) -> Path:
     place = (
         f"the folder {folder} lacks it"
         if folder
-        else "name its folder with --data or COMPSEARCH_DATA"
+        else f"name its folder with {option('data')} or COMPSEARCH_DATA"
     )
     source = f". It comes from {SOURCES[name]}" if name in SOURCES else ""
     raise FileNotFoundError(f"this study needs {name}; {place}{source}")

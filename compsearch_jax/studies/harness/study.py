@@ -20,6 +20,7 @@ from compsearch_jax import __version__
 from compsearch_jax.files.cells import as_text
 from compsearch_jax.host.atomic import replacing
 from compsearch_jax.numerics.checks import check_count, count_cores
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.studies.harness import data
 from compsearch_jax.studies.harness.panel import Panel
 
@@ -64,7 +65,7 @@ class Study:
         from matplotlib.figure import Figure
 
         if not name or Path(name).name != name:
-            raise ValueError(f"a study's name must be a plain file name, got {name!r}")
+            raise BadArgument("name", f"must be a plain file name, got {name!r}")
         self._seed = check_count("seed", seed, 2**32 - 1, least=0)
         self.key, self.rng = jax.random.key(self._seed), np.random.default_rng(self._seed)
         self._name, self._title, self._quick, self._folder = name, title, bool(quick), data
@@ -90,7 +91,7 @@ class Study:
     def panel(self, title: str, x: str, y: str, *, log: str = "") -> Panel:
         """Add a panel with the axes `x` and `y`. `log` names the logarithmic ones, as "xy"."""
         if set(log) - {"x", "y"}:
-            raise ValueError(f"log must be 'x', 'y' or 'xy', got {log!r}")
+            raise BadArgument("log", f"must be 'x', 'y' or 'xy', got {log!r}")
         axes = self._figure.add_subplot()
         axes.set(xlabel=x, ylabel=y, **{f"{axis}scale": "log" for axis in log})
         axes.set_title(title, fontsize="medium")
