@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from compsearch_jax.cli.common import print_rows
-from compsearch_jax.cli.study_report import print_progress
 from compsearch_jax.live.limits import MODES, PAUSE_S
 from compsearch_jax.numerics.errors import BadArgument
 
+_MOST_LISTED = 30
 _ENDS = ("mean", "low", "high")
 _MEASURES = {"queries": "queries a search", "seconds": "seconds an answer"}
 
@@ -29,13 +29,13 @@ def report(
     """Show a study's progress and who failed its checks, or compare strategies of search."""
     import compsearch_jax
     from compsearch_jax.live.database import reading
-    from compsearch_jax.live.search import trials as figures
+    from compsearch_jax.live.search import trials
     from compsearch_jax.live.study import record
 
     if mode not in (None, *MODES):
         raise BadArgument("mode", f"must be {' or '.join(MODES)}; got {mode!r}")
     with reading(database) as db:
-        lines = figures.report(db, mode)
+        lines = trials.report(db, mode)
         studies = [] if mode else [record.progress(db, task) for task in record.tasks(db)]
     if not lines and not studies:
         what = "such searches" if mode else "searches or participants"
@@ -45,12 +45,12 @@ def report(
             typer.echo(json.dumps(line | {"version": compsearch_jax.__version__}, allow_nan=False))
     else:
         for study in studies:
-            print_progress(study)
+            _print_study(study)
         if lines:
-            _print(lines)
+            _print_trials(lines)
 
 
-def _print(lines: list[dict[str, Any]]) -> None:
+def _print_trials(lines: list[dict[str, Any]]) -> None:
     trials = [[*trial] for _, trial in itertools.groupby(lines, lambda line: line["trial"])]
     for trial in trials:
         if not any(line["searches"] for line in trial):
@@ -93,3 +93,34 @@ def _cell(sign: str, mean: float | None, low: float | None, high: float | None) 
         return "–"
     style = f"{sign}z.2f"  # The z keeps a minus off what rounds to 0.
     return f"{mean:{style}}" + ("" if low is None else f" [{low:{style}}, {high:{style}}]")
+
+
+def _print_study(line: dict[str, Any]) -> None:
+    """All participants of a small study, and of a large one those who failed a check."""
+    judged = line["answers"] - line["checks"]
+    typer.echo(
+        f"The {line['task']} study: {line['finished']:,} of {line['participants']:,} participants "
+        f"have finished.\n{line['answers']:,} answers: {line['adaptive']:,} to chosen questions, "
+        f"{line['random']:,} to random ones and {line['checks']:,} to checks. That is "
+        f"{judged / line['items']:,.1f} for each of {line['items']:,} items.\n"
+    )
+    people = sorted(line["people"], key=lambda person: -person["checks_failed"])
+    if len(people) > _MOST_LISTED:
+        people = people[: len(line["failed"])]
+    if people:
+        print_rows([*map(_person_row, people)], left=("participant", "began"))
+    if len(people) < line["participants"]:
+        typer.echo("Only those who failed a check are listed; --json has everybody.")
+    typer.echo(f"{len(line['failed']) or 'None'} of the participants failed a check.\n")
+
+
+def _person_row(person: dict[str, Any]) -> dict[str, str]:
+    seconds = person["median_seconds"]
+    return {
+        "participant": person["participant"],
+        "began": person["day"],
+        "answers": f"{person['answers']:,} of {person['questions']:,}",
+        "checks failed": f"{person['checks_failed']:,} of {person['checks']:,}",
+        "repeats the same": f"{person['repeats_same']:,} of {person['repeats']:,}",
+        "median seconds": "–" if seconds is None else f"{seconds:.1f}",
+    }
