@@ -108,7 +108,8 @@ def test_old_answers_keep_their_meaning_where_other_questions_would_be_asked(sea
         {"options": ["item 0", "item 1", "item 2", "item 3"], "position": 2, "found": false},
         {"options": ["item 9", "item 8"], "position": 1, "found": true}]}"""
     session, key = cs.Session.from_json(search, saved, ids=NAMES), jax.random.key(0)
-    assert (json.loads(session.to_json()), session.target) == (json.loads(saved), "item 8")
+    assert json.loads(session.to_json()) == json.loads(saved) | {"version": 2}
+    assert session.target == "item 8"
     state = search.tell(key, search.init(key), cs.Query(jnp.arange(4), ITEMS[:4]), 2)
     np.testing.assert_allclose(session.estimate(), search.estimate(state), rtol=1e-6)
     with pytest.raises(ValueError, match="use the same search and seed"):
