@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -13,18 +13,19 @@ import pandas as pd
 from scipy import optimize, stats
 
 from compsearch_jax.analysis.ceiling import find_ceiling
-from compsearch_jax.analysis.similarities import correlation, similarities, some_items
+from compsearch_jax.analysis.reliability import correlation, similarities, some_items
 from compsearch_jax.embedding.limits import SIMILARITIES
 from compsearch_jax.embedding.prediction import Component
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.scores import Score, Tally, factor_over, ratio, tally
+from compsearch_jax.embedding.scores import Score, Tally, effective_units, ratio, tally
 from compsearch_jax.judgments.features import check_spare_rows, split_off_ids
 from compsearch_jax.judgments.labels import as_ids, locate
 from compsearch_jax.judgments.splits import independent_units, only_random
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 from compsearch_jax.models.dot_product import DotProduct
 from compsearch_jax.models.hyperplane import STE
-from compsearch_jax.numerics.intervals import Estimate
+from compsearch_jax.numerics.errors import BadArgument
+from compsearch_jax.numerics.intervals import Estimate, student_interval
 from compsearch_jax.numerics.pytree import Partition
 
 _MOST_ITEMS_TO_CORRELATE, _MOST_ROWS_TO_CALIBRATE = 2000, 20_000
@@ -84,16 +85,20 @@ def evaluate(
     1.0
     """
     if similarity not in (None, *SIMILARITIES):
-        raise ValueError(f"similarity must be one of {', '.join(SIMILARITIES)}; got {similarity!r}")
+        raise BadArgument(
+            "similarity", f"must be one of {', '.join(SIMILARITIES)}; got {similarity!r}"
+        )
     if not isinstance(embeddings, Mapping) or not embeddings:
-        raise ValueError("embeddings must be a dict from a name to an embedding, with one or more")
+        raise BadArgument(
+            "embeddings", "must be a dict from a name to an embedding, with one or more"
+        )
     judgments = as_judgments(judgments)
     fits = {name: _as_embedding(name, given, judgments) for name, given in embeddings.items()}
     judgments = _known_to_all(only_random(judgments), fits)
     for name, fit in fits.items():
         judgments = judgments[fit._unseen(judgments, name)]
-    judgments, _ = independent_units(judgments._among(judgments.ids[judgments._judged()]))
-    ceiling = find_ceiling(judgments).estimate
+    judgments, copies = independent_units(judgments._among(judgments.ids[judgments._judged()]))
+    ceiling = find_ceiling(judgments, copies).estimate
     scored = {name: _score(name, fit, judgments, similarity, centre) for name, fit in fits.items()}
     first, results = next(iter(scored.values())), {}
     for name, one in scored.items():
@@ -115,30 +120,64 @@ def evaluate(
     return results
 
 
+def identify_rows(
+    values: np.ndarray,
+    names: Sequence[str] | None,
+    ids: np.ndarray | None,
+    judgments: Judgments,
+    advice: str,
+    *,
+    may_count_from_one: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ids and the features of a table whose column of ids nobody has named.
+
+    `ids` are those that it has apart from `values`, whose columns are called `names`. If it has no
+    ids at all, its rows are counted. `advice` ends an error, and says how to give the ids.
+    """
+    ids, values = split_off_ids(values, names, ids, judgments)
+    if ids is None:
+        first = _first_id(judgments.ids, len(values), advice) if may_count_from_one else 0
+        check_spare_rows(values, first, judgments, advice)
+        ids = np.arange(len(values)) + first
+    return ids, values
+
+
+def _first_id(judged: np.ndarray, rows: int, advice: str) -> int:
+    are_names = judged.dtype.kind == "T"
+    if not are_names and (judged[0] == 0 or judged[-1] == rows):
+        return int(judged[0] != 0)
+    if not are_names and judged[0] > 0 and judged[-1] < rows:
+        raise ValueError(f"its rows may count from 0 or from 1; {advice}")
+    raise ValueError("nothing says which row is which item; give it a column called id")
+
+
 def _as_embedding(name: str, given: Embedding | npt.ArrayLike, judgments: Judgments) -> Embedding:
     if not isinstance(given, Embedding):
-        points = np.asarray(given)
-        if points.ndim != 2 or not points.size or points.dtype.kind not in "biuf":
-            raise ValueError(
-                f"{name} must be numbers of the shape (items, features), "
-                f"got {points.dtype} of {points.shape}"
-            )
-        ids = names = None
-        if isinstance(given, pd.DataFrame):
-            is_count = not given.index.name and given.index.equals(pd.RangeIndex(len(given)))
-            ids, names = None if is_count else as_ids(given.index.tolist()), [*map(str, given)]
-        try:
-            if ids is None or not given.index.name:  # type: ignore[union-attr]
-                ids, points = split_off_ids(points, names, ids, judgments)
-            if ids is None:
-                advice = "pass a data frame whose index has the ids and a name"
-                check_spare_rows(points, 0, judgments, advice)
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from None
-        given = Embedding(ids=np.arange(len(points)) if ids is None else ids, points=points)
+        given = _from_table(name, given, judgments)
     if not (finite := np.isfinite(given.points).all(1)).all():
         raise ValueError(f"{name}: a feature of the item {given.ids[~finite][0]} is not finite")
     return given
+
+
+def _from_table(name: str, table: npt.ArrayLike, judgments: Judgments) -> Embedding:
+    points = np.asarray(table)
+    if points.ndim != 2 or not points.size or points.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{name} must be numbers of the shape (items, features), "
+            f"got {points.dtype} of {points.shape}"
+        )
+    ids = names = None
+    if isinstance(table, pd.DataFrame):
+        if table.index.name:
+            return Embedding(ids=as_ids(table.index.tolist()), points=points)
+        is_count = table.index.equals(pd.RangeIndex(len(table)))
+        ids, names = None if is_count else as_ids(table.index.tolist()), [*map(str, table)]
+    advice = "pass a data frame whose index has the ids and a name"
+    try:
+        ids, points = identify_rows(points, names, ids, judgments, advice)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    return Embedding(ids=ids, points=points)
 
 
 def _known_to_all(judgments: Judgments, fits: dict[str, Embedding]) -> Judgments:
@@ -194,6 +233,4 @@ def _score(
 
 
 def _difference(sums: np.ndarray, contests: np.ndarray) -> Estimate:
-    mean, error = ratio(sums, contests)
-    margin = factor_over(contests) * error
-    return Estimate(mean, mean - margin, mean + margin)
+    return student_interval(*ratio(sums, contests), effective_units(contests) - 1)

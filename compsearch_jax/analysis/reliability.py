@@ -1,4 +1,4 @@
-"""`measure_reliability`."""
+"""`measure_reliability`, and how far two embeddings agree on the similarities of their items."""
 
 import dataclasses
 import itertools
@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
+from scipy.spatial.distance import pdist
 
 from compsearch_jax.analysis.ceiling import find_ceiling
-from compsearch_jax.analysis.similarities import correlation, similarities, some_items
 from compsearch_jax.embedding.arguments import Job, checked_judgments, make_plan
 from compsearch_jax.embedding.embed import warn_of_copies
 from compsearch_jax.embedding.journal import Journal, Progress
@@ -31,7 +31,12 @@ from compsearch_jax.judgments.splits import (
 from compsearch_jax.judgments.table import JudgmentsLike
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.checks import check_count
-from compsearch_jax.numerics.intervals import Estimate, student_factor
+from compsearch_jax.numerics.errors import BadArgument
+from compsearch_jax.numerics.intervals import (
+    Estimate,
+    jackknife_variance,
+    student_interval,
+)
 
 _MOST_REPEATS, _FEWEST_ITEMS, _MOST_ITEMS, _ITEM_GROUPS = 100, 4, 600, 20
 _NEARLY_ONE = 1 - 1e-9
@@ -91,7 +96,7 @@ def measure_reliability(
         roster=roster,
     )
     if check_count("repeats", repeats, _MOST_REPEATS) < 3:
-        raise ValueError(f"an interval takes at least 3 repeats, got {repeats}")
+        raise BadArgument("repeats", f"is {repeats}, and an interval takes at least 3 repeats")
     ceiling, judged = find_ceiling(judgments), np.flatnonzero(judgments._judged())
     if judgments.groups is None and roster is not None:
         judgments = with_groups(judgments, judgments._people)
@@ -140,9 +145,30 @@ def _agreement(pairs: list[tuple[np.ndarray, np.ndarray]], items: int) -> Estima
     first, second = (side % groups for side in np.triu_indices(items, 1))
     without = [on_fishers_scale((first != one) & (second != one)).mean() for one in range(groups)]
     each = on_fishers_scale(slice(None))
-    variances = np.array([(groups - 1) * np.var(without), each.var(ddof=1) / len(each)])
+    variances = np.array([jackknife_variance(without), each.var(ddof=1) / len(each)])
     variances += np.finfo(float).eps
     # Satterthwaite's degrees of freedom.
     freedom = variances.sum() ** 2 / (variances**2 / [groups - 1, len(each) - 1]).sum()
-    margin = student_factor(freedom) * math.sqrt(variances.sum())
-    return Estimate(*np.tanh(each.mean() + np.array([0, -margin, margin])).tolist())
+    interval = student_interval(each.mean(), math.sqrt(variances.sum()), freedom)
+    return Estimate(*np.tanh(interval).tolist())
+
+
+def some_items(items: np.ndarray, most: int) -> np.ndarray:
+    """All `items`, or the same random `most` at every call."""
+    if len(items) <= most:
+        return items
+    return np.sort(np.random.default_rng(0).choice(items, most, replace=False))
+
+
+def similarities(points: np.ndarray, by_products: bool) -> np.ndarray:
+    """Dot products or negated distances, in the order of `np.triu_indices(len(points), 1)`."""
+    if by_products:
+        return (points @ points.T)[np.triu_indices(len(points), 1)]
+    return -pdist(points)
+
+
+def correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Pearson's, or 0 if either is constant."""
+    first, second = first - first.mean(dtype=float), second - second.mean(dtype=float)
+    norms = np.linalg.norm(first) * np.linalg.norm(second)
+    return float(np.clip(first @ second / norms, -1, 1)) if norms else 0.0

@@ -6,11 +6,11 @@ from typing import Literal, TypeVar
 import jax
 import numpy as np
 
-from compsearch_jax.embedding.arguments import Job, from_spec, growing_plan
+from compsearch_jax.embedding.arguments import from_spec
 from compsearch_jax.embedding.finishing import widest_axes
 from compsearch_jax.embedding.limits import LEARNING_METHODS, MOST_DIM
 from compsearch_jax.embedding.objectives.knobs import Family
-from compsearch_jax.embedding.recipes import refit
+from compsearch_jax.embedding.refit import refit
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models import calibration
@@ -19,6 +19,7 @@ from compsearch_jax.models.distance import TSTE
 from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.numerics.alignment import energy_dim
 from compsearch_jax.numerics.checks import check_count, float_type
+from compsearch_jax.numerics.errors import BadArgument, name_of, option
 from compsearch_jax.search.arguments import check_model
 
 _AUTO_DIM, _ENERGY = 32, 0.98
@@ -51,13 +52,16 @@ class Learner:
         fit_noise: bool | None,
     ) -> "Learner":
         if method not in LEARNING_METHODS:
-            raise ValueError(f"method must be one of {', '.join(LEARNING_METHODS)}; got {method!r}")
+            raise BadArgument(
+                "method", f"must be one of {', '.join(LEARNING_METHODS)}; got {method!r}"
+            )
         width = None if dim == "auto" else check_count("dim", dim, MOST_DIM)
         model, is_bare = from_spec(model)
         fit_noise = (model is None or is_bare) if fit_noise is None else bool(fit_noise)
         check_model(model := Probit(1.0) if model is None else model)
         if not is_built_in(model) and (fit_noise or width is None):
-            raise ValueError("fit_noise and dim='auto' need a built-in model")
+            wanted = f"{name_of('fit_noise')} and {option('dim', 'auto')}"
+            raise BadArgument("model", f"must be a built-in model for {wanted}")
         Family.of(model, width or _AUTO_DIM, fit_noise, False)  # It refuses what cannot be fitted.
         return cls(items, width, model, method, fit_noise)
 
@@ -94,8 +98,7 @@ class Learner:
         if not len(judgments):
             return fit
         fit_noise = self.fit_noise and self.method != "variational"
-        plan = growing_plan(judgments, fit, self.method, fit_noise)
-        return refit(plan, Job(judgments, width, rng), new)
+        return refit(rng, judgments, fit, method=self.method, fit_noise=fit_noise, new_rows=new)
 
     def for_searches(self, fit: Embedding) -> Embedding:
         """The embedding without spare axes."""

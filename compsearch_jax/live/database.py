@@ -1,14 +1,25 @@
-"""The server's SQLite file: its tables, and how it is opened. `docs/files.md` specifies it."""
+"""The server's SQLite file: its tables, how it is opened, and the one thread that writes to it.
+
+`docs/files.md` specifies it.
+"""
 
 import contextlib
+import queue
 import secrets
 import sqlite3
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from pathlib import Path
+from typing import Any, NamedTuple
+
+from compsearch_jax.live.migrations import upgrade_database
+from compsearch_jax.numerics.errors import name_of
 
 _APPLICATION, _VERSION = int.from_bytes(b"cmps"), 2
 _WAIT_S = 30
-_SCHEMA = """
+_TABLES = """
 CREATE TABLE secret (value BLOB NOT NULL);
 CREATE TABLE pictures (
     number INTEGER PRIMARY KEY,
@@ -54,8 +65,7 @@ CREATE TABLE answers (
     PRIMARY KEY (search, revision)
 ) WITHOUT ROWID;
 """
-# A new database is made as version 1, and takes the same step as an old one.
-_TO_VERSION_2 = """
+_STUDY_TABLES = """
 CREATE TABLE studies (
     task TEXT PRIMARY KEY,
     items TEXT NOT NULL,
@@ -81,21 +91,23 @@ CREATE TABLE questions (
     seconds REAL,
     PRIMARY KEY (participant, place)
 ) WITHOUT ROWID;
-PRAGMA user_version = 2;
 """
+# Requests that are waiting share a commit, so a slow disk delays each once, and not in turn.
+_SHARING_S = 0.01
 
 
 @contextlib.contextmanager
-def owning(path: Path) -> Iterator[contextlib.ExitStack]:
-    """Keep other servers from `path`, until all that is put on the stack has been closed."""
+def owning(path: Path) -> Iterator[None]:
+    """Keep other servers from `path`."""
     import filelock  # Of the web extra, which reading does not need.
 
-    with contextlib.ExitStack() as exits:
-        try:
-            exits.enter_context(filelock.FileLock(f"{path.resolve()}.lock", blocking=False))
-        except filelock.Timeout:
-            raise ValueError(f"{path}: another server is using it; see --database") from None
-        yield exits
+    try:
+        lock = filelock.FileLock(f"{path.resolve()}.lock").acquire(blocking=False)
+    except filelock.Timeout:
+        advice = f"see {name_of('database')}"
+        raise ValueError(f"{path}: another server is using it; {advice}") from None
+    with lock:
+        yield
 
 
 @contextlib.contextmanager
@@ -104,8 +116,9 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
         raise ValueError(f"{path}: " + ("this is no file" if path.exists() else "no such file"))
     with _connected(path, "ro") as db:
-        db.execute("BEGIN")
         _check_format(db, path)
+        upgrade_database(db, _STUDY_TABLES, on_disk=False)
+        db.execute("BEGIN")
         yield db
 
 
@@ -117,19 +130,14 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
         db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone stops at the drive's cache.
         if not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             db.executescript(
-                f"BEGIN; {_SCHEMA} INSERT INTO secret VALUES (x'{secrets.token_hex(32)}');"
-                f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = 1; COMMIT"
+                f"BEGIN; {_TABLES} {_STUDY_TABLES}"
+                f"INSERT INTO secret VALUES (x'{secrets.token_hex(32)}');"
+                f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {_VERSION}; COMMIT"
             )
         _check_format(db, path)
-        if not has_studies(db):
-            db.executescript(f"BEGIN; {_TO_VERSION_2} COMMIT")
+        upgrade_database(db, _STUDY_TABLES, on_disk=True)
         db.execute("PRAGMA journal_mode = WAL")
         yield db
-
-
-def has_studies(db: sqlite3.Connection) -> bool:
-    """A database of version 1 has no tables for them, and reading it changes nothing."""
-    return db.execute("PRAGMA user_version").fetchone()[0] > 1
 
 
 def fold_journal(db: sqlite3.Connection) -> None:
@@ -167,3 +175,66 @@ def _check_format(db: sqlite3.Connection, path: Path) -> None:
         raise ValueError(
             f"{path}: its format version is {version}, not {_VERSION}; upgrade compsearch-jax"
         )
+
+
+class _Job(NamedTuple):
+    run: Callable[[], Any]
+    future: Future[Any]
+
+
+class Writer:
+    """Runs jobs on a database one after another. A job that raises leaves no change.
+
+    A result goes out only once its changes are on the disk.
+    """
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name="writer", daemon=True)
+        self._thread.start()
+
+    def submit(self, run: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()  # A visitor who hangs up cannot cancel it.
+        self._jobs.put(_Job(run, future))
+        return future
+
+    def close(self) -> None:
+        """Finish the jobs that were submitted."""
+        self._jobs.put(None)
+        self._thread.join()
+
+    def _work(self) -> None:
+        while (first := self._jobs.get()) is not None:
+            jobs, deadline = [first], time.monotonic() + _SHARING_S
+            try:
+                with transaction(self._db):
+                    outcomes = [self._attempt(first)]
+                    while time.monotonic() < deadline and (job := self._waiting()):
+                        jobs.append(job)
+                        outcomes.append(self._attempt(job))
+            except sqlite3.Error as error:
+                outcomes = [error] * len(jobs)
+            for (_, future), outcome in zip(jobs, outcomes, strict=True):
+                failed = isinstance(outcome, Exception)
+                (future.set_exception if failed else future.set_result)(outcome)
+
+    def _waiting(self) -> _Job | None:
+        if self._jobs.empty():
+            return None
+        if (job := self._jobs.get()) is None:
+            self._jobs.put(None)
+        return job
+
+    def _attempt(self, job: _Job) -> Any:
+        self._db.execute("SAVEPOINT job")
+        try:
+            outcome = job.run()
+        except sqlite3.Error:
+            raise  # SQLite may have rolled back the other jobs too.
+        except Exception as error:
+            outcome = error
+            self._db.execute("ROLLBACK TO job")
+        self._db.execute("RELEASE job")
+        return outcome

@@ -1,120 +1,194 @@
-"""A running site without its HTTP: pictures, the database, searches and refits, put together."""
+"""A running site without its HTTP: the life cycle that searches and studies share.
 
+It numbers the items in the database, and starts and stops the writer and the refits.
+"""
+
+import abc
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+import hashlib
+import sqlite3
+from collections.abc import Sequence
 from concurrent.futures import Future
+from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, NamedTuple, Self
 
-from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.live import database, fits, history
-from compsearch_jax.live.balance import Balance, open_trial
-from compsearch_jax.live.limits import SEARCH
-from compsearch_jax.live.pictures import Picture
+from compsearch_jax.files.cells import quoted
+from compsearch_jax.live import database
+from compsearch_jax.live.faces import faces
+from compsearch_jax.live.items import MEDIA_TYPES, Picture, read_pictures
+from compsearch_jax.live.picture_files import only_readable
 from compsearch_jax.live.refit_process import Refits
-from compsearch_jax.live.register import register
-from compsearch_jax.live.searches import Searches
-from compsearch_jax.live.sessions import Builder, Sessions
-from compsearch_jax.live.writer import Writer
+from compsearch_jax.numerics.errors import option
+
+View = dict[str, Any]
+"""What a visitor may know of their search or study."""
+_HEAD_BYTES = 2**16
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings:
+class SiteSettings:
     pictures: Sequence[Picture]
-    strategies: Sequence[str]
-    build: Builder
-    given: Embedding | None = None
-    usual: Embedding | None = None
-    """What a new database starts from if nothing is `given`."""
     seed: int = 0
-    learns: bool = True
     retouched: bool = False
 
 
-class Site:
-    """Methods that touch the database return a future, which is done once that is on the disk.
+class Refusal(Exception):
+    """A request that changes nothing."""
+
+    def __init__(self, status: HTTPStatus, cause: str, view: View | None = None) -> None:
+        super().__init__(cause)
+        self.status, self.view = status, view
+
+
+def items_to_show(path: Path | None) -> list[Picture]:
+    """The words or the readable pictures at `path`, or else the drawn faces."""
+    if path is None:
+        return faces()[0]
+    listed = read_pictures(path)
+    if not listed[0].is_word:
+        return only_readable(listed)
+    if listed[0].name.lower().endswith(tuple(MEDIA_TYPES)):
+        raise ValueError(f"{path}: no header names a column called picture")
+    return listed
+
+
+def digest_of(token: str) -> bytes:
+    """The database holds no token that would let its reader act for a visitor."""
+    return hashlib.sha256(token.encode(errors="replace")).digest()
+
+
+class Registered(NamedTuple):
+    pictures: dict[int, Picture]
+    """By their numbers."""
+    addresses: dict[int, str]
+    """An address changes with the picture, so that browsers may keep it for long."""
+
+    @property
+    def files(self) -> dict[str, Picture]:
+        """By the last part of their addresses."""
+        shown = self.pictures.items()
+        return {self.addresses[number]: one for number, one in shown if not one.is_word}
+
+    @property
+    def cards(self) -> dict[int, dict[str, Any]]:
+        """What the page is told of each, by its number. A word has no address."""
+        return {
+            number: {"id": one.id, "name": one.name}
+            | {"url": None if one.is_word else f"pictures/{self.addresses[number]}"}
+            for number, one in self.pictures.items()
+        }
+
+
+class Site(abc.ABC):
+    """It runs within a `with` block, during which no other server can open its database.
+
+    Methods that touch the database return a future, which is done once that is on the disk.
 
     Attributes:
         files: the pictures, by the last part of their addresses.
-        cards: what the page is told of each, by its number.
+        cards: what the page is told of each item, by its number.
     """
 
-    def __init__(self, exits: contextlib.ExitStack, path: Path, settings: Settings) -> None:
-        self._db = db = exits.enter_context(database.writing(path))
-        exits.callback(database.fold_journal, db)
-        self._strategies, self._sessions = settings.strategies, Sessions(path, settings.build)
-        with database.transaction(db):
-            items = register(db, settings.pictures, settings.retouched)
-            pictures, self.files, self.cards = items.pictures, items.files, items.cards
-            before = fits.newest(db)
-            given = settings.given or (None if before else settings.usual)
-            self._fit = fits.prepare(db, pictures, given, settings.seed)
-            balance = Balance(open_trial(db, self._strategies), self._strategies, sorted(pictures))
-            self._searches = Searches(db, self.cards, self._sessions, balance, settings.seed)
-            needed = db.execute(
-                "SELECT DISTINCT embedding, strategy FROM searches "
-                "WHERE status = 'open' AND touched IS NOT NULL"
-            ).fetchall()
-        for embedding, strategy in needed + [(self._fit.number, one) for one in self._strategies]:
-            self._sessions.warm_up(embedding, strategy)
-        self._writer = Writer(db)
-        exits.callback(self._writer.close)
-        self._refits = None
-        if settings.learns:
-            stale = self._fit != before  # A picture that is back has answers already.
-            self._refits = Refits(
-                path, SEARCH, settings.seed, self._counts, fits.is_due, self._adopt, stale
-            )
-            exits.callback(self._refits.close)
+    _COUNTED: ClassVar[str]
+    """What the status calls the things that refits learn from."""
 
-    def start(self, mode: str, visitor: str | None, key: str | None) -> Future[Any]:
-        return self._writer.submit(
-            lambda: self._searches.start(self._fit.number, mode, visitor, key)
-        )
+    def __init__(self, path: Path, task: str, settings: SiteSettings, learns: bool) -> None:
+        self.path, self._task, self._shared, self._learns = path, task, settings, learns
+        self._is_stale = False  # Whether to refit at once.
+        self._fewest_to_fit = 0
 
-    def view(self, token: str) -> Future[Any]:
-        return self._writer.submit(lambda: self._searches.view(token))
+    def __enter__(self) -> Self:
+        settings = self._shared
+        with contextlib.ExitStack() as exits:
+            exits.enter_context(database.owning(self.path))
+            self._db = exits.enter_context(database.writing(self.path))
+            exits.callback(database.fold_journal, self._db)
+            with database.transaction(self._db):
+                items = _register(self._db, settings.pictures, settings.retouched)
+                self.files, self.cards = items.files, items.cards
+                self._prepare(items.pictures)
+            self._warm_up()
+            self._writer = database.Writer(self._db)
+            exits.callback(self._writer.close)
+            if self._learns:
+                hooks = self._refit_counts, self._is_due, self._adopt
+                self._refits = Refits(self.path, self._task, settings.seed, *hooks, self._is_stale)
+                exits.callback(self._refits.close)
+            self._exits = exits.pop_all()
+        return self
 
-    def act(
-        self,
-        token: str,
-        revision: int,
-        action: str,
-        position: int | None,
-        seconds: float | None = None,
-    ) -> Future[Any]:
-        def run() -> Any:
-            view = self._searches.act(token, revision, action, position, seconds)
-            if view["status"] == "found" and self._refits:
-                self._refits.notify()  # It counts through the writer, and so after this commit.
-            return view
-
-        return self._writer.submit(run)
+    def __exit__(self, *error: Any) -> None:
+        self._exits.__exit__(*error)
 
     def status(self) -> Future[Any]:
         def run() -> dict[str, Any]:
-            found, learnt = history.count_found(self._db), self._fit.searches
-            counts = {"items": len(self.cards), "found": found, "learned_from": learnt}
-            return counts | {"refitting": self._refits is not None and fits.is_due(found, learnt)}
+            count, learnt = self._counts()
+            figures = {"items": len(self.cards), self._COUNTED: count, "learned_from": learnt}
+            return figures | {"refitting": self._learns and self._is_due(count, learnt)}
 
         return self._writer.submit(run)
 
+    @abc.abstractmethod
+    def _prepare(self, pictures: dict[int, Picture]) -> None:
+        """Set up the task, in the transaction that gave the items these numbers."""
+
+    def _warm_up(self) -> None:  # noqa: B027
+        """Compile what visitors would wait for, once that transaction is on the disk."""
+
+    @abc.abstractmethod
     def _counts(self) -> tuple[int, int]:
-        status = self.status().result()
-        return status["found"], status["learned_from"]
+        """How much there is to learn from, and how much the last refit had. The writer runs it."""
 
-    def _adopt(self, npz: bytes, found: int) -> None:
-        """Store an embedding, and give it to the searches that begin from now on."""
-        fit = self._writer.submit(lambda: fits.add(self._db, npz, self._fit.given, found)).result()
-        for strategy in self._strategies:
-            self._sessions.warm_up(fit.number, strategy)
-        self._fit = fit
-        self._writer.submit(lambda: fits.drop_unused(self._db, fit.number)).result()
+    @abc.abstractmethod
+    def _is_due(self, count: int, learnt: int) -> bool: ...
+
+    @abc.abstractmethod
+    def _adopt(self, result: bytes, count: int) -> None:
+        """Take what a refit has made of `count` things. The thread of the refits runs it."""
+
+    def _refit_counts(self) -> tuple[int, int]:
+        """Through the writer, and so after its commits. Too few to fit count as none."""
+        count, learnt = self._writer.submit(self._counts).result()
+        return count if count >= self._fewest_to_fit else 0, learnt
 
 
-@contextlib.contextmanager
-def open_site(path: Path, settings: Settings) -> Iterator[Site]:
-    """A `Site` on the database at `path`, which no other server may have open."""
-    with database.owning(path) as exits:
-        yield Site(exits, path, settings)
+def _register(db: sqlite3.Connection, pictures: Sequence[Picture], retouched: bool) -> Registered:
+    """Number new pictures. Unless they were merely `retouched`, refuse old ones that changed."""
+    known = dict(map(tuple, db.execute("SELECT id, digest FROM pictures")))
+    digests = {picture.id: _digest(picture) for picture in pictures}
+    if known and known.keys().isdisjoint(digests):
+        raise ValueError(
+            f"the database is about other pictures, such as {quoted(min(known))}; "
+            f"name another file with {option('database')}"
+        )
+    changed = [label for label, digest in digests.items() if known.get(label, digest) != digest]
+    if changed and not retouched:
+        raise ValueError(
+            f"the database has another picture for {len(changed):,} of the ids, such as "
+            f"{quoted(changed[0])}. If each still shows the same thing, pass "
+            f"{option('retouched', True)}; otherwise give them new ids, or name another file with "
+            f"{option('database')}"
+        )
+    db.executemany(
+        "INSERT INTO pictures VALUES (NULL, ?, ?, ?) "
+        "ON CONFLICT (id) DO UPDATE SET name = excluded.name, digest = excluded.digest",
+        [(one.id, one.name, digests[one.id]) for one in pictures],
+    )
+    numbers = dict(map(tuple, db.execute("SELECT id, number FROM pictures")))
+    return Registered(
+        {numbers[one.id]: one for one in pictures},
+        {numbers[label]: f"{numbers[label]}-{one.hex()[:16]}" for label, one in digests.items()},
+    )
+
+
+def _digest(picture: Picture) -> bytes:
+    """Of a file's size and start, which tell pictures apart without reading gigabytes."""
+    if picture.is_word:
+        return hashlib.sha256(picture.name.encode()).digest()
+    if picture.content:
+        return hashlib.sha256(picture.id.encode()).digest()
+    with picture.path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    return hashlib.sha256(b"%d %b" % (picture.path.stat().st_size, head)).digest()

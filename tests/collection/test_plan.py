@@ -6,7 +6,7 @@ from judged import singled_out_probs
 from marks import slow
 
 import compsearch_jax as cs
-from compsearch_jax.collection.simulated import TrueOrder, answered
+from compsearch_jax.collection.planning import TrueOrder, answered
 from compsearch_jax.numerics.pytree import Partition
 
 KEY = jax.random.key(0)
@@ -102,9 +102,9 @@ def test_collections_learn_as_lanes_of_one_program(accelerator):
         ({"kind": "ranking"}, "triplet or odd-one-out"),
         ({"collections": 1}, "collections must be from 2"),
         ({"model": "tste"}, "needs its parameter"),
-        ({"model": "ste", "flip_rate": 0.1}, "a flip rate takes the model"),
+        ({"model": "ste", "flip_rate": 0.1}, "flip_rate takes the model"),
         ({"flip_rate": 0}, "needs some noise"),
-        ({"pilot": np.eye(3)}, "a pilot is an Embedding"),
+        ({"pilot": np.eye(3)}, "pilot must be an Embedding"),
         ({"pilot": cs.Embedding(ids=np.arange(5), points=np.ones((5, 2)))}, "the same point"),
     ],
 )

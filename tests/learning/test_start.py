@@ -9,9 +9,8 @@ from scipy.spatial.distance import pdist
 
 import compsearch_jax as cs
 from compsearch_jax.cli import learn_output
-from compsearch_jax.learning.adapt import MOVED_AXES, adapt
+from compsearch_jax.learning.from_features import MOVED_AXES, adapt, as_prior
 from compsearch_jax.learning.result import as_judgments
-from compsearch_jax.learning.start import as_prior
 from compsearch_jax.plots.learning import draw
 
 ITEMS, DIM, KEY = 200, 40, jax.random.key(0)
@@ -132,8 +131,8 @@ def test_searches_from_poor_features_get_shorter(subtests, tmp_path):
     ("how", "cause"),
     [
         ({"start": FEATURES[1:]}, "199 rows for 200 items"),
-        ({"start": FEATURES[0]}, "start: .* shape"),
-        ({"start": np.full((ITEMS, 2), np.nan)}, "start: .* finite"),
+        ({"start": FEATURES[0]}, "start .* shape"),
+        ({"start": np.full((ITEMS, 2), np.nan)}, "start .* finite"),
         ({"start": np.full((ITEMS, 2), 0.1)}, "all items at one point"),
         ({"method": "mle"}, "is variational"),
         ({"dim": "auto"}, "cannot be auto"),

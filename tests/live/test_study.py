@@ -15,12 +15,12 @@ from marks import slow
 import compsearch_jax as cs
 from compsearch_jax.judgments.roster import enrol
 from compsearch_jax.live import database as storage
-from compsearch_jax.live import history
-from compsearch_jax.live.pictures import Picture, read_item_ids, read_pictures
+from compsearch_jax.live.items import Picture, read_item_ids, read_pictures
+from compsearch_jax.live.routes import make_app
+from compsearch_jax.live.search import record as search_record
 from compsearch_jax.live.study import record, refit
 from compsearch_jax.live.study.design import Design
-from compsearch_jax.live.study.routes import make_app
-from compsearch_jax.live.study.site import open_study
+from compsearch_jax.live.study.site import StudySite
 
 WORDS = [Picture(f"w{number}", f"w{number}", Path("w.txt"), is_word=True) for number in range(12)]
 ID = "5f3a9c0de4b0a1b2c3d4e5f6"
@@ -32,7 +32,7 @@ def study(database, running):
     def study(**changes):
         usual = {"pictures": WORDS, "task": "triplet", "questions": 20, "repeats": 3, "checks": 2}
         design = Design(**usual | {"random_share": 1.0} | changes)
-        with open_study(database, design) as site, running(make_app(site, ["127.0.0.1"])) as client:
+        with StudySite(database, design) as site, running(make_app(site, ["127.0.0.1"])) as client:
             yield client
 
     return study
@@ -206,10 +206,10 @@ def test_a_refit_leaves_out_those_who_fail_their_checks(study, database, monkeyp
         take_part(client, "careful")
         take_part(client, "contrary", lambda view: 1 - on_a_line(view))
 
-    def count(judgments, *_, **__):
-        raise LookupError(len(judgments))
+    def count(rngs, lanes, dim):
+        raise LookupError(len(lanes[0]))
 
-    monkeypatch.setattr(refit, "make_plan", count)
+    monkeypatch.setattr(refit, "refit_afresh", count)
     with storage.reading(database) as db, pytest.raises(LookupError, match=r"^18$"):
         refit.refit(db, "triplet", 0)
 
@@ -236,7 +236,7 @@ def test_a_database_of_version_1_takes_a_study_and_keeps_its_searches(study, dat
             tables = {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in names}
             version = db.execute("PRAGMA user_version").fetchone()[0]
         with storage.reading(database) as db:
-            history.export(db, text := io.StringIO())
+            search_record.export(db, text := io.StringIO())
         return version, tables, text.getvalue()
 
     shutil.copy(Path(__file__).parents[1] / "cli/site-v1.sqlite", database)

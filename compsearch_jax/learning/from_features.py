@@ -1,4 +1,4 @@
-"""Learn how people's view differs from given features: a linear map, and each item's own offset.
+"""The learner that begins from given features, and learns how people's view differs from them.
 
 People see the item i, whose features are f, at
 
@@ -11,30 +11,117 @@ the answers support them.
 """
 
 import dataclasses
-import math
+import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from compsearch_jax.embedding.arguments import Job, Plan, growing_plan
-from compsearch_jax.embedding.group import FitGroup
-from compsearch_jax.embedding.journal import Journal
+from compsearch_jax.embedding.finishing import widest_axes
 from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters, lower_bound
-from compsearch_jax.embedding.parallel import lane, stack
+from compsearch_jax.embedding.refit import refit_objective
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.learning.learner import Learner, first_model
+from compsearch_jax.models.choice import Model, is_built_in
+from compsearch_jax.numerics.alignment import with_dim
+from compsearch_jax.numerics.checks import check_items, float_type
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import matmul
 
+# Embeddings of people's triplets get about this share of held-out answers wrong.
+_FLIP_RATE = 0.15
+# Where a given embedding has no deviations, they are this share of the spread on each axis.
+_GIVEN_STD = 0.2
 MOVED_AXES, READ_AXES = 32, 256
 """The map and the offsets move items along so many leading axes, and the map reads so many."""
-_RATE, _STEPS, _PAIRS_A_BATCH = 0.1, 600, 2**14
+_RATE, _STEPS = 0.1, 600
 _FIRST_REACH, _FIRST_GAIN_STD = 0.2, 0.1
 # Offsets that begin narrow or noisy seldom find an axis that the features lack.
 _FIRST_LOG_WIDTH, _FIRST_LOG_STD = 1.5, -2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Adapter:
+    """What `Learner` is to a run from nothing. Each refit begins from `given`."""
+
+    given: Embedding
+    dim: int
+
+    @classmethod
+    def of(cls, features: np.ndarray, learner: Learner) -> "Adapter":
+        """`learner` holds the settings."""
+        if learner.method != "variational":
+            raise BadArgument(
+                "method", f"is variational in a run from start features, not {learner.method}"
+            )
+        if learner.dim is None:
+            raise BadArgument(
+                "dim", "cannot be auto, since a run from start features keeps their axes"
+            )
+        if not is_built_in(learner.model):
+            raise BadArgument("model", "must be a built-in model in a run from start features")
+        model = None if learner.fit_noise else learner.model
+        given = Embedding(ids=np.arange(len(features)), points=features, model=model)
+        return cls(as_prior(given, learner.dim, learner.model), learner.dim)
+
+    def first_fit(self, rng: np.random.Generator) -> Embedding:
+        return first_axes(self.given, self.dim)
+
+    def refit(
+        self, rng: np.random.Generator, fit: Embedding, judgments: Judgments, new: int, last: bool
+    ) -> Embedding:
+        if not len(judgments):
+            return fit
+        return adapt(rng, self.given, np.ones(len(fit.ids), bool), judgments, self.dim)
+
+    def for_searches(self, fit: Embedding) -> Embedding:
+        return fit
+
+
+def check_start(start: ArrayLike, items: int) -> np.ndarray:
+    try:
+        features = check_items(start)
+    except ValueError as error:
+        raise BadArgument("start", f"is no table of features: {error}") from None
+    if len(features) != items:
+        raise BadArgument("start", f"has {len(features):,} rows for {items:,} items")
+    return features
+
+
+def as_prior(given: Embedding, dim: int, model: Model) -> Embedding:
+    """Centre `given`, and supply what it lacks for `adapt` to fit `dim` axes.
+
+    If it has no model, it gets `model` at the noise that people usually show.
+    """
+    if (given.points == given.points[0]).all():
+        raise ValueError("the features given put all items at one point")
+    points, std = given.points - given.points.mean(0, dtype=float), given.std
+    if given.model is None:
+        peak = np.abs(points).max()  # So that the squares stay in range.
+        unit = peak * (points / peak).std(0).max()
+        points, std = points / unit, None if std is None else std / unit
+    prior = Embedding(ids=given.ids, points=points, std=std)
+    if points.shape[1] > min(dim, MOVED_AXES):
+        prior = widest_axes(prior, max(dim, READ_AXES))
+    points = with_dim(prior.points, max(dim, prior.points.shape[1])).astype(float_type())
+    std = _GIVEN_STD * axis_spreads(points) if prior.std is None else prior.std
+    return Embedding(
+        ids=given.ids,
+        points=points,
+        std=np.broadcast_to(std, points.shape).astype(points.dtype),
+        model=given.model or first_model(model, points[:, :dim], _FLIP_RATE),
+        method="variational",
+    )
+
+
+def first_axes(embedding: Embedding, dim: int) -> Embedding:
+    assert embedding.std is not None
+    points, std = embedding.points[:, :dim], embedding.std[:, :dim]
+    return dataclasses.replace(embedding, points=points, std=std)
 
 
 class _Sizes(NamedTuple):
@@ -148,23 +235,16 @@ def adapt(
     """
     assert given.std is not None
     moved = min(dim, MOVED_AXES)
-    plan = _plan(
-        judgments, Embedding(ids=given.ids, points=given.points[:, :moved], model=given.model)
-    )
-    group = FitGroup(plan, [Job(judgments, moved, rng)], [], moved, Journal.open())
+    leading = Embedding(ids=given.ids, points=given.points[:, :moved], model=given.model)
     features = _Features.of(given, known, moved)
 
-    rows = jnp.zeros((sum(features.inputs.shape) + 1, moved), plan.dtype)
+    rows = jnp.zeros((sum(features.inputs.shape) + 1, moved), float)
     sizes = _Sizes._make([rows[0, 0]] * (len(_Sizes._fields) - 1) + [rows[0]])
     sizes = sizes._replace(width=sizes.width + _FIRST_LOG_WIDTH)
-    first = Parameters(
-        _View(rows, rows + _FIRST_LOG_STD, sizes), plan.family.knobs(1).astype(plan.dtype)
-    )
-    objective = _Departure(plan.family, variational=True, features=features)
-    driver = group.driver(group.all_rows).replace(objective=objective)
-    fitted = driver.replace(fewest_steps=_STEPS).descend(stack([first]), _RATE)
+    first = _View(rows, rows + _FIRST_LOG_STD, sizes)
+    objective = functools.partial(_Departure, variational=True, features=features)
+    view = refit_objective(rng, judgments, leading, objective, first, rate=_RATE, steps=_STEPS)
 
-    view = lane(fitted.placement, 0)
     points, std, gain = jax.device_get(_moments(features, view))
     return dataclasses.replace(
         given,
@@ -172,15 +252,6 @@ def adapt(
         std=np.hstack([std, gain * given.std[:, moved:dim]]),
         method="variational",
     )
-
-
-def _plan(judgments: Judgments, leading: Embedding) -> Plan:
-    """An answer costs as much as it has pairs of options, so wide screens get small batches."""
-    plan = growing_plan(judgments, leading, "variational", False)
-    pairs = math.comb(judgments._positions.shape[1] - 1, 2)
-    batch = min(plan.batch, 1 << (_PAIRS_A_BATCH // pairs).bit_length() - 1)
-    rows = 1 << (len(judgments) - 1).bit_length()
-    return dataclasses.replace(plan, batch=batch, room=max(rows, plan.room * batch // plan.batch))
 
 
 def axis_spreads(points: Float[np.ndarray, "items dim"]) -> Float[np.ndarray, "dim"]:
