@@ -15,6 +15,14 @@ from compsearch_jax.numerics.nearest import seen
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
 jax.config.update("jax_enable_compilation_cache", False)
 
+# Most of a test's time is compiling. The tests keep every core busy, so splitting a compile among
+# threads only adds work. JAX 0.10 still has its earlier code generator, which takes a third less
+# time. CI runs the commands, and `make test` under the newest JAX, with the usual one.
+FLAGS = ["--xla_cpu_parallel_codegen_split_count=1", os.environ.get("XLA_FLAGS", "")]
+if jax.__version_info__[:2] == (0, 10):
+    FLAGS.insert(0, "--xla_cpu_use_fusion_emitters=false")
+os.environ["XLA_FLAGS"] = " ".join(FLAGS)
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

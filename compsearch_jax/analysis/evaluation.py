@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -18,7 +18,7 @@ from compsearch_jax.embedding.limits import SIMILARITIES
 from compsearch_jax.embedding.prediction import Component
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score, Tally, effective_units, ratio, tally
-from compsearch_jax.judgments.features import check_spare_rows, split_off_ids
+from compsearch_jax.judgments.features import identify_rows
 from compsearch_jax.judgments.labels import as_ids, locate
 from compsearch_jax.judgments.splits import independent_units, only_random
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
@@ -118,37 +118,6 @@ def evaluate(
             correlations={key: correlation(one.ranks, x.ranks) for key, x in scored.items()},
         )
     return results
-
-
-def identify_rows(
-    values: np.ndarray,
-    names: Sequence[str] | None,
-    ids: np.ndarray | None,
-    judgments: Judgments,
-    advice: str,
-    *,
-    may_count_from_one: bool = False,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The ids and the features of a table whose column of ids nobody has named.
-
-    `ids` are those that it has apart from `values`, whose columns are called `names`. If it has no
-    ids at all, its rows are counted. `advice` ends an error, and says how to give the ids.
-    """
-    ids, values = split_off_ids(values, names, ids, judgments)
-    if ids is None:
-        first = _first_id(judgments.ids, len(values), advice) if may_count_from_one else 0
-        check_spare_rows(values, first, judgments, advice)
-        ids = np.arange(len(values)) + first
-    return ids, values
-
-
-def _first_id(judged: np.ndarray, rows: int, advice: str) -> int:
-    are_names = judged.dtype.kind == "T"
-    if not are_names and (judged[0] == 0 or judged[-1] == rows):
-        return int(judged[0] != 0)
-    if not are_names and judged[0] > 0 and judged[-1] < rows:
-        raise ValueError(f"its rows may count from 0 or from 1; {advice}")
-    raise ValueError("nothing says which row is which item; give it a column called id")
 
 
 def _as_embedding(name: str, given: Embedding | npt.ArrayLike, judgments: Judgments) -> Embedding:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from compsearch_jax.cli.specs import parse_count, parse_option
 from compsearch_jax.embedding.limits import METHODS, MOST_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.cells import quoted
@@ -14,7 +13,7 @@ from compsearch_jax.files.features import ReadOptions, numbers_if_all
 from compsearch_jax.files.judgments.reader import read
 from compsearch_jax.files.read_items import embedding_header, read_features
 from compsearch_jax.files.save_and_load import load
-from compsearch_jax.judgments.features import check_spare_rows, split_off_ids
+from compsearch_jax.judgments.features import identify_rows
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.judgments.roster import has_column
 from compsearch_jax.judgments.splits import only_random
@@ -23,6 +22,7 @@ from compsearch_jax.judgments.training_rows import SeenRows
 from compsearch_jax.models.spec import parse_model
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.errors import named_errors
+from compsearch_jax.sweeps.specs import parse_argument, parse_count
 
 _EXAMPLES = 5
 
@@ -33,9 +33,9 @@ def fit_options(dim: str | None, model: str | None, method: str) -> dict[str, An
         raise ValueError(f"--method must be one of {', '.join(METHODS)}; got {method!r}")
     options: dict[str, Any] = {"method": method, "dim": dim and dim.lower()}
     if dim is not None and options["dim"] != "auto":
-        options["dim"] = check_count("--dim", parse_option(dim, "--dim", parse_count), MOST_DIM)
+        options["dim"] = check_count("dim", parse_argument("dim", dim, parse_count), MOST_DIM)
     if model is not None:
-        spec = parse_option(model, "--model", parse_model)
+        spec = parse_argument("model", model, parse_model)
         options |= {"model": spec.model, "fit_noise": spec.bare}
     return options
 
@@ -77,24 +77,12 @@ def _matched(
     ids, values, are_names = table.labels, table.values, judged.dtype.kind == "T"
     if ids is not None and not are_names:
         ids = numbers_if_all(ids)
-    with named_errors(path):
-        if options.id_column is None and first_id is None:
-            ids, values = split_off_ids(values, table.names, ids, judgments)
-        if ids is not None:
-            return ids, values
-        if first_id is None:
-            first_id = _first_id(judged, len(values), advice)
-            check_spare_rows(values, first_id, judgments, advice)
-    return np.arange(len(values)) + first_id, values
-
-
-def _first_id(judged: np.ndarray, count: int, advice: str) -> int:
-    are_names = judged.dtype.kind == "T"
-    if not are_names and (judged[0] == 0 or judged[-1] == count):
-        return int(judged[0] != 0)
-    if not are_names and judged[0] > 0 and judged[-1] < count:
-        raise ValueError(f"its rows may count from 0 or from 1; {advice}")
-    raise ValueError("nothing says which row is which item; give it a column called id")
+    if options.id_column is None and first_id is None:
+        with named_errors(path):
+            return identify_rows(
+                values, table.names, ids, judgments, advice, may_count_from_one=True
+            )
+    return (np.arange(len(values)) + (first_id or 0) if ids is None else ids), values
 
 
 def earlier_embedding(path: Path, option: str = "--start") -> Embedding:

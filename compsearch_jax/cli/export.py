@@ -43,7 +43,7 @@ def export(
             raise ValueError(
                 f"{database} has answers to several tasks; pass --task {' or '.join(run)}"
             )
-        task, text = task or (run[0] if run else SEARCH), io.StringIO()
+        task, text = task or (run[0] if run else SEARCH), io.BytesIO()
         if task == SEARCH:
             count = search_record.export(db, text)
         else:
@@ -52,11 +52,11 @@ def export(
         source = "searches that finish" if task == SEARCH else f"serve --task {task}"
         raise ValueError(f"{database} has no judgments yet; they come from {source}")
     if out is None:
-        sys.stdout.buffer.write(text.getvalue().encode())
+        sys.stdout.buffer.write(text.getvalue())
         return
 
     def write(path: Path) -> None:
         with replacing(path) as file:
-            file.write(text.getvalue().encode())
+            file.write(text.getvalue())
 
     save_outputs(Output(f"{count:,} judgments", out, write))

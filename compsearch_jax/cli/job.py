@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from compsearch_jax.cli.cache import keep_compiled_programs
 from compsearch_jax.cli.common import options_under
+from compsearch_jax.cli.compile_cache import keep_compiled_programs
 
 _option = options_under("Long runs, and many hosts")
 Checkpoint = Annotated[

@@ -140,11 +140,12 @@ def learn(
     import numpy as np
 
     import compsearch_jax as cs
-    from compsearch_jax.cli import embed_inputs, learn_output, simulate_inputs, specs
+    from compsearch_jax.cli import embed_inputs, learn_output, simulate_inputs
     from compsearch_jax.cli.checkpointing import stoppable
     from compsearch_jax.files import features as tables
     from compsearch_jax.learning.result import with_ids
     from compsearch_jax.models.spec import parse_model
+    from compsearch_jax.sweeps import specs
     from compsearch_jax.sweeps.conditions import Calibrator
 
     if not job.start(coordinator, processes, process_id):
@@ -160,11 +161,11 @@ def learn(
     settings: dict[str, Any] = embed_inputs.fit_options(dim, model, method)
     strategy, options = with_defaults(strategy, options, start is not None)
     settings |= {"strategy": strategy.lower(), "options": options}
-    settings["searches"] = specs.parse_option(searches, "--searches", specs.parse_count)
-    settings["budget"] = budget and specs.parse_option(budget, "--budget", specs.parse_count)
-    settings["refits"] = refits and specs.parse_list(refits, "--refits", specs.parse_count)
-    answering = specs.parse_option(oracle, "--oracle", parse_model)
-    rate = specs.parse_option(flip_rate, "--flip-rate", specs.parse_rate)
+    settings["searches"] = specs.parse_argument("searches", searches, specs.parse_count)
+    settings["budget"] = budget and specs.parse_argument("budget", budget, specs.parse_count)
+    settings["refits"] = refits and specs.parse_list("refits", refits, specs.parse_count)
+    answering = specs.parse_argument("oracle", oracle, parse_model)
+    rate = specs.parse_argument("flip_rate", flip_rate, specs.parse_rate)
     reading = table.read_options(drop, id_column, variable, separator, decimal, header)
 
     features = None
@@ -224,7 +225,7 @@ def _start_features(
     from compsearch_jax.files import features as tables
     from compsearch_jax.sweeps.items import in_order_of
 
-    given = read_oracle_items(path, reading, id_column, "--start-read")
+    given = read_oracle_items(path, reading, id_column, "start_read")
     values = in_order_of(hidden, given, "start")
     return tables.normalize(values, hidden.labels) if normalize else values
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from compsearch_jax.cli.cache import keep_compiled_programs
 from compsearch_jax.cli.common import options_under, print_rows, progress_bar, shown_as
+from compsearch_jax.cli.compile_cache import keep_compiled_programs
 from compsearch_jax.cli.outputs import check_outputs, figure_output, save_outputs
 from compsearch_jax.collection import limits
 

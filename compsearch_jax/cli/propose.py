@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from compsearch_jax.cli import judgment_options as table
-from compsearch_jax.cli.cache import keep_compiled_programs
 from compsearch_jax.cli.common import options_under, shown_as
+from compsearch_jax.cli.compile_cache import keep_compiled_programs
 from compsearch_jax.cli.outputs import Output, check_outputs, save_outputs
 from compsearch_jax.collection import limits
 from compsearch_jax.embedding.limits import DEFAULT_DIM

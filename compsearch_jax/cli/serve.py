@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from compsearch_jax.cli import item_options as table
-from compsearch_jax.cli.cache import keep_compiled_programs, share_with_children
 from compsearch_jax.cli.common import options_under, shown_as
+from compsearch_jax.cli.compile_cache import keep_compiled_programs, share_with_children
 from compsearch_jax.collection.limits import RANDOM_SHARE, TASKS
 from compsearch_jax.embedding.limits import DEFAULT_DIM
 from compsearch_jax.live.limits import (

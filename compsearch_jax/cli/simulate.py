@@ -190,8 +190,9 @@ def simulate(
     """
     import jax
 
-    from compsearch_jax.cli import simulate_inputs, specs
+    from compsearch_jax.cli import simulate_inputs
     from compsearch_jax.files import features as tables
+    from compsearch_jax.sweeps import specs
 
     if leads := job.start(coordinator, processes, process_id):
         sources = {"the items": path, "the prior": Path(prior) if prior else None}
@@ -215,15 +216,15 @@ def simulate(
         given["record"] = "curves"
     for name, text in {"searches": searches, "budget": budget}.items():
         if text is not None:
-            given[name] = specs.parse_option(text, f"--{name}", specs.parse_count)
+            given[name] = specs.parse_argument(name, text, specs.parse_count)
     for name, text in {"items": items, "dim": dim, "within": within}.items():
         if text is not None:
-            given[name] = specs.parse_list(text, f"--{name}", specs.parse_count)
+            given[name] = specs.parse_list(name, text, specs.parse_count)
     for name, text in {"strategy": strategy or None, "model": model, "oracle": oracle}.items():
         if text is not None:
-            given[name] = specs.parse_list(text, f"--{name}", str)
+            given[name] = specs.parse_list(name, text, str)
     if flip_rate:
-        given["flip_rate"] = specs.parse_list(flip_rate, "--flip-rate", specs.parse_rate)
+        given["flip_rate"] = specs.parse_list("flip_rate", flip_rate, specs.parse_rate)
 
     reading = table.read_options(drop, id_column, variable, separator, decimal, header)
     if path is None and (standardize or normalize or fit_cube or reading != tables.ReadOptions()):

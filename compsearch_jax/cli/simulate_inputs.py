@@ -9,14 +9,13 @@ import numpy as np
 import typer
 
 from compsearch_jax.beliefs.discrete import check_prior
-from compsearch_jax.cli.specs import parse_option
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.features import Features, ReadOptions
 from compsearch_jax.files.read_items import read_features
-from compsearch_jax.numerics.errors import called_with
+from compsearch_jax.numerics.errors import called_with, name_of
 from compsearch_jax.sweeps.items import Prior, zipf
-from compsearch_jax.sweeps.specs import parse_switch
+from compsearch_jax.sweeps.specs import parse_argument, parse_switch
 
 _READING_KEYS = ("drop", "id-column", "variable", "separator", "decimal", "header")
 
@@ -29,14 +28,16 @@ def read_items(path: Path, reading: ReadOptions) -> Features:
 
 
 def read_oracle_items(
-    path: Path, settings: list[str], id_column: str | None, option: str = "--oracle-read"
+    path: Path, settings: list[str], id_column: str | None, argument: str = "oracle_read"
 ) -> Features:
-    """`settings` are the values of `option`. A column named as the items' ids holds ids too."""
+    """`settings` are the values of `argument`. A column named as the items' ids holds ids too."""
     reading = ReadOptions()
     for setting in settings:
-        reading = parse_option(setting, option, functools.partial(_with_setting, reading))
+        reading = parse_argument(argument, setting, functools.partial(_with_setting, reading))
     # The flags of ITEMS do not reach this file.
-    with called_with({key.replace("-", "_"): f"{option} {key}=" for key in _READING_KEYS}):
+    with called_with(
+        {key.replace("-", "_"): f"{name_of(argument)} {key}=" for key in _READING_KEYS}
+    ):
         features = read_features(path, reading)
         names = [name.casefold() for name in features.names or ()]
         if id_column and id_column.casefold() in names and reading.id_column is None:
@@ -68,14 +69,14 @@ def take_prior(text: str, features: Features | None) -> tuple[Prior, Features | 
         weights, rest = features.values[:, column], np.delete(features.values, column, 1)
         features = dataclasses.replace(features, values=rest, names=None)
     elif text.lower().partition(":")[0] == "zipf":
-        return parse_option(text, "--prior", zipf), features
+        return parse_argument("prior", text, zipf), features
     elif features is not None and Path(text).exists():
         weights = _match(read_items(Path(text), ReadOptions()), features, text)
     else:
         raise ValueError(
             f"--prior {text}: give zipf[:S], or with ITEMS one of its columns or a file of weights"
         )
-    weights = parse_option(text, "--prior", lambda _: check_prior(weights, len(features.values)))
+    weights = parse_argument("prior", text, lambda _: check_prior(weights, len(features.values)))
     return Prior(text, lambda _: weights), features
 
 

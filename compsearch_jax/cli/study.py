@@ -47,7 +47,7 @@ def study(
 
     from rich.progress import SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    from compsearch_jax.cli.cache import keep_compiled_programs
+    from compsearch_jax.cli.compile_cache import keep_compiled_programs
     from compsearch_jax.host.atomic import check_folder, check_room
     from compsearch_jax.studies.harness.study import Study
 

@@ -95,3 +95,34 @@ def _evidence(points: np.ndarray, form: str) -> float:
     near, far, across = (np.square(one - other).sum(1) for one, other in sides)
     leads = np.sign(across - near if form == "most-central" else far - near)
     return float(leads.sum() / np.sqrt(max(np.abs(leads).sum(), 1)))
+
+
+def identify_rows(
+    values: np.ndarray,
+    names: Sequence[str] | None,
+    ids: np.ndarray | None,
+    judgments: Judgments,
+    advice: str,
+    *,
+    may_count_from_one: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ids and the features of a table whose column of ids nobody has named.
+
+    `ids` are those that it has apart from `values`, whose columns are called `names`. If it has no
+    ids at all, its rows are counted. `advice` ends an error, and says how to give the ids.
+    """
+    ids, values = split_off_ids(values, names, ids, judgments)
+    if ids is None:
+        first = _first_id(judgments.ids, len(values), advice) if may_count_from_one else 0
+        check_spare_rows(values, first, judgments, advice)
+        ids = np.arange(len(values)) + first
+    return ids, values
+
+
+def _first_id(judged: np.ndarray, rows: int, advice: str) -> int:
+    are_names = judged.dtype.kind == "T"
+    if not are_names and (judged[0] == 0 or judged[-1] == rows):
+        return int(judged[0] != 0)
+    if not are_names and judged[0] > 0 and judged[-1] < rows:
+        raise ValueError(f"its rows may count from 0 or from 1; {advice}")
+    raise ValueError("nothing says which row is which item; give it a column called id")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from compsearch_jax.host.identity import Arguments
-from compsearch_jax.numerics.intervals import student_factor
+from compsearch_jax.numerics.intervals import student_interval
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.curves import MEASURES
 
@@ -201,11 +201,10 @@ def _choose_measure(measure: str | None, stop: str) -> str:
 
 def difference(measure: str, mean: float, error: float, units: int, base: float) -> Difference:
     """From the mean difference, its standard error over `units`, and the baseline's mean."""
-    mean, error = float(mean), float(error)
-    reach = student_factor(units - 1) * error
+    mean, low, high = student_interval(mean, error, units - 1)
     ratio = 10**mean if measure == "log10_distance" else 1 + mean / base if base else np.nan
-    ends = {"low": mean - reach, "high": mean + reach}
-    return Difference(measure=measure, mean=mean, stderr=error, ratio=float(ratio), **ends)
+    figures = {"mean": mean, "stderr": float(error), "low": low, "high": high}
+    return Difference(measure=measure, ratio=float(ratio), **figures)
 
 
 def only_run(given: Given) -> Given:

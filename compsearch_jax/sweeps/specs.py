@@ -33,3 +33,16 @@ def parse_switch(text: str) -> bool:
     if text not in ("true", "false"):
         raise ValueError(f"{text!r} is neither true nor false")
     return text == "true"
+
+
+def parse_list(name: str, text: str, parse: Callable[[str], T]) -> list[T]:
+    """Parse the comma-separated value of an argument."""
+    return parse_argument(name, text, lambda _: [parse(part.strip()) for part in text.split(",")])
+
+
+def parse_rate(text: str) -> float:
+    """Parse a flip rate."""
+    rate = parse_number(text)
+    if not 0 <= rate < 0.5:
+        raise ValueError("a flip rate is at least 0 and below 0.5; write 10% as 0.1")
+    return rate

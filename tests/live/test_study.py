@@ -69,8 +69,8 @@ def take_part(client, label, choose=on_a_line):
 
 def exported(database, task="triplet"):
     with storage.reading(database) as db:
-        record.export(db, task, text := io.StringIO())
-    return text.getvalue()
+        record.export(db, task, text := io.BytesIO())
+    return text.getvalue().decode()
 
 
 @pytest.mark.parametrize("task", ["triplet", "odd-one-out"])
@@ -236,8 +236,8 @@ def test_a_database_of_version_1_takes_a_study_and_keeps_its_searches(study, dat
             tables = {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in names}
             version = db.execute("PRAGMA user_version").fetchone()[0]
         with storage.reading(database) as db:
-            search_record.export(db, text := io.StringIO())
-        return version, tables, text.getvalue()
+            search_record.export(db, text := io.BytesIO())
+        return version, tables, text.getvalue().decode()
 
     shutil.copy(Path(__file__).parents[1] / "cli/site-v1.sqlite", database)
     version, *before = contents()

@@ -1,15 +1,14 @@
 """What the visitors' searches have said, read from the database."""
 
-import csv
 import json
 import sqlite3
 from collections.abc import Iterator
-from typing import NamedTuple, TextIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
-from compsearch_jax.files.cells import as_text
+from compsearch_jax.files.cells import as_text, write_rows
 from compsearch_jax.live.limits import OPTIONS
 
 
@@ -43,20 +42,19 @@ def pick_table(db: sqlite3.Connection) -> Int[np.ndarray, "picks pictures"]:
     return np.array(rows, np.int64).reshape(-1, 1 + _widest_screen(db))
 
 
-def export(db: sqlite3.Connection, file: TextIO) -> int:
+def export(db: sqlite3.Connection, file: BinaryIO) -> int:
     """Write a CSV row for each pick, and return how many there are."""
     rows = db.execute("SELECT number, id FROM pictures")
     labels = {number: as_text(label) for number, label in rows} | {-1: ""}
     rejected = [f"rejected{place}" for place in range(1, _widest_screen(db))]
     about = ["visitor", "day", "trial", "mode", "strategy"]
-    writer, count = csv.writer(file, lineterminator="\n"), 0
-    writer.writerow(["search", "anchor", "chosen", *rejected, "seconds", *about])
+    table = []
     for search, pictures in picks(db):
         cells = [labels[number] for number in pictures]
         seconds = f"{search['seconds']:.3f}"
-        writer.writerow([search["number"], *cells, seconds, *(search[name] for name in about)])
-        count += 1
-    return count
+        table.append([search["number"], *cells, seconds, *(search[name] for name in about)])
+    write_rows(file, ["search", "anchor", "chosen", *rejected, "seconds", *about], table, "\n")
+    return len(table)
 
 
 def _widest_screen(db: sqlite3.Connection) -> int:

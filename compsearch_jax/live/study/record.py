@@ -1,14 +1,13 @@
 """What the participants have answered, read from the database."""
 
-import csv
 import itertools
 import json
 import sqlite3
 import statistics
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TextIO
+from typing import Any, BinaryIO, NamedTuple
 
-from compsearch_jax.files.cells import as_text
+from compsearch_jax.files.cells import as_text, write_rows
 from compsearch_jax.files.judgments.formats import shown_columns
 from compsearch_jax.judgments.limits import ADAPTIVE, RANDOM, SAMPLING
 
@@ -54,22 +53,21 @@ def count_answers(db: sqlite3.Connection, task: str) -> int:
     return db.execute(f"{query} WHERE task = ?", (task,)).fetchone()[0]
 
 
-def export(db: sqlite3.Connection, task: str, file: TextIO) -> int:
+def export(db: sqlite3.Connection, task: str, file: BinaryIO) -> int:
     """Write a CSV row for each answer, and return how many there are."""
     rows = db.execute("SELECT number, id FROM pictures")
     labels = {number: as_text(label) for number, label in rows}
     people, chosen = _participants(db, task), "answer" if task == "triplet" else "odd"
-    writer, count = csv.writer(file, lineterminator="\n"), 0
-    others = "seconds", SAMPLING, "question", "repeat_of", "day"
-    writer.writerow(["participant", *shown_columns(task), chosen, *others])
+    table = []
     for answer in answers(db, task):
         person = people[answer.participant]
         cells = [labels[number] for number in (*answer.items, answer.chosen)]
         repeats = "" if answer.repeats is None else answer.repeats + 1
         about = [f"{answer.seconds:.3f}", answer.sampling, answer.place + 1, repeats, person["day"]]
-        writer.writerow([as_text(person["participant"]), *cells, *about])
-        count += 1
-    return count
+        table.append([as_text(person["participant"]), *cells, *about])
+    others = "seconds", SAMPLING, "question", "repeat_of", "day"
+    write_rows(file, ["participant", *shown_columns(task), chosen, *others], table, "\n")
+    return len(table)
 
 
 def progress(db: sqlite3.Connection, task: str) -> dict[str, Any]:

@@ -1,9 +1,7 @@
 """`Study`. `docs/files.md` specifies what it writes."""
 
-import csv
 import hashlib
 import importlib.metadata
-import io
 import json
 import math
 import os
@@ -17,7 +15,7 @@ import jax
 import numpy as np
 
 from compsearch_jax import __version__
-from compsearch_jax.files.cells import as_text
+from compsearch_jax.files.cells import as_text, write_rows
 from compsearch_jax.host.atomic import replacing
 from compsearch_jax.numerics.checks import check_count, count_cores
 from compsearch_jax.numerics.errors import BadArgument
@@ -117,16 +115,14 @@ class Study:
         return [Path(folder, f"{stem}.{suffix}") for suffix in ("csv", "json", "png")]
 
     def _write_numbers(self, file: BinaryIO) -> None:
-        text = io.TextIOWrapper(file, "utf-8", newline="")
-        writer = csv.writer(text)
-        writer.writerow(_COLUMNS)
+        rows = []
         for panel in self._panels:
             names = panel.axes.get_title(), panel.axes.get_xlabel(), panel.axes.get_ylabel()
             title, x_name, y_name = map(as_text, names)
             for series, *numbers in panel._rows:
                 x, *rest = ("" if math.isnan(number) else number for number in numbers)
-                writer.writerow([title, as_text(series), x_name, x, y_name, *rest, _VERSION])
-        text.detach()
+                rows.append([title, as_text(series), x_name, x, y_name, *rest, _VERSION])
+        write_rows(file, _COLUMNS, rows)
 
     def _write_record(self, file: BinaryIO) -> None:
         versions = {"compsearch-jax": __version__, "python": platform.python_version()}
