@@ -13,32 +13,37 @@ exclude_docs: |
 
 nav:
   - Home: index.md
-  - Search:
+  - Study convergence:
       - command.md
       - strategies.md
       - catalogues.md
       - long-runs.md
-      - gpu.md
       - studies.md
-  - Learn from answers:
-      - judgments.md
+  - Embed triplets:
       - embedding.md
+      - judgments.md
       - analysis.md
-      - collecting.md
-      - learning.md
-      - serving.md
-  - Python:
+  - In your own JAX code:
       - python.md
       - extending.md
       - embedding-python.md
+      - gpu.md
+  - Ask people, and learn from searches:
+      - serving.md
+      - collecting.md
+      - learning.md
+  - Reference:
       - reference.md
-  - Details:
+      - simulation-reference.md
+      - embedding-reference.md
+      - server-reference.md
+      - json.md
       - files.md
       - methods.md
       - embedding-methods.md
       - measurements.md
-      - development.md
       - CHANGELOG.md
+      - development.md
 
 validation:
   omitted_files: warn
