@@ -140,6 +140,8 @@ def test_the_examples_print_what_is_shown(page, tmp_path, monkeypatch, capsys, d
         for name in example.public_data:
             Path(name).parent.mkdir(exist_ok=True)
             Path(name).symlink_to(data_file(name).resolve())
+        if "nnx" in example.code:
+            pytest.importorskip("flax.nnx", reason="flax lags behind JAX", exc_type=ImportError)
         if example.language == "python":
             exec(example.code, names)
         for arguments in example.commands:
