@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[1]
 MADE_FOR_YOU = {"Curves", "Difference", "Embedding", "Gaussian", "Learned", "Panel", "Result"}
 MADE_FOR_YOU |= {"Score", "Status", "Summary", "Trace"}
 MADE_FOR_YOU |= {"Estimate", "Evaluation", "Forecast", "People", "Reliability"}
+MADE_FOR_YOU |= {"BadArgument", "Batch", "Model", "Progress", "Runs", "Strategy"}
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:
