@@ -1,4 +1,4 @@
-"""The routes of both sites. `docs/serving.md` and `docs/collecting.md` list them."""
+"""The routes of both sites. `docs/server-reference.md` lists them."""
 
 import asyncio
 import logging

@@ -36,7 +36,7 @@ def test_a_table_gives_what_the_library_gives(lines):
         "items.csv --drop colour --model probit:0.1 --searches 500 --seed 3 --out r.npz --trace"
     )
     search = cs.GaussSearch(uniform_items(60, 3), cs.Probit(0.1))
-    result, saved = cs.simulate(jax.random.key(3), search, searches=500), cs.load("r.npz")
+    result, saved = cs.simulate(jax.random.key(3), search, searches=500), cs.load("r.npz")[0]
     assert np.mean(saved.queries != result.queries) <= 0.002
     assert saved.settings == line
     assert (saved.labels[7], saved.traces.ids.shape[0]) == ("thing 7", 500)
@@ -106,7 +106,7 @@ def test_item_sets_share_the_searches_and_give_the_error(lines):
     (line,) = lines(
         "--items 60 --dim 3 --model probit:0.1 --searches 1000 --item-sets 3 --out r.npz --trace"
     )
-    saved = cs.load("r.npz")
+    (saved,) = cs.load("r.npz")
     assert np.bincount(saved.item_set).tolist() == [334, 333, 333]
     means = [saved.queries[saved.item_set == number].mean() for number in range(3)]
     assert line["stderr_queries"] == pytest.approx(stats.sem(means))
@@ -116,7 +116,7 @@ def test_item_sets_share_the_searches_and_give_the_error(lines):
 @pytest.mark.slow
 def test_the_table_counts_searches_that_the_budget_cut_off(run):
     table = run(f"{SMALL} --model probit:0.1 --budget 4 --out r.csv").out
-    saved = cs.load("r.csv")
+    (saved,) = cs.load("r.csv")
     assert f"≥ {saved.mean_queries:.3f}" in table
     assert f"{(~saved.found).sum()} searches were cut off by the budget" in table
 
@@ -124,7 +124,7 @@ def test_the_table_counts_searches_that_the_budget_cut_off(run):
 @pytest.mark.slow
 def test_a_fixed_budget_in_float64(run):
     table = run(f"{SMALL} --model probit:0.1 --stop budget --budget 40 --float64 --out r.npz").out
-    saved = cs.load("r.npz")
+    (saved,) = cs.load("r.npz")
     assert (saved.queries == 40).all()  # More than the items would allow without repeats.
     assert saved.squared_error.dtype == np.float64
     assert "mean squared error" in table

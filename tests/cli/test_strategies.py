@@ -68,7 +68,7 @@ def test_ideal_points_give_a_table_curves_and_a_figure(run):
 def test_the_continuous_setting_says_when_the_floats_run_out(run):
     arguments = "--setting continuous --dim 1 --strategy gauss --model probit:0 --searches 50"
     assert "came as near as float32 can tell; --float64" in run(f"{arguments} --out r.csv").out
-    saved = cs.load("r.csv")
+    (saved,) = cs.load("r.csv")
     assert (saved.targets.shape, saved.settings["items"]) == ((50, 1), None)
     line = json.loads(run(f"{arguments} --budget 10 --json --curves").out)
     assert line["at_precision_floor"] == 0
