@@ -2,8 +2,10 @@
 
 import itertools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from reference import choice_probs, log_kernel, pair_log_prob
 from scipy import special
 
@@ -98,3 +100,8 @@ def misfit(points, truth):
     """The error after alignment, as a share of the truth's spread."""
     offsets = cs.procrustes(points, truth, scale=True) - truth
     return np.sqrt(np.mean(offsets**2) / truth.var(0).mean())
+
+
+def import_nnx():
+    reason = f"flax's nnx cannot be imported beside JAX {jax.__version__}"
+    return pytest.importorskip("flax.nnx", reason=reason, exc_type=ImportError)

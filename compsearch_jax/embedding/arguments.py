@@ -15,6 +15,7 @@ from compsearch_jax.embedding.limits import (
     MOST_DIM,
     SPARSE_DIM,
 )
+from compsearch_jax.embedding.objectives.encoder import Inputs
 from compsearch_jax.embedding.objectives.knobs import USUAL_ALPHA, Family
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.features import check_in_order
@@ -30,14 +31,14 @@ from compsearch_jax.models.dot_product import DotProduct
 from compsearch_jax.models.spec import parse_model
 from compsearch_jax.numerics.checks import check_count, check_items, check_number, is_traced
 from compsearch_jax.numerics.device_tuning import Tuning, device_tuning
+from compsearch_jax.numerics.errors import option
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.numerics.pytree import Partition
 
 if TYPE_CHECKING:
     from flax import nnx
 
-    from compsearch_jax.embedding.objectives.encoder import Inputs
-    from compsearch_jax.embedding.objectives.own_encoder import OwnInputs
+    from compsearch_jax.embedding.objectives.nnx_encoder import OwnInputs
 
 _MOST_BATCH = 2**26
 _SPARSE_BATCH_AN_ITEM, _MOST_SPARSE_BATCH = 160, 300_000
@@ -272,18 +273,16 @@ def _inputs(
     method: str,
     start: Embedding | None,
     dtype: np.dtype,
-) -> "Inputs":
-    from compsearch_jax.embedding.objectives.encoder import Inputs
-
+) -> Inputs:
     if np.ndim(features) != 2 or np.shape(features)[0] != items:
         raise ValueError(
             f"features must have a row for each of {items:,} items, got {np.shape(features)}"
         )
     if method == "posterior":
         raise ValueError("an encoder is fitted by the methods mle and variational, not posterior")
-    if start is not None and (start.encoder is None or start.points.shape[1] != dim):
+    if start is not None and (start._encoder is None or start.points.shape[1] != dim):
         raise ValueError("with features, a start must have an encoder and the same dimension")
-    return Inputs(check_items(features), dtype, start.encoder if start else None)
+    return Inputs(check_items(features), dtype, start._encoder if start else None)
 
 
 def _own_inputs(
@@ -294,7 +293,14 @@ def _own_inputs(
     prior_std: float,
     dtype: np.dtype,
 ) -> "OwnInputs":
-    from compsearch_jax.embedding.objectives.own_encoder import OwnInputs
+    try:
+        from compsearch_jax.embedding.objectives.nnx_encoder import OwnInputs
+    except ImportError as error:
+        raise ImportError(
+            f"{option('encoder')} needs flax's nnx, which cannot be imported beside JAX "
+            f"{jax.__version__}: {error}. Install the newest flax, and if that does not help, an "
+            f"earlier JAX. The built-in encoder of {option('features')} needs no flax"
+        ) from error
 
     features = np.arange(items) if features is None else np.asarray(features)
     if features.shape[:1] != (items,):

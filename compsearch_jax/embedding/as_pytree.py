@@ -14,7 +14,7 @@ from compsearch_jax.judgments.labels import Labels
 if TYPE_CHECKING:
     from compsearch_jax.embedding.result import Embedding
 
-_TRACED = ("points", "std", "draws", "mode", "encoder", "model")
+_TRACED = ("points", "std", "draws", "mode", "_encoder", "model")
 
 
 class _Fixed:

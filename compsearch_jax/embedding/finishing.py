@@ -46,7 +46,7 @@ def from_parameters(
             model=model,
             method="variational" if variational else "mle",
             prior_std=plan.prior_std or float(scale),
-            encoder=plan.inputs.encoder(placement, float(scale)) if plan.inputs else None,
+            _encoder=plan.inputs.encoder(placement, float(scale)) if plan.inputs else None,
             people=people,
         )
         results.append(result)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from compsearch_jax.embedding.objectives.encoder import Encoder
 from compsearch_jax.embedding.objectives.participants import Traits
 from compsearch_jax.embedding.people import People
 from compsearch_jax.embedding.result import Embedding
@@ -30,8 +31,8 @@ def pack(embedding: Embedding, arrays: dict[str, Any], prefix: str) -> dict[str,
         warnings.warn(
             "the file holds the points, but not your encoder; save that with flax", stacklevel=5
         )
-    elif embedding.encoder is not None:
-        parts = embedding.encoder._arguments()
+    elif embedding._encoder is not None:
+        parts = embedding._encoder.arguments()
         for layer, weights in parts.pop("weights").items():
             parts |= {f"{layer}/{name}": array for name, array in weights.items()}
         arrays |= {f"{prefix}encoder/{name}": array for name, array in parts.items()}
@@ -67,7 +68,7 @@ def unpack(fields: dict[str, Any], archive: Any, prefix: str, ids: np.ndarray) -
         penalty=fields.get("penalty"),
         validation=fields["validation"] and Score(**fields["validation"]),
         mode=fields["mode"] and unpack(fields["mode"], archive, f"{prefix}mode/", ids),
-        encoder=_unpack_encoder(archive, f"{prefix}encoder/"),
+        _encoder=_unpack_encoder(archive, f"{prefix}encoder/"),
         **{name: fields[name] for name in _SCALARS},
         **arrays,
     )
@@ -79,8 +80,6 @@ def _unpack_encoder(archive: Any, prefix: str) -> Any:
     }
     if not parts:
         return None
-    from compsearch_jax.embedding.objectives.encoder import Encoder
-
     weights: dict[str, Any] = {}
     for layer, name in [name.split("/") for name in parts if "/" in name]:
         weights.setdefault(layer, {})[name] = parts.pop(f"{layer}/{name}")

@@ -10,6 +10,7 @@ import numpy.typing as npt
 from jaxtyping import Array, PRNGKeyArray
 
 from compsearch_jax.embedding import as_pytree, extension
+from compsearch_jax.embedding.objectives.encoder import Encoder
 from compsearch_jax.embedding.people import People
 from compsearch_jax.embedding.prediction import Component, predict, quantiles, traced_log_prob
 from compsearch_jax.embedding.scores import (
@@ -60,8 +61,8 @@ class Embedding:
     """The `mle` fit from which the posterior's chain started."""
     mode_weight: float = 0.0
     """The share of `mode` in the posterior's predictions."""
-    encoder: Any = None
-    """If features were given, a flax `nnx` module from features to points."""
+    _encoder: Any = None
+    """An `Encoder`, or a user's own module."""
     validation: Score | None = None
     """Figures on the rows that were set aside for tuning, which makes them a little optimistic."""
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -79,6 +80,14 @@ class Embedding:
 
     def __init_subclass__(cls) -> None:
         as_pytree.register(cls)
+
+    @property
+    def encoder(self) -> Any:
+        """If features were given, a flax `nnx` module from features to points.
+
+        Where `nnx` cannot be imported, it is a plain pytree that is called in the same way.
+        """
+        return self._encoder.as_module() if isinstance(self._encoder, Encoder) else self._encoder
 
     def log_prob(
         self, triplets: JudgmentsLike | Batch, *, by: By | None = None
@@ -225,7 +234,7 @@ class Embedding:
 
     @property
     def _has_own_encoder(self) -> bool:
-        return self.encoder is not None and not hasattr(self.encoder, "_arguments")
+        return self._encoder is not None and not isinstance(self._encoder, Encoder)
 
     def _read(
         self, judgments: JudgmentsLike, items: Items | None, by: By | None = None

@@ -1,5 +1,6 @@
 """`embed` with a user's model, encoder and optimiser."""
 
+import sys
 from typing import NamedTuple
 
 import jax
@@ -7,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import nnx
-from judged import OwnModel, answers, misfit, planted
+from judged import OwnModel, answers, import_nnx, misfit, planted
 from marks import slow
 
 import compsearch_jax as cs
@@ -45,6 +45,7 @@ def test_the_parameters_of_a_user_s_model_are_fitted():
 
 
 def test_a_user_s_encoder_is_copied_and_fitted(tmp_path):
+    nnx = import_nnx()
     mixed = np.c_[TRUTH @ [[1, 2], [0, -1]], np.random.default_rng(0).normal(size=len(TRUTH))]
     rngs = nnx.Rngs(0)
     encoder = nnx.Sequential(nnx.Linear(3, 2, rngs=rngs), nnx.Dropout(0.5, rngs=rngs))
@@ -101,20 +102,34 @@ def test_a_fit_does_not_resume_under_other_settings_of_the_optimiser(other):
     ("options", "cause"),
     [
         ({"optimizer": "adam"}, "such as optax.adam"),
-        ({"encoder": abs}, "nnx module"),
-        ({"encoder": (30, 2), "dim": 3}, "gives 2 dimensions"),
-        ({"encoder": (30, 2), "method": "variational"}, "no spreads"),
-        ({"encoder": (30, 2), "features": np.zeros((30, 4), int)}, r"shape \(30, dim\)"),
-        ({"encoder": nnx.Linear(8, 2, rngs=nnx.Rngs(0))}, "without those the items' positions"),
         ({"model": Weighted(np.ones(2))}, "points of 10 dimensions"),
         ({"model": "probit:x"}, "not a number"),
     ],
 )
 def test_parts_that_cannot_work_are_refused(options, cause):
-    if isinstance(options.get("encoder"), tuple):
-        options = options | {"encoder": nnx.Embed(*options["encoder"], rngs=nnx.Rngs(0))}
     with pytest.raises(ValueError, match=cause):
         cs.embed(KEY, ROWS, **options)
+
+
+def test_encoders_that_cannot_work_are_refused():
+    nnx = import_nnx()
+    table = nnx.Embed(30, 2, rngs=nnx.Rngs(0))
+    for options, cause in [
+        ({"encoder": abs}, "nnx module"),
+        ({"encoder": table, "dim": 3}, "gives 2 dimensions"),
+        ({"encoder": table, "method": "variational"}, "no spreads"),
+        ({"encoder": table, "features": np.zeros((30, 4), int)}, r"shape \(30, dim\)"),
+        ({"encoder": nnx.Linear(8, 2, rngs=nnx.Rngs(0))}, "without those the items' positions"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            cs.embed(KEY, ROWS, **options)
+
+
+def test_an_encoder_without_a_working_flax_is_refused(monkeypatch):
+    monkeypatch.setitem(sys.modules, "flax", None)
+    monkeypatch.delitem(sys.modules, "compsearch_jax.embedding.objectives.nnx_encoder", False)
+    with pytest.raises(ImportError, match="encoder= needs flax's nnx"):
+        cs.embed(KEY, ROWS, encoder=abs)
 
 
 def test_predictions_with_a_plain_object_compile_once(compilations):

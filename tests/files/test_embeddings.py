@@ -38,7 +38,7 @@ def example():
         draws=np.stack([POINTS, 2 * POINTS]),
         mode=cs.Embedding(ids=ids, points=-POINTS, model=cs.CKL(), method="mle", validation=score),
         mode_weight=0.25,
-        encoder=Encoder(weights, np.ones(3), np.full(3, 2.0), 3**0.5),
+        _encoder=Encoder(weights, np.ones(3), np.full(3, 2.0), 3**0.5),
         settings={"seed": 4},
     )
 

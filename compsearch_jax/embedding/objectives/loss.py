@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
+from compsearch_jax.embedding.objectives.encoder import Encoding
 from compsearch_jax.embedding.objectives.knobs import Family, Knobs
 from compsearch_jax.embedding.objectives.likelihood import log_likelihood, outcome_log_probs
 from compsearch_jax.judgments.answers import Answers
@@ -16,8 +17,7 @@ from compsearch_jax.judgments.minibatches import Batches
 from compsearch_jax.numerics.pytree import Pytree, static
 
 if TYPE_CHECKING:
-    from compsearch_jax.embedding.objectives.encoder import Encoding
-    from compsearch_jax.embedding.objectives.own_encoder import OwnEncoding
+    from compsearch_jax.embedding.objectives.nnx_encoder import OwnEncoding
 
 _HELD_OUT_DRAWS = 64
 _PRIOR_ITEMS = 4

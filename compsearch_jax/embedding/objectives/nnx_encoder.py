@@ -1,14 +1,36 @@
-"""A user's `nnx` module as the encoder."""
+"""Encoders as flax `nnx` modules: a user's own, and the built-in one in that form.
 
+Only this file imports flax, and it is imported only for these two, since `nnx` does not always
+work with the newest JAX.
+"""
+
+from collections.abc import Callable
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, PyTree
 
 from compsearch_jax.numerics.pytree import Pytree, static
+
+
+class FittedEncoder(nnx.Module):
+    """Maps features, (..., features), to points of the embedding, (..., dim)."""
+
+    def __init__(self, weights: PyTree, encode: Callable[[PyTree, ArrayLike], Array]) -> None:
+        self._layers = nnx.data(jax.tree.map(nnx.Param, weights))
+        self._encode = encode
+
+    def __call__(self, features: ArrayLike) -> Array:
+        return self._encode(self.weights(), features)
+
+    def weights(self) -> PyTree:
+        return {
+            layer: {name: parameter.get_value() for name, parameter in parameters.items()}
+            for layer, parameters in self._layers.items()
+        }
 
 
 class OwnEncoding(Pytree):
