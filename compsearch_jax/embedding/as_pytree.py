@@ -3,16 +3,13 @@
 import dataclasses
 import reprlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Any
 
 import jax
 import numpy as np
 
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.judgments.labels import Labels
-
-if TYPE_CHECKING:
-    from compsearch_jax.embedding.result import Embedding
 
 _TRACED = ("points", "std", "draws", "mode", "_encoder", "model")
 
@@ -43,18 +40,21 @@ class _Fixed:
         )
 
 
-def register(kind: type["Embedding"]) -> None:
-    """Arrays are leaves, and so are a model's parameters. A model that is no pytree is fixed."""
+def register(kind: type) -> None:
+    """Make a pytree of `kind`, which is `Embedding` or a subclass.
 
-    def flatten(fit: "Embedding") -> tuple[list[tuple[object, object]], _Fixed]:
+    Arrays are leaves, and so are a model's parameters. A model that is no pytree is fixed.
+    """
+
+    def flatten(fit: Any) -> tuple[list[tuple[object, object]], _Fixed]:
         fields = {field.name: getattr(fit, field.name) for field in dataclasses.fields(fit)}
         fields["_seen"] = None  # Fits to different rows would each compile anew.
         traced = _TRACED[:-1] if jax.tree_util.all_leaves([fit.model]) else _TRACED
         children = [(jax.tree_util.GetAttrKey(name), fields.pop(name)) for name in traced]
         return children, _Fixed(fields)
 
-    def unflatten(fixed: _Fixed, children: Iterable[object]) -> "Embedding":
-        fit = object.__new__(kind)
+    def unflatten(fixed: _Fixed, children: Iterable[object]) -> object:
+        fit: object = object.__new__(kind)
         vars(fit).update(fixed.fields | dict(zip(_TRACED, children, strict=False)))
         return fit
 
