@@ -88,13 +88,20 @@ def from_draws(
 
 def has_mixed(draws: np.ndarray, rng: np.random.Generator) -> bool:
     """Whether the two halves of a chain agree on nine in ten distances between items."""
-    from numpyro.diagnostics import split_gelman_rubin
-
     first = rng.integers(draws.shape[1], size=500)
     second = (first + rng.integers(1, draws.shape[1], size=500)) % draws.shape[1]
     distances = np.linalg.norm(draws[:, first] - draws[:, second], axis=-1)
     distances /= distances.mean(1, keepdims=True)
-    return bool(np.quantile(split_gelman_rubin(distances[None]), 0.9) < 1.2)
+    return bool(np.quantile(_split_r_hat(distances), 0.9) < 1.2)
+
+
+def _split_r_hat(chain: np.ndarray) -> np.ndarray:
+    """Gelman and Rubin's R̂ for each column, between the first and the last half of the rows."""
+    length = len(chain) // 2
+    halves = np.stack([chain[:length], chain[-length:]])
+    within, between = halves.var(1, ddof=1).mean(0), halves.mean(1).var(0, ddof=1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.sqrt((within * (length - 1) / length + between) / within)
 
 
 def widest_axes(embedding: Embedding, dim: int) -> Embedding:
