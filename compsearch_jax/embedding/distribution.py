@@ -4,13 +4,16 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 from numpyro.distributions import Distribution, constraints
+from numpyro.distributions.util import validate_sample
 
 from compsearch_jax.embedding.objectives.likelihood import outcome_log_probs
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.models.choice import Model, is_built_in
-from compsearch_jax.numerics.checks import as_floats, check_count
+from compsearch_jax.numerics.checks import as_floats, check_count, is_traced
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.pytree import Partition
 
 _KINDS = ("triplet", "choice", "ranking", "odd-one-out", "most-central")
@@ -26,8 +29,11 @@ class AnswerDistribution(Distribution):
             and `most-central` they are three items, and the answer is a position among those.
         ranked: for `ranking`, how many positions an answer has, best first.
         where: (..., options), false for padding.
+        validate_args: as in NumPyro. Points that are not finite are then refused, and an answer
+            that is no position gives a warning.
 
-    A choice of several is one `choice` for each option chosen, against all those rejected.
+    A choice of several is one `choice` for each option chosen, against all those rejected. Every
+    kind but `ranking` can be enumerated. Answers are discrete, so there is no `rsample`.
 
     >>> import compsearch_jax as cs
     >>> question = cs.AnswerDistribution(cs.GammaCKL(3), jnp.array([[0.0], [1.0], [2.0]]))
@@ -46,6 +52,7 @@ class AnswerDistribution(Distribution):
         kind: str = "triplet",
         ranked: int = 1,
         where: ArrayLike | None = None,
+        validate_args: bool | None = None,
     ) -> None:
         (shown,) = as_floats(points)
         if kind not in _KINDS:
@@ -58,29 +65,61 @@ class AnswerDistribution(Distribution):
             raise ValueError(f"where applies to the kinds choice and ranking, not to {kind}")
         outcomes = shown.shape[-2] - 1 if many or kind == "triplet" else 3
         check_count("ranked", ranked, outcomes if kind == "ranking" else 1)
-        offered = jnp.ones(outcomes, bool) & (True if where is None else jnp.asarray(where, bool))
+        offered = jnp.asarray(True if where is None else where, bool)
+        offered = jnp.broadcast_to(offered, (*offered.shape[:-1], outcomes))
         parameters = jax.tree.leaves(model) if is_built_in(model) else []
         batch = jnp.broadcast_shapes(
             shown.shape[:-2], offered.shape[:-1], *map(jnp.shape, parameters)
         )
         self._model, self._points, self._offered = Partition.of(model), shown, offered
         self._kind = kind
-        super().__init__(batch, (ranked,) if kind == "ranking" else ())
+        super().__init__(batch, (ranked,) if kind == "ranking" else (), validate_args=validate_args)
+
+    def validate_args(self, strict: bool = True) -> None:
+        """Refuse points that are not finite, but for padding. A model checks itself."""
+        if is_traced(self._points, self._offered):
+            if strict:
+                raise RuntimeError("traced points cannot be validated")
+            return
+        finite, offered = np.isfinite(np.asarray(self._points)).all(-1), np.asarray(self._offered)
+        if not (finite[..., 0].all() and (finite[..., -offered.shape[-1] :] | ~offered).all()):
+            raise BadArgument("points", "must be finite")
+
+    @property
+    def has_rsample(self) -> bool:
+        return False
+
+    @property
+    def has_enumerate_support(self) -> bool:
+        """NumPyro enumerates only values that are one number."""
+        return not self.event_shape
+
+    def enumerate_support(self, expand: bool = True) -> Array:
+        """Every position, along a new first axis. Padding has the probability 0."""
+        if not self.has_enumerate_support:
+            raise NotImplementedError("rankings cannot be enumerated")
+        positions = jnp.arange(self._offered.shape[-1]).reshape(-1, *[1] * len(self.batch_shape))
+        return (
+            jnp.broadcast_to(positions, (len(positions), *self.batch_shape))
+            if expand
+            else positions
+        )
 
     @constraints.dependent_property(is_discrete=True)
     def support(self) -> constraints.Constraint:
         positions = constraints.integer_interval(0, self._offered.shape[-1] - 1)
         return constraints.independent(positions, 1) if self.event_shape else positions
 
+    @validate_sample
     def log_prob(self, value: ArrayLike, intermediates: object = None) -> Array:
         places = jnp.asarray(value) if self.event_shape else jnp.asarray(value)[..., None]
         if places.shape[-1:] != (self.event_shape or (1,)):
             raise ValueError(f"an answer has the shape {self.event_shape}, got {places.shape}")
         offered, total = self._offered, jnp.zeros((), self._points.dtype)
         for place in jnp.moveaxis(places, -1, 0):
-            picked = place[..., None] == jnp.arange(offered.shape[-1])
+            picked = self._is_at(place)
             total += jnp.where(picked, self._log_probs(offered), -jnp.inf).max(-1)
-            offered &= ~picked
+            offered = jnp.where(picked, False, offered)
         return total
 
     def sample(self, key: PRNGKeyArray, sample_shape: tuple[int, ...] = ()) -> Array:
@@ -90,8 +129,13 @@ class AnswerDistribution(Distribution):
             places.append(
                 jax.random.categorical(jax.random.fold_in(key, rank), log_probs, shape=shape)
             )
-            offered &= places[-1][..., None] != jnp.arange(offered.shape[-1])
+            offered = jnp.where(self._is_at(places[-1]), False, offered)
         return jnp.stack(places, -1) if self.event_shape else places[0]
+
+    def _is_at(self, place: Array) -> Array:
+        """(..., positions), true at `place`, which a user may have given as a float or a bool."""
+        positions = jnp.arange(self._offered.shape[-1], dtype=float)
+        return place.astype(float)[..., None] == jnp.expand_dims(positions, range(place.ndim))
 
     def _log_probs(self, offered: Array) -> Array:
         """Of each position, if only those `offered` are left."""

@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import jax
@@ -51,6 +52,37 @@ def test_padding_and_parameters_broadcast():
     ]
     np.testing.assert_allclose(np.exp(jax.jit(question.log_prob)(0)), expected, rtol=1e-4)
     assert jax.jit(question.log_prob)(1)[0, 0] == -np.inf
+
+
+def test_answers_are_enumerated_as_a_categorical_s_are():
+    question = cs.AnswerDistribution(cs.STE(), np.stack([SHOWN, -SHOWN]), kind="choice")
+    twin = dist.Categorical(logits=np.zeros((2, 4)))
+    assert question.has_enumerate_support
+    for expand in True, False:
+        found, expected = question.enumerate_support(expand), twin.enumerate_support(expand)
+        np.testing.assert_array_equal(found, expected, strict=True)
+    ranking = cs.AnswerDistribution(cs.STE(), SHOWN, kind="ranking", ranked=2)
+    assert not ranking.has_enumerate_support
+    with pytest.raises(NotImplementedError):
+        ranking.enumerate_support()
+
+
+def test_there_is_no_rsample():
+    question = cs.AnswerDistribution(cs.STE(), SHOWN[:3])
+    assert not question.has_rsample
+    with pytest.raises(NotImplementedError):
+        question.rsample(KEY)
+
+
+def test_points_and_answers_are_validated_on_request():
+    padded = np.r_[SHOWN[:3], [[np.nan, 0]]]
+    ask = functools.partial(cs.AnswerDistribution, cs.STE(), padded, kind="choice")
+    with pytest.raises(ValueError, match="points must be finite"):
+        ask(validate_args=True)
+    ask(validate_args=False)
+    question = ask(where=[True, True, False], validate_args=True)
+    with pytest.warns(UserWarning, match="Out-of-support"):
+        assert question.log_prob(3) == -np.inf
 
 
 @pytest.mark.slow
