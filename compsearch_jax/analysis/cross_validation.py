@@ -70,7 +70,7 @@ def cross_validate(
     prior_std: float | None = None,
     features: ArrayLike | None = None,
     encoder: "nnx.Module | None" = None,
-    optimizer: optax.GradientTransformation | None = None,
+    optimizer: optax.GradientTransformation | optax.MultiSteps | None = None,
     draws: int = DEFAULT_DRAWS,
     batch: int | None = None,
     on_chunk: Callable[[Progress], object] | None = None,

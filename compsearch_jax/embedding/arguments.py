@@ -143,7 +143,7 @@ def make_plan(
     start: Embedding | None = None,
     features: ArrayLike | None = None,
     encoder: "nnx.Module | None" = None,
-    optimizer: optax.GradientTransformation | None = None,
+    optimizer: optax.GradientTransformation | optax.MultiSteps | None = None,
     draws: int = DEFAULT_DRAWS,
     batch: int | None = None,
     roster: Roster | None = None,
@@ -161,6 +161,8 @@ def make_plan(
         dim = min(SPARSE_DIM, len(judgments.ids)) if dim in (None, "auto") else dim
     if start is not None and not isinstance(start, Embedding):
         raise ValueError(f"start must be an Embedding, got {type(start).__name__}")
+    if isinstance(optimizer, optax.MultiSteps):
+        optimizer = optimizer.gradient_transformation()
     if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
         raise ValueError(f"optimizer must be one such as optax.adam(0.1), got {optimizer!r}")
     if prior_std is not None:

@@ -51,7 +51,7 @@ def embed(
     prior_std: float | None = None,
     features: ArrayLike | None = None,
     encoder: "nnx.Module | None" = None,
-    optimizer: optax.GradientTransformation | None = None,
+    optimizer: optax.GradientTransformation | optax.MultiSteps | None = None,
     start: Embedding | None = None,
     draws: int = DEFAULT_DRAWS,
     batch: int | None = None,

@@ -13,6 +13,7 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.embedding.arguments import Plan, default_batch
 from compsearch_jax.embedding.journal import Journal, Progress
+from compsearch_jax.embedding.kernels.adam import adopted
 from compsearch_jax.host.checkpoints import Codec, Folder, checkpointed
 from compsearch_jax.host.identity import Arguments, check_same, describe
 from compsearch_jax.host.processes import check_agreed, count_processes
@@ -153,5 +154,5 @@ def _first_moves(optimizer: optax.GradientTransformation, placement: optax.Param
         move, moments = update(slope, moments, placement, value=value, grad=slope, value_fn=loss)
         return (optax.apply_updates(placement, move), moments), optax.tree.norm(move)
 
-    update = optax.with_extra_args_support(optimizer).update
-    return jax.lax.scan(step, (placement, optimizer.init(placement)), length=3)[1]
+    init, update = adopted(optimizer)
+    return jax.lax.scan(step, (placement, init(placement)), length=3)[1]

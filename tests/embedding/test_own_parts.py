@@ -61,7 +61,9 @@ def test_a_user_s_encoder_is_copied_and_fitted(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "optimizer", [optax.sgd(5.0, 0.9), slow(optax.lbfgs())], ids=["sgd", "lbfgs"]
+    "optimizer",
+    [optax.sgd(5.0, 0.9), slow(optax.lbfgs()), optax.MultiSteps(optax.adam(0.2), 2)],
+    ids=["sgd", "lbfgs", "multi-steps"],
 )
 def test_any_optimiser_reaches_adam_s_optimum(optimizer):
     options = {"dim": 2, "model": "ste", "prior_std": 1.0}
@@ -102,6 +104,7 @@ def test_a_fit_does_not_resume_under_other_settings_of_the_optimiser(other):
     ("options", "cause"),
     [
         ({"optimizer": "adam"}, "such as optax.adam"),
+        ({"optimizer": optax.lookahead(ADAM, 5, 0.5)}, "cannot use optax.lookahead"),
         ({"model": Weighted(np.ones(2))}, "points of 10 dimensions"),
         ({"model": "probit:x"}, "not a number"),
     ],

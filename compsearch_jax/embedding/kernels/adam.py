@@ -5,7 +5,7 @@ the knobs settle where held-out answers get the right confidence, and one run do
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,12 +16,41 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from compsearch_jax.embedding.kernels.kernel import Info, Kernel
 from compsearch_jax.embedding.objectives.knobs import Knobs
 from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.pytree import Pytree, static
 
 FIRST_RATE = 0.1
-SCALE_BY_ADAM = optax.scale_by_adam(b2=0.99)
 _KNOB_RATE = 0.03
 _KNOB_RANGE = math.log(1 / 16), math.log(1024)
+
+
+def adopted(optimizer: optax.GradientTransformation) -> optax.GradientTransformationExtraArgs:
+    """`optimizer` as a fit calls it: with what a line search needs, and under any promotion."""
+    optimizer = optax.with_extra_args_support(optimizer)
+
+    def init(parameters: optax.Params) -> optax.OptState:
+        state = optimizer.init(parameters)
+        if any(map(_looks_ahead, jax.tree.leaves(state, _looks_ahead))):
+            raise BadArgument(
+                "optimizer",
+                "cannot use optax.lookahead, which needs a fast and a slow copy of the parameters, "
+                "while a fit keeps one; pass the optimizer within it",
+            )
+        return state
+
+    def update(*arguments: Any, **for_line_search: Any) -> tuple[optax.Updates, optax.OptState]:
+        # optax mixes its counters with floats, as in Adam's bias correction.
+        with jax.numpy_dtype_promotion("standard"):
+            return optimizer.update(*arguments, **for_line_search)
+
+    return optax.GradientTransformationExtraArgs(init, update)
+
+
+def _looks_ahead(state: object) -> bool:
+    return isinstance(state, optax.LookaheadState)
+
+
+SCALE_BY_ADAM = adopted(optax.scale_by_adam(b2=0.99))
 
 
 class Schedule(Pytree):
@@ -43,9 +72,7 @@ class AdamState(NamedTuple):
 
 
 def adam(objective: Objective, schedule: Schedule) -> Kernel[AdamState]:
-    custom = None
-    if schedule.optimizer is not None:
-        custom = optax.with_extra_args_support(schedule.optimizer)
+    custom = None if schedule.optimizer is None else adopted(schedule.optimizer)
 
     def init(key: PRNGKeyArray, parameters: Parameters) -> AdamState:
         if custom is None:
