@@ -13,6 +13,7 @@ from .collection.planning import plan_collection as plan_collection
 from .collection.propose import propose as propose
 from .embedding.distribution import AnswerDistribution as AnswerDistribution
 from .embedding.embed import embed as embed
+from .embedding.journal import Progress as Progress
 from .embedding.objectives.functional import elbo as elbo
 from .embedding.objectives.functional import log_likelihood as log_likelihood
 from .embedding.people import People as People
@@ -22,10 +23,12 @@ from .files.judgments.reader import read_judgments as read_judgments
 from .files.read_items import read_items as read_items
 from .files.save_and_load import load as load
 from .files.save_and_load import save as save
+from .judgments.batch import Batch as Batch
 from .judgments.table import Judgments as Judgments
 from .learning.learn import learn as learn
 from .learning.result import Learned as Learned
 from .live.session import Session as Session
+from .models.choice import Model as Model
 from .models.contract import check_model as check_model
 from .models.distance import CKL as CKL
 from .models.distance import TSTE as TSTE
@@ -54,10 +57,12 @@ from .search.random import RandomSearch as RandomSearch
 from .search.robust import RobustSearch as RobustSearch
 from .search.strategy import Query as Query
 from .search.strategy import Status as Status
+from .search.strategy import Strategy as Strategy
 from .simulation.claims import Claims as Claims
 from .simulation.contract import check_strategy as check_strategy
 from .simulation.curves import Curves as Curves
 from .simulation.result import Result as Result
+from .simulation.runs import Runs as Runs
 from .simulation.simulate import simulate as simulate
 from .simulation.single import Trace as Trace
 from .simulation.single import rollout as rollout

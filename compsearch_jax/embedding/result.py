@@ -42,6 +42,9 @@ class Embedding:
 
     It is a pytree, whose leaves are those arrays and the parameters of the model and the encoder.
     `log_prob` and `interval` work under `jit`, `vmap` and `grad`.
+
+    Where a table is wanted, such as a strategy's items or in `procrustes`, it stands for its
+    `points`. A query's ids are then places in `ids`.
     """
 
     ids: np.ndarray
@@ -253,6 +256,12 @@ class Embedding:
         if by is None and column is not None and has_column(judgments, column):
             by = column
         return judgments if by is None else recognise(judgments, by, self.people.ids)
+
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.points, dtype, copy=copy)
+
+    def __jax_array__(self) -> Array:
+        return jnp.asarray(self.points)
 
     def __repr__(self) -> str:
         items, dim = self.points.shape

@@ -14,14 +14,16 @@ from compsearch_jax.numerics.pytree import Pytree, static
 
 
 class Batch(Pytree):
-    """What `Judgments.batch` returns. Each leaf has the rows on its first axis.
+    """What `Judgments.batch` returns: judgments of any kind as a pytree, for your own loop.
 
-    `batch[rows]` is a minibatch, also under `jit`.
+    `log_likelihood`, `elbo` and `Embedding.log_prob` take it under `jit`, `vmap` and `grad`. Each
+    leaf has the rows on its first axis, and `batch[rows]` is a minibatch, also under `jit`.
     """
 
     positions: Int[Array | np.ndarray, "rows width"]
     """As `Judgments.positions`."""
     weights: Float[Array | np.ndarray, "rows"]
+    """How much each row counts."""
     _ranked: Int[Array | np.ndarray, "rows"] | None
     kind: str = static()
     _most_ranked: int = static()

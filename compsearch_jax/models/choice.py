@@ -16,9 +16,14 @@ from compsearch_jax.numerics.safe import with_finite_gradient
 
 
 class Model(Protocol):
-    """All that a user's own model needs."""
+    """A choice model: any object with `log_prob`. Yours need not inherit from this.
 
-    def log_prob(self, anchor: Any, near: Any, far: Any) -> Array: ...
+    If it is a pytree, such as a `NamedTuple`, its floats can be traced and fitted. `check_model`
+    tests what the library relies on.
+    """
+
+    def log_prob(self, anchor: Any, near: Any, far: Any) -> Array:
+        """Log-probability that `near` is chosen over `far`. Each is one point, (dim,)."""
 
 
 class ChoiceModel(Pytree):

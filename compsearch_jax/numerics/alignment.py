@@ -11,7 +11,8 @@ def procrustes(points: Any, reference: Any, *, scale: bool = False) -> np.ndarra
     """Shift, turn and mirror `points` to lie as near as can be to `reference`, row by row.
 
     With `scale`, also resize them. `points` may have leading axes, as draws do. If the dimensions
-    differ, the result has the larger, and the other set counts as padded with zeros.
+    differ, the result has the larger, and the other set counts as padded with zeros. Either may be
+    an `Embedding`, whose rows are matched by their order and not by their ids.
 
     >>> import compsearch_jax as cs
     >>> cs.procrustes([[0, 0], [0, 2]], [[1, 1], [2, 1]], scale=True).round(6).tolist()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
+import numpy.typing as npt
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs.discrete import masses
@@ -54,7 +55,7 @@ class ExhaustiveSearch(ExactSearch):
 
     def __init__(
         self,
-        items: ArrayLike,
+        items: npt.ArrayLike,
         model: Model | str,
         *,
         utility: str = "ig",

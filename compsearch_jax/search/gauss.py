@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
@@ -89,7 +90,7 @@ class GaussSearch(ItemSearch):
 
     def __init__(
         self,
-        items: ArrayLike,
+        items: npt.ArrayLike,
         model: Probit | str,
         *,
         options: int = 2,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs import cloud
@@ -67,7 +68,7 @@ class InformedSearch(ExactSearch):
 
     def __init__(
         self,
-        items: ArrayLike,
+        items: npt.ArrayLike,
         model: Model | str,
         *,
         options: int = 2,

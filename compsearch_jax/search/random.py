@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy.typing as npt
 from jax import lax
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
@@ -18,7 +19,7 @@ class RandomSearch(ExactSearch):
 
     def __init__(
         self,
-        items: ArrayLike,
+        items: npt.ArrayLike,
         model: Model | str,
         *,
         options: int = 2,

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs import discrete, joint
@@ -79,7 +80,7 @@ class RobustSearch(ExactSearch):
 
     def __init__(
         self,
-        items: ArrayLike,
+        items: npt.ArrayLike,
         model: Model | str | None = None,
         *,
         options: int = 4,

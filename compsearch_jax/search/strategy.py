@@ -53,15 +53,22 @@ class Status(enum.IntEnum):
 class Strategy(Protocol):
     """A belief and a rule for the next query, as pure functions for one search.
 
+    Any pytree with these four methods is a strategy, and yours need not inherit from this.
+    `check_strategy` tests what the library relies on.
+
     Three more methods are optional: `log_scores(state)` ranks the items, `spread(state)` is the
     posterior's det(Σ)^(1/dim), and `status(state)` gives a `Status` other than `RUNNING` when the
     search cannot go on.
     """
 
-    def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> Any: ...
+    def init(self, key: PRNGKeyArray, *, budget: int | None = None) -> Any:
+        """The state before any answer: a pytree of arrays, with room for `budget` queries."""
 
-    def ask(self, key: PRNGKeyArray, state: Any) -> Query: ...
+    def ask(self, key: PRNGKeyArray, state: Any) -> Query:
+        """The options to show next."""
 
-    def tell(self, key: PRNGKeyArray, state: Any, query: Query, choice: Any) -> Any: ...
+    def tell(self, key: PRNGKeyArray, state: Any, query: Query, choice: Any) -> Any:
+        """The state after the option at position `choice` was chosen, or −1 for "can't tell"."""
 
-    def estimate(self, state: Any) -> Float[Array, "dim"]: ...
+    def estimate(self, state: Any) -> Float[Array, "dim"]:
+        """Where the target is thought to be."""
