@@ -28,7 +28,7 @@ def moments(
 ) -> tuple[Float[Array, "dim"], Float[Array, "dim n"]]:
     """The mean, and a root of the covariance: `root @ root.T`."""
     centre = mean(points, weights)
-    return centre, (points - centre[:, None]) * jnp.sqrt(weights)
+    return centre, (points - centre[:, None]) * jnp.sqrt(weights)[None]
 
 
 def widest_axes(

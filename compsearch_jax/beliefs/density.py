@@ -84,11 +84,12 @@ class Density(Pytree):
 
     def update(self, tally: Tally, cuts: Cuts, points: Float[Array, "items dim"]) -> Tally:
         """A cut multiplies the density by the ratio of its two marginals, at items × dim."""
-        blur = polar(cuts.normals * self.blur)[1] if self.basis is None else self.blur[0]
+        blur = polar(cuts.normals * self.blur[None])[1] if self.basis is None else self.blur[0]
         blur = jnp.maximum(blur, jnp.finfo(points.dtype).tiny)
         wide, narrow = (jnp.hypot(one.deviation, blur) for one in (cuts.before, cuts.after))
         places = matmul(points, cuts.normals.T)
-        old, new = (places - cuts.before.mean) / wide, (places - cuts.after.mean) / narrow
+        old = (places - cuts.before.mean[None]) / wide[None]
+        new = (places - cuts.after.mean[None]) / narrow[None]
         scores = tally.log_scores + ((old - new) * (old + new)).sum(1) / 2
         return Tally(scores, tally.spread * (narrow / wide).prod() ** (2 / points.shape[1]))
 
@@ -96,11 +97,11 @@ class Density(Pytree):
         mean, root = belief.mean, belief._root
         if self.basis is not None:
             mean, root = matmul(mean, self.basis), matmul(root.T, self.basis).T
-        whitening = (_whitening(root / self.blur[:, None]) / self.blur).T
+        whitening = (_whitening(root / self.blur[:, None]) / self.blur[None]).T
 
         def score(points: Array) -> Array:
             points = points if self.basis is None else matmul(points, self.basis)
-            white = matmul(points - mean, whitening)
+            white = matmul(points - mean[None], whitening)
             return -(white * white).sum(1) / 2
 
         return score

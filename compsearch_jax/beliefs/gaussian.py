@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from compsearch_jax.models.lapse import share_meant, with_lapse
-from compsearch_jax.numerics.checks import as_floats, check_number, is_traced
+from compsearch_jax.numerics.checks import as_floats, check_number, is_traced, same_rank
 from compsearch_jax.numerics.normal import inverse_mills, log_cdf
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import matmul, rescale
@@ -56,7 +56,8 @@ class Gaussian(Pytree):
     def sample(self, key: PRNGKeyArray, *, shape: tuple[int, ...] = ()) -> Float[Array, "... dim"]:
         """Draw points, with the leading axes `shape`."""
         noise = jax.random.normal(key, (*shape, 1, self._root.shape[1]), self._root.dtype)
-        return self.mean + (self._root * noise).sum(-1)
+        offsets = jnp.multiply(*same_rank(self._root, noise)).sum(-1)
+        return jnp.add(*same_rank(self.mean, offsets))
 
 
 def ep_update(
@@ -115,10 +116,10 @@ def observe(belief: Gaussian, w: Array, margin: Array, sigma: Any, lapse: Any) -
         r, excess = meant * r, excess - (1 - meant) * r
 
     # Potter's rank-one step: the variance along w is multiplied by `kept`.
-    gain = (root * u).sum(1)
+    gain = (root * u[None]).sum(1)
     kept = jnp.maximum(1 - r * excess * (u * u).sum(), jnp.finfo(root.dtype).eps)
     shrink = r * excess / (1 + jnp.sqrt(kept))
-    return Gaussian(belief.mean + r * gain, _root=root - shrink * gain[:, None] * u)
+    return Gaussian(belief.mean + r * gain, _root=root - shrink * gain[:, None] * u[None])
 
 
 def fit_box(box: Float[Array, "2 dim"]) -> Gaussian:
@@ -137,8 +138,8 @@ def fit_gaussian(points: Any, shares: Any = None) -> Gaussian:
     mean, scale = points.mean(0), 1.0
     if shares is not None:
         shares = shares if traced else np.asarray(shares, float)
-        mean, scale = (shares[:, None] * points).sum(0), (count * shares) ** 0.5
-    root = (points - mean).T * scale / (count - 1) ** 0.5
+        mean, scale = (shares[:, None] * points).sum(0), (count * shares[None]) ** 0.5
+    root = (points - mean[None]).T * scale / (count - 1) ** 0.5
     if count > dim and not traced:
         # A QR keeps thin axes that the covariance would round away.
         root = np.transpose(np.linalg.qr(root.T, mode="r"))
@@ -168,7 +169,7 @@ def _square_root(cov: Float[Array, "dim dim"], *, pivoting: bool = True) -> Floa
         column = jnp.where(spent, 0, rest[pivot]) / jnp.sqrt(
             jnp.where(spent, 1, rest[pivot, pivot])
         )
-        rest = rest - column[:, None] * column
+        rest = rest - column[:, None] * column[None]
         return rest.at[pivot].set(0).at[:, pivot].set(0), column
 
     return lax.scan(take_column, cov / 2 + cov.T / 2, jnp.arange(len(cov)))[1].T

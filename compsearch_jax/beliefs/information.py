@@ -78,7 +78,7 @@ def probit_information(
     def between(left: Array, right: Array) -> Array:
         """(leftᵢ − leftⱼ)·(rightᵢ − rightⱼ) for all pairs, where that is a square."""
         own = (left * right).sum(1)
-        return jnp.maximum(own[:, None] + own - 2 * matmul(left, right.T), 0)
+        return jnp.maximum(own[:, None] + own[None] - 2 * matmul(left, right.T), 0)
 
     # The margin, and the roots of the variance and the noise, are multiplied by the pair's gap.
     if len(root) < min(len(offsets), root.shape[1]):
@@ -87,12 +87,12 @@ def probit_information(
         projected = matmul(scaled, root)
         variance = between(projected, projected)
     variance, gaps = variance + limits.tiny, between(scaled, scaled)
-    margin = (lengths[:, None] - lengths) / 2
+    margin = (lengths[:, None] - lengths[None]) / 2
     noise = jnp.minimum(sigma * sigma, 1 / limits.eps) * gaps
     first = 0.5 + 0.5 * lax.erf(margin * jnp.sqrt(0.5 / (variance + noise)))
     blur = _ENTROPY_VARIANCE * noise
     doubt = jnp.sqrt(blur / (variance + blur)) * jnp.exp(-margin * margin / (2 * (variance + blur)))
-    apart = gaps > 8 * limits.eps * (lengths[:, None] + lengths)
+    apart = gaps > 8 * limits.eps * (lengths[:, None] + lengths[None])
     return jnp.where(apart, jnp.maximum(entropy([first, 1 - first]) - math.log(2) * doubt, 0), 0)
 
 

@@ -59,12 +59,12 @@ class Duel(NamedTuple):
         products = matmul(jnp.vstack([self.slope, self.sum]), targets.columns)
         margin = products[:-1] + self.base[:, None]
         if self.rest is not None:
-            margin += views.rest_weight[:, None] * self.rest
+            margin += views.rest_weight[:, None] * self.rest[None]
         variance = (self.noise + self.variance)[:, None]
         if targets.doubts is not None:
-            variance += self.noise[:, None] * targets.doubts
+            variance += self.noise[:, None] * targets.doubts[None]
         squares = jnp.maximum(2 * (targets.squares - products[-1]) + self.squares, 0)
-        steepness = views.blur.steepness(variance, squares)
+        steepness = views.blur.steepness(variance, squares[None])
         return jnp.where(self.offered, odds(-margin * steepness), 0), steepness
 
     def among(self, ids: Int[Array, "n"]) -> Self:
@@ -76,24 +76,25 @@ def duels(scene: Scene, offsets: Offsets, ids: Int[Array, "k"], offered: Bool[Ar
     """The first of the options `ids` against each other one."""
     items, views = scene.items, scene.views
     places, rests = items.places(scene.table, ids)
-    gaps, sums = places[0] - places[1:], places[0] + places[1:]
-    rest_gaps, rest_sums = rests[0] - rests[1:], rests[0] + rests[1:]
-    normals = gaps[:, None] * views.weights
+    gaps, sums = places[:1] - places[1:], places[:1] + places[1:]
+    rest_gaps, rest_sums = rests[:1] - rests[1:], rests[:1] + rests[1:]
+    normals = gaps[:, None] * views.weights[None]
 
     def product(leading: Array, rest: Array) -> Float[Array, "rivals views"]:
         others = (rest_gaps * rest).sum(1, keepdims=True)
-        return (normals * leading[:, None]).sum(-1) + views.rest_weight * others
+        return (normals * leading[:, None]).sum(-1) + views.rest_weight[None] * others
 
     slopes = matmul(normals.swapaxes(0, 1), offsets.gain).swapaxes(0, 1)
-    noise = views.noise * product(gaps, rest_gaps)
-    variance = jnp.maximum((slopes * views.offset_variances * normals).sum(-1), 0)
+    noise = views.noise[None] * product(gaps, rest_gaps)
+    variance = jnp.maximum((slopes * views.offset_variances[None] * normals).sum(-1), 0)
+    pulled = views.pull[None] * product(sums, rest_sums)
     if scene.doubts is not None:
         variance += noise * (scene.doubts[ids[0]] + scene.doubts[ids[1:], None])
     return Duel(
         offered=offered[1:],
         normal=normals,
         slope=slopes,
-        base=(normals * offsets.shift).sum(-1) - views.pull * product(sums, rest_sums) / 2,
+        base=(normals * offsets.shift[None]).sum(-1) - pulled / 2,
         rest=items.along(scene.table, rest_gaps) if items.has_rest else None,
         noise=noise,
         variance=variance,
@@ -112,7 +113,7 @@ def likelihood(scene: Scene, answer: Duel) -> Float[Array, "views items"]:
 
     own = jnp.ones((len(scene.views.prior), len(targets.squares)), targets.squares.dtype)
     total, _ = lax.scan(add, own, answer)
-    return (1 - _LAPSE) / total + _LAPSE / (1 + answer.offered.sum())
+    return (1 - _LAPSE) / total + _LAPSE / (1 + answer.offered.sum()).astype(total.dtype)
 
 
 def learn_offsets(
@@ -133,7 +134,8 @@ def learn_offsets(
     steepness = jnp.where(answer.variance.T[..., None] > 0, steepness, 0)
     slopes = steepness * against / (1 + against.sum(1, keepdims=True))
     weighted = slopes * weights[:, None]
-    diagonal = (weighted * steepness).sum(-1)[..., None] * jnp.eye(len(answer.offered), dtype=int)
+    identity = jnp.eye(len(answer.offered), dtype=weighted.dtype)
+    diagonal = (weighted * steepness).sum(-1)[..., None] * identity[None]
     curvature = diagonal - matmul(weighted, slopes.mT)
     centre = matmul(weights, targets.columns.T)
     normals = answer.normal.swapaxes(0, 1)

@@ -105,7 +105,7 @@ def observe(
         log_weights - log_weights.max(),
         last.earlier + last.newest,
         belief.history.at[place].set(pair, mode="drop"),
-        belief.length + answered,
+        belief.length + answered.astype(belief.length.dtype),
     )
 
 
@@ -124,7 +124,8 @@ def _renew(moves: int, world: tuple[Model, Array], news: _News, stage: _Stage) -
     model, box = world
     draw_key, move_key = jax.random.split(jax.random.fold_in(news.key, stage.number))
     steps = stage.rest * jnp.asarray(_STAGE_SHARES, box.dtype)
-    enough = _effective_share(stage.log_weights + steps[:, None] * stage.newest) >= _FEWEST
+    tempered = stage.log_weights[None] + steps[:, None] * stage.newest[None]
+    enough = _effective_share(tempered) >= _FEWEST
     step = steps[(enough.at[-1].set(True) | (stage.number == _MOST_STAGES - 1)).argmax()]
     weights = jax.nn.softmax(stage.log_weights + step * stage.newest)
     kept, rest = draw_evenly(draw_key, weights, len(weights)), stage.rest - step
@@ -180,7 +181,7 @@ def _move(
         noise_key, rest_key = jax.random.split(key)
         sine, chance = jax.random.uniform(rest_key, (2, count), box.dtype)
         noise = jax.random.normal(noise_key, (dim, count), box.dtype)
-        new_white = jnp.sqrt(1 - sine * sine) * white + sine * noise
+        new_white = jnp.sqrt(1 - sine * sine)[None] * white + sine[None] * noise
         new_points = points + matmul(root, new_white - white)
         new_terms = terms_at(new_points)
         gain = new_terms - terms

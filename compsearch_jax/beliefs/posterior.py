@@ -104,7 +104,7 @@ def _answers(
     kind = kind_of_answers(*options.shape)
     if not is_built_in(model):  # A user's model may depend on the origin.
         return kind(model, items.T, options)
-    origin = lax.stop_gradient(options[0])  # Items far from zero keep their digits.
+    origin = lax.stop_gradient(options[:1])  # Items far from zero keep their digits.
     return kind(model, (items - origin).T, options - origin)
 
 

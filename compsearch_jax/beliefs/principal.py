@@ -56,7 +56,8 @@ class Principal(NamedTuple):
         leading = self.columns[:, ids].T
         if not self.has_rest:
             return leading, leading[:, :0]
-        rows = ((table[ids] - self.mean) / self.unit).clip(-_FARTHEST, _FARTHEST)
+        rows = table[ids].astype(self.mean.dtype)
+        rows = ((rows - self.mean[None]) / self.unit).clip(-_FARTHEST, _FARTHEST)
         return leading, rows - matmul(leading, self.basis)
 
     def along(
@@ -81,7 +82,7 @@ def principal(table: Float[Table, "items dim"]) -> Principal:
         table = lax.stop_gradient(jnp.asarray(table, dtype))
         with jax.default_matmul_precision("highest"):
             variances, basis, mean, unit = _find_axes(jnp, table[sample])
-            columns = basis @ ((table - mean) / unit).clip(-_FARTHEST, _FARTHEST).T
+            columns = basis @ ((table - mean[None]) / unit).clip(-_FARTHEST, _FARTHEST).T
     else:
         table = np.asarray(table)
         variances, basis, mean, unit = _find_axes(np, table[sample].astype(float))
@@ -108,7 +109,7 @@ def _find_axes(xp: ModuleType, rows: Table) -> tuple[Table, Table, Table, Table]
     typical = xp.where(typical > 0, typical, 1)
     rows = rows / xp.maximum(typical, peaks / _WILD)[:, None]
     mean = rows.mean(0)
-    rows = rows - mean
+    rows = rows - mean[None]
     if len(rows) < rows.shape[1]:
         _, lengths, directions = xp.linalg.svd(rows, full_matrices=False)
         variances = lengths**2 / len(rows)

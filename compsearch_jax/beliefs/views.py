@@ -74,7 +74,7 @@ class Blur(NamedTuple):
     square: Float[Array, "views"]
 
     def steepness(
-        self, variance: Float[Array, "views n"], squares: Float[Array, "... n"]
+        self, variance: Float[Array, "views n"], squares: Float[Array, "#views n"]
     ) -> Float[Array, "views n"]:
         """1.7 / s, given the other parts of s² as `variance`."""
         constant, linear, square = (part[:, None] for part in self)
@@ -114,11 +114,11 @@ def views_of(items: Principal, hypotheses: tuple[View, ...] = VIEWS) -> Views:
     axes = variances.sum() ** 2 / jnp.square(variances).sum()
     trust = _MOST_TRUST / (1 + (axes / _HALF_TRUST_AXES) ** 2)
     prior *= trust**faith
-    weights = variances / (variances + tilt[:, None])
+    weights = variances[None] / (variances[None] + tilt[:, None])
     # The variance of z·Wa between two random items, by axis.
-    products = jnp.square(weights * variances)
+    products = jnp.square(weights * variances[None])
     rest = jnp.square(variances[leading:])
-    rest_weight = (weights[:, leading:] * rest).sum(1) / jnp.maximum(rest.sum(), tiny**2)
+    rest_weight = (weights[:, leading:] * rest[None]).sum(1) / jnp.maximum(rest.sum(), tiny**2)
     # The options' own offsets are new in each answer, and so is the target's along the other axes.
     constant = 3 * departure**2 * products.sum(1) + 2 * departure * products[:, leading:].sum(1)
     linear = departure * products.sum(1) / variances[:leading].sum()

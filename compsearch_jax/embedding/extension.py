@@ -14,6 +14,7 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from compsearch_jax.embedding.kernels.adam import adopted
 from compsearch_jax.embedding.objectives.likelihood import log_likelihood
 from compsearch_jax.embedding.objectives.participants import Traits
 from compsearch_jax.embedding.prediction import as_answers
@@ -41,7 +42,7 @@ class _Task(NamedTuple):
     traits: Traits | None
 
     def points(self, white: Float[Array, "new dim"]) -> Float[Array, "new dim"]:
-        points = self.mean + matmul(white, self.root)
+        points = self.mean[None] + matmul(white, self.root)
         return jnp.maximum(points, 0) if isinstance(self.model.join(), DotProduct) else points
 
     def log_probs(self, new: Array, answers: Answers, draw: Array | int) -> Array:
@@ -89,9 +90,9 @@ def _fit(
 ) -> tuple[Array, Array | None]:
     jitter_key, steps_key = jax.random.split(key)
     jitter = _JITTER * jax.random.normal(jitter_key, (count, starts.shape[1]), starts.dtype)
-    white = _best_starts(task, starts[:, None] + jitter)
-    scale = jnp.sqrt(jnp.square(task.root).sum(0))
-    precisions = jnp.square(jnp.linalg.inv(task.root / scale)).sum(1)
+    white = _best_starts(task, starts[:, None] + jitter[None])
+    scale = jnp.sqrt(jnp.square(task.root).sum(0, keepdims=True))
+    precisions = jnp.square(jnp.linalg.inv(task.root / scale)).sum(1)[None]
 
     def loss(parameters: tuple[Array, Array], step: Array) -> Array:
         white, log_std = parameters
@@ -107,7 +108,7 @@ def _fit(
             answers = jax.tree.map(lambda x: x[..., some], answers)
         return cost - (weights * task.log_probs(new, answers, step)).sum()
 
-    adam = optax.adam(optax.cosine_decay_schedule(_RATE, _STEPS))
+    adam = adopted(optax.adam(optax.cosine_decay_schedule(_RATE, _STEPS)))
 
     def descend(step: Array, state: tuple) -> tuple:
         parameters, moments = state

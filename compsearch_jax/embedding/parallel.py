@@ -6,6 +6,7 @@ devices of one process each take their own fits, and the processes of a job shar
 """
 
 import concurrent.futures
+import contextlib
 import queue
 import threading
 from collections.abc import Callable, Sequence
@@ -85,7 +86,9 @@ def run_jobs(
     if workers == 1:
         return [outcome for start in starts for outcome in run_group(start)]
 
-    x64 = jax.config.read("jax_enable_x64")  # A context sets it for one thread only.
+    # A context sets each of these for one thread only.
+    settings = jax.enable_x64, jax.numpy_rank_promotion, jax.numpy_dtype_promotion
+    values = [setting.value for setting in settings]
     idle: queue.SimpleQueue[jax.Device] = queue.SimpleQueue()
     for worker in range(workers):  # One CPU device serves all cores, and compiles once.
         idle.put(devices[0] if tuned.lanes_in_turn else devices[worker % len(devices)])
@@ -93,7 +96,9 @@ def run_jobs(
     def work(start: int) -> list[Outcome]:
         device = idle.get()
         try:
-            with jax.enable_x64(x64), jax.default_device(device), tuned_for(tuned):
+            with jax.default_device(device), tuned_for(tuned), contextlib.ExitStack() as contexts:
+                for setting, value in zip(settings, values, strict=True):
+                    contexts.enter_context(setting(value))
                 return run_group(start)
         finally:
             idle.put(device)

@@ -57,7 +57,8 @@ class Batches(Pytree):
         """Of `terms` over the minibatch for `step`."""
         if (mesh := self.mesh) is None:
             answers, weights = self.take(step)
-            return (weights * terms(answers)).sum()
+            values = terms(answers)
+            return (weights.astype(values.dtype) * values).sum()
 
         def share(own: Batches) -> Array:
             own = own.replace(size=self.size // mesh.size, mesh=None)
@@ -169,7 +170,7 @@ def _shuffle_on_device(
         column = (column + by_line[line]) % size
     order = line * size + column
     real = order % len(rows)
-    weights = jnp.where(order < len(rows), weights[real], 0).astype(jnp.float32)
+    weights = jnp.where(order < len(rows), weights[real].astype(jnp.float32), 0)
     return jnp.stack([rows[real, i] for i in range(rows.shape[1])])[None], weights[None]
 
 

@@ -26,6 +26,7 @@ from compsearch_jax.models.choice import (
 from compsearch_jax.models.distance import CKL, SMALLEST_RATIO, GammaCKL
 from compsearch_jax.models.hyperplane import PlaneModel
 from compsearch_jax.models.lapse import with_lapse
+from compsearch_jax.numerics.checks import same_rank
 from compsearch_jax.numerics.safe import matmul, polar, rescale, saturate
 
 _MOST_UNROLLED = 16
@@ -93,7 +94,7 @@ class Answers:
         # The nearest option wins every pair, so the total is large enough to need no logarithms.
         total = sum(
             is_offered * math.prod(jnp.where(counts, model._link(lead), 1) for counts, lead in own)
-            for is_offered, own in zip(offered, leads, strict=True)
+            for is_offered, own in zip(offered.astype(self._anchors.dtype), leads, strict=True)
         )
         log_prob = _log_weight(model, leads[0]) - jnp.log(jnp.maximum(total, 0.5 ** len(query)))
         return self._with_lapse(log_prob, offered.sum())
@@ -135,10 +136,11 @@ class Answers:
         if isinstance(model, PlaneModel):
             scores = self._plane_scores(model, near, far)
         else:
-            scores = self._kernels[near] - self._kernels[far]
+            scores = jnp.subtract(*same_rank(self._kernels[near], self._kernels[far]))
         if self._doubts is not None:
             anchors, options = self._doubts
-            scores *= lax.rsqrt(1 + anchors + (options[near] + options[far])[..., None])
+            pairs = jnp.add(*same_rank(options[near], options[far]))[..., None]
+            scores *= lax.rsqrt(jnp.add(*same_rank(1 + anchors, pairs)))
         return jnp.clip(scores, -model._SUREST, model._SUREST)
 
     def _plane_scores(self, model: PlaneModel, near: Any, far: Any) -> Array:
@@ -208,7 +210,7 @@ def log_kernels(
     if not isinstance(model, GammaCKL | CKL):
         return saturate(model._log_kernel(measure(anchors, options)))
     # These are free of scale, so the options' own scale keeps the squares in range.
-    unit = rescale(lax.stop_gradient(options - options[0]).ravel())[1]
+    unit = rescale(lax.stop_gradient(options - options[:1]).ravel())[1]
     squares = measure(anchors, options, 1 / unit)
     apart = squares >= jnp.finfo(squares.dtype).tiny
     on_top = 2 * model._log_kernel(jnp.asarray(SMALLEST_RATIO, squares.dtype))
@@ -220,7 +222,7 @@ def _over_axes(term: Callable[..., Array], anchors: Array, *points: Array) -> Fl
     columns = [point.T[:, :, None] for point in points]
     if len(anchors) > _MOST_UNROLLED:
         return term(anchors[:, None], *columns).sum(0)
-    first, *rest = (term(*axis) for axis in zip(anchors, *columns, strict=True))
+    first, *rest = (term(*axis) for axis in zip(anchors[:, None], *columns, strict=True))
     return sum(rest, first)
 
 

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from compsearch_jax.models import calibration
 from compsearch_jax.models.lapse import with_lapse
-from compsearch_jax.numerics.checks import as_floats, check_number, is_traced
+from compsearch_jax.numerics.checks import as_floats, check_number, is_traced, same_rank
 from compsearch_jax.numerics.logistic import log_sigmoid
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import with_finite_gradient
@@ -148,7 +148,7 @@ def sample_choice(
     """Draw a position from any model, or give −1 where its probabilities are NaN."""
     if options.shape[-2] == 2:  # The common case needs one pair, not four.
         first = jnp.exp(any_log_prob(model, anchor, options[..., 0, :], options[..., 1, :]))
-        first = jnp.where(where.all(-1), first, where[..., 0])
+        first = jnp.where(where.all(-1), first, where[..., 0].astype(first.dtype))
         bounds = first[..., None]
     else:
         totals = jnp.exp(choice_log_probs(model, anchor, options, where)).cumsum(-1)
@@ -189,13 +189,13 @@ def any_log_prob(model: Model, *triplets: Array) -> Array:
     if is_built_in(model):
         return model.log_prob(*triplets)
     log_prob = jnp.vectorize(lambda *one: model.log_prob(*one), signature="(d),(d),(d)->()")(
-        *triplets
+        *same_rank(*triplets)
     )
     return jnp.where(log_prob > 1e-3, jnp.nan, log_prob)
 
 
 def _product_of_pairs(log_probs: Float[Array, "... k k"], rivals: Array) -> Float[Array, "... k"]:
-    others = rivals & ~jnp.eye(log_probs.shape[-1], dtype=bool)
+    others = jnp.logical_and(*same_rank(rivals, ~jnp.eye(log_probs.shape[-1], dtype=bool)))
     return jnp.where(others, log_probs, 0).sum(-1)
 
 
@@ -233,5 +233,5 @@ def _as_query(anchor: ArrayLike, options: ArrayLike, where: ArrayLike | None) ->
     anchor, options = _as_points(anchor, options)
     if options.ndim < 2:
         raise ValueError(f"options must have the shape (..., k, dim), got {options.shape}")
-    offered = jnp.ones(options.shape[-2], bool)
-    return anchor, options, offered if where is None else offered & jnp.asarray(where, bool)
+    offered = jnp.asarray(True if where is None else where, bool)
+    return anchor, options, jnp.broadcast_to(offered, (*offered.shape[:-1], options.shape[-2]))

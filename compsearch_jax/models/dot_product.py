@@ -1,8 +1,8 @@
 """The model of a sparse embedding."""
 
-import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from compsearch_jax.numerics.checks import as_floats, same_rank
 from compsearch_jax.numerics.logistic import log_sigmoid
 from compsearch_jax.numerics.pytree import Pytree
 
@@ -15,5 +15,5 @@ class DotProduct(Pytree):
 
     def log_prob(self, anchor: ArrayLike, near: ArrayLike, far: ArrayLike) -> Float[Array, "..."]:
         """Log-probability that `near` is chosen over `far`. Points are (..., dim) and broadcast."""
-        anchor, near, far = map(jnp.asarray, (anchor, near, far))
+        anchor, near, far = same_rank(*as_floats(anchor, near, far))
         return log_sigmoid((anchor * (near - far)).sum(-1))

@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from compsearch_jax.numerics.checks import same_rank
+
 _LOG_STEEPEST = 60.0
 
 
@@ -12,7 +14,7 @@ def with_lapse(
 ) -> Float[Array, "..."]:
     """Return log((1 − lapse) p + lapse/options), with a finite gradient at a lapse of 0 or 1."""
     lapse, options = (jnp.asarray(value, log_prob.dtype) for value in (lapse, options))
-    return _mix(log_prob, lapse, -jnp.log(options))
+    return _mix(*same_rank(log_prob, lapse, -jnp.log(options)))
 
 
 def share_meant(log_prob: Array, lapse: ArrayLike, log_mixed: Array) -> Array:

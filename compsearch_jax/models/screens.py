@@ -17,6 +17,7 @@ from jaxtyping import Array, Bool, Float, Int
 from compsearch_jax.models.anchors import Answers, heights, log_kernels, squared_distances
 from compsearch_jax.models.choice import ChoiceModel, is_built_in
 from compsearch_jax.models.hyperplane import PlaneModel
+from compsearch_jax.numerics.checks import same_rank
 from compsearch_jax.numerics.safe import polar, rescale, saturate
 
 FEW_OPTIONS, FEW_DIMENSIONS = 4, 32
@@ -42,15 +43,15 @@ class ScreenAnswers(Answers):
         if not isinstance(model, PlaneModel):
             self._kernels = log_kernels(model, anchors, options, quick_squared_distances)
             return
-        offsets, unit = rescale((options / 2 - options[0] / 2).ravel())
+        offsets, unit = rescale((options / 2 - options[:1] / 2).ravel())
         offsets = offsets.reshape(options.shape)
-        self._heights = heights(anchors, offsets, options / 2 + options[0] / 2)
-        gaps = lax.map(lambda one: polar(one - offsets)[1], offsets, batch_size=_ROWS_OF_GAPS)
+        self._heights = heights(anchors, offsets, options / 2 + options[:1] / 2)
+        gaps = lax.map(lambda one: polar(one[None] - offsets)[1], offsets, batch_size=_ROWS_OF_GAPS)
         self._per_gap = jnp.where(gaps > 0, 1 / jnp.where(gaps > 0, gaps, 1), 0)
         self._steepness = model._steepness(gaps * unit)
 
     def _plane_scores(self, model: PlaneModel, near: Any, far: Any) -> Array:
-        near, far = (jnp.arange(len(self._options))[places] for places in (near, far))
+        near, far = same_rank(*(jnp.arange(len(self._options))[places] for places in (near, far)))
         margins = (self._heights[near] - self._heights[far]) * self._per_gap[near, far, None]
         return margins * self._steepness[near, far, None]
 
@@ -93,11 +94,11 @@ class ScreenAnswers(Answers):
             last = functools.reduce(self._combine, 1 - wins)
             weights = jnp.concatenate([self._combine(before[:, None], wins), last[None]])
             total = functools.reduce(jnp.add, weights)
-            shares = weights * (1 / jnp.maximum(total, jnp.finfo(total.dtype).tiny))
+            shares = weights * (1 / jnp.maximum(total, jnp.finfo(total.dtype).tiny))[None]
             if self._lapse is None:
                 return shares
-            chance = jnp.append(offered, True)[:, None, None] / (offered.sum() + 1)
-            return shares + self._lapse * (chance.astype(shares.dtype) - shares)
+            shown = jnp.append(offered, True).astype(shares.dtype)
+            return shares + self._lapse * (shown[:, None, None] / shown.sum() - shares)
 
         return probs
 
@@ -140,6 +141,6 @@ def quick_squared_distances(
     """
     if len(anchors) <= FEW_DIMENSIONS:
         return squared_distances(anchors, points, zoom)
-    first = saturate(jnp.square((anchors.T - points[0]) * zoom).sum(1))
-    leads = heights(anchors, (points - points[0]) * zoom, points / 2 + points[0] / 2) * zoom
+    first = saturate(jnp.square((anchors.T - points[:1]) * zoom).sum(1))[None]
+    leads = heights(anchors, (points - points[:1]) * zoom, points / 2 + points[:1] / 2) * zoom
     return saturate(jnp.maximum(first - 2 * leads, jnp.finfo(first.dtype).eps * first))

@@ -7,7 +7,7 @@ import numpy as np
 from jax import lax
 
 from compsearch_jax.numerics.blocks import map_rows, row_blocks
-from compsearch_jax.numerics.checks import float_type, is_traced
+from compsearch_jax.numerics.checks import as_floats, float_type, is_traced, same_rank
 
 _SAMPLED_ROWS = 1024
 # Items that lie this many of their deviations from zero lose three bits.
@@ -25,7 +25,7 @@ def centre(items: Any) -> tuple[Any, Any]:
     if is_traced(items):
         items = items.astype(dtype)
         median = jnp.median(lax.stop_gradient(items), 0)
-        return jnp.stack([median, jnp.zeros_like(median)]), items - median
+        return jnp.stack([median, jnp.zeros_like(median)]), items - median[None]
     items = np.asarray(items)
     columns = items.T
     origin = np.concatenate([_median(columns[some].T) for some in row_blocks(columns)])
@@ -64,6 +64,10 @@ def _median(items: np.ndarray) -> np.ndarray:
 
 def relative_to(origin: Any, points: Any) -> Any:
     """Shift `points` as `centre` shifted the items."""
+    dtype = origin.dtype
     if not is_traced(origin, points):
         origin, points = np.asarray(origin), np.asarray(points, float)
-    return (points - origin[0] - origin[1]).astype(origin.dtype)
+    else:
+        origin, points = as_floats(origin, points)
+    points, rounded, remainder = same_rank(points, origin[0], origin[1])
+    return (points - rounded - remainder).astype(dtype)

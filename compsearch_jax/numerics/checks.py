@@ -23,13 +23,23 @@ def is_traced(*values: Any) -> bool:
 
 def float_type(*values: Any) -> np.dtype:
     """The precision to compute in: that of the data, as JAX holds it, and float32 at least."""
-    return jnp.promote_types(jnp.result_type(*values, float), jnp.float32)
+    with jax.numpy_dtype_promotion("standard"):  # A question about that rule, and no arithmetic.
+        return jnp.promote_types(jnp.result_type(*values, float), jnp.float32)
 
 
 def as_floats(*values: Any) -> list[Array]:
     """Convert `values` to arrays of one precision."""
     arrays = [jnp.asarray(value) for value in values]
     return [array.astype(float_type(*arrays)) for array in arrays]
+
+
+def same_rank(*arrays: Any) -> list[Any]:
+    """Give `arrays` leading axes of length 1, so that they broadcast with no promotion of rank.
+
+    A user may forbid that promotion. Where the ranks are fixed, `row[None]` is plainer.
+    """
+    rank = max(map(np.ndim, arrays))
+    return [x[(None,) * (rank - x.ndim)] if 0 < np.ndim(x) < rank else x for x in arrays]
 
 
 def check_number(name: str, value: Any, *, most: float = math.inf, zero: bool = True) -> Any:

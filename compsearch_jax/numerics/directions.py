@@ -31,7 +31,7 @@ def widest_directions(root: Float[Array, "dim rank"], count: int) -> Float[Array
     directions = [_widest(None, root)]
     for _ in range(1, count):
         last = directions[-1]
-        rest = root - last[:, None] * (last[:, None] * root).sum(0)
+        rest = root - last[:, None] * (last[:, None] * root).sum(0, keepdims=True)
         remains = (rest * rest).sum() > jnp.finfo(root.dtype).eps
         directions.append(jnp.where(remains, _widest(None, rest), last))
         root = rest
@@ -52,10 +52,10 @@ def rough_axes(root: Float[Array, "dim rank"], count: int) -> Float[Array, "coun
         # In these coordinates the distribution is the standard normal.
         white = scaled[(scaled * scaled).sum(1).argmax()]
         for _ in range(_ROUGH_ROUNDS):
-            white = (scaled * (scaled * white).sum(1, keepdims=True)).sum(0)
+            white = (scaled * (scaled * white[None]).sum(1, keepdims=True)).sum(0)
         white = polar(white)[0]
-        axes.append((scaled * white).sum(1))
-        scaled -= axes[-1][:, None] * white
+        axes.append((scaled * white[None]).sum(1))
+        scaled -= axes[-1][:, None] * white[None]
     return unit * jnp.stack(axes)
 
 
@@ -79,8 +79,9 @@ def _gram_power(matrices: Float[Array, "lanes dim rank"]) -> Float[Array, "lanes
     def lanes_last(m: Array, squarings: int = 1) -> Array:
         """With the lane last, each scalar product of a small matrix is one vector instruction."""
         for _ in range(squarings):
-            m = lax.optimization_barrier(sum(row[:, None] * row for row in m))  # Computed once.
-        return m * (1 / (sum(m[i, i] for i in range(len(m))) + tiny))
+            square = sum(row[:, None] * row[None] for row in m)
+            m = lax.optimization_barrier(square)  # Computed once.
+        return m * (1 / (sum(m[i, i] for i in range(len(m))) + tiny))[None, None]
 
     _, dim, rank = matrices.shape
     if rank > tuned.most_unrolled_rank:
@@ -134,7 +135,7 @@ def orthonormalise(
     def clear(rows: Array, i: Array) -> tuple[Array, Array]:
         row, length = polar(rows[i])
         overlaps = jnp.where(order > i, matmul(rows, row), 0)
-        return (rows - overlaps[:, None] * row).at[i].set(row), overlaps.at[i].set(length)
+        return (rows - overlaps[:, None] * row[None]).at[i].set(row), overlaps.at[i].set(length)
 
     rows, columns = lax.scan(clear, rows, order)
     return columns.T, rows

@@ -51,6 +51,7 @@ def weighted_sums(
     # XLA may otherwise fuse the weights' normalisation with all of a table, in one Triton kernel
     # that takes over ten minutes to compile.
     weights, sums = lax.optimization_barrier(weights), []
+    weights = jnp.expand_dims(weights, range(tables[0].ndim - 1))
     for first, second in zip(tables[::2], tables[1::2], strict=False):
         both = lax.complex(first * weights, second * weights).sum(-1)
         sums += [both.real, both.imag]
@@ -83,7 +84,8 @@ def list_places(
 
 def _along_rows(table: Int[Array, "... n"]) -> Int[Array, "... n"]:
     order = jnp.arange(table.shape[-1], dtype=np.int32)
-    return jnp.where(order[:, None] >= order, table[..., None, :], 0).sum(-1, dtype=jnp.int32)
+    so_far = order[:, None] >= order[None]
+    return jnp.where(so_far, table[..., None, :], 0).sum(-1, dtype=jnp.int32)
 
 
 def highest(values: Float[Array, "n ..."]) -> Int[Array, "..."]:
@@ -96,4 +98,4 @@ def highest(values: Float[Array, "n ..."]) -> Int[Array, "..."]:
     if device_tuning().fuses_sums or count > 2**24:  # Float32 cannot number so many.
         return lax.argmax(values, 0, jnp.int32)
     places = jnp.arange(count, dtype=jnp.float32).reshape(-1, *[1] * (values.ndim - 1))
-    return jnp.where(values < values.max(0), count - 1, places).min(0).astype(jnp.int32)
+    return jnp.where(values < values.max(0)[None], count - 1, places).min(0).astype(jnp.int32)

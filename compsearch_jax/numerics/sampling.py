@@ -13,7 +13,8 @@ _ROW = 32
 
 def draw_evenly(key: PRNGKeyArray, weights: Float[Array, "n"], count: int) -> Int[Array, "count"]:
     """Systematic sampling: each index comes up its expected number of times, give or take one."""
-    places = (jnp.arange(count) + jax.random.uniform(key, dtype=weights.dtype)) / count
+    start = jax.random.uniform(key, dtype=weights.dtype)
+    places = (jnp.arange(count, dtype=weights.dtype) + start) / count
     return jnp.minimum(_locate(weights, places * weights.sum(), count)[0], len(weights) - 1)
 
 
@@ -51,4 +52,4 @@ def draw_pairs(key: PRNGKeyArray, among: int, count: int) -> Int[Array, "2 count
     """Independent uniform pairs of two different indices."""
     bounds = jnp.array([[among], [among - 1]])
     first, shift = jax.random.randint(key, (2, count), 0, bounds, jnp.int32)
-    return jnp.stack([first, shift + (shift >= first)])
+    return jnp.stack([first, shift + (shift >= first).astype(jnp.int32)])

@@ -147,9 +147,8 @@ class ActRankSearch(Pytree):
             nearer, state.bounds.at[1].set(middle), state.bounds.at[0].set(middle + 1)
         )
         bounds = jnp.where(settled, bounds, middle)
-        return self._rank_on(
-            state._replace(bounds=bounds, history=history, length=state.length + settled)
-        )
+        length = state.length + settled.astype(state.length.dtype)
+        return self._rank_on(state._replace(bounds=bounds, history=history, length=length))
 
     @jax.jit
     def _rank_on(self, state: _State) -> _State:

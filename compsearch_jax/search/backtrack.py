@@ -138,12 +138,10 @@ class BacktrackSearch(Pytree):
     @jax.jit
     def ask(self, key: PRNGKeyArray, state: _State) -> Query:
         """Return the question of Lemma 4: the next cell's centre, and a point beside the cell."""
-        places = (
-            self._place(state.cell) + 0.5 + np.outer([0, 1 + self.dim], np.eye(self.dim)[0]) / 2
-        )
-        return free_query(
-            state.centre + state.edge * self._offset(places, state.edge), self.repeats
-        )
+        centre = self._place(state.cell).astype(state.edge.dtype) + 0.5
+        beside = np.outer([0, 1 + self.dim], np.eye(self.dim)[0]) / 2
+        offsets = self._offset(centre[None] + beside.astype(centre.dtype), state.edge)
+        return free_query(state.centre[None] + state.edge * offsets, self.repeats)
 
     def tell(self, key: PRNGKeyArray, state: _State, query: Query, choice: ArrayLike) -> _State:
         """Take in how often each option was chosen. With no answer, the cell is asked again."""
@@ -151,12 +149,10 @@ class BacktrackSearch(Pytree):
 
     @jax.jit
     def _tell(self, state: _State, counts: Array) -> _State:
-        accepted, place = (
-            counts[0] > _threshold(*self._bounds()) * counts.sum(),
-            self._place(state.cell),
-        )
+        votes, total = (count.astype(float) for count in (counts[0], counts.sum()))
+        accepted, place = votes > _threshold(*self._bounds()) * total, self._place(state.cell)
         state = state._replace(
-            cell=state.cell + counts.any(),
+            cell=state.cell + counts.any().astype(jnp.int32),
             lowest=jnp.where(accepted, jnp.minimum(state.lowest, place), state.lowest),
             highest=jnp.where(accepted, jnp.maximum(state.highest, place), state.highest),
         )

@@ -78,7 +78,7 @@ class HeuristicBacktrackSearch(Pytree):
         ball, shares = _SAMPLED**-self.dim, (np.arange(self.points) + 0.5) / self.points
         volumes = np.interp(shares, [0, _SAMPLED**-2, 1], [0, ball, 1]) if self.shells else shares
         lengths = jnp.asarray(_SAMPLED * volumes ** (1 / self.dim), centre.dtype)
-        grid = _directions(key, self.points, centre).T * lengths
+        grid = _directions(key, self.points, centre).T * lengths[None]
         return _State(centre, radius, grid, jnp.zeros_like(lengths))
 
     @lane_by_lane
@@ -87,7 +87,7 @@ class HeuristicBacktrackSearch(Pytree):
         direction_key, length_key = jax.random.split(key)
         lengths = jax.random.uniform(length_key, (2, 1), state.radius.dtype) ** (1 / self.dim)
         offsets = _ASKED * lengths * _directions(direction_key, 2, state.centre)
-        return free_query(state.centre + state.radius * offsets)
+        return free_query(state.centre[None] + state.radius * offsets)
 
     def tell(self, key: PRNGKeyArray, state: _State, query: Query, choice: ArrayLike) -> _State:
         """Take in that the option at position `choice` is the closer, or −1 for "can't tell"."""

@@ -64,7 +64,7 @@ class ExactSearch(ItemSearch):
             some_left = (likely & (state.log_mass > -jnp.inf)).any()
             first = state._replace(allowed=jnp.where(some_left, likely, state.allowed))
         ids = search._choose(key, first).astype(jnp.int32)
-        valid = first.allowed[ids] & ~jnp.tril(ids[:, None] == ids, -1).any(1)
+        valid = first.allowed[ids] & ~jnp.tril(ids[:, None] == ids[None], -1).any(1)
         ids = lax.cond(in_any_lane(~valid.all()), _mend, lambda ids, *_: ids, ids, valid, state)
         return self._catalogue.query(ids)
 
@@ -128,7 +128,8 @@ def _mend(ids: Int[Array, "k"], valid: Bool[Array, "k"], state: State) -> Int[Ar
     scores = jnp.where(state.allowed, jnp.maximum(state.log_mass, lowest), -jnp.inf)
 
     def fill(place: Array, ids: Array) -> Array:
-        left = jnp.where((jnp.arange(len(scores)) == ids[:, None]).any(0), -jnp.inf, scores)
+        taken = (jnp.arange(len(scores), dtype=ids.dtype)[None] == ids[:, None]).any(0)
+        left = jnp.where(taken, -jnp.inf, scores)
         spare = jnp.where(jnp.isneginf(left.max()), -1, left.argmax().astype(jnp.int32))
         return ids.at[place].set(jnp.where(valid[place], ids[place], spare))
 

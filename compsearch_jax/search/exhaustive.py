@@ -78,7 +78,7 @@ class ExhaustiveSearch(ExactSearch):
 
     def _choose(self, key: PRNGKeyArray, state: State) -> Int[Array, "k"]:
         weights, count = masses(state.log_mass), len(self.items)
-        items = jnp.arange(count)
+        items = jnp.arange(count, dtype=jnp.int32)[None]
 
         def utility(probs: list[Array], ids: Sequence[Array], shared: bool = False) -> Array:
             hits = [jnp.where(one < 0, 0, weights[one]) for one in ids]
@@ -90,7 +90,8 @@ class ExhaustiveSearch(ExactSearch):
             elif self.utility == "ig":
                 value = mutual_information_or_hit(probs[:-1], weights, hidden, hits, shared=shared)
             else:
-                value = concentration([hidden * table for table in probs], weights) + sum(hits)
+                tables = [hidden.astype(table.dtype) * table for table in probs]
+                value = concentration(tables, weights) + sum(hits)
             value += self.rule_out_shown * _TIE_BREAK * sum(hits)
             is_new = jnp.stack([one != ids[-1] for one in ids[:-1]]).all(0)
             valid = state.allowed[ids[0]] & state.allowed[ids[-1]] & is_new

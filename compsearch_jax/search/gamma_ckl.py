@@ -112,10 +112,12 @@ class GammaCKLSearch(ExactSearch):
     ) -> Int[Array, "k"]:
         """Lines 5 to 9. The printed line 9 multiplies by the mass, which picks the least likely."""
         offsets = jnp.asarray(self.radius, mean.dtype) * deviations[:, None] * directions
-        probes = jnp.stack([mean + offsets, mean - offsets], 1).reshape(2 * len(offsets), -1)
+        middle = mean[None]
+        probes = jnp.stack([middle + offsets, middle - offsets], 1).reshape(2 * len(offsets), -1)
         if len(probes) < self.options:
             between = _fill_the_ball(len(offsets), self.options - len(probes))
-            probes = jnp.vstack([probes, mean + matmul(jnp.asarray(between, mean.dtype), offsets)])
+            others = middle + matmul(jnp.asarray(between, mean.dtype), offsets)
+            probes = jnp.vstack([probes, others])
         tiny = jnp.finfo(mean.dtype).tiny
         zoom = 1 / jnp.maximum(deviations[0], tiny)
 

@@ -211,8 +211,9 @@ class GaussSearch(ItemSearch):
         belief, points, sigma = lax.stop_gradient(
             (state.belief, self._catalogue.rows(listed), self.model.sigma)
         )
-        gains = probit_information(points - belief.mean, belief._root, sigma)
-        gains = jnp.where(usable[:, None] & usable & (listed[:, None] != listed), gains, -jnp.inf)
+        gains = probit_information(points - belief.mean[None], belief._root, sigma)
+        is_pair = usable[:, None] & usable[None] & (listed[:, None] != listed[None])
+        gains = jnp.where(is_pair, gains, -jnp.inf)
         places, worth = best_screen(gains, self.options)
         return jnp.where(worth > 0, listed[places], nearest)
 
@@ -348,7 +349,7 @@ def _observe_pairs(
         normal = jnp.where(answered & offered[rival], normal, 0)  # Zero changes nothing.
         sigma = model.sigma
         if std is not None:
-            across = jnp.stack([std[choice], std[rival]]) * normal
+            across = jnp.stack([std[choice], std[rival]]) * normal[None]
             sigma = polar(jnp.append(across, jnp.asarray(sigma, across.dtype)))[1]
         after = observe(belief, normal, margin, sigma, model.lapse)
         return after, Cuts(normal, Marginal.of(belief, normal), Marginal.of(after, normal))
@@ -364,5 +365,6 @@ def mirrored_samples(key: PRNGKeyArray, belief: Gaussian, pairs: int) -> Float[A
     """
     normals = widest_directions(belief._root, pairs)
     samples = belief.sample(key, shape=(pairs,))
-    images = samples - 2 * ((samples - belief.mean) * normals).sum(1, keepdims=True) * normals
+    heights = ((samples - belief.mean[None]) * normals).sum(1, keepdims=True)
+    images = samples - 2 * heights * normals
     return jnp.stack([samples, images], 1).reshape(2 * pairs, -1)

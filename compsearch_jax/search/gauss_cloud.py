@@ -70,7 +70,8 @@ class GaussCloudSearch(Pytree):
     def ask(self, key: PRNGKeyArray, state: _State) -> Query:
         """Return the next query."""
         noise = jax.random.normal(key, (2, len(state.centre)), state.centre.dtype)
-        probes = state.centre + jnp.ldexp(self.items.std(0).max(), -self._stage(state)) * noise
+        spread = jnp.ldexp(self.items.std(0).max(), -self._stage(state))
+        probes = state.centre[None] + spread * noise
         to_first, to_second = squared_distances(self.items.T, probes)
         first = highest(-to_first)
         ids = jnp.stack([first, highest(-to_second.at[first].set(jnp.inf))])

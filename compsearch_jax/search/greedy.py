@@ -32,4 +32,4 @@ class GreedySearch(GaussSearch):
         if self.repeat:
             return super()._probes(key, belief)
         offsets = _REACH * rough_axes(belief._root, self.options // 2)
-        return belief.mean + jnp.stack([offsets, -offsets], 1).reshape(self.options, -1)
+        return belief.mean[None] + jnp.stack([offsets, -offsets], 1).reshape(self.options, -1)

@@ -162,7 +162,7 @@ def measure_bisectors(
     near, far = items[pairs]
     normal, half_gap = polar(near / 2 - far / 2)
     variance = (matmul(normal, cov) * normal).sum(1)
-    margin = (normal * (mean - (near + far) / 2)).sum(1)
+    margin = (normal * (mean[None] - (near + far) / 2)).sum(1)
     return Bisectors(half_gap, margin, jnp.sqrt(jnp.maximum(variance, 0)))
 
 

@@ -118,7 +118,8 @@ class InformedSearch(ExactSearch):
             valid &= jnp.stack([one != options[-1] for one in options[:-1]]).all(0)
             if not self.rule_out_shown:
                 return jnp.where(valid, mutual_information(probs, weights), -jnp.inf)
-            hidden = functools.reduce(jnp.logical_and, (targets != one[:, None] for one in options))
+            differs = [targets[None] != one[:, None] for one in options]
+            hidden = functools.reduce(jnp.logical_and, differs)
             hits = [jnp.where(place < 0, 0, mass[listed[place]]) for place in places]
             gain = mutual_information_or_hit(probs, weights, hidden, hits)
             return jnp.where(valid, gain + _HIT_WORTH * sum(hits), -jnp.inf)
@@ -157,12 +158,13 @@ class InformedSearch(ExactSearch):
             targets = targets[:: -(-len(targets) // _DRAWS_FOR_MOMENTS)]
             weights = jnp.full(len(targets), 1 / len(targets), mass.dtype)
         mean, root = cloud.moments(self._as_columns(targets), weights)
-        gain = probit_information(self._catalogue.rows(listed) - mean, root, self.model.sigma)
+        gain = probit_information(self._catalogue.rows(listed) - mean[None], root, self.model.sigma)
         if self.rule_out_shown:
-            hits = mass[listed, None], mass[listed]
+            hits = mass[listed, None], mass[None, listed]
             gain = information_or_hit(gain, hits) + _HIT_WORTH * sum(hits)
         allowed = state.allowed[listed]
-        gain = jnp.where(allowed[:, None] & allowed & (listed[:, None] > listed), gain, -jnp.inf)
+        is_pair = allowed[:, None] & allowed[None] & (listed[:, None] > listed[None])
+        gain = jnp.where(is_pair, gain, -jnp.inf)
         # Each pair stands once, in the column of its lower id. A group of columns sends one on.
         best = jnp.pad(gain.max(0), (0, -len(gain) % _FINALISTS), constant_values=-jnp.inf)
         firsts = highest(best.reshape(-1, _FINALISTS)) * _FINALISTS + np.arange(_FINALISTS)

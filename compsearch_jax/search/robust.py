@@ -129,7 +129,8 @@ class RobustSearch(ExactSearch):
         targets = draw_evenly(target_key, mass, _DRAWS)
         # The nearest views stand in for a `model`.
         ends = (hope[:, None] * state.shares[:, targets])[: len(self._views.prior)].cumsum(0)
-        whose = (ends[:-1] < ends[-1] * jax.random.uniform(view_key, (_DRAWS,), mass.dtype)).sum(0)
+        drawn = ends[-1] * jax.random.uniform(view_key, (_DRAWS,), mass.dtype)
+        whose = (ends[:-1] < drawn[None]).sum(0)
         people = robust_screen.imagine(
             self._scene, state.offsets, shortlist.ids, targets, whose, hits_end=self.rule_out_shown
         )
@@ -147,8 +148,8 @@ class RobustSearch(ExactSearch):
             leaders = jnp.minimum(highest(table) * _LEADERS + np.arange(_LEADERS), len(mass) - 1)
             ids = jnp.append(leaders, draw_evenly(key, mass, _LISTED_DRAWS))
         ids = jnp.roll(ids, -jnp.where(allowed[ids], mass[ids], -1).argmax())
-        valid = allowed[ids] & ~jnp.tril(ids[:, None] == ids, -1).any(1)
-        return robust_screen.Shortlist(ids, valid, mass[ids] * self.rule_out_shown)
+        valid = allowed[ids] & ~jnp.tril(ids[:, None] == ids[None], -1).any(1)
+        return robust_screen.Shortlist(ids, valid, mass[ids] * float(self.rule_out_shown))
 
     def tell(self, key: PRNGKeyArray, state: State, query: Query, choice: ArrayLike) -> State:
         """Take in that the option at position `choice` is the closest, or −1 for "can't tell"."""
@@ -181,7 +182,7 @@ class RobustSearch(ExactSearch):
             likelihood = jnp.vstack([likelihood, jnp.exp(log_probs)])
         shares = state.shares * likelihood
         evidence = sum(shares[1:], shares[0])
-        shares = jnp.maximum(shares / evidence, _LEAST_SHARE)
+        shares = jnp.maximum(shares / evidence[None], _LEAST_SHARE)
         log_mass = state.log_mass + jnp.log(evidence)
 
         # A fixed key, so that the belief depends on the answers alone.
@@ -193,5 +194,7 @@ class RobustSearch(ExactSearch):
     @jax.jit
     def _centred_estimate(self, state: State) -> Float[Array, "dim"]:
         mass, table = discrete.masses(state.log_mass), self._catalogue.table
+        if table.dtype == mass.dtype:
+            return matmul(mass, table)
         # A matrix product would first copy a float16 table whole.
-        return matmul(mass, table) if table.dtype == mass.dtype else (mass[:, None] * table).sum(0)
+        return (mass[:, None] * table.astype(mass.dtype)).sum(0)

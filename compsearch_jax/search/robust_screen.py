@@ -48,7 +48,7 @@ class People(NamedTuple):
     def variance(self, place: Int[Array, ""]) -> Float[Array, "draws listed"]:
         """Of the margin between each option and the one at `place`."""
         products = matmul(matmul(self.metric, self.options[place]), self.options.T)
-        products += self.rest_metric[:, None] * matmul(self.rests, self.rests[place])
+        products += self.rest_metric[:, None] * matmul(self.rests, self.rests[place])[None]
         squares = self.lengths + self.lengths[:, place, None] - 2 * products
         return jnp.maximum(squares, 0)[self.views]
 
@@ -85,11 +85,11 @@ def imagine(
         whose, :, jnp.arange(len(whose))
     ]
     # Measured from one of them, options that lie close together keep their digits.
-    pull, origin, rest_origin = views.pull[whose, None], options[0], rests[0]
+    pull, origin, rest_origin = views.pull[whose, None], options[:1], rests[:1]
     options, places, seen = options - origin, places - origin, seen - pull * origin
     rests, target_rests = rests - rest_origin, target_rests - pull * rest_origin
 
-    rest_squares = jnp.square(rests).sum(1)
+    rest_squares = jnp.square(rests).sum(1)[None]
     own = matmul(views.weights, jnp.square(options).T) + views.rest_weight[:, None] * rest_squares
     utility = matmul(seen * views.weights[whose], options.T) - pull * own[whose] / 2
     utility += views.rest_weight[whose, None] * matmul(target_rests, rests.T)
@@ -100,18 +100,19 @@ def imagine(
     metric = views.weights[:, :, None] * offsets.covariance(views) * views.weights[:, None]
     metric += jax.vmap(jnp.diag)(noise[:, None] * views.weights)
     rest_metric = noise * views.rest_weight
-    lengths = jnp.square(places).sum(1, keepdims=True) + jnp.square(options).sum(1)
+    lengths = jnp.square(places).sum(1, keepdims=True) + jnp.square(options).sum(1)[None]
+    in_metric = (matmul(options, metric) * options[None]).sum(-1)
     return People(
         views=whose,
         utility=utility,
         squares=jnp.maximum(lengths - 2 * matmul(places, options.T), 0),
-        hidden=(targets[:, None] != listed) | (not hits_end),
+        hidden=(targets[:, None] != listed[None]) | (not hits_end),
         blur=jax.tree.map(lambda part: part[whose], views.blur),
         options=options,
         rests=rests,
         metric=metric,
         rest_metric=rest_metric,
-        lengths=(matmul(options, metric) * options).sum(-1) + rest_metric[:, None] * rest_squares,
+        lengths=in_metric + rest_metric[:, None] * rest_squares,
     )
 
 
@@ -153,7 +154,7 @@ def _add(people: People, shortlist: Shortlist, screen: _Screen, at: Array) -> _S
     doubts = stays * screen.doubt[:, None] + entropy([stays, 1 - stays])
 
     hidden = (screen.hidden[:, None] & people.hidden).astype(stays.dtype)
-    weights = hidden / jnp.maximum(hidden.sum(0), 1)
+    weights = hidden / jnp.maximum(hidden.sum(0), 1)[None]
     answers = matmul(screen.probs, stays * weights)
     information = entropy([answers]).sum(0) + entropy([((1 - stays) * weights).sum(0)])
     information -= (doubts * weights).sum(0)
@@ -165,7 +166,7 @@ def _add(people: People, shortlist: Shortlist, screen: _Screen, at: Array) -> _S
     return _Screen(
         places=screen.places.at[at].set(best),
         free=screen.free.at[best].set(False),
-        probs=(screen.probs * stays[:, best]).at[at].set(1 - stays[:, best]),
+        probs=(screen.probs * stays[None, :, best]).at[at].set(1 - stays[:, best]),
         doubt=doubts[:, best],
         utility=jnp.where(wins, people.utility[:, best], screen.utility),
         squares=jnp.where(wins, people.squares[:, best], screen.squares),

@@ -129,7 +129,7 @@ def judge(scores: Float[Array, "items"], target: Int[Array, ""]) -> Float[Array,
     held = (ahead.sum() < CLAIMED_ITEMS) & (own > -jnp.inf)
     masses = jnp.exp(scores - scores.max())
     claimed = _sum_of_highest(masses, min(CLAIMED_ITEMS, len(scores))) / masses.sum()
-    return jnp.stack([claimed, held]).astype(jnp.float32)
+    return jnp.stack([claimed, held], dtype=jnp.float32)
 
 
 def _sum_of_highest(masses: Float[Array, "items"], count: int) -> Float[Array, ""]:

@@ -123,7 +123,8 @@ def at_floor(squared_error: Numbers, targets: Numbers) -> Numbers:
     """Which estimates came as near to targets that are points as their floats can tell."""
     if targets.ndim == 1:
         return squared_error.__array_namespace__().zeros(squared_error.shape, bool)
-    return squared_error < (_FLOOR_IN_STEPS * _resolution(targets, squared_error.dtype)) ** 2
+    floor = _FLOOR_IN_STEPS * _resolution(targets, squared_error.dtype)
+    return squared_error.astype(float) < floor**2
 
 
 def _resolution(targets: Numbers, dtype: Any) -> Numbers:

@@ -142,7 +142,8 @@ def answer_log_prob(setup: Setup, search: Search, answer: Answer) -> Float[Array
         log_probs = any_log_prob(oracle, anchor, options[near], options[1 - near])
     else:
         log_probs = choice_log_probs(oracle, anchor, options, answer.offered)
-    total = (answer.counts * jnp.where(drawn & (answer.counts > 0), log_probs, 0)).sum()
+    log_probs = jnp.where(drawn & (answer.counts > 0), log_probs, 0)
+    total = (answer.counts.astype(log_probs.dtype) * log_probs).sum()
     return jnp.where(answer.choice < 0, jnp.nan, total)
 
 
@@ -169,8 +170,9 @@ def errors(setup: Setup, search: Search) -> Float[Array, "measures"]:
         return squared_error[None]
     count = min(_RANKED_ITEMS, len(setup.items))
     ranked = setup.items[draw_distinct(jax.random.fold_in(search.key, 2), len(setup.items), count)]
-    ours, true = (jnp.square(ranked - point).sum(1) for point in (estimate, target))
-    swapped = ((ours[:, None] < ours) & (true[:, None] > true)).sum().astype(squared_error.dtype)
+    ours, true = (jnp.square(ranked - point[None]).sum(1) for point in (estimate, target))
+    disagree = (ours[:, None] < ours[None]) & (true[:, None] > true[None])
+    swapped = disagree.sum().astype(squared_error.dtype)
     return jnp.stack([squared_error, swapped / (count * (count - 1) // 2)])
 
 
@@ -212,5 +214,6 @@ def _options(setup: Setup, ids: Array, points: Array) -> tuple[Array, Bool[Array
 def _is_top(key: PRNGKeyArray, scores: Float[Array, "items"], target: Array) -> Bool[Array, ""]:
     """Whether the target has the highest score, with ties broken at random."""
     best = scores.max()
-    wins_tie = jax.random.uniform(key, dtype=jnp.float32) * (scores == best).sum() < 1
+    tied = (scores == best).sum().astype(jnp.float32)
+    wins_tie = jax.random.uniform(key, dtype=jnp.float32) * tied < 1
     return (scores[target] == best) & wins_tie

@@ -115,8 +115,8 @@ def _claim_moments(
     tables: Float[Array, "rows 2 screens"], status: Int[Array, "rows"]
 ) -> Float[Array, "terms terms"]:
     ended = status[:, None] != 0
-    made = ended & (tables[:, 0] >= 0)
-    terms = jnp.hstack([ended, made, made * tables[:, 0], made * tables[:, 1]]).astype(float)
+    made = (ended & (tables[:, 0] >= 0)).astype(tables.dtype)
+    terms = jnp.hstack([ended, made, made * tables[:, 0], made * tables[:, 1]], dtype=float)
     return terms.T @ terms
 
 
@@ -124,7 +124,7 @@ def _claim_moments(
 def _add_up_curves(outcomes: Outcomes, origin: Array | None) -> ErrorSums:
     targets = outcomes.targets
     if targets.ndim == 2 and origin is not None:
-        targets = targets + origin.astype(float).sum(0)
+        targets = targets.astype(float) + origin.astype(float).sum(0)[None]
     return _curve_sums(outcomes, targets)
 
 
@@ -145,7 +145,8 @@ def _error_sums(
 ) -> ErrorSums:
     marks, counted = errors.shape[1], ended[:, None, None]
     powers = [(errors.astype(float) ** power).sum(0, where=counted) for power in range(3)]
-    bins = bin_of(log10_distance(errors[..., 0].T, targets).T) + BINS * jnp.arange(marks)
+    bins = bin_of(log10_distance(errors[..., 0].T, targets).T)
+    bins += BINS * jnp.arange(marks, dtype=bins.dtype)[None]
     counts = _sum_by(bins, ended[:, None], jnp.int32(1), marks * BINS)
     return ErrorSums(jnp.stack(powers), counts.reshape(marks, BINS))
 

@@ -104,7 +104,7 @@ def langevin(objective: Objective, adaptation: Adaptation) -> Kernel[Chain]:
 def _move(chain: Chain, pull: Array, key: PRNGKeyArray) -> Chain:
     """One step of BAOAB, whose two half kicks are merged."""
     reach, size = lax.rsqrt(_masses(chain)), chain.step_size
-    kick = reach * (pull - chain.points / chain.variances)
+    kick = reach * (pull - chain.points / chain.variances[None])
     before = chain.momentum + size * jnp.clip(kick, -_STRONGEST_KICK, _STRONGEST_KICK)
     kept = jnp.exp(-_FRICTION * size)
     after = kept * before + jnp.sqrt(1 - kept**2) * jax.random.normal(key, kick.shape, kick.dtype)
@@ -120,7 +120,7 @@ def _masses(chain: Chain) -> Array:
     """A factor for each item times one for each axis is far steadier than each entry's own mean."""
     curvature = chain.curvature
     by_axis = curvature.mean(0) / (curvature.mean() + 1e-20)
-    return curvature.mean(1, keepdims=True) * by_axis + 1 / chain.variances
+    return curvature.mean(1, keepdims=True) * by_axis[None] + 1 / chain.variances[None]
 
 
 def _adapt(chain: Chain, visit: _Visit, adaptation: Array) -> Chain:

@@ -7,6 +7,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from compsearch_jax.numerics.checks import same_rank
 from compsearch_jax.numerics.safe import matmul
 
 Rows = int | slice | np.ndarray
@@ -39,14 +40,17 @@ def squares_between(
     sample = lax.stop_gradient(points[:: max(len(points) // _ITEMS_FOR_A_VARIANCE, 1)])
     floor = blur * sample.var(0).sum() + jnp.finfo(points.dtype).tiny ** 0.5
     if not table or stretch is not None:
-        placed = gather(points, ids) if stretch is None else gather(points, ids) * stretch
+        placed = gather(points, ids)
+        if stretch is not None:
+            placed = jnp.multiply(*same_rank(placed, stretch))
         return lambda first, second: ((placed[first] - placed[second]) ** 2).sum(-1) + floor
-    if points.shape[1] <= _MOST_TABLE_DIM_BY_DIFFERENCES:  # Where neighbours are close enough
-        pairs = sum((axis[:, None] - axis) ** 2 for axis in points.T)  # for a product to cancel.
+    if points.shape[1] <= _MOST_TABLE_DIM_BY_DIFFERENCES:
+        # Here neighbours are close enough for a product to cancel.
+        pairs = sum((axis[:, None] - axis[None]) ** 2 for axis in points.T)
     else:
-        centred = points - lax.stop_gradient(points.mean(0))
+        centred = points - lax.stop_gradient(points.mean(0, keepdims=True))
         norms = (centred * centred).sum(-1)
-        pairs = jnp.maximum(norms[:, None] + norms - 2 * matmul(centred, centred.T), 0)
+        pairs = jnp.maximum(norms[:, None] + norms[None] - 2 * matmul(centred, centred.T), 0)
     flat = jnp.ravel(pairs + floor)
     return lambda first, second: gather(flat, ids[first] * len(points) + ids[second])
 

@@ -127,6 +127,8 @@ def _elbo(
     prior_std: Array,
     samples: int,
 ) -> Array:
+    total, prior_std = (jnp.asarray(value, mean.dtype) for value in (total, prior_std))
+
     def fit(points: Array) -> Array:
         terms = _log_likelihood(prior_std * points, batch, model)
         return (batch.weights.astype(terms.dtype) * terms).sum() * (total / max(len(batch), 1))

@@ -24,6 +24,7 @@ from compsearch_jax.models.choice import ChoiceModel, Model, any_log_prob, is_bu
 from compsearch_jax.models.dot_product import DotProduct
 from compsearch_jax.models.hyperplane import STE
 from compsearch_jax.models.lapse import with_lapse
+from compsearch_jax.numerics.checks import same_rank
 
 _SCORING_BLUR = 1e-14
 
@@ -112,7 +113,7 @@ class _Terms:
         else:
             self.own_log_prob = functools.partial(any_log_prob, model)
             placed = scale * gather(points, jnp.maximum(answers.ids, 0))
-            self.placed = placed if stretch is None else placed * stretch
+            self.placed = placed if stretch is None else jnp.multiply(*same_rank(placed, stretch))
 
     def lapsed(self, log_probs: Array, outcomes: Array | int) -> Array:
         """A user's `log_prob` has any lapse of its own inside it."""
@@ -124,7 +125,14 @@ class _Terms:
 
     def score(self, anchor: Rows, near: Rows, far: Rows) -> Array:
         squares = self.squares(anchor, near), self.squares(anchor, far), self.squares(near, far)
-        return self.model._score_from_squares(*squares)
+        return self._model_for(squares[0])._score_from_squares(*squares)
+
+    def log_kernel(self, squares: Array) -> Array:
+        return self._model_for(squares)._log_kernel(squares)
+
+    def _model_for(self, squares: Array) -> ChoiceModel:
+        """Its parameters may have an entry for each answer, which is the last axis of `squares`."""
+        return jax.tree.map(lambda value: same_rank(value, squares)[0], self.model)
 
     def triplet(self, anchor: Rows, near: Rows, far: Rows) -> Array:
         if self.built_in:
@@ -144,7 +152,7 @@ class _Terms:
 
     def picks(self, offered: Array) -> Array:
         if self.has_kernel:
-            return self.model._log_kernel(self.squares(slice(0, 1), slice(1, None)))
+            return self.log_kernel(self.squares(slice(0, 1), slice(1, None)))
         first, second = np.triu_indices(len(offered), 1)
         met = offered[first] & offered[second]
         wins, losses = self.both_ways(slice(0, 1), first + 1, second + 1, met)
@@ -160,7 +168,7 @@ class _Terms:
                 squares = self.squares(*np.transpose(pairs))
             else:
                 squares = jnp.stack([self.squares(*pair) for pair in pairs])
-            kernels = self.model._log_kernel(squares)
+            kernels = self.log_kernel(squares)
             return kernels if form == "odd-one-out" else -kernels
         # Each of the other two finds the odd item the farther, or the central item the nearer.
         terms = {}

@@ -39,6 +39,10 @@ class Task(NamedTuple):
     judged: Bool[Array, "items"]
     seed: Array
 
+    def on_axes(self, points: Float[Array, "items dim"]) -> Float[Array, "items dim"]:
+        """`points`, at zero on the axes that are not in use."""
+        return points * self.axes[None].astype(points.dtype)
+
 
 class Minibatch(NamedTuple):
     """Which of a task's batches a step reads. They repeat in a cycle."""
@@ -79,7 +83,7 @@ class Objective(Pytree):
     def place(self, placement: PyTree, task: Task) -> tuple[Array, Array | None]:
         """The items' means and log deviations, in units of the prior."""
         mean, log_std = placement if self.encoding is None else self.encoding.place(placement)
-        return mean * task.axes, log_std if self.variational else None
+        return task.on_axes(mean), log_std if self.variational else None
 
     def loss(self, key: PRNGKeyArray, parameters: Parameters, batch: Minibatch) -> Array:
         """An unbiased estimate from one minibatch."""
@@ -92,7 +96,8 @@ class Objective(Pytree):
 
         penalty: float | Array = 0
         if self.encoding is not None:  # The prior must not teach it where unjudged items lie.
-            mean, log_std = jax.tree.map(lambda x: x * task.judged[:, None], (mean, log_std))
+            judged = task.judged[:, None].astype(mean.dtype)
+            mean, log_std = jax.tree.map(lambda x: x * judged, (mean, log_std))
             penalty = self.encoding.penalty(parameters.placement)
         if log_std is not None:
             variances = _axis_variances(mean, log_std) if self.learns_axes else 1.0
@@ -184,7 +189,7 @@ class Objective(Pytree):
             return squares.sum() / 2
         # A penalty would shrink the points to nothing and change no probability. This one is
         # least at a variance of 1, and only holds the scale.
-        count = task.judged.sum() * task.axes.sum()
+        count = (task.judged.sum() * task.axes.sum()).astype(squares.dtype)
         return (squares.sum() - count * jnp.log(squares.sum(where=task.judged) / count) - count) / 2
 
 
@@ -202,10 +207,10 @@ def lower_bound(
     return log_likelihood(mean + std * jax.random.normal(key, mean.shape, mean.dtype)) - divergence
 
 
-def _axis_variances(mean: Array, log_std: Array) -> Float[Array, "dim"]:
+def _axis_variances(mean: Array, log_std: Array) -> Float[Array, "1 dim"]:
     """The prior's variances that maximise the bound, as if a few more items had a variance of 1.
 
     An axis that the answers do not need shrinks, and those few items let it grow back.
     """
-    squares = lax.stop_gradient(mean * mean + jnp.exp(2 * log_std)).sum(0)
+    squares = lax.stop_gradient(mean * mean + jnp.exp(2 * log_std)).sum(0, keepdims=True)
     return (squares + _PRIOR_ITEMS) / (len(mean) + _PRIOR_ITEMS)

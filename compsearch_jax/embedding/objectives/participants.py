@@ -48,7 +48,7 @@ class Traits(NamedTuple):
     def draw(self, answers: Answers, index: Array | int) -> Habits:
         """Draws come in mirrored pairs. People share their noise, which no mean over draws sees."""
         key = jax.random.fold_in(jax.random.key(1), index // 2)
-        noise = jax.random.normal(key, self.mean.shape[1:], self.mean.dtype)
+        noise = jax.random.normal(key, self.mean.shape[1:], self.mean.dtype)[None]
         return _habits(self.mean + self.std * jnp.where(index % 2, noise, -noise), answers)
 
 
@@ -69,9 +69,9 @@ class Crowd(NamedTuple):
         return cls(mean, np.full_like(mean, _FIRST_LOG_STD), *group)
 
     @property
-    def spread(self) -> Array:
+    def spread(self) -> Float[Array, "1 dim+1"]:
         spread = jnp.minimum(jnp.exp(self.log_spread), lax.stop_gradient(self.most_spread))
-        return jnp.append(jnp.full(self.mean.shape[1] - 1, spread), _LAPSE_LOGIT_STD)
+        return jnp.append(jnp.full(self.mean.shape[1] - 1, spread), _LAPSE_LOGIT_STD)[None]
 
     @property
     def std(self) -> Array:
@@ -85,8 +85,8 @@ class Crowd(NamedTuple):
         log_weights = self.mean * self.spread + jnp.square(self.std) / 2
         variances = lax.stop_gradient(jnp.var(points, 0)) + jnp.finfo(log_weights.dtype).tiny
         shares = variances / variances.sum()
-        own = jax.nn.logsumexp(log_weights[:, :-1], 1, shares, keepdims=True)
-        centre = -own - jax.nn.logmeanexp(log_weights[:, :-1] - own, 0)
+        own = jax.nn.logsumexp(log_weights[:, :-1], 1, shares[None], keepdims=True)
+        centre = -own - jax.nn.logmeanexp(log_weights[:, :-1] - own, 0, keepdims=True)
         lapse_logit = jnp.full_like(own, jnp.maximum(self.lapse_logit, _LEAST_LAPSE_LOGIT))
         return jnp.hstack([centre, lapse_logit]) + standard * self.spread
 
@@ -106,7 +106,7 @@ class PeopleObjective(Objective):
     """Its placement is the points, None for their spreads, and a `Crowd`."""
 
     def place(self, placement: PyTree, task: Task) -> tuple[Array, None]:
-        return placement[0] * task.axes, None
+        return task.on_axes(placement[0]), None
 
     def loss(self, key: PRNGKeyArray, parameters: Parameters, batch: Minibatch) -> Array:
         (task, step), crowd = batch, parameters.placement[2]

@@ -33,7 +33,7 @@ class SparseObjective(Objective):
     def loss(self, key: PRNGKeyArray, parameters: Parameters, batch: Minibatch) -> Array:
         task, step = batch
         points, _ = self.place(parameters.placement, task)
-        items = task.judged.sum()
+        items = task.judged.sum().astype(points.dtype)
         relative = (points.sum(0) / items + _LEAST_MEAN) / _USUAL_MEAN
         size = items * _USUAL_MEAN * (relative**_POWER).sum() / _POWER + (points**2).sum() / 2
         fit = self.log_likelihood(points, parameters.knobs, task.training, step)

@@ -42,7 +42,8 @@ def fill_leaves(points: Any, ids: Any) -> Any:
 
 def unpack(words: Int[Array, "..."]) -> Bool[Array, "... 32"]:
     """Return the bits of each word."""
-    return (words[..., None] >> jnp.arange(LEAF, dtype=jnp.int32)) & 1 == 1
+    shifts = lax.broadcasted_iota(jnp.int32, (*words.shape, LEAF), words.ndim)
+    return (words[..., None] >> shifts) & 1 == 1
 
 
 def take(array: Array, *indices: Array) -> Array:

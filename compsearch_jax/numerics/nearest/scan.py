@@ -22,7 +22,7 @@ def scan(
     leaves: Leaves, probes: Float[Array, "lanes picks dim"], seen: Seen
 ) -> Int[Array, "lanes picks"]:
     """For each probe in turn, the nearest item that its lane has neither seen nor just picked."""
-    words = seen.all_words(len(leaves.ids)) | leaves.empty
+    words = seen.all_words(len(leaves.ids)) | leaves.empty[None]
     bounds = _leaf_bounds(leaves.points, probes, words)
 
     def pick(turn: Array, found: Array) -> Array:
@@ -47,7 +47,7 @@ def _leaf_bounds(points: Array, probes: Array, words: Array) -> Float[Array, "pi
         partial = shrink * (rows * rows).sum(1, keepdims=True) - 2 * product
         closed = unpack(lax.dynamic_slice_in_dim(words, start, width, 1).T).mT[:, :, None]
         partial = jnp.where(closed, jnp.inf, partial.reshape(width, LEAF, picks, lanes))
-        least = (partial.min(1) + probe_term).swapaxes(0, 1)
+        least = (partial.min(1) + probe_term[None]).swapaxes(0, 1)
         return lax.dynamic_update_slice_in_dim(bounds, least, start, 1)
 
     empty = jnp.zeros((picks, count, lanes), points.dtype)
@@ -60,7 +60,7 @@ def _settle(leaves: Leaves, probes: Array, words: Array, bounds: Array, taken: A
 
     def may_win(state: tuple[Array, Array, Array]) -> Array:
         bounds, distance, _ = state
-        return (bounds <= distance).any()
+        return (bounds <= distance[None]).any()
 
     def open_leaf(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         bounds, best_distance, best = state
@@ -85,16 +85,16 @@ def measure_all(
     """For each probe in turn. An accelerator writes no distance out, and makes a launch a pick."""
     lanes, picks, dim = probes.shape
     ids, columns = leaves.ids.ravel(), leaves.points.swapaxes(0, 1).reshape(dim, -1)
-    closed = unpack(seen.all_words(len(leaves.ids)) | leaves.empty).reshape(lanes, -1)
+    closed = unpack(seen.all_words(len(leaves.ids)) | leaves.empty[None]).reshape(lanes, -1)
 
     def nearest(probe: Float[Array, "lanes dim"], closed: Array) -> Array:
-        squares = sum_over_axes(lambda axis: jnp.square(columns[axis] - probe[:, axis, None]), dim)
+        squares = sum_over_axes(lambda i: jnp.square(columns[i, None] - probe[:, i, None]), dim)
         return nearest_in_rows(squares, ids, closed).item
 
     found = []
     for turn in range(picks):
         found.append(nearest(probes[:, turn], closed))
-        closed |= ids == found[-1][:, None]
+        closed |= ids[None] == found[-1][:, None]
     return jnp.stack(found, 1)
 
 

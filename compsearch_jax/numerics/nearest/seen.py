@@ -33,7 +33,8 @@ class Bits(NamedTuple):
         """Skip any −1."""
         leaves, bits = slots // LEAF, jnp.where(slots < 0, 0, _bit(slots))
         # Slots of one leaf all write the same word, so their order does not matter.
-        together = jnp.bitwise_or.reduce(jnp.where(leaves[:, None] == leaves, bits, 0), axis=1)
+        same_leaf = leaves[:, None] == leaves[None]
+        together = jnp.bitwise_or.reduce(jnp.where(same_leaf, bits, 0), axis=1)
         words = self.words.at[leaves].set(
             self.words[leaves] | together, mode="drop", wrap_negative_indices=False
         )

@@ -121,7 +121,7 @@ class _Pick:
         if height == 0:
             wanted &= _children(pairs.node) != take(self._home, pairs.lane)[:, None]
         order = jnp.arange(FAN_OUT, dtype=jnp.int32)
-        bits = (wanted.astype(jnp.int32) << order).sum(1, dtype=jnp.int32)
+        bits = (wanted.astype(jnp.int32) << order[None]).sum(1, dtype=jnp.int32)
         ends = running_total(lax.population_count(bits))
         total, size = ends[-1], block_size(len(self._lanes), height)
 
@@ -178,7 +178,7 @@ class _Pick:
 
 
 def _children(nodes: Int[Array, "n"]) -> Int[Array, "n children"]:
-    return nodes[:, None] * FAN_OUT + jnp.arange(FAN_OUT, dtype=jnp.int32)
+    return nodes[:, None] * FAN_OUT + jnp.arange(FAN_OUT, dtype=jnp.int32)[None]
 
 
 def _list_children(parents: _Pairs, bits: Array, ends: Array, real: Array) -> _Pairs:
@@ -186,7 +186,7 @@ def _list_children(parents: _Pairs, bits: Array, ends: Array, real: Array) -> _P
 
     `ends` says where each parent's part of the list ends, counted from the block's start.
     """
-    later = bits[:, None] >> jnp.arange(FAN_OUT, dtype=jnp.int32)
+    later = bits[:, None] >> jnp.arange(FAN_OUT, dtype=jnp.int32)[None]
     ranks = ends[:, None] - lax.population_count(later)
     # Any blank would do, but a constant one takes a launch more, to be copied.
     listed = list_places((later & 1 == 1).ravel(), ranks.ravel(), real.astype(jnp.int32))
