@@ -68,7 +68,7 @@ class Principal(NamedTuple):
         if table.dtype != vectors.dtype:
             products = row_products(vectors, table)
         elif len(vectors) <= _MOST_FUSED:
-            products = (table[:, None] * vectors).sum(-1).T
+            products = (table[:, None] * vectors[None]).sum(-1).T
         else:
             products = matmul(vectors, table.T)
         return products - matmul(vectors, self.mean)[:, None]

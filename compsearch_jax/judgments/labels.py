@@ -110,7 +110,7 @@ def locate_traced(labels: jax.Array, ids: np.ndarray) -> jax.Array:
         raise ValueError(f"traced ids must be of {whole}; for other ids, pass Judgments.batch()")
     if np.array_equal(ids, np.arange(len(ids))):
         return jnp.where((labels >= 0) & (labels < len(ids)), labels.astype(whole), -1)
-    order = np.argsort(ids)
+    order, labels = np.argsort(ids), labels.astype(whole)
     found = jnp.asarray(order)[jnp.searchsorted(ids[order], labels).clip(max=len(ids) - 1)]
     return jnp.where(jnp.asarray(ids)[found] == labels, found, -1)
 

@@ -45,7 +45,8 @@ def same_rank(*arrays: Any) -> list[Any]:
 def check_number(name: str, value: Any, *, most: float = math.inf, zero: bool = True) -> Any:
     """Return a finite `value` in [0, `most`]; a scalar as a float, so that all compile alike."""
     if is_traced(value):
-        return value
+        is_whole = isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jnp.integer)
+        return value.astype(float) if is_whole else value
     array = np.asarray(value)
     if array.dtype.kind not in "iuf":
         raise BadArgument(name, f"must be a number, got {value!r}")

@@ -67,6 +67,7 @@ class Index(Pytree):
         ids, boxes = (None, ()) if traced or std is not None else _try_tree(points)
         metric = None
         if std is not None:  # No item is known better than a float can hold it.
+            std = jnp.asarray(std, points.dtype) if traced else std
             weights = 1 / xp.maximum(std * zoom, xp.finfo(points.dtype).eps)
             metric = xp.stack([points.T, weights.astype(points.dtype).T])
         if ids is None:
