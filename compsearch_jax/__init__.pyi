@@ -23,7 +23,7 @@ from .files.judgments.reader import read_judgments as read_judgments
 from .files.read_items import read_items as read_items
 from .files.save_and_load import load as load
 from .files.save_and_load import save as save
-from .judgments.batch import Batch as Batch
+from .judgments.answers import Batch as Batch
 from .judgments.table import Judgments as Judgments
 from .learning.learn import learn as learn
 from .learning.result import Learned as Learned

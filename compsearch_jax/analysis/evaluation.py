@@ -22,8 +22,7 @@ from compsearch_jax.judgments.features import identify_rows
 from compsearch_jax.judgments.labels import as_ids, locate
 from compsearch_jax.judgments.splits import independent_units, only_random
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
-from compsearch_jax.models.dot_product import DotProduct
-from compsearch_jax.models.hyperplane import STE
+from compsearch_jax.models.hyperplane import STE, DotProduct
 from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.intervals import Estimate, student_interval
 from compsearch_jax.numerics.pytree import Partition

@@ -10,11 +10,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from compsearch_jax.models.lapse import share_meant, with_lapse
+from compsearch_jax.models.choice import share_meant, with_lapse
 from compsearch_jax.numerics.checks import as_floats, check_number, is_traced, same_rank
-from compsearch_jax.numerics.normal import inverse_mills, log_cdf
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import matmul, rescale
+from compsearch_jax.numerics.tails import inverse_mills, log_cdf
 
 # One answer moves the mean by this many deviations at most, which keeps gradients in range.
 _LARGEST_Z = 1e6

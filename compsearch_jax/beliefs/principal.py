@@ -9,8 +9,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from compsearch_jax.numerics.blocks import row_blocks
 from compsearch_jax.numerics.checks import float_type, is_traced
+from compsearch_jax.numerics.items import row_blocks
 from compsearch_jax.numerics.reductions import row_products
 from compsearch_jax.numerics.safe import matmul
 

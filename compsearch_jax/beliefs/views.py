@@ -2,7 +2,7 @@
 
 Under each, the person prefers option a to option b with the probability sigmoid(1.7 m / s), where
 m = z·W(a − b) − β (a·Wa − b·Wb) / 2. The point z is where they see the target: its features plus
-an offset, which `offsets.py` keeps. With W = I and β = 1, m is half the difference of the squared
+an offset, which `joint.py` keeps. With W = I and β = 1, m is half the difference of the squared
 distances. The variance s² holds all that is new in each answer, and what is still unknown of z.
 """
 

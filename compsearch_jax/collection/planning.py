@@ -25,8 +25,9 @@ from compsearch_jax.judgments.splits import host_generator
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.choice import Model, is_built_in
 from compsearch_jax.models.spec import checked_model, parse_model
-from compsearch_jax.numerics.checks import check_count, check_items, check_number
+from compsearch_jax.numerics.checks import check_count, check_number
 from compsearch_jax.numerics.errors import BadArgument
+from compsearch_jax.numerics.items import check_items
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.numerics.pytree import Partition
 

@@ -27,11 +27,12 @@ from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.models.choice import Model, is_built_in
 from compsearch_jax.models.distance import TSTE
-from compsearch_jax.models.dot_product import DotProduct
+from compsearch_jax.models.hyperplane import DotProduct
 from compsearch_jax.models.spec import parse_model
-from compsearch_jax.numerics.checks import check_count, check_items, check_number, is_traced
+from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.numerics.device_tuning import Tuning, device_tuning
 from compsearch_jax.numerics.errors import option
+from compsearch_jax.numerics.items import check_items
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.numerics.pytree import Partition
 

@@ -21,8 +21,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from compsearch_jax.embedding.journal import Journal, Stacked
+from compsearch_jax.embedding.kernels import Kernel
 from compsearch_jax.embedding.kernels.adam import AdamState, Schedule, adam
-from compsearch_jax.embedding.kernels.kernel import Kernel
 from compsearch_jax.embedding.kernels.langevin import HOTTEST, Adaptation, Chain, langevin
 from compsearch_jax.embedding.objectives.knobs import Knobs
 from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters, Task

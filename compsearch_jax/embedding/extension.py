@@ -20,7 +20,7 @@ from compsearch_jax.embedding.objectives.participants import Traits
 from compsearch_jax.embedding.prediction import as_answers
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.table import Judgments
-from compsearch_jax.models.dot_product import DotProduct
+from compsearch_jax.models.hyperplane import DotProduct
 from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.numerics.safe import matmul
 

@@ -14,7 +14,7 @@ from compsearch_jax.embedding.scores import ByPerson, Score
 from compsearch_jax.host.archives import from_json
 from compsearch_jax.judgments.roster import Roster
 from compsearch_jax.judgments.training_rows import SeenRows
-from compsearch_jax.models.dot_product import DotProduct
+from compsearch_jax.models.hyperplane import DotProduct
 from compsearch_jax.models.spec import DOT_PRODUCT, describe_model, parse_model
 
 _SCALARS = ("method", "prior_std", "converged", "mode_weight", "settings")

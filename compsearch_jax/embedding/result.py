@@ -20,8 +20,7 @@ from compsearch_jax.embedding.scores import (
     tally_with_unseen,
     with_unseen,
 )
-from compsearch_jax.judgments.answers import Answers
-from compsearch_jax.judgments.batch import Batch
+from compsearch_jax.judgments.answers import Answers, Batch
 from compsearch_jax.judgments.frames import in_order
 from compsearch_jax.judgments.labels import Items, Labels, as_labels, locate, locate_traced, united
 from compsearch_jax.judgments.questions import asked_in

@@ -1,17 +1,26 @@
-"""The method `sparse`: choose the penalty, drop the empty dimensions, and see which repeat."""
+"""The method `sparse`: its objective, the choice of its penalty, and which dimensions repeat.
 
-from typing import NamedTuple
+As in SPoSE (Hebart et al. 2020), the points are not negative, and their sum is penalised. Here the
+penalty on a dimension with the mean m over n items is λ (n m₀ (m/m₀)^p / p + Σx²/2), with p = 3/4.
+Its slope is λ at m = m₀, and steeper for a lighter dimension, so that one which only fits noise
+goes to exactly zero. The squares keep a few rarely judged items from growing without bound.
+"""
 
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from compsearch_jax.embedding.driver import Driver, Outcome
 from compsearch_jax.embedding.group import FitGroup
-from compsearch_jax.embedding.objectives.loss import Parameters, Task
-from compsearch_jax.embedding.objectives.sparse import SparseObjective
+from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters, Task
 from compsearch_jax.embedding.parallel import choose, lane, stack
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.minibatches import prefers_products
 
+_POWER, _USUAL_MEAN, _LEAST_MEAN = 0.75, 0.054, 0.00054
+_RISING_SHARE = 0.25
 _RATE, _PRUNING_RATE = 0.25, 0.1
 _STEPS, _PASSES = 600, 40
 _LOOSER = np.log(0.9)
@@ -21,6 +30,29 @@ _NATS_A_DIMENSION = 3e-5
 """Of two fits that predict about equally well, this picks the one with fewer dimensions."""
 _LEAST_LOADING = 0.1
 _OTHER_STARTS, _OTHER_STARTS_IF_LARGE, _LARGE = 4, 2, 250_000
+
+
+class SparseObjective(Objective):
+    """The second knob is the logarithm of λ."""
+
+    strength: float | Array = 1.0
+    """The share of λ that applies."""
+
+    def during(self, done: Array, rate: Array) -> Self:
+        """Small points have small gradients, so at the start the full penalty would end all."""
+        return self.replace(strength=jnp.clip(done / _RISING_SHARE, self.strength, 1))
+
+    def constrain(self, placement: PyTree) -> PyTree:
+        return jnp.maximum(placement[0], 0), None
+
+    def loss(self, key: PRNGKeyArray, parameters: Parameters, batch: Minibatch) -> Array:
+        task, step = batch
+        points, _ = self.place(parameters.placement, task)
+        items = task.judged.sum().astype(points.dtype)
+        relative = (points.sum(0) / items + _LEAST_MEAN) / _USUAL_MEAN
+        size = items * _USUAL_MEAN * (relative**_POWER).sum() / _POWER + (points**2).sum() / 2
+        fit = self.log_likelihood(points, parameters.knobs, task.training, step)
+        return self.strength * jnp.exp(parameters.knobs[1]) * size - task.training.count * fit
 
 
 class _Trial(NamedTuple):

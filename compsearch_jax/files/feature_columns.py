@@ -12,8 +12,8 @@ from compsearch_jax.files.features import Features, ReadOptions, check_labels
 from compsearch_jax.files.header_row import ID_NAMES, Form, counts_up
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.files.sources import read_sheet
-from compsearch_jax.numerics.blocks import first_not_finite
 from compsearch_jax.numerics.errors import option
+from compsearch_jax.numerics.items import first_not_finite
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 _LIKE_AN_ID = re.compile(r".*(?i:[\W_](id|idx|index))|.*[a-z](ID|Id)|(?i:id[\W_].*|uu?id)")

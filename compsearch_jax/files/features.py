@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from compsearch_jax.files.cells import PLAIN_INTEGER, quoted
-from compsearch_jax.numerics.blocks import map_rows
 from compsearch_jax.numerics.errors import BadArgument, name_of
+from compsearch_jax.numerics.items import map_rows
 from compsearch_jax.numerics.memory import check_memory
 
 

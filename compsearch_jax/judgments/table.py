@@ -10,8 +10,7 @@ import numpy.typing as npt
 import scipy.sparse
 
 from compsearch_jax.judgments import screening
-from compsearch_jax.judgments.answers import form_of
-from compsearch_jax.judgments.batch import Batch
+from compsearch_jax.judgments.answers import Batch, form_of
 from compsearch_jax.judgments.frames import is_frame, read_frame
 from compsearch_jax.judgments.labels import (
     Items,

@@ -27,8 +27,9 @@ from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.learner import Learner, first_model
 from compsearch_jax.models.choice import Model, is_built_in
 from compsearch_jax.numerics.alignment import with_dim
-from compsearch_jax.numerics.checks import check_items, float_type
+from compsearch_jax.numerics.checks import float_type
 from compsearch_jax.numerics.errors import BadArgument
+from compsearch_jax.numerics.items import check_items
 from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import matmul
 

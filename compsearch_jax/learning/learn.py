@@ -31,8 +31,9 @@ from compsearch_jax.models.choice import Model
 from compsearch_jax.models.hyperplane import Probit
 from compsearch_jax.models.spec import as_model, describe_model
 from compsearch_jax.numerics.bundle import digest
-from compsearch_jax.numerics.checks import check_count, check_items, float_type, is_traced
+from compsearch_jax.numerics.checks import check_count, float_type, is_traced
 from compsearch_jax.numerics.errors import BadArgument
+from compsearch_jax.numerics.items import check_items
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.limits import MOST_QUESTIONS
 from compsearch_jax.simulation.setup import check_key

@@ -22,10 +22,10 @@ from compsearch_jax.models.choice import (
     any_log_prob,
     choice_log_probs,
     is_built_in,
+    with_lapse,
 )
 from compsearch_jax.models.distance import CKL, SMALLEST_RATIO, GammaCKL
 from compsearch_jax.models.hyperplane import PlaneModel
-from compsearch_jax.models.lapse import with_lapse
 from compsearch_jax.numerics.checks import same_rank
 from compsearch_jax.numerics.safe import matmul, polar, rescale, saturate
 

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from compsearch_jax.numerics.centring import centre
-from compsearch_jax.numerics.checks import check_items, check_number, is_traced
+from compsearch_jax.numerics.checks import check_number, is_traced
+from compsearch_jax.numerics.items import centre, check_items
 
 Triplets = tuple[Array, Array, Array]
 

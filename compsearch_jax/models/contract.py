@@ -11,7 +11,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from compsearch_jax.models.choice import Model
 from compsearch_jax.models.spec import checked_model
-from compsearch_jax.numerics.checks import check_items, float_type, is_traced
+from compsearch_jax.numerics.checks import float_type, is_traced
+from compsearch_jax.numerics.items import check_items
 from compsearch_jax.numerics.pytree import Partition
 
 _TRIPLETS = 32

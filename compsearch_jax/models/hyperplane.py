@@ -1,16 +1,16 @@
-"""Models in which the answer depends on the anchor's side of the plane between the options."""
+"""Models in which the answer depends on the anchor's side of a plane between the options."""
 
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike, Float
 
 from compsearch_jax.models.choice import ChoiceModel
-from compsearch_jax.numerics.checks import check_number
-from compsearch_jax.numerics.normal import log_cdf, quick_log_cdf
-from compsearch_jax.numerics.pytree import static
+from compsearch_jax.numerics.checks import as_floats, check_number, same_rank
+from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.numerics.safe import polar, rescale, saturate
+from compsearch_jax.numerics.tails import log_cdf, log_sigmoid, quick_log_cdf
 
 SCHEMES = ("constant", "normalized", "decaying")
 
@@ -146,3 +146,15 @@ def _from_midpoint(anchor: Array, near: Array, far: Array) -> Array:
     # Halves cannot overflow when subtracted, and the limit keeps a sum over the axes finite.
     limit = jnp.finfo(anchor.dtype).max / (8 * anchor.shape[-1])
     return jnp.clip((anchor / 2 - near / 2) + (anchor / 2 - far / 2), -limit, limit)
+
+
+class DotProduct(Pytree):
+    """A pair of items is chosen in proportion to exp(x·y) (Hebart et al. 2020).
+
+    It is no `ChoiceModel`, since those depend on distances alone and so ignore the origin.
+    """
+
+    def log_prob(self, anchor: ArrayLike, near: ArrayLike, far: ArrayLike) -> Float[Array, "..."]:
+        """Log-probability that `near` is chosen over `far`. Points are (..., dim) and broadcast."""
+        anchor, near, far = same_rank(*as_floats(anchor, near, far))
+        return log_sigmoid((anchor * (near - far)).sum(-1))

@@ -5,8 +5,7 @@ from typing import Any
 
 from compsearch_jax.models.choice import ChoiceModel, Model
 from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
-from compsearch_jax.models.dot_product import DotProduct
-from compsearch_jax.models.hyperplane import SCHEMES, STE, Logistic, Probit
+from compsearch_jax.models.hyperplane import SCHEMES, STE, DotProduct, Logistic, Probit
 
 DOT_PRODUCT = "dot"
 """What files and reports call the model of a sparse embedding. It is no SPEC."""

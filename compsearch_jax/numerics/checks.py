@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from compsearch_jax.numerics.blocks import first_not_finite
 from compsearch_jax.numerics.errors import BadArgument
 
 _LARGEST_PARAMETER = np.float64(1e36)
@@ -68,28 +67,6 @@ def check_count(name: str, value: Any, most: int, *, least: int = 1) -> int:
     if not least <= count <= most:
         raise BadArgument(name, f"must be from {least:,} to {most:,}, got {count:,}")
     return count
-
-
-def check_items(items: Any, *, keep_half: bool = False) -> Any:
-    """Return `items` as a table of features, in NumPy unless it is traced.
-
-    Floats of fewer than 32 bits are copied to float32, except for float16 with `keep_half`.
-    """
-    traced = is_traced(items)
-    items = jnp.asarray(items) if traced else np.asarray(items)
-    is_short = jnp.issubdtype(items.dtype, jnp.floating) and items.dtype.itemsize < 4
-    if is_short and not (keep_half and items.dtype == np.float16):
-        items = items.astype(np.float32)
-    if items.dtype.kind not in "biuf":
-        raise ValueError(f"items must be real numbers, got {items.dtype}")
-    if items.ndim != 2 or items.shape[1] == 0:
-        raise ValueError(f"items must have the shape (items, dim), got {items.shape}")
-    if len(items) < 2:
-        raise ValueError(f"a search needs at least two items, got {len(items)}")
-    if not traced and (place := first_not_finite(items)):
-        row, column = place
-        raise ValueError(f"items[{row}, {column}] is {items[row, column]}; all must be finite")
-    return items
 
 
 def count_cores() -> int:

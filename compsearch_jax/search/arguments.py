@@ -9,7 +9,8 @@ from jaxtyping import Array, Float, Int
 
 from compsearch_jax.models.choice import ChoiceModel, Model, check_choice
 from compsearch_jax.models.spec import checked_model
-from compsearch_jax.numerics.checks import check_count, check_items, float_type, is_traced
+from compsearch_jax.numerics.checks import check_count, float_type, is_traced
+from compsearch_jax.numerics.items import check_items
 from compsearch_jax.search.strategy import Query
 
 _DEFAULT_HISTORY, MOST_HISTORY = 1000, 100_000

@@ -13,9 +13,15 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs.discrete import check_prior
 from compsearch_jax.models.choice import check_choice
-from compsearch_jax.numerics.blocks import can_be_shared, map_rows
-from compsearch_jax.numerics.centring import centre, check_range, is_near_zero
-from compsearch_jax.numerics.checks import check_items, float_type, is_traced
+from compsearch_jax.numerics.checks import float_type, is_traced
+from compsearch_jax.numerics.items import (
+    can_be_shared,
+    centre,
+    check_items,
+    check_range,
+    is_near_zero,
+    map_rows,
+)
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.numerics.nearest.index import Index
 from compsearch_jax.numerics.pytree import Pytree, static

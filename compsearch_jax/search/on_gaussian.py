@@ -14,12 +14,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs.density import Density, Tally
-from compsearch_jax.beliefs.discrete import level, log_prior
+from compsearch_jax.beliefs.discrete import level, log_prior, weigh
 from compsearch_jax.beliefs.gaussian import Gaussian, fit_gaussian
-from compsearch_jax.beliefs.weighing import weigh
 from compsearch_jax.models.hyperplane import Probit
-from compsearch_jax.numerics.centring import relative_to
 from compsearch_jax.numerics.directions import mean_variance
+from compsearch_jax.numerics.items import relative_to
 from compsearch_jax.numerics.nearest.seen import Bits, Seen
 from compsearch_jax.numerics.pytree import static
 from compsearch_jax.search.arguments import take_model

@@ -11,7 +11,7 @@ import numpy.typing as npt
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs import discrete, joint
-from compsearch_jax.beliefs.offsets import Offsets, no_offsets
+from compsearch_jax.beliefs.joint import Offsets, no_offsets
 from compsearch_jax.beliefs.principal import LEADING, Principal, Table, principal
 from compsearch_jax.beliefs.views import VIEWS, Views, views_of
 from compsearch_jax.models.choice import Model

@@ -8,8 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from compsearch_jax.beliefs.information import entropy
-from compsearch_jax.beliefs.joint import Scene
-from compsearch_jax.beliefs.offsets import Offsets
+from compsearch_jax.beliefs.joint import Offsets, Scene
 from compsearch_jax.beliefs.views import Blur, odds
 from compsearch_jax.numerics.safe import matmul
 

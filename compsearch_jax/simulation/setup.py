@@ -12,15 +12,9 @@ from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.models.choice import ChoiceModel, Model, is_built_in
 from compsearch_jax.models.contract import check_answers_sum_to_one
 from compsearch_jax.models.spec import as_model
-from compsearch_jax.numerics.centring import centre, relative_to
-from compsearch_jax.numerics.checks import (
-    check_count,
-    check_items,
-    check_number,
-    float_type,
-    is_traced,
-)
+from compsearch_jax.numerics.checks import check_count, check_number, float_type, is_traced
 from compsearch_jax.numerics.errors import BadArgument, option
+from compsearch_jax.numerics.items import centre, check_items, relative_to
 from compsearch_jax.numerics.pytree import Pytree, static
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.limits import (

@@ -13,8 +13,8 @@ from compsearch_jax.models.choice import (
     sample_choice,
     sample_counts,
 )
-from compsearch_jax.numerics.centring import relative_to
 from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.items import relative_to
 from compsearch_jax.numerics.sampling import draw_distinct
 from compsearch_jax.search.strategy import MOST_REPEATS, Status
 from compsearch_jax.simulation.limits import MOST_QUESTIONS

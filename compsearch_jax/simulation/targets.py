@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from compsearch_jax.beliefs.discrete import check_prior
-from compsearch_jax.numerics.centring import relative_to
+from compsearch_jax.numerics.items import relative_to
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.simulation.tickets import Ranges, RangeTable
 

@@ -15,8 +15,8 @@ from compsearch_jax.beliefs.discrete import check_prior
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.features import Features, ReadOptions
 from compsearch_jax.models.spec import parse_number
-from compsearch_jax.numerics.checks import check_items
 from compsearch_jax.numerics.errors import name_of
+from compsearch_jax.numerics.items import check_items
 from compsearch_jax.sweeps.specs import parse_argument
 
 Table = ArrayLike | Features | str | os.PathLike[str]

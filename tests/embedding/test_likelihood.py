@@ -8,7 +8,7 @@ import compsearch_jax as cs
 from compsearch_jax.embedding.objectives.distances import squares_between
 from compsearch_jax.embedding.objectives.likelihood import log_likelihood, outcome_log_probs
 from compsearch_jax.judgments.answers import Answers
-from compsearch_jax.models.dot_product import DotProduct
+from compsearch_jax.models.hyperplane import DotProduct
 
 MODELS = [cs.Probit(0.7), cs.GammaCKL(3, lapse=0.1), cs.TSTE(2), OwnModel()]
 OTHERS = [cs.CKL(), cs.STE(), cs.Probit(0.7, lapse=0.1), cs.Logistic(1.2)]

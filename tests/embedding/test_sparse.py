@@ -7,7 +7,7 @@ from scipy import special
 import compsearch_jax as cs
 from compsearch_jax.embedding.objectives.likelihood import log_likelihood
 from compsearch_jax.judgments.answers import Answers
-from compsearch_jax.models.dot_product import DotProduct
+from compsearch_jax.models.hyperplane import DotProduct
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 TRUTH = RNG.uniform(0.8, 2, (60, 5)) * (RNG.random((60, 5)) < 0.3)

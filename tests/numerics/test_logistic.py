@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import scipy.special
 
-from compsearch_jax.numerics.logistic import log_sigmoid
+from compsearch_jax.numerics.tails import log_sigmoid
 
 SCORES = np.concatenate([np.linspace(-80, 80, 16_001), [-1e30, -1e8, 1e8, 1e30]]).astype(np.float32)
 EXACT = SCORES.astype(np.float64)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from compsearch_jax.numerics.normal import inverse_mills, log_cdf, quick_log_cdf
+from compsearch_jax.numerics.tails import inverse_mills, log_cdf, quick_log_cdf
 
 GRID = np.linspace(-40, 10, 100_001).astype(np.float32)
 

@@ -13,7 +13,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from compsearch_jax.embedding.kernels.kernel import Info, Kernel
+from compsearch_jax.embedding.kernels import Info, Kernel
 from compsearch_jax.embedding.objectives.knobs import Knobs
 from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters
 from compsearch_jax.numerics.errors import BadArgument

@@ -13,8 +13,8 @@ import optax
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from compsearch_jax.embedding.kernels import Info, Kernel
 from compsearch_jax.embedding.kernels.adam import SCALE_BY_ADAM
-from compsearch_jax.embedding.kernels.kernel import Info, Kernel
 from compsearch_jax.embedding.objectives.knobs import Knobs
 from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters
 

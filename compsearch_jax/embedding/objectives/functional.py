@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from compsearch_jax.embedding.objectives import likelihood
 from compsearch_jax.embedding.objectives.loss import lower_bound
-from compsearch_jax.judgments.batch import Batch
+from compsearch_jax.judgments.answers import Batch
 from compsearch_jax.judgments.frames import in_order
 from compsearch_jax.judgments.labels import Labels
 from compsearch_jax.judgments.table import Judgments

@@ -20,10 +20,8 @@ from compsearch_jax.embedding.objectives.distances import (
     squares_between,
 )
 from compsearch_jax.judgments.answers import Answers
-from compsearch_jax.models.choice import ChoiceModel, Model, any_log_prob, is_built_in
-from compsearch_jax.models.dot_product import DotProduct
-from compsearch_jax.models.hyperplane import STE
-from compsearch_jax.models.lapse import with_lapse
+from compsearch_jax.models.choice import ChoiceModel, Model, any_log_prob, is_built_in, with_lapse
+from compsearch_jax.models.hyperplane import STE, DotProduct
 from compsearch_jax.numerics.checks import same_rank
 
 _SCORING_BLUR = 1e-14

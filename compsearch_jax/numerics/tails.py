@@ -1,4 +1,4 @@
-"""Terms of the standard normal distribution that stay accurate far into the left tail."""
+"""The normal and the logistic distribution, in terms that stay accurate far into the left tail."""
 
 import math
 
@@ -74,3 +74,19 @@ def quick_log_cdf(z: Float[Array, "..."]) -> Float[Array, "..."]:
     scaled = jnp.where(in_tail, 0, z) * math.sqrt(0.5)
     body = 0.5 + 0.5 * special.erf(scaled) if single else special.erfc(-scaled) / 2
     return jnp.log(jnp.where(in_tail, tail, body)) - jnp.where(in_tail, x * x / 2, 0)
+
+
+@jax.custom_jvp
+def log_sigmoid(score: Float[Array, "..."]) -> Float[Array, "..."]:
+    """`jax.nn.log_sigmoid`, but a gradient does not need its value.
+
+    JAX's own derivative reads that value, whose `log1p` is slow on a CPU. A step of a fit needs
+    only the gradient.
+    """
+    return jax.nn.log_sigmoid(score)
+
+
+@log_sigmoid.defjvp
+def _log_sigmoid_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    (score,), (change,) = primals, tangents
+    return log_sigmoid(score), change * jax.nn.sigmoid(-score)
