@@ -101,6 +101,14 @@ def test_a_search_promotes_nothing(name, tuning, strict):
         assert jax.eval_shape(search_for, ITEMS, ITEMS[0]).shape[1] == 3
 
 
+@pytest.mark.parametrize("name", ["gauss", "informed", "robust", "gamma-ckl", "particle"])
+def test_nor_does_it_mix_whole_numbers_of_two_widths(name, strict, float64):
+    def search_for(items):
+        return cs.rollout(KEY, STRATEGIES[name](items), items[0], 8, log_probs=True).estimates
+
+    assert jax.eval_shape(search_for, ITEMS.astype(float)).dtype == np.float64
+
+
 def test_a_run_promotes_nothing_and_is_summed_as_ever(strict):
     search, options = cs.GaussSearch(ITEMS, PROBIT), {"searches": 8, "claims": True}
     result, summary = (run(KEY, search, **options) for run in (cs.simulate, cs.stream))

@@ -56,7 +56,7 @@ def observe(
     `answers_to(places)` says how the items answer a question of the options at those places. A
     choice that is no option on offer changes nothing.
     """
-    places = jnp.arange(len(offered))
+    places = jnp.arange(len(offered), dtype=jnp.int32)
     answered = (choice >= 0) & (choice < len(places)) & offered[choice] & (offered.sum() > 1)
     if len(places) == 2:
         near = jnp.clip(choice, 0, 1)[None]

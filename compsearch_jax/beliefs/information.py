@@ -72,7 +72,8 @@ def probit_information(
     (Houlsby, Huszár, Ghahramani and Lengyel 2011). Two points that coincide get 0.
     """
     scaled, unit = rescale(offsets.ravel())
-    scaled, root, sigma = scaled.reshape(offsets.shape), root / unit, sigma / unit
+    scaled, root = scaled.reshape(offsets.shape), root / unit
+    sigma = jnp.asarray(sigma, unit.dtype) / unit
     limits, lengths = jnp.finfo(scaled.dtype), (scaled * scaled).sum(1)
 
     def between(left: Array, right: Array) -> Array:

@@ -148,7 +148,7 @@ def _log_likelihood(model: Model, points: Float[Array, "dim n"], news: _News) ->
     size = min(device_tuning().answers_a_block, len(news.history))
 
     def add_block(block: Array, total: Array) -> Array:
-        rows = block * size + jnp.arange(size)
+        rows = block * size + jnp.arange(size, dtype=jnp.int32)
         pairs = news.history[jnp.minimum(rows, news.length - 1)]
         answers = Answers(model, points, jnp.concatenate([pairs[:, 0], pairs[:, 1]]))
         log_probs = answers.log_prob(np.s_[:size], np.s_[size:])

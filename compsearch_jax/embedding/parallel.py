@@ -10,7 +10,7 @@ import contextlib
 import queue
 import threading
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -87,7 +87,7 @@ def run_jobs(
         return [outcome for start in starts for outcome in run_group(start)]
 
     # A context sets each of these for one thread only.
-    settings = jax.enable_x64, jax.numpy_rank_promotion, jax.numpy_dtype_promotion
+    settings: list[Any] = [jax.enable_x64, jax.numpy_rank_promotion, jax.numpy_dtype_promotion]
     values = [setting.value for setting in settings]
     idle: queue.SimpleQueue[jax.Device] = queue.SimpleQueue()
     for worker in range(workers):  # One CPU device serves all cores, and compiles once.

@@ -84,7 +84,7 @@ class Batch(Pytree):
         """Each row has room for as many decisions as any has. These are the ones that it made."""
         if self._ranked is None:
             return jnp.ones((1, len(self)), bool)
-        return jnp.arange(self._most_ranked)[:, None] < self._ranked[None]
+        return jnp.arange(self._most_ranked, dtype=self._ranked.dtype)[:, None] < self._ranked[None]
 
     def _decisions(self) -> Answers:
         """Those that a row did not make repeat its first, so that they have a finite gradient."""
@@ -92,9 +92,10 @@ class Batch(Pytree):
         if self._ranked is None:
             return Answers(columns, form_of(self.kind))
         made = self._made()
-        place = jnp.where(made, 1 + np.arange(self._most_ranked)[:, None], 1)
+        slots = np.arange(len(columns), dtype=self._ranked.dtype)
+        place = jnp.where(made, slots[1 : 1 + self._most_ranked, None], 1)
         first_rival = 1 + (place if self.kind == "ranking" else self._ranked[None])
-        is_rival = np.arange(2, len(columns))[:, None, None] >= first_rival[None]
+        is_rival = slots[2:, None, None] >= first_rival[None]
         rivals = jnp.where(is_rival, columns[2:, None], -1)
         ids = [columns[:1, None], jnp.take_along_axis(columns, place, 0)[None], rivals]
         ids = [jnp.broadcast_to(part, (len(part), *made.shape)) for part in ids]

@@ -162,6 +162,7 @@ def slope(
     (2019).
     """
     if is_built_in(model) and isinstance(model, PlaneModel):
+        model = jax.tree.map(lambda x: jnp.asarray(x, near.dtype), model)
         link = jax.grad(model._log_link)(jnp.zeros((), near.dtype))
         return saturate(
             2

@@ -210,6 +210,7 @@ def _log_prob(model: ChoiceModel, anchor: Array, near: Array, far: Array) -> Arr
 
 
 def _scores(model: ChoiceModel, *points: Array) -> Array:
+    points = tuple(as_floats(*points))
     dtype, dim = points[0].dtype, points[0].shape[-1]
     shapes = [*(point.shape[:-1] for point in points), *map(jnp.shape, jax.tree.leaves(model))]
     shape = jnp.broadcast_shapes(*shapes)

@@ -124,8 +124,8 @@ class ActRankSearch(Pytree):
     @jax.jit
     def ask(self, key: PRNGKeyArray, state: _State) -> Query:
         """Return the next open comparison: the new item, and one that is ranked."""
-        places = jnp.stack([state.ranked, state.bounds.sum() // 2])
-        ids = state.order[jnp.where(state.ranked < len(self.items), places, jnp.arange(2))]
+        places = jnp.stack([state.ranked, state.bounds.sum(dtype=jnp.int32) // 2])
+        ids = state.order[jnp.where(state.ranked < len(self.items), places, jnp.int32([0, 1]))]
         return Query(ids, self.items[ids], repeats=self.votes)
 
     def tell(self, key: PRNGKeyArray, state: _State, query: Query, choice: ArrayLike) -> _State:

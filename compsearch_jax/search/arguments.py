@@ -73,7 +73,7 @@ def check_ids(query: Query, count: int) -> Int[Array, "k"]:
 def check_counts(choice: Any) -> Int[Array, "2"]:
     """How often each of two options was chosen, from such counts or from one position."""
     if not np.shape(choice):
-        return (jnp.arange(2) == check_choice(choice, 2)).astype(jnp.int32)
+        return (jnp.arange(2, dtype=jnp.int32) == check_choice(choice, 2)).astype(jnp.int32)
     if np.shape(choice) != (2,) or (not is_traced(choice) and np.min(choice) < 0):
         raise ValueError(f"choice must be a position, or a count for each option; got {choice}")
     return jnp.asarray(choice, jnp.int32)

@@ -126,7 +126,7 @@ class GammaCKLSearch(ExactSearch):
             merit = mass * mass / jnp.clip(squares, tiny, _MOST_SQUARE)
             merit = jnp.where(mass > _LEAST_MASS, merit, state.log_mass)
             item = highest(jnp.where(left, merit, -jnp.inf))
-            return left & (jnp.arange(len(left)) != item), item
+            return left & (jnp.arange(len(left), dtype=jnp.int32) != item), item
 
         columns, left = self._as_columns(), state.allowed
         if not self._is_small:

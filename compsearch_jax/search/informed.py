@@ -104,7 +104,7 @@ class InformedSearch(ExactSearch):
         mass = masses(state.log_mass)
         list_key, draw_key = jax.random.split(key)
         listed = self._shortlist(list_key, state, mass)
-        targets, weights = jnp.arange(len(mass)), mass
+        targets, weights = jnp.arange(len(mass), dtype=jnp.int32), mass
         if len(mass) > self.draws:
             targets = draw_evenly(draw_key, mass, self.draws)
             weights = jnp.full(self.draws, 1 / self.draws, mass.dtype)
@@ -138,7 +138,8 @@ class InformedSearch(ExactSearch):
         if isinstance(answers, ScreenAnswers):
             places = add_best_options(answers, worth, places, self.options, count, len(weights))
         for size in range(len(places) + 1, self.options + 1):  # A few are faster written out.
-            queries = jnp.column_stack([jnp.tile(places, (count, 1)), jnp.arange(count)])
+            extras = jnp.arange(count, dtype=jnp.int32)
+            queries = jnp.column_stack([jnp.tile(places, (count, 1)), extras])
             log_probs = jax.vmap(answers.choice_log_probs, (0, None), 1)(
                 queries, jnp.ones(size, bool)
             )
@@ -167,7 +168,8 @@ class InformedSearch(ExactSearch):
         gain = jnp.where(is_pair, gain, -jnp.inf)
         # Each pair stands once, in the column of its lower id. A group of columns sends one on.
         best = jnp.pad(gain.max(0), (0, -len(gain) % _FINALISTS), constant_values=-jnp.inf)
-        firsts = highest(best.reshape(-1, _FINALISTS)) * _FINALISTS + np.arange(_FINALISTS)
+        groups = np.arange(_FINALISTS, dtype=np.int32)
+        firsts = highest(best.reshape(-1, _FINALISTS)) * _FINALISTS + groups
         return jnp.stack([firsts, highest(gain)[firsts]])
 
     def _shortlist(
@@ -175,9 +177,9 @@ class InformedSearch(ExactSearch):
     ) -> Int[Array, "shortlist"]:
         """The likeliest item of each of some groups, which needs no sort, and then draws."""
         if len(mass) <= self.shortlist:
-            return jnp.arange(len(mass))
+            return jnp.arange(len(mass), dtype=jnp.int32)
         mass = jnp.where(state.allowed, mass, 0)
         groups = self.shortlist // 2
         table = jnp.pad(mass, (0, -len(mass) % groups)).reshape(-1, groups)
-        leaders = highest(table) * groups + np.arange(groups)
+        leaders = highest(table) * groups + np.arange(groups, dtype=np.int32)
         return jnp.append(leaders, draw_evenly(key, mass, self.shortlist - groups))

@@ -141,11 +141,12 @@ class RobustSearch(ExactSearch):
     ) -> robust_screen.Shortlist:
         """The likeliest item first, then the likeliest of each group, and then draws."""
         if len(mass) <= _LEADERS + _LISTED_DRAWS:
-            ids = jnp.arange(len(mass))
+            ids = jnp.arange(len(mass), dtype=jnp.int32)
         else:
             mass = jnp.where(allowed, mass, 0)
             table = jnp.pad(mass, (0, -len(mass) % _LEADERS)).reshape(-1, _LEADERS)
-            leaders = jnp.minimum(highest(table) * _LEADERS + np.arange(_LEADERS), len(mass) - 1)
+            leaders = highest(table) * _LEADERS + np.arange(_LEADERS, dtype=np.int32)
+            leaders = jnp.minimum(leaders, len(mass) - 1)
             ids = jnp.append(leaders, draw_evenly(key, mass, _LISTED_DRAWS))
         ids = jnp.roll(ids, -jnp.where(allowed[ids], mass[ids], -1).argmax())
         valid = allowed[ids] & ~jnp.tril(ids[:, None] == ids[None], -1).any(1)

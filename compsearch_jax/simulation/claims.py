@@ -115,9 +115,9 @@ def note_claim(
     else:
         log_mass = scores = setup.search._weigh(record.log_mass, answer.ids, answer.choice)
     claim = judge(scores, search.target)
-    shown = (status == Status.FOUND) & (setup.stop == "shown")
-    made = ~shown & (status != Status.BROKEN_DOWN) & ~jnp.isnan(claim[0])
-    now = made & (jnp.arange(1, setup.claimed_screens + 1) == search.questions)
+    shown = (status == Status.FOUND.value) & (setup.stop == "shown")
+    made = ~shown & (status != Status.BROKEN_DOWN.value) & ~jnp.isnan(claim[0])
+    now = made & (jnp.arange(1, setup.claimed_screens + 1, dtype=jnp.int32) == search.questions)
     return ClaimRecord(jnp.where(now, claim[:, None], record.table), log_mass)
 
 
@@ -125,7 +125,8 @@ def judge(scores: Float[Array, "items"], target: Int[Array, ""]) -> Float[Array,
     """The probability of the best items, and whether the target is one. As in `Session.best`, the
     earlier of two equal items ranks first, and one without mass is never listed."""
     own = scores[target]
-    ahead = jnp.where(jnp.arange(len(scores)) < target, scores >= own, scores > own)
+    earlier = jnp.arange(len(scores), dtype=target.dtype) < target
+    ahead = jnp.where(earlier, scores >= own, scores > own)
     held = (ahead.sum() < CLAIMED_ITEMS) & (own > -jnp.inf)
     masses = jnp.exp(scores - scores.max())
     claimed = _sum_of_highest(masses, min(CLAIMED_ITEMS, len(scores))) / masses.sum()

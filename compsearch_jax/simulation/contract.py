@@ -91,7 +91,9 @@ def _take_turn(parts: Partition, key: PRNGKeyArray, state: PyTree[Array], number
         last = len(query.ids) - 1
         choice = jnp.array([number % 2, -1, last, -1, last], jnp.int32)[way]
         if query.repeats > 1:
-            choice = query.repeats * (jnp.arange(last + 1) == choice).astype(jnp.int32)
+            choice = query.repeats * (jnp.arange(last + 1, dtype=jnp.int32) == choice).astype(
+                jnp.int32
+            )
         shown = query.replace(
             ids=jnp.where(reverse, query.ids[::-1], query.ids),
             points=jnp.where(reverse, query.points[::-1], query.points),

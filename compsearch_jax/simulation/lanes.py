@@ -127,7 +127,7 @@ def run_chunk(
     def turn(_: Any, carry: _Carry) -> _Carry:
         searches, rows, used = refill(carry.pool, start, issued, sizes)
         searches, ending, entry = _advance(setup, searches, rows, idle, sizes.record)
-        ended = ending.counts[:, 0] != Status.RUNNING
+        ended = ending.counts[:, 0] != Status.RUNNING.value
         endings = _write(carry.endings, jnp.where(ended, rows, idle), ending)
         pool = Pool(searches, jnp.where(ended, idle, rows), used)
         return _Carry(pool, carry.steps + 1, endings, _write(carry.log, carry.steps, entry))
@@ -172,7 +172,7 @@ def _advance(
     searches, answers, status = jax.vmap(functools.partial(step.advance, setup))(lanes.search)
     errors, curve, busy = None, lanes.curve, rows != idle
     if setup.measures_error:
-        due = ended = status != Status.RUNNING
+        due = ended = status != Status.RUNNING.value
         if setup.marks is not None:
             mark = jnp.searchsorted(setup.marks, searches.questions, method="scan_unrolled")
             due = ended | (setup.marks[mark] == searches.questions)

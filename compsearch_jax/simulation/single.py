@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.batching import in_any_lane
-from compsearch_jax.numerics.checks import is_traced
+from compsearch_jax.numerics.checks import as_floats, is_traced
 from compsearch_jax.numerics.pytree import Partition, Pytree
 from compsearch_jax.search.strategy import Status, Strategy
 from compsearch_jax.simulation import step
@@ -42,7 +42,7 @@ class Trace(Pytree):
     @property
     def found(self) -> Any:
         """Whether the search found its target."""
-        return self.status == Status.FOUND
+        return self.status == Status.FOUND.value
 
     @property
     def log_probs(self) -> Float[Array, "steps"] | None:
@@ -149,7 +149,7 @@ def _rollout(parts: Partition, key: PRNGKeyArray, target: Array, with_log_probs:
     blank = blank._replace(ids=blank.ids - 1, choice=blank.choice - 1)
 
     def ask(search: step.Search, so_far: _Standing) -> tuple[step.Search, _Standing, _Entry]:
-        running = so_far.status == Status.RUNNING
+        running = so_far.status == Status.RUNNING.value
         search, status, entry = take_step(search, running)
         now = _Standing(search.questions, status, setup.search.estimate(search.state))
         now, entry = jax.tree.map(
@@ -159,7 +159,7 @@ def _rollout(parts: Partition, key: PRNGKeyArray, target: Array, with_log_probs:
 
     def turn(carry: _Carry, _: None) -> tuple[_Carry, tuple[_Entry, Array]]:
         # Under `vmap`, the steps after the end of the longest search cost nothing.
-        running = in_any_lane(carry[1].status == Status.RUNNING)
+        running = in_any_lane(carry[1].status == Status.RUNNING.value)
         search, now, entry = lax.cond(running, ask, lambda *same: (*same, blank), *carry)
         return (search, now), (entry, now.estimate)
 
@@ -183,4 +183,4 @@ def _is_out_of_reach(setup: Setup, target: Array) -> Array:
     point = target if setup.items is None or target.ndim else setup.items[target]
     if setup.origin is not None:
         point += setup.origin.sum(0)
-    return outside_box(jnp.asarray(box), point).any()
+    return outside_box(*as_floats(box, point)).any()

@@ -13,7 +13,7 @@ from compsearch_jax.models.choice import (
     sample_choice,
     sample_counts,
 )
-from compsearch_jax.numerics.checks import check_count
+from compsearch_jax.numerics.checks import check_count, float_type
 from compsearch_jax.numerics.items import relative_to
 from compsearch_jax.numerics.sampling import draw_distinct
 from compsearch_jax.search.strategy import MOST_REPEATS, Status
@@ -94,7 +94,7 @@ def advance(setup: Setup, search: Search) -> tuple[Search, Answer, Int[Array, ""
     whole, rest = divmod(setup.budget - 1, repeats)
     if repeats == 1:
         choice = sample_choice(*asked)
-        counts = (jnp.arange(len(ids)) == choice).astype(jnp.int32)
+        counts = (jnp.arange(len(ids), dtype=jnp.int32) == choice).astype(jnp.int32)
     else:  # The budget may cut the last question short.
         counts = sample_counts(*asked, jnp.where(questions > whole, rest + 1, repeats))
         choice = jnp.where(counts.min() < 0, -1, counts.argmax().astype(jnp.int32))
@@ -113,9 +113,9 @@ def advance(setup: Setup, search: Search) -> tuple[Search, Answer, Int[Array, ""
         broken |= jnp.isnan(scores).any() | jnp.isneginf(scores[search.target])
         found = _is_top(tie_key, scores, search.target) & ~broken
     if setup.stop == "volume":
-        spread = strategy.spread(state)
+        spread = jnp.asarray(strategy.spread(state))
         broken |= jnp.isnan(spread)
-        found = (spread < setup.epsilon) & ~broken
+        found = (spread < jnp.asarray(setup.epsilon, float_type(spread))) & ~broken
     if setup.items is not None:
         stray = (ids >= len(setup.items)).any()
         if search.target.ndim == 0:  # A traced id has not been checked.
@@ -123,7 +123,7 @@ def advance(setup: Setup, search: Search) -> tuple[Search, Answer, Int[Array, ""
         broken, found = broken | stray, found & ~stray
 
     status = strategy.status(state) if hasattr(strategy, "status") else Status.RUNNING
-    spent = (questions > whole) & (status != Status.BROKEN_DOWN)
+    spent = (questions > whole) & (status != Status.BROKEN_DOWN.value)
     status = jnp.where(spent, Status.OUT_OF_BUDGET, status)
     status = jnp.where(found, Status.FOUND, jnp.where(broken, Status.BROKEN_DOWN, status))
     return search._replace(state=state, questions=questions), answer, status.astype(jnp.int32)
@@ -138,7 +138,7 @@ def answer_log_prob(setup: Setup, search: Search, answer: Answer) -> Float[Array
     )
     if len(options) == 2:
         # The same holds for an option that was not chosen, so it gives way to one that was.
-        near = jnp.where(answer.counts > 0, jnp.arange(2), answer.choice)
+        near = jnp.where(answer.counts > 0, jnp.arange(2, dtype=jnp.int32), answer.choice)
         log_probs = any_log_prob(oracle, anchor, options[near], options[1 - near])
     else:
         log_probs = choice_log_probs(oracle, anchor, options, answer.offered)

@@ -82,12 +82,13 @@ def adam(objective: Objective, schedule: Schedule) -> Kernel[AdamState]:
 
     def step(key: PRNGKeyArray, state: AdamState, batch: Minibatch) -> tuple[AdamState, Info]:
         parameters = state.parameters
-        done = (batch.number / schedule.steps).astype(schedule.rate.dtype)
+        dtype = schedule.rate.dtype
+        done = batch.number.astype(dtype) / schedule.steps.astype(dtype)
         # It rises from a tenth over the first twentieth of the round, then falls as a cosine.
         anneal = jnp.minimum(20 * done + 0.1, 1) * (1 + jnp.cos(jnp.pi * done)) / 2
         current = objective.during(done, jnp.asarray(schedule.rate))
         # Adam ignores the size of the loss, but other optimisers expect a mean over the answers.
-        divisor = 1 if custom is None else batch.task.training.weights.sum()
+        divisor = 1 if custom is None else batch.task.training.weights.sum().astype(dtype)
 
         def loss_at(placement: optax.Params) -> Array:
             return current.loss(key, Parameters(placement, parameters.knobs), batch) / divisor

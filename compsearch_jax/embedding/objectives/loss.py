@@ -129,7 +129,7 @@ class Objective(Pytree):
         if task.validation is not None:
             prior = self.family.negative_log_prior(parameters.knobs)
             total = prior - self._held_out_log_likelihood(parameters, task)
-            return total / task.validation.weights.sum()
+            return total / task.validation.weights.sum().astype(total.dtype)
         count = task.training.count
         passes = -(-32 // count) if self.variational else 1
 
@@ -137,7 +137,8 @@ class Objective(Pytree):
             key = jax.random.fold_in(jax.random.key(0), step)
             return self.loss(key, parameters, Minibatch(task, step))
 
-        return lax.map(loss, jnp.arange(count * passes)).mean() / task.training.weights.sum()
+        total = lax.map(loss, jnp.arange(count * passes)).mean()
+        return total / task.training.weights.sum().astype(total.dtype)
 
     def held_out_slope(self, parameters: Parameters, batch: Minibatch) -> Knobs:
         """The gradient in the knobs of the loss on a minibatch of the validation rows."""
@@ -166,7 +167,7 @@ class Objective(Pytree):
             return log_likelihood(model, scale * points, batches.answers, table=batches.table)
 
         terms = lax.map(one, jax.random.split(jax.random.key(0), _HELD_OUT_DRAWS))
-        return (batches.weights * jax.nn.logmeanexp(terms, 0)).sum()
+        return (batches.weights.astype(terms.dtype) * jax.nn.logmeanexp(terms, 0)).sum()
 
     def doubtful_log_likelihood(
         self, points: Array, knobs: Knobs, batches: Batches, step: Array | int, doubt: float

@@ -108,7 +108,7 @@ def weighted_scan(
     `words` has a bit for each item that has been seen.
     """
     points, weights = table
-    ids = jnp.arange(points.shape[1])
+    ids = jnp.arange(points.shape[1], dtype=jnp.int32)
     closed, found = unpack(words).ravel()[: len(ids)], []
     for probe in probes:
         if len(probe) > _MOST_UNROLLED:

@@ -127,7 +127,8 @@ class _Pick:
 
         def open_block(carry: tuple[Array, _Found]) -> tuple[Array, _Found]:
             start, found = carry
-            block = _list_children(pairs, bits, ends - start, jnp.arange(size) < total - start)
+            real = jnp.arange(size, dtype=jnp.int32) < total - start
+            block = _list_children(pairs, bits, ends - start, real)
             if height == 0:
                 return start + size, found._replace(best=self._open_leaves(block, found.best))
             return start + size, self._open_nodes(level + 1, block, found)
