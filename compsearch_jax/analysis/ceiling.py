@@ -1,5 +1,7 @@
 """The noise ceiling: the accuracy of a model that knows each question's likeliest answer."""
 
+from __future__ import annotations
+
 import math
 from typing import NamedTuple
 

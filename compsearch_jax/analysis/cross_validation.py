@@ -1,5 +1,7 @@
 """`cross_validate`."""
 
+from __future__ import annotations
+
 import dataclasses
 import warnings
 from collections.abc import Callable, Sequence
@@ -69,7 +71,7 @@ def cross_validate(
     fit_noise: bool | None = None,
     prior_std: float | None = None,
     features: ArrayLike | None = None,
-    encoder: "nnx.Module | None" = None,
+    encoder: nnx.Module | None = None,
     optimizer: optax.GradientTransformation | optax.MultiSteps | None = None,
     draws: int = DEFAULT_DRAWS,
     batch: int | None = None,

@@ -1,5 +1,7 @@
 """`evaluate`."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 import warnings

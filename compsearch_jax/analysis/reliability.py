@@ -1,5 +1,7 @@
 """`measure_reliability`, and how far two embeddings agree on the similarities of their items."""
 
+from __future__ import annotations
+
 import dataclasses
 import itertools
 import math

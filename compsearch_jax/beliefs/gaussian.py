@@ -1,5 +1,7 @@
 """A Gaussian belief about the target, and its update by expectation propagation."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from typing import Any, Self

@@ -3,6 +3,8 @@
 These check their arguments, and then run the code that the built-in strategies run.
 """
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 import numpy as np

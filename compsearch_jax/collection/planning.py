@@ -1,5 +1,7 @@
 """`plan_collection`: simulated people answer whole studies, whose fits are held to the truth."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import itertools
@@ -245,7 +247,7 @@ class TrueOrder(NamedTuple):
     first_is_nearer: np.ndarray
 
     @classmethod
-    def of(cls, rng: np.random.Generator, truth: np.ndarray) -> "TrueOrder":
+    def of(cls, rng: np.random.Generator, truth: np.ndarray) -> TrueOrder:
         triplets = random_questions(rng, len(truth), _TEST_TRIPLETS, 3)
         leads = _leads(truth, triplets)
         return cls(triplets[leads != 0], leads[leads != 0] > 0)

@@ -1,5 +1,7 @@
 """The likelihoods as a NumPyro distribution."""
 
+from __future__ import annotations
+
 import math
 
 import jax

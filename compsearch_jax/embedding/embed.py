@@ -1,5 +1,7 @@
 """`embed`."""
 
+from __future__ import annotations
+
 import dataclasses
 import warnings
 from collections.abc import Callable
@@ -50,7 +52,7 @@ def embed(
     fit_noise: bool | None = None,
     prior_std: float | None = None,
     features: ArrayLike | None = None,
-    encoder: "nnx.Module | None" = None,
+    encoder: nnx.Module | None = None,
     optimizer: optax.GradientTransformation | optax.MultiSteps | None = None,
     start: Embedding | None = None,
     draws: int = DEFAULT_DRAWS,

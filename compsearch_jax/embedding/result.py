@@ -1,5 +1,7 @@
 """A fitted embedding."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from typing import TYPE_CHECKING, Any
@@ -59,7 +61,7 @@ class Embedding:
     converged: bool | None = None
     draws: np.ndarray | None = None
     """(draws, items, dim), aligned with each other, if the method is `posterior`."""
-    mode: "Embedding | None" = None
+    mode: Embedding | None = None
     """The `mle` fit from which the posterior's chain started."""
     mode_weight: float = 0.0
     """The share of `mode` in the posterior's predictions."""
@@ -137,7 +139,7 @@ class Embedding:
         order = np.argsort(-self.points, 0, kind="stable")
         return self.ids[order[: check_count("count", count, 2**31)].T]
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """A row for each item, indexed by `id`, with `x1`, … and any deviations as `sd1`, …"""
         import pandas as pd
 
@@ -178,7 +180,7 @@ class Embedding:
             score = dataclasses.replace(score, _by_person=by_person(sums, held, self.people.ids))
         return dataclasses.replace(score, copies=copies)
 
-    def extend(self, key: PRNGKeyArray, judgments: JudgmentsLike) -> "Embedding":
+    def extend(self, key: PRNGKeyArray, judgments: JudgmentsLike) -> Embedding:
         """Place the new items of `judgments`, and leave all else exactly as it is.
 
         The result has the old points, and then the new. Rows about old items alone are not used.
@@ -207,9 +209,7 @@ class Embedding:
             )
         return self._extended(key, rng, rows)
 
-    def _extended(
-        self, key: PRNGKeyArray, rng: np.random.Generator, rows: Judgments
-    ) -> "Embedding":
+    def _extended(self, key: PRNGKeyArray, rng: np.random.Generator, rows: Judgments) -> Embedding:
         traits = None if self.people is None else self.people._traits
         old, spreads = np.asarray(self.points), self.std is not None
         points, std = extension.place(

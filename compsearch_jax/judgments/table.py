@@ -1,5 +1,7 @@
 """Judgments of every kind, checked once and held in one form."""
 
+from __future__ import annotations
+
 import copy
 import warnings
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
@@ -216,7 +218,7 @@ class Judgments:
             raise ValueError("random must be true or false for each row")
         self.random = (marks[self._source_rows] if self._source else marks).astype(bool)
 
-    def _fair(self) -> "Judgments":
+    def _fair(self) -> Judgments:
         """The rows on which a score is fair."""
         return self if self.random is None else self[self.random]
 
@@ -248,7 +250,7 @@ class Judgments:
     def _drop_unused_ids(self) -> None:
         vars(self).update(vars(self._among(self.ids[self._judged()])))
 
-    def _among(self, ids: np.ndarray) -> "Judgments":
+    def _among(self, ids: np.ndarray) -> Judgments:
         """The same rows over other `ids`. An item that is not among them becomes a blank."""
         moved = copy.copy(self)
         moved.ids, places = ids, locate(self.ids, ids)
@@ -276,7 +278,7 @@ class Judgments:
             Batch(source._positions, weights, ranked, self.kind, most, Labels(source.ids))
         )
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """A row for each judgment, with ids in columns that are named for their roles.
 
         A ranking or a choice has `anchor`, a list of `options`, and as `response` a list of those
@@ -302,7 +304,7 @@ class Judgments:
     def __len__(self) -> int:
         return len(self._positions)
 
-    def __getitem__(self, rows: npt.ArrayLike | slice) -> "Judgments":
+    def __getitem__(self, rows: npt.ArrayLike | slice) -> Judgments:
         subset = copy.copy(self)
         rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
         for name in _BY_ROW:

@@ -1,5 +1,7 @@
 """Learn2Search: Algorithm 5 of Chumbalov (2023)."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Sequence
 from typing import Literal

@@ -1,5 +1,7 @@
 """One search, answered by a person."""
 
+from __future__ import annotations
+
 import collections
 import copy
 from collections.abc import Iterable, Mapping, Sequence
@@ -218,7 +220,7 @@ class Session:
         return session_json.to_json(saved, self._ids)
 
     @classmethod
-    def from_json(cls, search: Strategy, text: str | bytes, *, ids: Any = None) -> "Session":
+    def from_json(cls, search: Strategy, text: str | bytes, *, ids: Any = None) -> Session:
         """Go on from what `to_json` gave."""
         session = cls(search, ids=ids)
         saved = session_json.from_json(text, session._ids, ids_given=ids is not None)
@@ -234,7 +236,7 @@ class Session:
         found = "" if self.target is None else f", found {self.target!r}"
         return f"Session(seed={self.seed}, {len(self._answers)} answers{found})"
 
-    def _another(self, seed: int, answers: Iterable[Mapping[str, Any]] = ()) -> "Session":
+    def _another(self, seed: int, answers: Iterable[Mapping[str, Any]] = ()) -> Session:
         """One on the same search and ids, without the time that checking them takes."""
         session = copy.copy(self)
         session._seed = seed

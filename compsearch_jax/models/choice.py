@@ -1,5 +1,7 @@
 """What all choice models share: k options, lapses and sampling, built on one score for a pair."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any, ClassVar, Protocol, Self, TypeGuard
 

@@ -1,5 +1,7 @@
 """What the library relies on in a choice model, as a check that a user can run."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 from collections.abc import Iterator

@@ -1,5 +1,7 @@
 """ActRank-Q: the baseline of Canal et al. (2019), after Jamieson and Nowak (2011)."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import math

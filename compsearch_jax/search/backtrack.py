@@ -1,5 +1,7 @@
 """Search with backtracking and hypothesis tests: Algorithms 6 and 7 of Chumbalov (2023)."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from typing import Any, NamedTuple, Self

@@ -1,5 +1,7 @@
 """The heuristic for search with backtracking: Algorithm 8 of Chumbalov (2023)."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any, ClassVar, NamedTuple
 

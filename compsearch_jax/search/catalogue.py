@@ -1,5 +1,7 @@
 """The items that a strategy may show."""
 
+from __future__ import annotations
+
 import copy
 import dataclasses
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """What the strategies on the exact posterior over the items share: all but the next query."""
 
+from __future__ import annotations
+
 import copy
 import dataclasses
 from collections.abc import Sequence

@@ -1,5 +1,7 @@
 """The baselines that weigh every pair of items: IG and EFF of Chumbalov (2023), section 5.1.4."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar

@@ -1,5 +1,7 @@
 """GaussSearch with free queries: the setting of Theorem 3 of Chumbalov (2023)."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any
 

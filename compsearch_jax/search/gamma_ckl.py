@@ -1,5 +1,7 @@
 """γ-CKLSearch: Algorithm 9 of Chumbalov (2023)."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import jax.numpy as jnp

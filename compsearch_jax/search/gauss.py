@@ -1,5 +1,7 @@
 """GaussSearch: Algorithms 2 to 4 of Chumbalov (2023)."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 import numpy.typing as npt

@@ -1,5 +1,7 @@
 """GaussCloud-Q: the baseline of Canal et al. (2019), after Massimino and Davenport (2018)."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any, ClassVar, NamedTuple
 

@@ -1,5 +1,7 @@
 """GaussSearch with its probes beside the mean, where the target is likeliest."""
 
+from __future__ import annotations
+
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 

@@ -1,5 +1,7 @@
 """Information gain over a shortlist, on the exact posterior."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 

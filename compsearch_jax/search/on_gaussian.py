@@ -4,6 +4,8 @@ That is its start, the scores that it gives the items, and what simulations, ses
 ask of it.
 """
 
+from __future__ import annotations
+
 import copy
 import dataclasses
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar

@@ -1,5 +1,7 @@
 """What the strategies on a particle posterior share: all but the next query."""
 
+from __future__ import annotations
+
 from typing import Any, ClassVar
 
 import jax

@@ -1,5 +1,7 @@
 """Continuous search on a particle posterior."""
 
+from __future__ import annotations
+
 import dataclasses
 from typing import Any
 

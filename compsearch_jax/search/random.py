@@ -1,5 +1,7 @@
 """The baseline that asks at random: RAND of Chumbalov (2023), section 5.1.4."""
 
+from __future__ import annotations
+
 import jax
 import jax.numpy as jnp
 import numpy.typing as npt

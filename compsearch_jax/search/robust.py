@@ -1,5 +1,7 @@
 """Search for a person who does not see the items as the features do."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from typing import ClassVar, NamedTuple

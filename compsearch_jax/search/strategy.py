@@ -1,5 +1,7 @@
 """What the engine expects of a strategy."""
 
+from __future__ import annotations
+
 import dataclasses
 import enum
 from typing import Any, Protocol

@@ -1,5 +1,7 @@
 """Many searches against a simulated oracle."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -1,5 +1,7 @@
 """One whole search as a pure function."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """A run's statistics, paired differences, and the searches that a given precision takes."""
 
+from __future__ import annotations
+
 import abc
 import dataclasses
 import math

@@ -1,5 +1,7 @@
 """Any number of searches, of which only the statistics are kept."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence

@@ -1,5 +1,7 @@
 """`sweep`, and the checks of its arguments."""
 
+from __future__ import annotations
+
 import dataclasses
 import itertools
 import warnings

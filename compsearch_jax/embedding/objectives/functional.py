@@ -1,5 +1,7 @@
 """`log_likelihood` and `elbo`: the objectives as pure functions, for one's own training loop."""
 
+from __future__ import annotations
+
 import functools
 
 import chex

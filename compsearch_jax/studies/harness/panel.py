@@ -1,5 +1,7 @@
 """One panel of a study's figure. What is drawn is also kept as numbers."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +24,7 @@ class Panel:
         axes: Matplotlib's, for whatever has no numbers behind it.
     """
 
-    def __init__(self, axes: "Axes", on_series: Callable[[str], object]) -> None:
+    def __init__(self, axes: Axes, on_series: Callable[[str], object]) -> None:
         self.axes, self._on_series = axes, on_series
         self._rows: list[tuple[Any, ...]] = []
         self._image: tuple[Any, str] | None = None
