@@ -43,7 +43,7 @@ def embed() -> None:
     for options in (
         {"method": "mle"},
         {"method": "variational"},
-        {"method": "posterior", "draws": 20, "model": "probit"},
+        {"method": "posterior", "model": "probit"},
         {"method": "sparse", "dim": 8},
         {"by": np.arange(1000) % 5},
         {"features": ITEMS},

@@ -6,10 +6,10 @@ An implicit promotion fails as soon as it is traced, so most of these tests comp
 import inspect
 import subprocess
 import sys
+import threading
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -94,8 +94,7 @@ def judgments_of(kind):
 def test_a_search_promotes_nothing(name, tuning, strict):
     def search_for(items, target):
         search = STRATEGIES[name](items)
-        trace = cs.rollout(KEY, search, target, 8, oracle=PROBIT, log_probs=True)
-        return trace.estimates
+        return cs.rollout(KEY, search, target, 8, oracle=PROBIT, log_probs=True).estimates
 
     with tuned_for(tuning):
         assert jax.eval_shape(search_for, ITEMS, ITEMS[0]).shape[1] == 3
@@ -104,7 +103,7 @@ def test_a_search_promotes_nothing(name, tuning, strict):
 @pytest.mark.parametrize("name", ["gauss", "informed", "robust", "gamma-ckl", "particle"])
 def test_nor_does_it_mix_whole_numbers_of_two_widths(name, strict, float64):
     def search_for(items):
-        return cs.rollout(KEY, STRATEGIES[name](items), items[0], 8, log_probs=True).estimates
+        return cs.rollout(KEY, STRATEGIES[name](items), items[0], 8, oracle=PROBIT).estimates
 
     assert jax.eval_shape(search_for, ITEMS.astype(float)).dtype == np.float64
 
@@ -165,19 +164,17 @@ def test_new_items_are_placed_and_scored_without_promotion(strict):
 
 
 def test_the_threads_of_a_fit_have_their_caller_s_settings(strict, monkeypatch):
-    def run(jobs, journal):
-        return [np.array([jax.numpy_rank_promotion.value == "raise", not promotes()])]
+    def read_settings():
+        return [jax.numpy_rank_promotion.value, jax.numpy_dtype_promotion.value]
 
-    def promotes():
-        try:
-            return bool(jnp.result_type(np.int32, np.float32))
-        except ValueError:
-            return False
+    def run(jobs, journal):
+        return [(threading.current_thread(), read_settings())]
 
     monkeypatch.setattr(parallel, "count_cores", lambda: 2)
     with tuned_for(CPU):
-        found = parallel.run_jobs(run, [0, 1], np.zeros(2, bool), 1, True, Journal.open())
-    assert np.array(found).tolist() == [[True, True]] * 2
+        (thread, settings), _ = parallel.run_jobs(run, [0, 1], None, 1, True, Journal.open())
+    assert thread is not threading.current_thread()
+    assert settings == read_settings()
 
 
 @pytest.mark.parametrize("name", WITH_ITEMS)
