@@ -35,9 +35,9 @@ from compsearch_jax.learning.from_features import adapt, as_prior
 from compsearch_jax.numerics.device_tuning import ACCELERATOR, tuned_for
 from compsearch_jax.numerics.nearest.kernel import has_triton
 from compsearch_jax.numerics.pytree import Partition
+from compsearch_jax.simulation.chunk_sizes import Sizes, count_lanes
 from compsearch_jax.simulation.engine import Program, count_bytes
 from compsearch_jax.simulation.setup import prepare
-from compsearch_jax.simulation.sizes import Sizes, count_lanes
 from compsearch_jax.simulation.step import count_repeats
 from compsearch_jax.simulation.targets import given_targets
 

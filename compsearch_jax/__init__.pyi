@@ -28,8 +28,8 @@ from .judgments.table import Judgments as Judgments
 from .learning.learn import learn as learn
 from .learning.result import Learned as Learned
 from .live.session import Session as Session
+from .models.check_model import check_model as check_model
 from .models.choice import Model as Model
-from .models.contract import check_model as check_model
 from .models.distance import CKL as CKL
 from .models.distance import TSTE as TSTE
 from .models.distance import GammaCKL as GammaCKL
@@ -58,14 +58,14 @@ from .search.robust import RobustSearch as RobustSearch
 from .search.strategy import Query as Query
 from .search.strategy import Status as Status
 from .search.strategy import Strategy as Strategy
+from .simulation.check_strategy import check_strategy as check_strategy
 from .simulation.claims import Claims as Claims
-from .simulation.contract import check_strategy as check_strategy
 from .simulation.curves import Curves as Curves
 from .simulation.result import Result as Result
+from .simulation.rollout import Trace as Trace
+from .simulation.rollout import rollout as rollout
 from .simulation.runs import Runs as Runs
 from .simulation.simulate import simulate as simulate
-from .simulation.single import Trace as Trace
-from .simulation.single import rollout as rollout
 from .simulation.statistics import Difference as Difference
 from .simulation.stream import stream as stream
 from .simulation.summary import Summary as Summary

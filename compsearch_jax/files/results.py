@@ -20,8 +20,8 @@ from compsearch_jax.simulation.claims import as_claims
 from compsearch_jax.simulation.curves import CURVE_FIELDS, Curves
 from compsearch_jax.simulation.packing import pack_runs, unpack_runs
 from compsearch_jax.simulation.result import SEARCH_FIELDS, Result
+from compsearch_jax.simulation.rollout import STEP_FIELDS, Trace
 from compsearch_jax.simulation.runs import Runs
-from compsearch_jax.simulation.single import STEP_FIELDS, Trace
 from compsearch_jax.simulation.summary import Summary
 
 _ARRAYS = (*SEARCH_FIELDS, "item_set")

@@ -18,7 +18,7 @@ from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
 from compsearch_jax.numerics.checks import check_count, is_traced
 from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.simulation.curves import Tally, choose_marks
-from compsearch_jax.simulation.engine import Engine
+from compsearch_jax.simulation.engine import Condense, Engine
 from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.limits import MOST_LANES
 from compsearch_jax.simulation.setup import Setup, check_key
@@ -27,7 +27,6 @@ from compsearch_jax.simulation.step import count_repeats
 from compsearch_jax.simulation.targets import Targets, prior_bounds
 from compsearch_jax.simulation.tickets import Ranges
 from compsearch_jax.simulation.totals import ErrorSums
-from compsearch_jax.simulation.worker import Condense
 
 _SECONDS_BETWEEN_NEWS = 2.0
 _RULE = ("stop", "epsilon", "budget")

@@ -20,9 +20,9 @@ from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.numerics.reductions import list_places, running_total
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation import step
+from compsearch_jax.simulation.chunk_sizes import Sizes
 from compsearch_jax.simulation.claims import ClaimRecord, blank_record, note_claim
 from compsearch_jax.simulation.setup import Setup
-from compsearch_jax.simulation.sizes import Sizes
 from compsearch_jax.simulation.targets import draw_item, search_keys
 from compsearch_jax.simulation.tickets import Tickets
 

@@ -14,7 +14,7 @@ from compsearch_jax.simulation.compiled_run import Run
 from compsearch_jax.simulation.curves import MEASURES, Tally
 from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.result import SEARCH_FIELDS, Result, lengthen
-from compsearch_jax.simulation.single import STEP_FIELDS, Trace
+from compsearch_jax.simulation.rollout import STEP_FIELDS, Trace
 from compsearch_jax.simulation.tickets import Ranges, from_halves
 from compsearch_jax.simulation.totals import ErrorSums, add_up_claims, add_up_curves
 

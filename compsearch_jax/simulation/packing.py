@@ -7,7 +7,7 @@ from compsearch_jax.numerics.bundle import Bundle, nested, parts
 from compsearch_jax.simulation.claims import as_claims
 from compsearch_jax.simulation.curves import Tally
 from compsearch_jax.simulation.result import SEARCH_FIELDS, Result
-from compsearch_jax.simulation.single import STEP_FIELDS, Trace
+from compsearch_jax.simulation.rollout import STEP_FIELDS, Trace
 from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.simulation.totals import Totals
 

@@ -15,7 +15,7 @@ from compsearch_jax.simulation.curves import (
     combine_curves,
     log10_distance,
 )
-from compsearch_jax.simulation.single import Trace
+from compsearch_jax.simulation.rollout import Trace
 from compsearch_jax.simulation.statistics import (
     Difference,
     Statistics,

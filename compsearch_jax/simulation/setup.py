@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from compsearch_jax.beliefs.gaussian import Gaussian
+from compsearch_jax.models.check_model import check_answers_sum_to_one
 from compsearch_jax.models.choice import ChoiceModel, Model, is_built_in
-from compsearch_jax.models.contract import check_answers_sum_to_one
 from compsearch_jax.models.spec import as_model
 from compsearch_jax.numerics.checks import check_count, check_number, float_type, is_traced
 from compsearch_jax.numerics.errors import BadArgument, option

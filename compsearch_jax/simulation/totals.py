@@ -16,9 +16,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt
 
 from compsearch_jax.numerics.bundle import Bundle, nested, parts
+from compsearch_jax.simulation.chunk_sizes import Sizes
 from compsearch_jax.simulation.curves import BINS, MEASURES, Tally, at_floor, bin_of, log10_distance
 from compsearch_jax.simulation.lanes import Outcomes
-from compsearch_jax.simulation.sizes import Sizes
 from compsearch_jax.simulation.targets import uniform_points
 from compsearch_jax.simulation.tickets import Ranges
 

@@ -14,7 +14,7 @@ from reference import uniform_items
 import compsearch_jax as cs
 from compsearch_jax.models.spec import describe_model
 from compsearch_jax.numerics.device_tuning import ACCELERATOR, tuned_for
-from compsearch_jax.simulation.contract import CANT_TELL, rehearse
+from compsearch_jax.simulation.check_strategy import CANT_TELL, rehearse
 
 KEY, SEARCHES = jax.random.key(0), 48
 ITEMS = 2 * uniform_items(40, 2) - 1

@@ -13,9 +13,9 @@ from reference import uniform_items
 
 import compsearch_jax as cs
 from compsearch_jax.numerics.device_tuning import ACCELERATOR, CPU, tuned_for
-from compsearch_jax.simulation import engine, worker
+from compsearch_jax.simulation import engine
+from compsearch_jax.simulation.chunk_sizes import Sizes, count_lanes
 from compsearch_jax.simulation.setup import prepare
-from compsearch_jax.simulation.sizes import Sizes, count_lanes
 from compsearch_jax.simulation.targets import first_points
 from compsearch_jax.simulation.tickets import MOST_RANGES, Ranges, RangeTable, from_halves
 
@@ -74,7 +74,7 @@ def test_a_run_resumes_with_more_gaps_than_a_chunk_takes(search, either_tuning):
 
 
 def test_a_second_chunk_is_sent_before_the_first_report_is_read(search, monkeypatch):
-    send, receive, sent = worker.Worker._send, worker.Worker._receive, threading.Semaphore(0)
+    send, receive, sent = engine.Worker._send, engine.Worker._receive, threading.Semaphore(0)
     ahead = []
 
     def counting_send(*arguments):
@@ -88,21 +88,21 @@ def test_a_second_chunk_is_sent_before_the_first_report_is_read(search, monkeypa
         return receive(*arguments)
 
     monkeypatch.setattr(engine, "count_cores", lambda: 1)
-    monkeypatch.setattr(worker.Worker, "_send", counting_send)
-    monkeypatch.setattr(worker.Worker, "_receive", late_receive)
+    monkeypatch.setattr(engine.Worker, "_send", counting_send)
+    monkeypatch.setattr(engine.Worker, "_receive", late_receive)
     with jax.default_device(jax.devices()[0]):
         assert cs.simulate(KEY, search, searches=5000, lanes=128).found.all()
     assert ahead == [True]
 
 
 def test_the_count_of_tickets_may_wrap(search, monkeypatch):
-    expected, hire = cs.simulate(KEY, search, searches=5000, lanes=128), worker.Worker.__init__
+    expected, hire = cs.simulate(KEY, search, searches=5000, lanes=128), engine.Worker.__init__
 
     def hire_a_veteran(self, chunk, lanes, *rest):
         hire(self, chunk, lanes._replace(taken=lanes.taken + (2**31 - 500)), *rest)
         self._taken = 2**31 - 500
 
-    monkeypatch.setattr(worker.Worker, "__init__", hire_a_veteran)
+    monkeypatch.setattr(engine.Worker, "__init__", hire_a_veteran)
     assert_same_searches(cs.simulate(KEY, search, searches=5000, lanes=128), expected)
 
 
@@ -111,7 +111,7 @@ def test_an_error_in_a_chunk_reaches_the_caller_and_leaves_no_thread(search, mon
         raise MemoryError("the device is full")
 
     threads = threading.active_count()
-    monkeypatch.setattr(worker.Worker, "_receive", fail)
+    monkeypatch.setattr(engine.Worker, "_receive", fail)
     with pytest.raises(MemoryError, match="device is full"):
         cs.simulate(KEY, search, searches=5000, lanes=128)
     assert threading.active_count() == threads

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from compsearch_jax.models.contract import blamed, jit_for_one_run
+from compsearch_jax.models.check_model import blamed, jit_for_one_run
 from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.search.strategy import Query, Status, Strategy
 from compsearch_jax.simulation import setup, step
