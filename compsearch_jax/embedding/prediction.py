@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -18,6 +19,8 @@ from compsearch_jax.embedding.objectives.likelihood import (
 )
 from compsearch_jax.embedding.objectives.participants import Traits
 from compsearch_jax.judgments.answers import Answers
+from compsearch_jax.judgments.frames import in_order
+from compsearch_jax.judgments.labels import as_labels, locate, locate_traced
 from compsearch_jax.judgments.minibatches import padded
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.checks import is_traced
@@ -80,6 +83,24 @@ def as_answers(judgments: Judgments) -> tuple[Answers, np.ndarray]:
     rows = np.arange(len(ids)) if rows is None else rows
     people = None if judgments._people is None else judgments._people[rows]
     return Answers(ids.T, judgments._form, people), rows
+
+
+def locate_triplets(triplets: npt.ArrayLike, ids: np.ndarray) -> tuple[Answers, tuple[int, ...]]:
+    """Triplets of `ids` as positions among them, and the shape that their results take."""
+    traced = is_traced(triplets)
+    labels = jnp.asarray(triplets) if traced else as_labels(in_order(triplets), "triplets")
+    if labels.shape[-1:] != (3,):
+        raise ValueError(f"triplets must have the shape (..., 3), got {labels.shape}")
+    if not isinstance(labels, np.ndarray):
+        return Answers(locate_traced(labels, ids).reshape(-1, 3).T), labels.shape[:-1]
+    positions = locate(labels, ids)
+    if (positions < 0).any():
+        raise ValueError(f"the embedding has no item with the id {labels[positions < 0][0]}")
+    return Answers(positions.reshape(-1, 3).T), labels.shape[:-1]
+
+
+def where_known(answers: Answers, values: Array | np.ndarray) -> Array:
+    return jnp.where((answers.ids >= 0).all(0), values, jnp.nan)
 
 
 def _by_chunk(

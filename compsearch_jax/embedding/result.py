@@ -14,7 +14,14 @@ from jaxtyping import Array, PRNGKeyArray
 from compsearch_jax.embedding import as_pytree, extension
 from compsearch_jax.embedding.objectives.encoder import Encoder
 from compsearch_jax.embedding.people import People
-from compsearch_jax.embedding.prediction import Component, predict, quantiles, traced_log_prob
+from compsearch_jax.embedding.prediction import (
+    Component,
+    locate_triplets,
+    predict,
+    quantiles,
+    traced_log_prob,
+    where_known,
+)
 from compsearch_jax.embedding.scores import (
     Score,
     by_person,
@@ -22,9 +29,8 @@ from compsearch_jax.embedding.scores import (
     tally_with_unseen,
     with_unseen,
 )
-from compsearch_jax.judgments.answers import Answers, Batch
-from compsearch_jax.judgments.frames import in_order
-from compsearch_jax.judgments.labels import Items, Labels, as_labels, locate, locate_traced, united
+from compsearch_jax.judgments.answers import Batch
+from compsearch_jax.judgments.labels import Items, Labels, locate, united
 from compsearch_jax.judgments.questions import asked_in
 from compsearch_jax.judgments.roster import By, has_column, read_beside, recognise
 from compsearch_jax.judgments.splits import host_generator, independent_units
@@ -113,11 +119,11 @@ class Embedding:
             triplets = triplets.batch(items=self.ids)
         if isinstance(triplets, Batch):
             return self._log_prob_of_batch(triplets)
-        answers, shape = self._answers(triplets)
+        answers, shape = locate_triplets(triplets, self.ids)
         if not answers.count:
             return np.zeros(shape, self.points.dtype)
         if is_traced(answers, self._mixture):
-            return _where_known(answers, traced_log_prob(self._mixture, answers)).reshape(shape)
+            return where_known(answers, traced_log_prob(self._mixture, answers)).reshape(shape)
         return predict(self._mixture, answers).own.reshape(shape)
 
     def interval(
@@ -127,11 +133,11 @@ class Embedding:
         tail = (1 - check_number("level", level, most=1)) / 2
         if self.std is None:
             raise ValueError("an interval needs the method posterior or variational")
-        answers, shape = self._answers(triplets)
+        answers, shape = locate_triplets(triplets, self.ids)
         if not answers.count:
             return np.zeros(shape), np.zeros(shape)
         ends = quantiles(self._mixture[0][1], answers, [tail, 1 - tail])
-        low, high = _where_known(answers, ends) if is_traced(answers) else ends
+        low, high = where_known(answers, ends) if is_traced(answers) else ends
         return low.reshape(shape), high.reshape(shape)
 
     def top_items(self, count: int = 6) -> np.ndarray:
@@ -283,18 +289,6 @@ class Embedding:
         parts = [(1 - self.mode_weight, Component(model, self.draws))]
         return parts + ([(self.mode_weight, self.mode._mixture[0][1])] if self.mode else [])
 
-    def _answers(self, triplets: npt.ArrayLike) -> tuple[Answers, tuple[int, ...]]:
-        traced = is_traced(triplets)
-        labels = jnp.asarray(triplets) if traced else as_labels(in_order(triplets), "triplets")
-        if labels.shape[-1:] != (3,):
-            raise ValueError(f"triplets must have the shape (..., 3), got {labels.shape}")
-        if not isinstance(labels, np.ndarray):
-            return Answers(locate_traced(labels, self.ids).reshape(-1, 3).T), labels.shape[:-1]
-        positions = locate(labels, self.ids)
-        if (positions < 0).any():
-            raise ValueError(f"the embedding has no item with the id {labels[positions < 0][0]}")
-        return Answers(positions.reshape(-1, 3).T), labels.shape[:-1]
-
     def _log_prob_of_batch(self, batch: Batch) -> Array:
         if batch._ids != Labels(self.ids):
             places = locate(batch._ids.ids, self.ids)
@@ -304,10 +298,6 @@ class Embedding:
                 )
             batch = batch.replace(positions=jnp.append(places, -1)[batch.positions])
         return batch._sum_by_row(traced_log_prob(self._mixture, batch._decisions()))
-
-
-def _where_known(answers: Answers, values: Array | np.ndarray) -> Array:
-    return jnp.where((answers.ids >= 0).all(0), values, jnp.nan)
 
 
 as_pytree.register(Embedding)
