@@ -103,7 +103,7 @@ def test_over_sets_of_items_the_error_is_between_the_sets(search):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [({"stop": "top"}, "under stop='top'"), ({"targets": ITEMS[:3]}, "items, not points")],
+    [({"stop": "top"}, "under stop=.top."), ({"targets": ITEMS[:3]}, "items, not points")],
 )
 def test_claims_that_could_not_be_judged_are_refused(search, arguments, cause):
     with pytest.raises(ValueError, match=cause):
