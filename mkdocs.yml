@@ -16,6 +16,8 @@ nav:
   - Study convergence:
       - command.md
       - strategies.md
+      - oracles.md
+      - papers.md
       - catalogues.md
       - long-runs.md
       - studies.md

@@ -22,7 +22,7 @@ from mkdocs.config import load_config
 
 import compsearch_jax as cs
 from compsearch_jax.cli.main import app, main
-from compsearch_jax.models.spec import parse_model
+from compsearch_jax.models.spec import parse_model, parse_oracle
 from compsearch_jax.sweeps.settings import choose_setting
 from compsearch_jax.sweeps.strategies import parse_strategy
 
@@ -112,13 +112,19 @@ def check_arguments(arguments: list[str]) -> None:
     def listed(option: str) -> list[str]:
         return given[option].split(",") if given.get(option) else []
 
-    for spec in listed("model") + listed("oracle"):
+    def ours(option: str) -> list[str]:
+        """The manual calls the reader's own module `mine`."""
+        return [spec for spec in listed(option) if not spec.startswith("mine:")]
+
+    for spec in ours("model"):
         parse_model(spec)
+    for spec in ours("oracle"):
+        parse_oracle(spec)
     setting, _ = choose_setting(given.get("setting", "items"), given.get("stop"))
-    for spec in listed("strategy"):
+    for spec in ours("strategy"):
         parse_strategy(setting, spec)
     for option in CHOICES:
-        for choice in listed(option):
+        for choice in ours(option):
             if choice.partition(":")[0] not in re.findall(r"[\w-]+", helps[option]):
                 raise ValueError(f"--{option} has no choice {choice}")
     if name == "study" and given["name"] and not given["name"].endswith(".py"):

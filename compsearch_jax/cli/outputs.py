@@ -20,6 +20,7 @@ _SUFFIXES = {
     "--judgments": (".csv",),
     "--people": (".csv",),
     "--report": (".html",),
+    "--table": (".tex", ".md"),
     "--plot": (".png", ".pdf", ".svg"),
 }
 _AT_RISK = "it may hold people's answers, and is left as it is; name another file, or delete it"

@@ -1,7 +1,10 @@
 """`compsearch simulate`. The library is imported late, so that `--help` need not load JAX."""
 
+import contextlib
 import dataclasses
 import json
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +14,7 @@ from compsearch_jax.cli import item_options as table
 from compsearch_jax.cli import job
 from compsearch_jax.cli.common import options_under, progress_bar, shown_as
 from compsearch_jax.cli.outputs import Output, check_outputs, figure_output, save_outputs
-from compsearch_jax.simulation.limits import DEFAULT_EPSILON, MOST_LANES, STOPS
+from compsearch_jax.simulation.limits import DEFAULT_EPSILON, GROWTH_LAWS, MOST_LANES, STOPS
 from compsearch_jax.sweeps import settings
 
 if TYPE_CHECKING:
@@ -66,7 +69,7 @@ def simulate(
             "For items: gauss, greedy, robust, gamma-ckl, informed, ig, ec2, random. For "
             "ideal-point: infogain, epmv, mcmv, random, gauss-cloud, act-rank, gauss, greedy. For "
             "continuous: gauss, backtrack, backtrack-heuristic, particle. Settings follow colons, "
-            "as in mcmv:pairs=8000. Each is compared with the first.",
+            "as in mcmv:pairs=8000. module:name is your own. Each is compared with the first.",
             show_default=settings.by_setting("strategy"),
         ),
     ] = None,
@@ -97,7 +100,13 @@ def simulate(
         ),
     ] = None,
     oracle: Annotated[
-        str | None, _search("SPEC,...", "The model that answers.", show_default="--model")
+        str | None,
+        _search(
+            "SPEC,...",
+            "The model that answers. Add :unsure=0.05 for a person who sometimes can't tell, or "
+            ":drift=0.01 for a target that moves. module:name is your own.",
+            show_default="--model",
+        ),
     ] = None,
     oracle_items: Annotated[
         Path | None,
@@ -179,6 +188,13 @@ def simulate(
     out: Annotated[Path | None, _output("FILE", "Save every search, as .npz or .csv.")] = None,
     trace: Annotated[bool, _output("", "Also save every query, in a .npz.", "--trace")] = False,
     plot: Annotated[Path | None, _output("FILE", "Save a figure, as .png, .pdf or .svg.")] = None,
+    paper_table: Annotated[
+        Path | None, _output("FILE", "Save a table with intervals, as .tex or .md.", "--table")
+    ] = None,
+    growth: Annotated[
+        str | None,
+        _output("LAW", f"Fit the cost along --items or --dim: {', '.join(GROWTH_LAWS)}."),
+    ] = None,
     checkpoint: job.Checkpoint = None,
     coordinator: job.Coordinator = None,
     processes: job.Processes = None,
@@ -190,14 +206,14 @@ def simulate(
     """
     import jax
 
-    from compsearch_jax.cli import simulate_inputs
+    from compsearch_jax.cli import simulate_inputs, simulate_output
     from compsearch_jax.files import features as tables
     from compsearch_jax.sweeps import specs
 
     if leads := job.start(coordinator, processes, process_id):
         sources = {"the items": path, "the prior": Path(prior) if prior else None}
         sources["the oracle's items"] = oracle_items
-        check_outputs(sources, {"--out": out, "--plot": plot}, checkpoint)
+        check_outputs(sources, {"--out": out, "--plot": plot, "--table": paper_table}, checkpoint)
     saves_npz = out is not None and out.suffix.lower() == ".npz"
     if trace and not saves_npz:
         raise ValueError("--trace needs --out with a .npz file")
@@ -226,6 +242,12 @@ def simulate(
     if flip_rate:
         given["flip_rate"] = specs.parse_list("flip_rate", flip_rate, specs.parse_rate)
 
+    growing = [name for name in ("items", "dim") if len({*given.get(name, [])}) > 1]
+    if growth is not None and (growth not in GROWTH_LAWS or not growing):
+        raise ValueError(
+            f"--growth takes one of {', '.join(GROWTH_LAWS)}, and needs several --items or --dim"
+        )
+
     reading = table.read_options(drop, id_column, variable, separator, decimal, header)
     if path is None and (standardize or normalize or fit_cube or reading != tables.ReadOptions()):
         raise ValueError("--drop, --standardize and the other options for a table need ITEMS")
@@ -249,10 +271,13 @@ def simulate(
         values = tables.fit_cube(values) if fit_cube else values
         given["items"] = dataclasses.replace(features, values=values)
 
-    with jax.enable_x64(float64 or jax.config.read("jax_enable_x64")), shown_as("note"):
+    in_float64 = jax.enable_x64(float64 or jax.config.read("jax_enable_x64"))
+    with in_float64, shown_as("note"), _importing_from_here():
         runs, failure = _sweep_and_print(seed, given, checkpoint, as_json)
-    if leads:
-        _save(runs, out, plot)
+        if leads:
+            _save(runs, out, plot, paper_table)
+        if growth is not None and failure is None:
+            simulate_output.print_growth(runs, growing, growth, as_json)
     if failure is not None:
         raise failure
 
@@ -301,8 +326,19 @@ def _sweep_and_print(
     return runs, failure
 
 
-def _save(runs: "Runs", out: Path | None, plot: Path | None) -> None:
+@contextlib.contextmanager
+def _importing_from_here() -> Iterator[None]:
+    """Let module:name find a file in the current folder. It comes last, so it hides no library."""
+    sys.path.append(here := str(Path.cwd()))
+    try:
+        yield
+    finally:
+        sys.path.remove(here)
+
+
+def _save(runs: "Runs", out: Path | None, plot: Path | None, paper_table: Path | None) -> None:
     from compsearch_jax.files.save_and_load import save
+    from compsearch_jax.plots.for_papers import write_table
 
     def draw() -> "Figure":
         from compsearch_jax.plots import searches
@@ -310,5 +346,7 @@ def _save(runs: "Runs", out: Path | None, plot: Path | None) -> None:
         return searches.draw(runs)
 
     save_outputs(
-        Output("the searches", out, lambda path: save(path, runs)), figure_output(plot, draw)
+        Output("the searches", out, lambda path: save(path, runs)),
+        figure_output(plot, draw),
+        Output("the table", paper_table, lambda path: write_table(path, runs)),
     )

@@ -1,5 +1,6 @@
 """The runs of `compsearch simulate` as a table for people."""
 
+import json
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +8,11 @@ from typing import Any
 import typer
 
 from compsearch_jax.cli.common import print_rows
+from compsearch_jax.simulation.runs import Runs
 
 _SETTINGS = ("strategy", "model", "oracle", "items", "dim", "oracle_dim")
 _RULES = ("prior", "searches", "stop", "epsilon", "budget")
+_LAWS = {"power": "C × {}^b", "log": "C + b × log2({})", "linear": "C + b × {}"}
 _ENDINGS = {
     "out_of_budget": "were cut off by the budget",
     "out_of_items": "ran out of items",
@@ -40,6 +43,24 @@ def print_table(lines: Sequence[dict[str, Any]]) -> None:
     print_rows(rows, left=_SETTINGS[:3])
     for note in _notes(lines):
         typer.echo(note)
+
+
+def print_growth(runs: Runs, settings: Sequence[str], law: str, as_json: bool) -> None:
+    """Fit the cost along each of these `settings`."""
+    for along in settings:
+        frame = runs.growth(along, law=law)
+        lines = json.loads(frame.to_json(orient="records", double_precision=15))
+        if as_json:
+            for line in lines:
+                typer.echo(json.dumps({"growth": along, "law": law} | line))
+            continue
+        typer.echo(f"\nThe cost fitted as {_LAWS[law].format(along)}, with 95% intervals:\n")
+        rows = []
+        for line in lines:
+            value, low, high = (_cell(line.pop(name), ".3g") for name in ("value", "low", "high"))
+            row = {name.replace("_", " "): _cell(cell) for name, cell in line.items()}
+            rows.append(row | {"b": f"{value} [{low}, {high}]"})
+        print_rows(rows, left=_SETTINGS[:3])
 
 
 def _row(line: dict[str, Any], paired: bool) -> dict[str, str]:

@@ -19,6 +19,7 @@ def study(
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Run a small version.")] = False,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")] = Path("results"),
+    figure: Annotated[str, typer.Option(metavar="FORMAT", help="png, pdf or svg.")] = "png",
     data: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="The data sets.", show_default="$COMPSEARCH_DATA"),
@@ -57,7 +58,7 @@ def study(
     if not callable(run := runpy.run_path(str(path)).get("run")):
         raise ValueError(f"{path}: a study needs a function run(study)")
     one = Study(name, title=catalogue.title_of(path), seed=seed, quick=quick, data=data)
-    for file in one._paths(out):
+    for file in one._paths(out, figure):
         if file.is_dir():
             raise ValueError(f"{file}: this is a folder")
         check_no_answers(file)
@@ -67,10 +68,12 @@ def study(
         one._on_series = lambda series: progress.update(bar, description=f"done: {series}")
         run(one)
     one._check_panels()
-    save_outputs(Output("the study", out, one.save), quiet=True)
-    numbers, record, figure = one._paths(out)
-    files = {"figure": str(figure), "numbers": str(numbers), "record": str(record)}
+    save_outputs(
+        Output("the study", out, lambda folder: one.save(folder, figure=figure)), quiet=True
+    )
+    numbers, record, picture = one._paths(out, figure)
+    files = {"figure": str(picture), "numbers": str(numbers), "record": str(record)}
     if as_json:
         typer.echo(json.dumps(json.loads(record.read_bytes()) | files))
     else:
-        typer.echo(f"Saved {figure}, its numbers in {numbers} and its settings in {record}")
+        typer.echo(f"Saved {picture}, its numbers in {numbers} and its settings in {record}")

@@ -17,7 +17,7 @@ from compsearch_jax.host.atomic import replacing
 from compsearch_jax.host.migrations import RESULTS, SUMMARIES, header_of, upgrade
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.claims import as_claims
-from compsearch_jax.simulation.curves import CURVE_FIELDS, Curves
+from compsearch_jax.simulation.curves import CURVE_FIELDS, Curves, Groups
 from compsearch_jax.simulation.packing import pack_runs, unpack_runs
 from compsearch_jax.simulation.result import SEARCH_FIELDS, Result
 from compsearch_jax.simulation.rollout import STEP_FIELDS, Trace
@@ -59,6 +59,8 @@ def _save_npz(file: BinaryIO, results: Sequence[Result]) -> None:
         arrays |= {
             f"{run}/curves/{name}": getattr(result.curves, name, None) for name in CURVE_FIELDS
         }
+        groups = result.curves and result.curves._groups
+        arrays[f"{run}/curves/groups"] = groups.sums if groups else None
         arrays[f"{run}/claims"] = result.claims and result.claims._moments
     labels = None if results[0].labels is None else results[0].labels.tolist()
     header = header_of(RESULTS) | {"runs": runs, "labels": labels}
@@ -80,7 +82,10 @@ def _load_npz(path: Path) -> list[Result]:
                 fields["traces"] = Trace(fields["queries"], fields["status"], *steps)
             if f"{run}/curves/queries" in archive:
                 curves = {name: archive.get(f"{run}/curves/{name}") for name in CURVE_FIELDS}
-                fields["curves"] = Curves(**curves)
+                groups = archive.get(f"{run}/curves/groups")
+                fields["curves"] = Curves(
+                    **curves, _groups=None if groups is None else Groups(groups)
+                )
             fields["claims"] = as_claims(archive.get(f"{run}/claims"))
             results.append(Result(**fields, labels=labels))
     return results

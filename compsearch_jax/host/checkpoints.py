@@ -69,8 +69,8 @@ class Checkpoint:
         if time.monotonic() >= self._due:
             self.save()
 
-    def save(self) -> None:
-        """A failure does not end the run."""
+    def save(self, *, must: bool = False) -> None:
+        """A failure does not end the run, unless the state `must` be on the disk."""
         if self._folder is None or self._unsaved is None:
             return
         began = time.monotonic()
@@ -78,6 +78,9 @@ class Checkpoint:
             write(self._folder, self._found | {self._call: self._unsaved()})
             self._unsaved, self._failing = None, False
         except OSError as error:
+            if must:
+                self._unsaved = None
+                raise
             if not self._failing:
                 cause = f"no new checkpoint in {self._folder}: {error.strerror or error}"
                 warnings.warn(f"{cause}. The last one is kept.", stacklevel=1)

@@ -8,15 +8,16 @@ from typing import Any
 from compsearch_jax.host.archives import check_version
 from compsearch_jax.host.identity import Arguments, describe
 from compsearch_jax.judgments.answers import form_of
-from compsearch_jax.models.spec import parse_model
+from compsearch_jax.models.spec import is_spec, parse_model, parse_oracle
 from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
 
 CHECKPOINT = "compsearch-checkpoint"
 EMBEDDING = "compsearch-embedding"
 JUDGMENTS = "compsearch-judgments"
 RESULTS = "compsearch-results"
+ROUND = "compsearch-round"
 SUMMARIES = "compsearch-summaries"
-_VERSIONS = {CHECKPOINT: 2, EMBEDDING: 3, JUDGMENTS: 2, RESULTS: 1, SUMMARIES: 1}
+_VERSIONS = {CHECKPOINT: 2, EMBEDDING: 3, JUDGMENTS: 2, RESULTS: 1, ROUND: 1, SUMMARIES: 1}
 
 Header = dict[str, Any]
 
@@ -47,8 +48,11 @@ def upgrade(header: Header) -> Header:
         header = _with_form(header)
     if kind == RESULTS and "runs" in header:
         stored = header.get("arguments", [None] * len(header["runs"]))
-        printed = (_printed_arguments(run["settings"]) for run in header["runs"])
-        header = header | {"arguments": [a or b for a, b in zip(stored, printed, strict=True)]}
+        arguments = [
+            own or _printed_arguments(run["settings"])
+            for own, run in zip(stored, header["runs"], strict=True)
+        ]
+        header = header | {"arguments": arguments}
     return header | header_of(kind)
 
 
@@ -110,7 +114,8 @@ def _with_form(embedding: Header) -> Header:
 def _printed_arguments(settings: dict[str, Any]) -> Arguments:
     """What a resume can be held to, where a file has only the line that the command printed."""
     specs = {"search.model": settings.get("model"), "oracle": settings.get("oracle")}
-    return describe(**{name: parse_model(spec).model for name, spec in specs.items() if spec})
+    models = {name: spec for name, spec in specs.items() if spec and is_spec(spec)}
+    return describe(**{name: parse_oracle(spec).model for name, spec in models.items()})
 
 
 def _learning_arguments(flags: dict[str, Any]) -> Arguments:

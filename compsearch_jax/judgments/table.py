@@ -359,7 +359,9 @@ JudgmentsLike: TypeAlias = Judgments | npt.ArrayLike
 
 
 def as_judgments(judgments: JudgmentsLike, items: Items | None = None) -> Judgments:
-    """Accept a bare table of triplets."""
+    """Accept a bare table of triplets, or a run that holds `judgments`."""
+    if not is_frame(judgments):
+        judgments = getattr(judgments, "judgments", judgments)
     if not isinstance(judgments, Judgments):
         return Judgments(judgments, items=items)
     if not len(judgments):

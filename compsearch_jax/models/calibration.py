@@ -1,7 +1,9 @@
 """Set a model's noise by its flip rate: how often it names the farther of two random options."""
 
 import functools
+import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -19,6 +21,7 @@ _TRIPLETS = 2**18
 _MOST_COORDINATES = 2**24
 _FEW_TRIPLETS = 2**13
 _LOG_RANGE, _NEAR = 80.0, 0.1
+_WIDER = (0, 1, 2, 4, 8, 16, 32)
 
 
 def draw_triplets(key: PRNGKeyArray, items: Any, most: int = _TRIPLETS) -> Triplets:
@@ -83,3 +86,23 @@ def solve(model: Any, triplets: Triplets, rate: float) -> Any:
             f"flips more than {least:.3g} and less than {most:.3g} of the answers"
         )
     return with_noise(math.exp(found))
+
+
+def solve_for_any(
+    make: Callable[[float], Any], measure: Callable[[Any], float], rate: float
+) -> float:
+    """The positive number from which `make` makes what flips at `rate`, by `measure`.
+
+    The range doubles outwards from 1, since a user's model may not bear extreme numbers.
+    """
+    from scipy.optimize import brentq
+
+    @functools.cache
+    def excess(log_noise: float) -> float:
+        return measure(make(math.exp(log_noise))) - rate
+
+    for inner, outer in itertools.pairwise(_WIDER):
+        for low, high in (-outer, -inner), (inner, outer):
+            if rate > 0 and excess(low) * excess(high) <= 0:
+                return math.exp(brentq(excess, low, high, xtol=1e-5))
+    raise ValueError(f"no value from 1e-14 to 1e14 gives a flip rate of {rate:g} on these items")

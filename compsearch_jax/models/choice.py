@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, ClassVar, Protocol, Self, TypeGuard
 
 import jax
@@ -15,6 +16,8 @@ from compsearch_jax.numerics.pytree import Pytree
 from compsearch_jax.numerics.safe import with_finite_gradient
 from compsearch_jax.numerics.tails import log_sigmoid
 
+NO_VALID_ANSWER = -2
+"""In place of a position, as where probabilities are NaN. It ends a search as broken down."""
 _LOG_STEEPEST = 60.0
 
 
@@ -100,6 +103,14 @@ class ChoiceModel(Pytree):
         """Draw the position of the option chosen. The arguments are those of `choice_log_probs`."""
         return sample_choice(self, key, *_as_query(anchor, options, where))
 
+    def init(self, key: PRNGKeyArray, target: ArrayLike) -> Float[Array, "dim"]:
+        """As an `Oracle`, a model keeps nothing but its target."""
+        return jnp.asarray(target)
+
+    def answer(self, key: PRNGKeyArray, state: Array, query: Any) -> tuple[Int[Array, ""], Array]:
+        """As an `Oracle`, draw a position in `query` for the target `state`, and keep that."""
+        return answer_of_model(self, key, state, query), state
+
     def flip_rate(self, key: PRNGKeyArray, items: ArrayLike) -> float:
         """The share of answers that name the farther option, on random triplets of `items`."""
         return calibration.flip_rate(self, calibration.draw_triplets(key, items))
@@ -176,7 +187,36 @@ def sample_counts(
     return jnp.where(valid, counts, -1).astype(jnp.int32)
 
 
+def answer_of_model(model: Model, key: PRNGKeyArray, target: Array, query: Any) -> Int[Array, ""]:
+    """A position in `query`. A model can always tell."""
+    choice = sample_choice(model, key, target, query.points, on_offer(query.ids))
+    return jnp.where(choice < 0, NO_VALID_ANSWER, choice)
+
+
+def on_offer(ids: Int[Array, "k"]) -> Bool[Array, "k"]:
+    """Which positions of a query hold an option. Free points have no ids at all."""
+    return (ids < 0).all() | (ids >= 0)
+
+
+def position_in(answer: Any) -> Any:
+    """An answer's `choice`, or else its first whole number; None if it has neither."""
+    if isinstance(answer, Mapping) and "choice" in answer:
+        return answer["choice"]
+    if hasattr(answer, "choice"):
+        return answer.choice
+    for leaf in map(jnp.asarray, jax.tree.leaves(answer)):
+        if not leaf.ndim and leaf.dtype.kind in "biu":
+            return leaf
+    return None
+
+
 def check_choice(choice: Any, options: int) -> Int[Array, ""]:
+    """The position in any answer, which a built-in strategy reads no further."""
+    is_record = not isinstance(choice, list) and not jax.tree_util.all_leaves([choice])
+    if is_record and (choice := position_in(choice)) is None:
+        raise ValueError("an answer must hold the position chosen, as its choice")
+    if is_traced(choice) and jnp.issubdtype(choice.dtype, jnp.floating):
+        raise ValueError(f"choice must be a position, which is a whole number; got {choice.dtype}")
     if jnp.ndim(choice) or (not is_traced(choice) and choice not in range(-1, options)):
         raise ValueError(f"choice must be a position from 0 to {options - 1}, or -1")
     return jnp.asarray(choice, jnp.int32)

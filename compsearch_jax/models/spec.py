@@ -6,6 +6,8 @@ from typing import Any
 from compsearch_jax.models.choice import ChoiceModel, Model
 from compsearch_jax.models.distance import CKL, TSTE, GammaCKL
 from compsearch_jax.models.hyperplane import SCHEMES, STE, DotProduct, Logistic, Probit
+from compsearch_jax.models.oracles import DriftingOracle, UnsureOracle, is_oracle
+from compsearch_jax.numerics.errors import BadArgument
 
 DOT_PRODUCT = "dot"
 """What files and reports call the model of a sparse embedding. It is no SPEC."""
@@ -18,6 +20,7 @@ _MODELS: dict[str, Any] = {
     "tste": TSTE,
     "logistic": Logistic,
 }
+_HABITS: dict[str, Any] = {"unsure": UnsureOracle, "drift": DriftingOracle}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,10 +29,17 @@ class ModelSpec:
 
     model: ChoiceModel
     bare: bool
+    habits: dict[str, float] = dataclasses.field(default_factory=dict)
+    """Of an oracle: its margin as `unsure`, and its step as `drift`."""
 
     @property
     def needs_calibration(self) -> bool:
         return self.bare and self.model._noise is not None
+
+
+def is_spec(text: str) -> bool:
+    """Whether `text` begins with the name of a built-in model."""
+    return text.lower().partition(":")[0] in _MODELS
 
 
 def parse_number(text: str) -> float:
@@ -66,6 +76,50 @@ def parse_model(text: str) -> ModelSpec:
     return ModelSpec(kind(1.0, **given), bare=True)
 
 
+def parse_oracle(text: str) -> ModelSpec:
+    """Parse a model's SPEC, with any of :unsure=MARGIN and :drift=STEP."""
+    rest, habits = [], {}
+    for part in text.lower().split(":"):
+        habit, _, value = part.partition("=")
+        if habit in _HABITS and habit not in habits:
+            habits[habit] = parse_number(value)
+        else:
+            rest.append(part)
+    spec = dataclasses.replace(parse_model(":".join(rest)), habits=habits)
+    with_habits(spec.model, habits)  # It refuses a bad value.
+    return spec
+
+
+def with_habits(model: Any, habits: dict[str, float]) -> Any:
+    for habit, kind in _HABITS.items():
+        if habit in habits:
+            model = kind(model, habits[habit])
+    return model
+
+
+def describe_oracle(oracle: Any) -> str:
+    """The SPEC of a built-in oracle, which leaves out any box."""
+    if isinstance(oracle, DriftingOracle):
+        return f"{describe_oracle(oracle.model)}:drift={_digits(oracle.step)}"
+    if isinstance(oracle, UnsureOracle):
+        return f"{describe_oracle(oracle.model)}:unsure={_digits(oracle.margin)}"
+    return describe_model(oracle)
+
+
+def as_oracle(oracle: Any) -> Any:
+    """The oracle that a SPEC names, or an object that has been seen to have an oracle's methods."""
+    if isinstance(oracle, str):
+        spec = parse_oracle(oracle)
+        oracle = with_habits(_with_its_parameter(spec, oracle), spec.habits)
+    if not is_oracle(oracle):
+        raise BadArgument(
+            "oracle",
+            "must be a model such as CKL(), with a log_prob method, or an object with the methods "
+            f"init and answer; got {oracle!r}",
+        )
+    return oracle
+
+
 def describe_model(model: Any) -> str:
     """The SPEC that gives `model` exactly."""
     if isinstance(model, DotProduct):
@@ -92,11 +146,13 @@ def _digits(value: float) -> str:
 
 def as_model(model: Any) -> Any:
     """The model that a SPEC with its parameter names. Anything but text stays as it is."""
-    if not isinstance(model, str):
-        return model
-    spec = parse_model(model)
+    return _with_its_parameter(parse_model(model), model) if isinstance(model, str) else model
+
+
+def _with_its_parameter(spec: ModelSpec, text: str) -> ChoiceModel:
     if spec.bare:
-        raise ValueError(f"the model {model!r} needs its parameter here, as in '{model}:0.5'")
+        name = text.partition(":")[0]
+        raise ValueError(f"the model {text!r} needs its parameter here, as in '{name}:0.5'")
     return spec.model
 
 

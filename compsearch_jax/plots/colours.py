@@ -1,6 +1,7 @@
-"""One colour for each strategy, model and method, in every figure."""
+"""One colour for each strategy, model and method, and dashes that tell lines apart in grey."""
 
 import re
+from typing import Any
 
 _COLOURS = {
     "gauss": "#1f77b4",
@@ -25,6 +26,13 @@ _COLOURS = {
     "tste": "#ff7f0e",
     "ckl": "#9467bd",
 }
+_DASHES = ("-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)), (0, (9, 3)), (0, (1, 3)))
+_MARKERS = "os^DvPX*<>h"
+
+
+def pattern(place: int) -> dict[str, Any]:
+    """The dashes and the marker of a panel's line. No two of the first 77 have both alike."""
+    return {"linestyle": _DASHES[place % len(_DASHES)], "marker": _MARKERS[place % len(_MARKERS)]}
 
 
 def colour_of(label: str) -> str | None:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from compsearch_jax.numerics.intervals import NORMAL_FACTOR
-from compsearch_jax.plots.colours import colour_of
+from compsearch_jax.plots.colours import colour_of, pattern
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.summary import Summary
@@ -74,7 +74,7 @@ def draw(results: Sequence[Result | Summary]) -> Figure:
 def _draw_curves(
     measure: str, panel: Axes, results: Sequence[Result | Summary], varied: list[str]
 ) -> None:
-    for result, colour in zip(results, _run_colours(results), strict=True):
+    for place, (result, colour) in enumerate(zip(results, _run_colours(results), strict=True)):
         curves: Any = result.curves
         if measure == "log10_distance":
             middle = curves.median_log10_distance
@@ -83,7 +83,8 @@ def _draw_curves(
             band = NORMAL_FACTOR * error
             low, high = np.maximum(middle - band, middle / 10), middle + band
             panel.fill_between(curves.queries, low, high, color=colour, alpha=0.2, lw=0)
-        panel.plot(curves.queries, middle, color=colour, label=_label(result.settings, varied))
+        label = _label(result.settings, varied)
+        panel.plot(curves.queries, middle, color=colour, label=label, **_line(place))
     budgets = [result.budget for result in results]
     panel.set(xlabel="queries", ylabel=_MEASURE_NAMES[measure])
     panel.set_xscale("log" if max(budgets) > 100 * min(budgets) else "linear")
@@ -94,7 +95,7 @@ def _draw_curves(
 def _draw_distributions(
     panel: Axes, results: Sequence[Result | Summary], varied: list[str]
 ) -> None:
-    for result, colour in zip(results, _run_colours(results), strict=True):
+    for place, (result, colour) in enumerate(zip(results, _run_colours(results), strict=True)):
         style: dict[str, Any] = {"color": colour, "label": _label(result.settings, varied)}
         if isinstance(result, Summary) or not result._measures:
             x = np.arange(result._most_queries() + 1)
@@ -103,7 +104,7 @@ def _draw_distributions(
             share = np.linspace(0, 1, 201)
             x = np.quantile(np.asarray(result.squared_error), share)
         band = NORMAL_FACTOR * np.sqrt(share * (1 - share) / result.done)
-        panel.step(x, share, where="post", **style)
+        panel.step(x, share, where="post", **style, **_line(place))
         panel.fill_between(
             x, share - band, share + band, step="post", color=colour, alpha=0.2, lw=0
         )
@@ -118,12 +119,14 @@ def _draw_distributions(
 
 
 def _draw_claims(panel: Axes, results: Sequence[Result | Summary], varied: list[str]) -> None:
-    for result, colour in zip(results, _run_colours(results), strict=True):
+    for place, (result, colour) in enumerate(zip(results, _run_colours(results), strict=True)):
         assert result.claims is not None
         frame = result.claims.to_frame()
         frame = frame[frame["count"] >= min(_FEWEST_CLAIMS, frame["count"].max())]
-        panel.plot(frame.index, frame["held"], color=colour, label=_label(result.settings, varied))
-        panel.plot(frame.index, frame["claimed"], color=colour, ls="--")
+        style: dict[str, Any] = _line(place) | {"color": colour, "linestyle": "-"}
+        panel.plot(frame.index, frame["held"], label=_label(result.settings, varied), **style)
+        style |= {"linestyle": "--", "markerfacecolor": "none"}
+        panel.plot(frame.index, frame["claimed"], **style)
         band = NORMAL_FACTOR * frame["stderr_held"]
         low, high = frame["held"] - band, frame["held"] + band
         panel.fill_between(frame.index, low, high, color=colour, alpha=0.2, lw=0)
@@ -146,7 +149,7 @@ def _draw_means(panel: Axes, results: Sequence[Result | Summary], varied: list[s
     if others == ["strategy"]:
         colours = _run_colours([runs[0] for runs in series.values()])
     counted = along in ("items", "dim", "flip_rate")
-    for (label, runs), colour in zip(series.items(), colours, strict=True):
+    for number, ((label, runs), colour) in enumerate(zip(series.items(), colours, strict=True)):
         if counted:
             runs.sort(key=lambda run: run.settings[along])
         x = [run.settings[along] for run in runs]
@@ -156,7 +159,8 @@ def _draw_means(panel: Axes, results: Sequence[Result | Summary], varied: list[s
             x,
             means,
             errors,
-            fmt="o-" if counted else "o",
+            marker=pattern(number)["marker"],
+            linestyle=pattern(number)["linestyle"] if counted else "none",
             ms=4,
             capsize=3,
             color=colour,
@@ -172,6 +176,10 @@ def _draw_means(panel: Axes, results: Sequence[Result | Summary], varied: list[s
         panel.margins(x=0.15)
     panel.set_xlabel(_AXIS_NAMES.get(along, along))
     panel.set(ylabel=_MEASURE_NAMES[measure], ylim=(0, None))
+
+
+def _line(place: int) -> dict[str, Any]:
+    return pattern(place) | {"markevery": 0.15, "ms": 4}
 
 
 def _follows(results: Sequence[Result | Summary], name: str, leader: str) -> bool:
@@ -195,4 +203,5 @@ def _colours(count: int, palette: str = "tab10") -> list[Any]:
 
 def _label(settings: dict[str, Any], names: Sequence[str]) -> str:
     values = ((name, settings[name]) for name in names if settings[name] is not None)
-    return ", ".join(f"{k} {v:,}" if isinstance(v, int) else f"{k} {v}" for k, v in values)
+    label = ", ".join(f"{k} {v:,}" if isinstance(v, int) else f"{k} {v}" for k, v in values)
+    return label.replace("$", r"\$")  # Matplotlib would take a user's name for a formula.

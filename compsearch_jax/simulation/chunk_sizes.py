@@ -87,8 +87,9 @@ def _power_of_two(least: int) -> int:
 
 
 def _count_numbers(setup: Setup, kind: Any = jnp.number) -> int:
-    """In one lane: those of its strategy's state, its claims and its curve."""
-    state = jax.eval_shape(lambda: step.start(setup, jax.random.key(0), jnp.int32(0)).state)
+    """In one lane: those of its strategy's and its oracle's states, its claims and its curve."""
+    search = jax.eval_shape(lambda: step.any_start(setup, jax.random.key(0)))
+    state: Any = search.state, search.person
     if setup.claimed_screens:
         state = state, jax.eval_shape(lambda: blank_record(setup))
     parts = [like for like in jax.tree.leaves(state) if jnp.issubdtype(like.dtype, kind)]

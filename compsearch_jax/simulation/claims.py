@@ -19,7 +19,7 @@ from compsearch_jax.simulation.limits import (
     MOST_CLAIMED_SCREENS,
 )
 from compsearch_jax.simulation.setup import Setup
-from compsearch_jax.simulation.step import Answer, Search
+from compsearch_jax.simulation.step import Answer, Search, wanted_item
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -114,7 +114,7 @@ def note_claim(
         log_mass, scores = None, setup.search.log_scores(search.state)
     else:
         log_mass = scores = setup.search._weigh(record.log_mass, answer.ids, answer.choice)
-    claim = judge(scores, search.target)
+    claim = judge(scores, wanted_item(setup, search))
     shown = (status == Status.FOUND.value) & (setup.stop == "shown")
     made = ~shown & (status != Status.BROKEN_DOWN.value) & ~jnp.isnan(claim[0])
     now = made & (jnp.arange(1, setup.claimed_screens + 1, dtype=jnp.int32) == search.questions)

@@ -14,6 +14,7 @@ from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.host.identity import Arguments, ResumeMismatch, check_same, describe
 from compsearch_jax.host.migrations import unrecorded_rules
 from compsearch_jax.host.processes import check_agreed, count_processes, gather, process_index
+from compsearch_jax.models.oracles import moves_its_target
 from compsearch_jax.numerics.bundle import Bundle, digest, nested, parts
 from compsearch_jax.numerics.checks import check_count, is_traced
 from compsearch_jax.numerics.errors import BadArgument
@@ -22,7 +23,7 @@ from compsearch_jax.simulation.engine import Condense, Engine
 from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.limits import MOST_LANES
 from compsearch_jax.simulation.setup import Setup, check_key
-from compsearch_jax.simulation.statistics import only_run
+from compsearch_jax.simulation.statistics import MOVING, only_run
 from compsearch_jax.simulation.step import count_repeats
 from compsearch_jax.simulation.targets import Targets, prior_bounds
 from compsearch_jax.simulation.tickets import Ranges
@@ -171,6 +172,8 @@ class Run:
 def _arguments(setup: Setup) -> Arguments:
     """What the searches depend on, besides the key, the stopping rule and the targets."""
     found = describe(search=setup.search, oracle=setup.oracle)
+    if moves_its_target(setup.oracle):
+        found[MOVING] = True
     found["items"] = digest(setup.items, setup.origin)
     if not setup.shares_frame:
         found |= describe(**{"search.items": getattr(setup.search, "items", None)})

@@ -1,8 +1,10 @@
 """The error against the number of queries, in memory that does not grow with the searches."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +12,9 @@ from jax import Array
 
 from compsearch_jax.numerics.bundle import Bundle
 from compsearch_jax.numerics.errors import BadArgument
+from compsearch_jax.numerics.intervals import Estimate
+from compsearch_jax.simulation import groups as by_groups
+from compsearch_jax.simulation.groups import CURVE_GROUPS
 
 MOST_MARKS = 1000
 MEASURES = ("squared_error", "kendall_tau")
@@ -18,7 +23,51 @@ _FLOOR_IN_STEPS = 32
 BINS = 2000
 _EDGES = np.linspace(-20, 20, BINS + 1)  # Of the bins for log₁₀ of the distance.
 
+LAWS = ("power", "exponential")
+# A point is left out of a fit once this share of the searches is held back. The worst searches make
+# up a mean of squares, while each counts alike in a mean of logarithms.
+_MOST_AT_FLOOR = {"squared_error": 0.5, "log10_distance": 0.01, "kendall_tau": 0.5}
+_FEWEST_FITTED = 2
+
 Numbers = TypeVar("Numbers", np.ndarray, Array)
+
+
+class Groups(NamedTuple):
+    """Sums over each of some independent groups of searches, or over each set of items."""
+
+    sums: np.ndarray
+    """(groups, marks, columns): the searches, those at the floor, log₁₀ distance, the measures."""
+
+    def of(self, measure: str) -> tuple[np.ndarray, np.ndarray]:
+        """Its sums, (groups, marks), and the groups' sizes."""
+        known = ("log10_distance", *MEASURES[: self.sums.shape[2] - 3])
+        if measure not in known:
+            raise BadArgument("measure", f"must be one of {', '.join(known)}; got {measure!r}")
+        return self.sums[:, :, 2 + known.index(measure)], self.sums[:, 0, 0]
+
+    def share_at_floor(self) -> np.ndarray:
+        return self.sums[:, :, 1].sum(0) / self.sums[:, :, 0].sum(0)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class CurveDifference:
+    """One run's mean less a baseline's, on the same targets, after each of `queries`.
+
+    Attributes:
+        measure: What was compared.
+        queries: Where both runs took the error.
+        mean: The difference.
+        stderr: Its standard error at each point alone.
+        low: The lower edge of a 95% band, which holds for the whole curve at once.
+        high: The upper edge.
+    """
+
+    measure: str
+    queries: np.ndarray
+    mean: np.ndarray
+    stderr: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,7 +90,78 @@ class Curves:
     median_log10_distance: np.ndarray
     mean_kendall_tau: np.ndarray | None = None
     stderr_kendall_tau: np.ndarray | None = None
-    _tally: "Tally | None" = dataclasses.field(default=None, repr=False)
+    _tally: Tally | None = dataclasses.field(default=None, repr=False)
+    _groups: Groups | None = dataclasses.field(default=None, repr=False)
+    _targets: tuple[int, int] | None = dataclasses.field(default=None, repr=False)
+    """Once the run has finished, how many it had, and their checksum."""
+
+    def compare(self, baseline: Curves, *, measure: str = "squared_error") -> CurveDifference:
+        """These curves less the `baseline`'s, search by search, with a band for the whole curve.
+
+        Both runs must have faced the same targets. `measure` is `squared_error`, `kendall_tau` or
+        `log10_distance`, of which the mean is taken. Where the band leaves out 0, the runs differ.
+        """
+        if not isinstance(baseline, Curves):
+            raise BadArgument("baseline", "must be another run's curves, as in baseline.curves")
+        (ours, sizes), (theirs, their_sizes) = (
+            one._grouped().of(measure) for one in (self, baseline)
+        )
+        is_paired = self._targets is not None and self._targets == baseline._targets
+        if not (is_paired and np.array_equal(sizes, their_sizes)):
+            raise ValueError("only finished runs on the same targets pair up; give both one key")
+        queries, here, there = np.intersect1d(self.queries, baseline.queries, return_indices=True)
+        if not len(queries):
+            raise ValueError("the runs took their errors after other numbers of queries")
+        mean, error, reach = by_groups.band(ours[:, here] - theirs[:, there], sizes)
+        ends = {"low": mean - reach, "high": mean + reach}
+        return CurveDifference(measure=measure, queries=queries, mean=mean, stderr=error, **ends)
+
+    def rate(
+        self,
+        measure: str = "squared_error",
+        *,
+        law: str = "power",
+        start: int = 1,
+        end: int | None = None,
+    ) -> Estimate:
+        """The exponent b of a law for the error after m queries, with its 95% interval.
+
+        It is negative if the error falls. The line is fitted to the error's logarithm by least
+        squares, and each recorded point counts alike. Points at the precision's floor are left
+        out, with all after them. The interval allows for the points' sharing their searches.
+
+        Args:
+            measure: `squared_error` or `kendall_tau` for their means, or `log10_distance` for the
+                geometric mean of the distance, which one lost search does not swamp.
+            law: `power` for an error of C mᵇ, so that 1/m gives −1. `exponential` for C exp(b m).
+            start, end: The fewest and the most queries of a point that is fitted.
+        """
+        if law not in LAWS:
+            raise BadArgument("law", f"must be one of {', '.join(LAWS)}; got {law!r}")
+        sums, sizes = self._grouped().of(measure)
+        asked = (self.queries >= start) & (self.queries <= (np.inf if end is None else end))
+        if not np.isfinite(sums[:, asked]).all():
+            raise ValueError("some searches broke down, so their errors have no mean")
+        is_held = self._grouped().share_at_floor() >= _MOST_AT_FLOOR[measure]
+        if measure != "log10_distance":
+            is_held |= (sums > 0).sum(0) < min(2, (sizes > 0).sum())  # 0 has no logarithm.
+        fitted = asked & ~np.logical_or.accumulate(is_held & asked)
+        if fitted.sum() < _FEWEST_FITTED:
+            cause = (
+                f"{asked.sum()} lie in this range, and {fitted.sum()} above the precision's floor"
+            )
+            raise ValueError(f"a rate needs {_FEWEST_FITTED} points of the curve; {cause}")
+        queries = self.queries[fitted].astype(float)
+        x = np.log(queries) if law == "power" else queries
+        scale = (lambda logs: logs * np.log(10)) if measure == "log10_distance" else np.log
+        return by_groups.slope(x, sums[:, fitted], sizes[:, None], scale)
+
+    def _grouped(self) -> Groups:
+        if self._groups is None:
+            raise ValueError(
+                "an earlier release recorded these curves without their groups; run again"
+            )
+        return self._groups
 
 
 CURVE_FIELDS = tuple(field.name for field in dataclasses.fields(Curves) if field.name[0] != "_")
@@ -56,29 +176,33 @@ class Tally:
     """Of the measures' powers 0 to 2: (3, marks, measures)."""
     counts: np.ndarray
     """Of the distances: (marks, bins)."""
+    groups: np.ndarray | None
+    """The sums of `Groups`, unless an earlier release began the run."""
 
     @classmethod
-    def empty(cls, queries: np.ndarray, measures: int) -> "Tally":
+    def empty(cls, queries: np.ndarray, measures: int) -> Tally:
         counts = np.zeros((len(queries), BINS), np.int64)
-        return cls(queries, np.zeros((3, len(queries), measures)), counts)
+        groups = np.zeros((CURVE_GROUPS, len(queries), 3 + measures))
+        return cls(queries, np.zeros((3, len(queries), measures)), counts, groups)
 
-    def add(self, sums: np.ndarray, counts: np.ndarray) -> "Tally":
+    def add(self, sums: np.ndarray, counts: np.ndarray, groups: np.ndarray) -> Tally:
         """Count in what further searches add up to."""
-        return self + Tally(self.queries, sums, counts) if sums[0].any() else self
+        return self + Tally(self.queries, sums, counts, groups) if sums[0].any() else self
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.queries, self.sums + other.sums, self.counts + other.counts)
+    def __add__(self, other: Tally) -> Tally:
+        groups = None if self.groups is None or other.groups is None else self.groups + other.groups
+        return Tally(self.queries, self.sums + other.sums, self.counts + other.counts, groups)
 
     def bundle(self) -> Bundle:
         bins = np.flatnonzero(self.counts)
-        counts = self.counts.ravel()[bins]
-        return {"queries": self.queries, "sums": self.sums, "bins": bins, "counts": counts}
+        counts = {"bins": bins, "counts": self.counts.ravel()[bins]}
+        return {"queries": self.queries, "sums": self.sums, "groups": self.groups} | counts
 
     @classmethod
-    def of(cls, bundle: Bundle) -> "Tally":
-        counts = cls.empty(bundle["queries"], 0).counts
+    def of(cls, bundle: Bundle) -> Tally:
+        counts = np.zeros((len(bundle["queries"]), BINS), np.int64)
         counts.ravel()[bundle["bins"]] = bundle["counts"]
-        return cls(bundle["queries"], bundle["sums"], counts)
+        return cls(bundle["queries"], bundle["sums"], counts, bundle.get("groups"))
 
     def curves(self) -> Curves:
         count, total, squares = self.sums
@@ -90,6 +214,7 @@ class Tally:
             np.interp(row[-1] / 2 - 1e-3, row, _EDGES) if row[-1] else np.nan for row in below
         ]
         fields = _by_measure("mean", mean) | _by_measure("stderr", error)
+        fields["_groups"] = None if self.groups is None else Groups(self.groups)
         return Curves(
             queries=self.queries, median_log10_distance=np.array(median), _tally=self, **fields
         )
@@ -99,7 +224,10 @@ def combine_curves(parts: Sequence[Curves]) -> Curves:
     """Join runs on different sets of items, with the standard errors between the sets."""
     tallies: Any = [part._tally for part in parts]
     sums = np.array([tally.sums for tally in tallies])
-    whole = Tally(parts[0].queries, sums.sum(0), np.sum([tally.counts for tally in tallies], 0))
+    counts, groups = np.sum([tally.counts for tally in tallies], 0), None
+    if all(tally.groups is not None for tally in tallies):
+        groups = np.array([tally.groups.sum(0) for tally in tallies])
+    whole = Tally(parts[0].queries, sums.sum(0), counts, groups)
     error = (sums[:, 1] / sums[:, 0]).std(0, ddof=1) / len(parts) ** 0.5
     return dataclasses.replace(whole.curves(), **_by_measure("stderr", error))
 

@@ -16,3 +16,4 @@ MOST_SEARCHES = 2**31 - 1
 """Of a run that keeps each search."""
 MOST_STREAMED = 10**14
 """Of a run that keeps only their statistics."""
+GROWTH_LAWS = ("power", "log", "linear")

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.intervals import student_factor
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.claims import Claims, combine_claims
 from compsearch_jax.simulation.curves import (
@@ -15,8 +17,10 @@ from compsearch_jax.simulation.curves import (
     combine_curves,
     log10_distance,
 )
+from compsearch_jax.simulation.groups import CURVE_GROUPS
 from compsearch_jax.simulation.rollout import Trace
 from compsearch_jax.simulation.statistics import (
+    MOVING,
     Difference,
     Statistics,
     difference,
@@ -65,6 +69,32 @@ class Result(Statistics):
     traces: Trace | None = None
     item_set: np.ndarray | None = None
     labels: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if self.curves is not None and self.curves._targets is None and self.status.all():
+            checksum = np.ascontiguousarray(self.targets, float).view(np.uint64).sum()
+            paired = dataclasses.replace(self.curves, _targets=(len(self.status), int(checksum)))
+            object.__setattr__(self, "curves", paired)
+
+    @property
+    def judgments(self) -> Judgments:
+        """The answers in `traces`, for `embed`: the target, the option chosen and the others.
+
+        The targets must be items. "Can't tell" and queries that show the target are left out, and
+        the `groups` number the searches.
+        """
+        if self.traces is None:
+            raise ValueError("this run kept no answers; pass record='answers'")
+        if self.targets.ndim != 1 or self.targets.min() < 0 or self._arguments.get(MOVING):
+            raise ValueError("a judgment needs an anchor, so each target must be one known item")
+        ids, choices = self.traces.ids, self.traces.choices
+        is_judgment = (choices >= 0) & ((ids >= 0).sum(2) > 1) & (self.status != 0)[:, None]
+        is_judgment &= (ids != self.targets[:, None, None]).all(2)
+        searches, _ = np.nonzero(is_judgment)
+        is_other = np.arange(ids.shape[2]) != choices[is_judgment][:, None]
+        options = np.take_along_axis(ids[is_judgment], is_other.argsort(kind="stable"), 1)
+        rows = np.c_[self.targets[searches], options]
+        return Judgments(rows, kind="triplet" if ids.shape[2] == 2 else "choice", groups=searches)
 
     @property
     def found(self) -> np.ndarray:
@@ -124,6 +154,29 @@ class Result(Statistics):
             return np.nan, np.nan
         sets = None if self.item_set is None else self._ended(self.item_set)
         return mean_and_error(self._ended(values), sets)[:2]
+
+    def _trials(self, queries: np.ndarray) -> np.ndarray:
+        """Searches on one set of items are alike, and count for fewer (Korn and Graubard 1998)."""
+        if self.item_set is None:
+            return super()._trials(queries)
+        sizes = np.bincount(self.item_set)
+        distinct, places = np.unique(queries, return_inverse=True)
+        found = np.zeros((len(sizes), len(distinct) + 1))
+        first = np.searchsorted(distinct, self.queries[self.found])
+        np.add.at(found, (self.item_set[self.found], first), 1)
+        shares = found.cumsum(1)[:, places] / sizes[:, None]
+        share, variance = shares.mean(0), shares.var(0, ddof=1) / len(sizes)
+        trials = np.divide(
+            share * (1 - share), variance, np.full(len(share), np.inf), where=variance > 0
+        )
+        doubt = (student_factor(self.done - 1) / student_factor(len(sizes) - 1)) ** 2
+        return np.minimum(trials, self.done) * min(doubt, 1)
+
+    def _by_group(self, measure: str) -> tuple[np.ndarray, np.ndarray]:
+        groups = np.arange(self._planned) % CURVE_GROUPS if self.item_set is None else self.item_set
+        groups, values = self._ended(groups), self._ended(getattr(self, measure))
+        count = CURVE_GROUPS if self.item_set is None else 0
+        return np.bincount(groups, values, count), np.bincount(groups, minlength=count)
 
     def _median_log10_distance(self) -> float:
         values = self.log10_distance

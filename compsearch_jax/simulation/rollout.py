@@ -12,8 +12,10 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
 from compsearch_jax.models.choice import Model
+from compsearch_jax.models.oracles import Oracle, is_model
 from compsearch_jax.numerics.batching import in_any_lane
 from compsearch_jax.numerics.checks import as_floats, is_traced
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.pytree import Partition, Pytree
 from compsearch_jax.search.strategy import Status, Strategy
 from compsearch_jax.simulation import step
@@ -63,9 +65,17 @@ class Trace(Pytree):
         """
         return None
 
+    @property
+    def answers(self) -> PyTree[Array]:
+        """From `rollout`, the oracle's answers, stacked over the steps; zeros after the end.
+
+        It is None if they are plain positions, which `choices` holds, and in a `Result`.
+        """
+        return None
+
 
 class DetailedTrace(Trace):
-    """A trace that holds `log_probs` or `outputs`.
+    """A trace that holds `log_probs`, `outputs` or `answers`.
 
     It is a class of its own so that any other trace has five fields and five leaves, on which
     stored files and programs that take a trace apart rely.
@@ -73,6 +83,7 @@ class DetailedTrace(Trace):
 
     log_probs: Float[Array, "steps"] | None = None
     outputs: PyTree[Array] = None
+    answers: PyTree[Array] = None
 
 
 class _Entry(NamedTuple):
@@ -82,6 +93,7 @@ class _Entry(NamedTuple):
     choice: Int[Array, ""]
     log_prob: Float[Array, ""] | None
     outputs: PyTree[Array]
+    answer: PyTree[Array]
 
 
 class _Standing(NamedTuple):
@@ -101,7 +113,7 @@ def rollout(
     target: ArrayLike,
     budget: int = 64,
     *,
-    oracle: Model | str | None = None,
+    oracle: Oracle | Model | str | None = None,
     stop: str | None = None,
     epsilon: ArrayLike | None = None,
     items: ArrayLike | None = None,
@@ -123,6 +135,8 @@ def rollout(
     targets = (jnp.asarray(target) if is_traced(target) else np.asarray(target))[None]
     rule: Any = {"stop": stop, "epsilon": epsilon, "budget": budget}
     setup, targets = prepare(search, targets, oracle=oracle, items=items, **rule)
+    if log_probs and not is_model(setup.oracle):
+        raise BadArgument("log_probs", "needs a choice model, since other oracles only draw")
     return _rollout(Partition.of(setup), check_key(key), targets[0], bool(log_probs))
 
 
@@ -144,7 +158,11 @@ def _rollout(parts: Partition, key: PRNGKeyArray, target: Array, with_log_probs:
         if with_log_probs:
             answer = answer._replace(counts=jnp.where(running, answer.counts, 0))
             log_prob = step.answer_log_prob(setup, search, answer)
-        return search, status, _Entry(answer.ids, answer.choice, log_prob, answer.outputs)
+        return (
+            search,
+            status,
+            _Entry(answer.ids, answer.choice, log_prob, answer.outputs, answer.whole),
+        )
 
     blank = jax.eval_shape(lambda: take_step(first, jnp.bool_(True))[2])
     blank = jax.tree.map(jnp.zeros_like, blank)
@@ -172,9 +190,10 @@ def _rollout(parts: Partition, key: PRNGKeyArray, target: Array, with_log_probs:
     status = jnp.where(lost, jnp.int32(Status.BROKEN_DOWN), last.status)
     queries = jnp.minimum(last.questions.astype(counter) * repeats, setup.budget)
     course = queries, status, entries.ids, entries.choice, estimates
-    if entries.log_prob is None and entries.outputs is None:
+    details = entries.log_prob, entries.outputs, entries.answer
+    if all(detail is None for detail in details):
         return Trace(*course)
-    return DetailedTrace(*course, entries.log_prob, entries.outputs)
+    return DetailedTrace(*course, *details)
 
 
 def _is_out_of_reach(setup: Setup, target: Array) -> Array:

@@ -11,7 +11,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.models.check_model import check_answers_sum_to_one
 from compsearch_jax.models.choice import ChoiceModel, Model, is_built_in
-from compsearch_jax.models.spec import as_model
+from compsearch_jax.models.oracles import is_model, model_of
+from compsearch_jax.models.spec import as_oracle
 from compsearch_jax.numerics.checks import check_count, check_number, float_type, is_traced
 from compsearch_jax.numerics.errors import BadArgument, option
 from compsearch_jax.numerics.items import centre, check_items, relative_to
@@ -33,7 +34,7 @@ class Setup(Pytree):
     """A strategy, the simulated oracle that answers it, and the rule that ends a search."""
 
     search: Any
-    oracle: Model
+    oracle: Any
     items: Float[Array, "items dim"] | None
     """The items as the oracle sees them, relative to `origin`."""
     origin: Float[Array, "2 dim"] | None
@@ -60,7 +61,7 @@ def prepare(
     search: Strategy,
     targets: Any,
     *,
-    oracle: Model | str | None,
+    oracle: Any,
     items: Any,
     stop: str | None,
     budget: int,
@@ -72,14 +73,10 @@ def prepare(
     Points come back relative to the setup's origin.
     """
     check_strategy(search)
-    oracle = as_model(getattr(search, "model", None) if oracle is None else oracle)
-    if (
-        oracle is None
-        or isinstance(oracle, type)
-        or not callable(getattr(oracle, "log_prob", None))
-    ):
+    if oracle is None and (oracle := getattr(search, "model", None)) is None:
         raise ValueError("pass oracle=, a model such as CKL() with a log_prob method")
-    for model in (oracle, getattr(search, "model", None)):
+    oracle = as_oracle(oracle)
+    for model in (model_of(oracle), getattr(search, "model", None)):
         if isinstance(model, ChoiceModel) and any(map(jnp.ndim, jax.tree.leaves(model))):
             raise ValueError(
                 "a model's parameters must be scalars here; sweep them in a loop or vmap"
@@ -88,7 +85,7 @@ def prepare(
     own = getattr(search, "items", None)
     hidden = items is not None and own is not None
     catalogue: Any = getattr(search, "_catalogue", None)
-    shares_frame = catalogue is not None and items is None and is_built_in(oracle)
+    shares_frame = catalogue is not None and items is None and _is_ours(oracle)
     if shares_frame:
         origin, seen_items = catalogue.origin, catalogue.centred
     else:
@@ -96,14 +93,14 @@ def prepare(
     if own is not None and len(own) != len(seen_items):
         raise ValueError(f"items has {len(seen_items):,} rows, but the strategy has {len(own):,}")
 
-    targets = _check_targets(targets, seen_items)
+    targets = check_targets(targets, seen_items)
     at_points = targets is not None and targets.ndim == 2
     box = getattr(search, "box", None)
     if at_points and box is not None and targets.shape[1] != (dim := np.shape(box)[1]):
         raise ValueError(f"a target has {targets.shape[1]} coordinates, the search {dim}")
     if at_points and origin is not None:
         _check_within_reach(search, targets, seen_items, origin)
-    _check_own_models(search, oracle, seen_items, targets)
+    _check_own_models(search, model_of(oracle), seen_items, targets)
     stop = ("budget" if at_points else "shown") if stop is None else stop
     _check_stop(stop, search, at_points)
     if stop == "volume":
@@ -119,6 +116,8 @@ def prepare(
     measures_error = stop in ("volume", "budget") and not hidden
     if measures_error and box is not None and not is_traced(box, targets, own):
         _check_inside(search, targets, own if items is None else items)
+    if box is not None and not hidden and hasattr(oracle, "_within"):
+        oracle = oracle._within(box)
     frame = seen_items, origin
     setup = Setup(search, oracle, *frame, epsilon, stop, budget, shares_frame, measures_error)
     if claims:
@@ -147,14 +146,14 @@ def check_key(key: Any) -> PRNGKeyArray:
     return key
 
 
-def _check_own_models(search: Any, oracle: Model, items: Any, targets: Any) -> None:
+def _check_own_models(search: Any, oracle: Model | None, items: Any, targets: Any) -> None:
     """A user's model is tried on the points that it will see, unless JAX is tracing."""
     box, assumed = getattr(search, "box", None), getattr(search, "model", None)
     cases: list[tuple[Any, Any]] = [(oracle, items)]
     if assumed is not oracle and hasattr(assumed, "log_prob"):
         cases.append((assumed, getattr(search, "items", None)))
     for model, points in cases:
-        if is_built_in(model) or is_traced(model, points, box, targets):
+        if model is None or is_built_in(model) or is_traced(model, points, box, targets):
             continue
         if points is None:
             low, high = (targets.min(0) - 1, targets.max(0) + 1) if box is None else np.asarray(box)
@@ -163,11 +162,16 @@ def _check_own_models(search: Any, oracle: Model, items: Any, targets: Any) -> N
         check_answers_sum_to_one(model, some.astype(float_type(some)))
 
 
-def _view(items: Any, oracle: Model) -> tuple[Any, Any]:
+def _is_ours(oracle: Any) -> bool:
+    """Whether it is a built-in model, which answers alike wherever the origin lies."""
+    return is_model(oracle) and is_built_in(oracle)
+
+
+def _view(items: Any, oracle: Any) -> tuple[Any, Any]:
     if items is None:
         return None, None
     items = check_items(items)
-    if is_built_in(oracle):
+    if _is_ours(oracle):
         return jax.tree.map(jnp.asarray, centre(items))
     dtype = float_type(items)  # A user's model may depend on the origin, so these are not moved.
     if not is_traced(items):
@@ -181,7 +185,7 @@ def _view(items: Any, oracle: Model) -> tuple[Any, Any]:
     return None, jnp.asarray(items, dtype)
 
 
-def _check_targets(targets: Any, items: Array | None) -> Any:
+def check_targets(targets: Any, items: Array | None) -> Any:
     traced = is_traced(targets)
     if targets is not None:
         targets = jnp.asarray(targets) if traced else np.asarray(targets)

@@ -9,6 +9,7 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.host.checkpoints import Folder, checkpointed
 from compsearch_jax.models.choice import Model
+from compsearch_jax.models.oracles import Oracle
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.simulation.compiled_run import Run, check_call, default_box
@@ -29,7 +30,7 @@ def simulate(
     search: Strategy,
     *,
     searches: int | None = None,
-    oracle: Model | str | None = None,
+    oracle: Oracle | Model | str | None = None,
     targets: ArrayLike | None = None,
     prior: ArrayLike | None = None,
     stop: str | None = None,
@@ -54,7 +55,7 @@ def simulate(
         key: A JAX random key.
         search: The strategy.
         searches: How many: by default one for each of `targets`, or else 10,000.
-        oracle: The model that answers; by default `search.model`.
+        oracle: The model or the `Oracle` that answers, or its SPEC; by default `search.model`.
         targets: Item ids, (searches,), or points, (searches, dim). By default they are uniform in
             `search.box` if the strategy has one, and otherwise random items.
         prior: A weight for each item, by which random items are drawn; by default `search.prior`,

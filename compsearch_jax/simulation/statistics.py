@@ -13,12 +13,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from compsearch_jax.host.identity import Arguments
-from compsearch_jax.numerics.intervals import student_interval
+from compsearch_jax.numerics.checks import check_count, check_number
+from compsearch_jax.numerics.errors import BadArgument
+from compsearch_jax.numerics.intervals import Estimate, exact_bounds, student_interval
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.curves import MEASURES
 
 Given = TypeVar("Given")
 FIRST_ROUND = 1000
+MOVING = "whether the target moves"
+"""Among the arguments of a run in which it does."""
 _MARGIN, _MOST_GROWTH = 1.05, 16
 
 
@@ -117,6 +121,51 @@ class Statistics(abc.ABC):
         found = np.r_[0, np.cumsum(counts)]
         return found[np.searchsorted(needed, np.asarray(queries), "right")] / (self.done or np.nan)
 
+    def tail(self, queries: int) -> Estimate:
+        """The share of the searches that had not found the target after this many `queries`.
+
+        The 95% interval is exact (Clopper and Pearson 1934), so no such search among n still gives
+        an upper bound, of about 3.7/n. Over several sets of items it allows for their differing.
+        """
+        self._check_searches_end("tail")
+        queries = check_count("queries", queries, 2**62, least=0)
+        if queries > self.budget and (cut := self._count(Status.OUT_OF_BUDGET)):
+            cause = f"is beyond the budget of {self.budget:,}, which cut off {cut:,} searches"
+            raise BadArgument("queries", cause)
+        needed, counts = self._found_after()
+        left = self.done - int(counts[needed <= queries].sum())
+        trials = self._trials(np.array([queries]))[0]
+        low, high = exact_bounds(left * (trials / self.done), trials)
+        return Estimate(left / self.done, float(low), float(high))
+
+    def quantile_interval(self, q: float) -> Estimate:
+        """`quantile(q)` with its exact 95% interval: the numbers of queries that `tail` allows.
+
+        If the searches are too few to bound it, or too few found their target, the upper end is ∞
+        and a warning says so.
+        """
+        self._check_searches_end("quantile_interval")
+        if np.ndim(q) or not 0 < check_number("q", q, most=1) < 1:
+            raise BadArgument("q", f"must be one share above 0 and below 1, got {q}")
+        needed, counts = self._found_after()
+        queries = np.r_[1, needed]
+        found = np.r_[counts[needed <= 1].sum(), np.cumsum(counts)]
+        trials = self._trials(queries)
+        least, most = exact_bounds(found * (trials / self.done), trials)
+        # A search that the budget cut off might have ended with its next query.
+        beyond = self.budget + 1 if self._count(Status.OUT_OF_BUDGET) else np.inf
+        low = np.min(queries[most >= q].astype(float), initial=beyond)
+        high = np.min(queries[least >= q].astype(float), initial=np.inf)
+        if high == np.inf:
+            enough = math.ceil(math.log(0.025) / math.log(q))
+            cause = (
+                f"an upper bound takes at least {enough:,} searches, and there are {self.done:,}"
+            )
+            if self.done >= enough:
+                cause = f"only {found[-1]:,} of the {self.done:,} searches found their target"
+            warnings.warn(f"the quantile {q:g} lies beyond this sample: {cause}", stacklevel=2)
+        return Estimate(float(self.quantile(q)), float(low), float(high))
+
     def compare(self, baseline: Self, *, measure: str | None = None) -> Difference:
         """This run less `baseline`, search by search. Both must have faced the same targets.
 
@@ -148,6 +197,20 @@ class Statistics(abc.ABC):
     def _measures(self) -> list[str]:
         """The errors that were measured."""
         return [name for name in MEASURES if self._has(name)]
+
+    def _check_searches_end(self, method: str) -> None:
+        if self.stop == "budget":
+            raise ValueError(f"{method} counts queries, and under stop='budget' all ask as many")
+        if not self.done:
+            raise ValueError("no search has ended yet")
+
+    def _trials(self, queries: np.ndarray) -> np.ndarray:
+        """How many independent searches the share found within each of `queries` is worth."""
+        return np.full(len(queries), float(self.done))
+
+    @abc.abstractmethod
+    def _by_group(self, measure: str) -> tuple[np.ndarray, np.ndarray]:
+        """The sum of `measure` in each of some independent groups of searches, and their sizes."""
 
     @abc.abstractmethod
     def _has(self, measure: str) -> bool:

@@ -8,20 +8,21 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from compsearch_jax.models.choice import (
+    NO_VALID_ANSWER,
     any_log_prob,
     choice_log_probs,
-    sample_choice,
-    sample_counts,
+    on_offer,
 )
+from compsearch_jax.models.oracles import ask_again_and_again, ask_once, is_model, moves_its_target
 from compsearch_jax.numerics.checks import check_count, float_type
 from compsearch_jax.numerics.items import relative_to
 from compsearch_jax.numerics.sampling import draw_distinct
-from compsearch_jax.search.strategy import MOST_REPEATS, Status
+from compsearch_jax.search.strategy import MOST_REPEATS, Query, Status
 from compsearch_jax.simulation.limits import MOST_QUESTIONS
 from compsearch_jax.simulation.setup import Setup
 
-# Each step folds this many numbers into the search's key. Step 0 draws the target, the start and
-# the items that are ranked.
+# Each step folds this many numbers into the search's key. Step 0 draws the target, the strategy's
+# start, the items that are ranked, and the oracle's start.
 _KEYS_A_STEP = 4
 _RANKED_ITEMS = 15
 
@@ -31,8 +32,10 @@ class Search(NamedTuple):
 
     key: PRNGKeyArray
     target: Int[Array, ""] | Float[Array, "dim"]
-    """An id, or a point relative to the setup's origin."""
+    """An id, or a point relative to the setup's origin. It is where the target began."""
     state: Any
+    person: Any
+    """The oracle's state. A model's is only its target, which is not held twice."""
     questions: Int[Array, ""]
     """How many have been asked. One that is repeated counts once."""
 
@@ -52,13 +55,15 @@ class Answer(NamedTuple):
     """How often the oracle chose each option. All are 0 if the target was among them."""
     outputs: PyTree[Array]
     """The strategy's own, from its query."""
+    whole: PyTree[Array]
+    """The oracle's answer, if that is more than a position."""
 
 
 def count_repeats(setup: Setup) -> int:
     """How often the strategy asks each question. It refuses a budget of too many questions."""
 
     def first_query(key: PRNGKeyArray) -> Any:
-        return setup.search.ask(key, start(setup, key, jnp.int32(0)).state)
+        return setup.search.ask(key, setup.search.init(key, budget=setup.budget))
 
     repeats = getattr(jax.eval_shape(first_query, jax.random.key(0)), "repeats", 1)
     repeats = check_count("a query's repeats", repeats, MOST_REPEATS)
@@ -80,7 +85,20 @@ def step_keys(key: PRNGKeyArray, question: Any) -> PRNGKeyArray:
 def start(setup: Setup, key: PRNGKeyArray, target: Array) -> Search:
     """Begin a search."""
     state = setup.search.init(start_key(key), budget=setup.budget)
-    return Search(key, target, jax.tree.map(jnp.asarray, state), jnp.int32(0))
+    person = None
+    if not is_model(setup.oracle):
+        person = setup.oracle.init(jax.random.fold_in(key, 3), _first_point(setup, target))
+    state, person = jax.tree.map(jnp.asarray, (state, person))
+    return Search(key, target, state, person, jnp.int32(0))
+
+
+def any_start(setup: Setup, key: PRNGKeyArray) -> Search:
+    """A search for any target, for its shapes."""
+    if setup.items is not None:
+        return start(setup, key, jnp.int32(0))
+    state = setup.search.init(start_key(key), budget=setup.budget)
+    points = jax.eval_shape(lambda: setup.search.ask(key, state).points)
+    return start(setup, key, jnp.zeros(points.shape[1:], points.dtype))
 
 
 def advance(setup: Setup, search: Search) -> tuple[Search, Answer, Int[Array, ""]]:
@@ -89,29 +107,37 @@ def advance(setup: Setup, search: Search) -> tuple[Search, Answer, Int[Array, ""
     ask_key, oracle_key, tell_key, tie_key = step_keys(search.key, questions)
     query = strategy.ask(ask_key, search.state)
     ids, repeats = jnp.asarray(query.ids, jnp.int32), getattr(query, "repeats", 1)
-    options, offered = _options(setup, ids, query.points)
-    asked = setup.oracle, oracle_key, _anchor(setup, search), options, offered
+    options, offered = _options(setup, ids, query.points), on_offer(ids)
+    outputs = getattr(query, "outputs", None)
+    seen, person = Query(ids, options, repeats=repeats, outputs=outputs), _person(setup, search)
     whole, rest = divmod(setup.budget - 1, repeats)
     if repeats == 1:
-        choice = sample_choice(*asked)
+        told, choice, person = ask_once(setup.oracle, oracle_key, person, seen)
+        broken, choice = choice == NO_VALID_ANSWER, jnp.maximum(choice, -1)
         counts = (jnp.arange(len(ids), dtype=jnp.int32) == choice).astype(jnp.int32)
     else:  # The budget may cut the last question short.
-        counts = sample_counts(*asked, jnp.where(questions > whole, rest + 1, repeats))
-        choice = jnp.where(counts.min() < 0, -1, counts.argmax().astype(jnp.int32))
-    broken = (choice < 0) | ~jnp.isfinite(options).all()
+        times = jnp.where(questions > whole, rest + 1, repeats)
+        counts, person = ask_again_and_again(setup.oracle, oracle_key, person, seen, times)
+        told, broken = counts, counts.min() < 0
+        choice = jnp.where(counts.max() > 0, counts.argmax().astype(jnp.int32), -1)
+    broken |= ~jnp.isfinite(options).all()
 
     found = jnp.bool_(False)
     if setup.stop == "shown":
-        found = (ids == search.target).any()
-        choice = jnp.where(found, (ids == search.target).argmax().astype(jnp.int32), choice)
-    outputs = getattr(query, "outputs", None)
-    answer = Answer(ids, choice, options, offered, jnp.where(found, 0, counts), outputs)
-    state = strategy.tell(tell_key, search.state, query, choice if repeats == 1 else counts)
+        is_target = ids == wanted_item(setup, search)
+        found = is_target.any()
+        choice = jnp.where(found, is_target.argmax().astype(jnp.int32), choice)
+    is_position = isinstance(told, jax.Array) and not told.ndim and told.dtype.kind in "biu"
+    beyond = None if is_position or repeats > 1 else told
+    answer = Answer(ids, choice, options, offered, jnp.where(found, 0, counts), outputs, beyond)
+    state = strategy.tell(tell_key, search.state, query, choice if is_position else told)
     check_same_types(search.state, state)
+    if not is_model(setup.oracle):
+        search = search._replace(person=person)
     if setup.stop == "top":
-        scores = strategy.log_scores(state)
-        broken |= jnp.isnan(scores).any() | jnp.isneginf(scores[search.target])
-        found = _is_top(tie_key, scores, search.target) & ~broken
+        scores, wanted = strategy.log_scores(state), wanted_item(setup, search)
+        broken |= jnp.isnan(scores).any() | jnp.isneginf(scores[wanted])
+        found = _is_top(tie_key, scores, wanted) & ~broken
     if setup.stop == "volume":
         spread = jnp.asarray(strategy.spread(state))
         broken |= jnp.isnan(spread)
@@ -193,22 +219,47 @@ def _in_frame(setup: Setup, points: Array) -> Array:
     return points if setup.origin is None else relative_to(setup.origin, points)
 
 
-def _anchor(setup: Setup, search: Search) -> Float[Array, "dim"]:
-    if search.target.ndim:
+def wanted_item(setup: Setup, search: Search) -> Int[Array, ""]:
+    """The target's id. If the target moves, that of the item nearest to it."""
+    if not moves_its_target(setup.oracle):
         return search.target
     assert setup.items is not None
-    return setup.items[search.target]
+    squares = jnp.square(setup.items - _anchor(setup, search)[None]).sum(1)
+    has_left = squares.min() < squares[search.target]
+    return jnp.where(has_left, squares.argmin().astype(search.target.dtype), search.target)
 
 
-def _options(setup: Setup, ids: Array, points: Array) -> tuple[Array, Bool[Array, "k"]]:
-    """The options as the oracle sees them, and which positions hold one."""
-    free = (ids < 0).all()
+def _person(setup: Setup, search: Search) -> PyTree[Array]:
+    return _first_point(setup, search.target) if is_model(setup.oracle) else search.person
+
+
+def _anchor(setup: Setup, search: Search) -> Float[Array, "dim"]:
+    """Where the target is now."""
+    first = _first_point(setup, search.target)
+    if not moves_its_target(setup.oracle):
+        return first
+    now = jnp.asarray(setup.oracle.target(search.person), first.dtype)
+    if now.shape != first.shape:
+        name = f"{type(setup.oracle).__name__}.target"
+        raise ValueError(f"{name} must return a point of the shape {first.shape}, not {now.shape}")
+    return now
+
+
+def _first_point(setup: Setup, target: Array) -> Float[Array, "dim"]:
+    if target.ndim:
+        return target
+    assert setup.items is not None
+    return setup.items[target]
+
+
+def _options(setup: Setup, ids: Array, points: Array) -> Float[Array, "k dim"]:
+    """The options as the oracle sees them."""
     if setup.items is None:
-        return points, free | (ids >= 0)
+        return points
     options = setup.items[ids]
     if points.shape == options.shape:
-        options = jnp.where(free, _in_frame(setup, points), options)
-    return options, free | (ids >= 0)
+        options = jnp.where((ids < 0).all(), _in_frame(setup, points), options)
+    return options
 
 
 def _is_top(key: PRNGKeyArray, scores: Float[Array, "items"], target: Array) -> Bool[Array, ""]:

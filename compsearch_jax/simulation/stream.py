@@ -11,6 +11,7 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.host.checkpoints import Folder, checkpointed
 from compsearch_jax.models.choice import Model
+from compsearch_jax.models.oracles import Oracle
 from compsearch_jax.numerics.bundle import Bundle, digest
 from compsearch_jax.numerics.checks import check_count, check_number
 from compsearch_jax.numerics.errors import BadArgument
@@ -33,7 +34,7 @@ def stream(
     *,
     searches: int | None = None,
     precision: float | None = None,
-    oracle: Model | str | None = None,
+    oracle: Oracle | Model | str | None = None,
     box: ArrayLike | None = None,
     prior: ArrayLike | None = None,
     stop: str | None = None,

@@ -9,6 +9,7 @@ import numpy as np
 from compsearch_jax.search.strategy import Status
 from compsearch_jax.simulation.claims import Claims, as_claims
 from compsearch_jax.simulation.curves import Curves
+from compsearch_jax.simulation.groups import CURVE_GROUPS
 from compsearch_jax.simulation.statistics import Difference, Statistics, difference
 from compsearch_jax.simulation.totals import GROUPS, STATUS_BITS, Totals
 
@@ -33,7 +34,13 @@ class Summary(Statistics):
     @functools.cached_property
     def curves(self) -> Curves | None:
         """With `record=`, the errors against the queries."""
-        return self._totals.curves.curves() if self._totals.curves else None
+        if self._totals.curves is None:
+            return None
+        targets = self.done, int(self._totals.checksum[0])
+        finished = self.done == self._planned
+        return dataclasses.replace(
+            self._totals.curves.curves(), _targets=targets if finished else None
+        )
 
     @property
     def claims(self) -> Claims | None:
@@ -64,6 +71,10 @@ class Summary(Statistics):
         mean = float(self._queries.astype(float) @ counts) / (done or np.nan)
         squares = np.square(self._queries - mean) @ counts
         return mean, float(np.sqrt(squares / (done * (done - 1.0) or np.nan)))
+
+    def _by_group(self, measure: str) -> tuple[np.ndarray, np.ndarray]:
+        sums = self._totals.groups[measure].reshape(-1, CURVE_GROUPS).sum(0)
+        return sums, (self.done - np.arange(CURVE_GROUPS) + CURVE_GROUPS - 1) // CURVE_GROUPS
 
     def _median_log10_distance(self) -> float:
         return self._error("median_log10_distance")

@@ -13,11 +13,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt
 
 from compsearch_jax.numerics.bundle import Bundle, nested, parts
 from compsearch_jax.simulation.chunk_sizes import Sizes
 from compsearch_jax.simulation.curves import BINS, MEASURES, Tally, at_floor, bin_of, log10_distance
+from compsearch_jax.simulation.groups import CURVE_GROUPS
 from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.targets import uniform_points
 from compsearch_jax.simulation.tickets import Ranges
@@ -32,6 +33,7 @@ class ErrorSums(NamedTuple):
 
     sums: Float[Array, "3 marks measures"]
     counts: Int[Array, "marks bins"]
+    groups: Float[Array, "groups marks columns"]
 
 
 class Sums(NamedTuple):
@@ -99,7 +101,7 @@ def _add_up(
     if outcomes.errors is not None:
         measures |= dict(zip(MEASURES, outcomes.errors.T, strict=False))
         measures["log10_distance"] = log10_distance(measures["squared_error"], targets)
-        errors = _error_sums(outcomes.errors[:, None], ended, targets)
+        errors = _error_sums(outcomes.errors[:, None], outcomes, targets)
         floored = (ended & at_floor(measures["squared_error"], targets)).sum()
     group = outcomes.numbers[1] % GROUPS
     groups = {name: _sum_by(group, ended, x.astype(float), GROUPS) for name, x in measures.items()}
@@ -134,21 +136,28 @@ def _curve_sums(outcomes: Outcomes, targets: Array) -> ErrorSums:
     assert last is not None
 
     def add() -> ErrorSums:  # After its end, a search keeps its last error.
-        return _error_sums(jnp.where(curve == -1, last[:, None], curve), ended, targets)
+        return _error_sums(jnp.where(curve == -1, last[:, None], curve), outcomes, targets)
 
     # Under a long budget, most chunks end no search.
     return lax.cond(ended.any(), add, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(add)))
 
 
 def _error_sums(
-    errors: Float[Array, "rows marks measures"], ended: Bool[Array, "rows"], targets: Array
+    errors: Float[Array, "rows marks measures"], outcomes: Outcomes, targets: Array
 ) -> ErrorSums:
-    marks, counted = errors.shape[1], ended[:, None, None]
-    powers = [(errors.astype(float) ** power).sum(0, where=counted) for power in range(3)]
-    bins = bin_of(log10_distance(errors[..., 0].T, targets).T)
-    bins += BINS * jnp.arange(marks, dtype=bins.dtype)[None]
+    marks, ended = errors.shape[1], outcomes.status != 0
+    squares, errors = errors[..., 0].T, errors.astype(float)
+    powers = [(errors**power).sum(0, where=ended[:, None, None]) for power in range(3)]
+    logs = jax.vmap(log10_distance, (0, None), 1)(squares, targets)
+    bins = bin_of(logs) + BINS * jnp.arange(marks, dtype=jnp.int32)[None]
     counts = _sum_by(bins, ended[:, None], jnp.int32(1), marks * BINS)
-    return ErrorSums(jnp.stack(powers), counts.reshape(marks, BINS))
+
+    floored = jax.vmap(at_floor, (0, None), 1)(squares, targets) | (squares.T == 0)
+    columns = jnp.stack([jnp.ones_like(logs), floored.astype(float), logs], 2)
+    rows = jnp.concatenate([columns, errors], 2)
+    group = jnp.where(ended, outcomes.numbers[1] % CURVE_GROUPS, CURVE_GROUPS)
+    groups = jnp.zeros((CURVE_GROUPS, *rows.shape[1:])).at[group].add(rows, mode="drop")
+    return ErrorSums(jnp.stack(powers), counts.reshape(marks, BINS), groups)
 
 
 def _sum_by(bins: Array, counted: Array, values: Array, count: int) -> Array:

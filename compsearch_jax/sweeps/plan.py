@@ -12,9 +12,10 @@ from jaxtyping import PRNGKeyArray
 
 from compsearch_jax import __version__
 from compsearch_jax.files.features import Features
+from compsearch_jax.host.identity import Arguments, describe
 from compsearch_jax.host.processes import count_processes
-from compsearch_jax.models.choice import ChoiceModel
-from compsearch_jax.models.spec import describe_model
+from compsearch_jax.models.choice import ChoiceModel, is_built_in
+from compsearch_jax.models.oracles import model_of
 from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checks import float_type
 from compsearch_jax.numerics.device_tuning import local_devices
@@ -33,6 +34,7 @@ from compsearch_jax.simulation.targets import first_points
 from compsearch_jax.sweeps.conditions import Condition
 from compsearch_jax.sweeps.figures import measure
 from compsearch_jax.sweeps.items import Prior
+from compsearch_jax.sweeps.own_parts import Named
 from compsearch_jax.sweeps.settings import DEFAULT_STAGES, ITEMS, Setting
 
 Shape = tuple[int | None, int]
@@ -115,15 +117,30 @@ class Plan:
             "oracle_items": None if self.oracle_items is None else digest(self.oracle_items),
             "strategy": listed(one.strategy.in_a_checkpoint() for one in conditions),
             "flip_rate": listed(one.flip_rate for one in conditions),
-            "oracle": listed(describe_model(one.oracle) for one in conditions),
-            "model": listed(one.model and describe_model(one.model) for one in conditions),
+            "oracle": listed(one.oracle.name for one in conditions),
+            "model": listed(one.model and one.model.name for one in conditions),
             "options": self.options or usual,
             **{name: getattr(self, name) for name in (*plain, "seed")},
             "claims": self.claims or None,
             "the type of float": str(float_type()),
             "what is kept": ("statistics" if self.streams else "each search")
             + {False: "", True: " with its trace", "curves": " with curves"}[self.record],
-        }
+        } | self._own_parts()
+
+    def _own_parts(self) -> Arguments:
+        """A user's part may have changed while its name has not. Ours are known by their SPECs."""
+        found: Arguments = {}
+        count, dim = self.shapes[0]
+        prior = self.prior.weights(count) if self.prior and count else None
+        for place, one in enumerate(self.conditions[dim]):
+            parts = {"oracle": one.oracle.value, "model": one.model and one.model.value}
+            if one.strategy.own is not None:
+                (parts["strategy"],) = self._build([one], self._space(count, dim, 0), prior)
+            own = {name: part for name, part in parts.items() if not is_built_in(part)}
+            found |= describe(
+                **{f"{name} {place + 1}": part for name, part in own.items() if part is not None}
+            )
+        return found
 
     def _count_runs(self) -> int:
         return sum(len(self.conditions[dim]) for _, dim in self.shapes)
@@ -210,8 +227,9 @@ class Plan:
             usual["options"] = self.options
         built: dict[Any, Any] = {}
         searches = []
-        for strategy, model, _, _ in conditions:
-            if strategy not in built:
+        for strategy, assumed, _, _ in conditions:
+            model = assumed and assumed.value
+            if strategy not in built or strategy.own is not None:
                 built[strategy] = strategy.build(space, model, prior, **usual)
             elif model is not None:
                 fixed = {key: strategy.given[key] for key in strategy.given.keys() & {"repeats"}}
@@ -226,7 +244,7 @@ class Plan:
         stage = getattr(job.search, "queries_a_stage", 0)
         how: dict[str, Any] = {
             "searches": searches,
-            "oracle": job.condition.oracle,
+            "oracle": job.condition.oracle.value,
             "items": self.oracle_items,
             "prior": job.prior,
             "stop": self.stop,
@@ -240,6 +258,8 @@ class Plan:
         }
         if self.setting is not ITEMS:
             box = cube(self.setting.low, job.dim)
+            if self.oracle_items is None and hasattr(how["oracle"], "_within"):
+                how["oracle"] = how["oracle"]._within(box)
             how |= {"box": box} if self.streams else {"targets": first_points(key, searches, box)}
         result = (stream if self.streams else simulate)(key, job.search, **how)
         compile_s = result.compile_s + (earlier.compile_s if earlier else 0)
@@ -252,8 +272,8 @@ class Plan:
         settings = {
             "setting": self.setting.name,
             "strategy": str(condition.strategy),
-            "model": condition.model and describe_model(condition.model),
-            "oracle": describe_model(condition.oracle),
+            "model": condition.model and condition.model.name,
+            "oracle": condition.oracle.name,
             "model_parameter": _parameter_of(condition.model),
             "oracle_parameter": _parameter_of(condition.oracle),
             "flip_rate": condition.flip_rate,
@@ -290,7 +310,8 @@ def _combined(runs: list[Run]) -> Run:
     return combine_item_sets(results) if results else runs[0]
 
 
-def _parameter_of(model: ChoiceModel | None) -> float | None:
-    if model is None or model._parameter is None:
+def _parameter_of(part: Named | None) -> float | None:
+    model = model_of(part and part.value)
+    if not isinstance(model, ChoiceModel) or model._parameter is None:
         return None
     return float(getattr(model, model._parameter))

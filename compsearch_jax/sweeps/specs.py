@@ -9,11 +9,7 @@ from compsearch_jax.numerics.errors import BadArgument
 T = TypeVar("T")
 
 
-def parse_argument(name: str, text: object, parse: Callable[[str], T]) -> T:
-    if not isinstance(text, str):
-        raise BadArgument(
-            name, f"cannot take a {type(text).__name__}; give a SPEC, or run your own in simulate"
-        )
+def parse_argument(name: str, text: str, parse: Callable[[str], T]) -> T:
     try:
         return parse(text)
     except ValueError as error:

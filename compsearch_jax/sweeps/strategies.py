@@ -1,9 +1,12 @@
 """The strategies of each setting: their names and SPECs, and how a sweep builds them."""
 
 import dataclasses
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from compsearch_jax.beliefs.gaussian import fit_box
@@ -27,8 +30,9 @@ from compsearch_jax.search.particle import ParticleSearch
 from compsearch_jax.search.random import RandomSearch
 from compsearch_jax.search.robust import RobustSearch
 from compsearch_jax.search.strategy import Strategy
+from compsearch_jax.sweeps.own_parts import imported, is_import, named
 from compsearch_jax.sweeps.settings import CONTINUOUS, IDEAL_POINT, ITEMS, Setting
-from compsearch_jax.sweeps.specs import parse_count, parse_switch
+from compsearch_jax.sweeps.specs import parse_argument, parse_count, parse_switch
 
 _SWITCHES = "repeat", "prior", "shells", "published", "far_pairs"
 _NUMBERS = "radius", "balance", "error"
@@ -92,10 +96,12 @@ class StrategySpec:
     name: str
     setting: Setting
     given: dict[str, Any]
+    own: _Kind | None = None
+    """If it is the user's."""
 
     @property
     def kind(self) -> _Kind:
-        return _KINDS[self.setting][self.name]
+        return self.own or _KINDS[self.setting][self.name]
 
     def __str__(self) -> str:
         return ":".join([self.name, *(f"{k}={v}".lower() for k, v in self.given.items())])
@@ -127,6 +133,11 @@ class StrategySpec:
         """The search among items, or in a dimension. `usual` holds `options` and `repeat`."""
         kind = self.kind
         arguments = {key: value for key, value in usual.items() if key in kind.keys} | self.given
+        if self.own is not None:
+            arguments |= {"prior": prior} if prior is not None and "prior" in kind.keys else {}
+            return kind.make(
+                space if isinstance(space, int) else jnp.asarray(space), model, **arguments
+            )
         if self.setting is ITEMS:
             arguments["prior"] = prior if self.given.get("prior", True) else None
         elif kind.make in (GaussSearch, GreedySearch):
@@ -136,6 +147,32 @@ class StrategySpec:
         if kind.assumes:
             return kind.make(space, model, **arguments)
         return kind.make(space, **arguments)
+
+
+def as_strategy(setting: Setting, given: Any) -> StrategySpec:
+    """From a SPEC, module:name, or a function `build(items, model)`, which may have a name."""
+    if isinstance(given, str):
+        is_ours = any(given.lower().partition(":")[0] in kinds for kinds in _KINDS.values())
+        if is_ours or not is_import(given):
+            return parse_argument("strategy", given, functools.partial(parse_strategy, setting))
+    name, build = (
+        parse_argument("strategy", given, imported) if isinstance(given, str) else named(given)
+    )
+    try:
+        signature = inspect.signature(build)
+        signature.bind("items", "model")
+    except TypeError:
+        cause = f"{name} must be a function or a class that makes a search from (items, model)"
+        raise BadArgument("strategy", cause) from None
+    # The sweep passes those of its own settings that the function takes, and has not been given.
+    fixed = getattr(build, "keywords", {})
+    keys = [
+        key
+        for key in ("options", *_AMONG_ITEMS)
+        if key in signature.parameters and key not in fixed
+    ]
+    usual = _KINDS[setting][setting.strategy].own_model
+    return StrategySpec(name, setting, {}, _Kind(build, usual, tuple(keys)))
 
 
 def parse_strategy(setting: Setting, text: str) -> StrategySpec:

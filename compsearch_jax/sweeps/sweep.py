@@ -16,7 +16,7 @@ from compsearch_jax.files.features import Features
 from compsearch_jax.host.checkpoints import Folder, opened
 from compsearch_jax.host.processes import check_agreed, count_processes
 from compsearch_jax.models.choice import ChoiceModel
-from compsearch_jax.models.spec import ModelSpec, parse_model
+from compsearch_jax.models.spec import ModelSpec, is_spec
 from compsearch_jax.numerics.bundle import digest
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.numerics.errors import BadArgument, option
@@ -29,11 +29,11 @@ from compsearch_jax.simulation.runs import Runs
 from compsearch_jax.simulation.setup import check_key
 from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.sweeps import settings
-from compsearch_jax.sweeps.conditions import Calibrator
+from compsearch_jax.sweeps.conditions import Calibrator, Part, as_part
 from compsearch_jax.sweeps.items import Prior, Table, as_features, as_prior, in_order_of, is_table
+from compsearch_jax.sweeps.own_parts import is_pair
 from compsearch_jax.sweeps.plan import Plan, Shape
-from compsearch_jax.sweeps.specs import parse_argument
-from compsearch_jax.sweeps.strategies import StrategySpec, parse_strategy
+from compsearch_jax.sweeps.strategies import as_strategy
 
 _MOST_KEPT = 2**20
 
@@ -47,9 +47,9 @@ def sweep(
     dim: int | Sequence[int] | None = None,
     item_sets: int = 1,
     setting: str = "items",
-    strategy: str | Sequence[str] | None = None,
-    model: str | ChoiceModel | Sequence[str | ChoiceModel] | None = None,
-    oracle: str | ChoiceModel | Sequence[str | ChoiceModel] | None = None,
+    strategy: Any = None,
+    model: Any = None,
+    oracle: Any = None,
     flip_rate: float | Sequence[float] | None = None,
     prior: str | ArrayLike | Prior | None = None,
     options: int | None = None,
@@ -81,10 +81,15 @@ def sweep(
             answers. The ids in a file and the index of a DataFrame say which row is which.
         normalize: Scale each row of `items` to unit length, and leave `oracle_items` as they are.
         options: How many a query shows. By default each strategy's own: 4 for `robust`, else 2.
-        strategy: One or more SPECs, such as "gauss:options=4". Each is compared with the first.
-        model: One or more built-in models, or SPECs such as "probit:0.1", for the strategy to
-            assume. A bare name gets the noise at which a share `flip_rate` of answers are wrong.
-        oracle: The same for the model that answers; by default `model`.
+        strategy: One or a list of several, of which each is compared with the first. Each is a
+            SPEC, such as "gauss:options=4", or your own as `(name, build)` or "module:name".
+            `build(items, model)` makes the search. Without items it gets the dimension. It also
+            gets `options`, `repeat` and `prior` if it has such arguments.
+        model: Likewise, the models for the strategy to assume: objects, SPECs such as
+            "probit:0.1", `(name, model)` or "module:name". A bare SPEC gets the noise at which a
+            share `flip_rate` of answers are wrong, and so does a function or class that makes a
+            model from one positive number.
+        oracle: The same for the model or the `Oracle` that answers; by default `model`.
         prior: A weight for each item, or "zipf:S".
         claims: Give each run its `Claims`. It is the default with `oracle_items`.
         record: True keeps each search's `Trace`, and "curves" the errors after each query.
@@ -120,7 +125,10 @@ def sweep(
         )
     if not isinstance(record, bool | str) or record not in (False, True, "curves"):
         raise BadArgument("record", f"must be True, False or 'curves'; got {record!r}")
-    strategies = _strategies(place, place.strategy if strategy is None else strategy)
+    strategies = [
+        as_strategy(place, one)
+        for one in _listed("strategy", place.strategy if strategy is None else strategy)
+    ]
     models, oracles = _models("model", model), _models("oracle", oracle)
     rates = _listed("flip_rate", settings.DEFAULT_FLIP_RATE if flip_rate is None else flip_rate)
     rates = [check_number("flip_rate", rate, most=0.5) for rate in rates]
@@ -154,7 +162,8 @@ def sweep(
         )
     if model is not None and oracle is not None:
         for spec in strategies:
-            if not all(isinstance(one.model, spec.kind.assumes) for one in models if one):
+            told = [one.model if isinstance(one, ModelSpec) else one.value for one in models if one]
+            if not all(isinstance(one, spec.kind.assumes) for one in told):
                 warnings.warn(
                     f"{spec.name} ignores a {option('model')} that it cannot assume", stacklevel=2
                 )
@@ -205,29 +214,17 @@ def _listed(name: str, given: Any) -> list[Any]:
     """One value or several, as a list."""
     values = given.tolist() if hasattr(given, "tolist") else given
     is_named_tuple = hasattr(values, "_fields")  # As a user's model or strategy may be.
-    if isinstance(values, str) or is_named_tuple or not isinstance(values, Sequence):
+    # A SPEC and a model of ours are two models, and not one with a name.
+    is_named = is_pair(values) and not (is_spec(values[0]) and isinstance(values[1], ChoiceModel))
+    if isinstance(values, str) or is_named_tuple or is_named or not isinstance(values, Sequence):
         return [values]
     if not values:
         raise BadArgument(name, "lists nothing")
     return list(values)
 
 
-def _strategies(setting: settings.Setting, given: str | Sequence[str]) -> list[StrategySpec]:
-    return [
-        parse_argument("strategy", text, lambda text: parse_strategy(setting, text))
-        for text in _listed("strategy", given)
-    ]
-
-
-def _models(name: str, given: object) -> list[ModelSpec | None]:
-    if given is None:
-        return [None]
-    return [
-        ModelSpec(one, bare=False)
-        if isinstance(one, ChoiceModel) and type(one).__module__.startswith("compsearch_jax.")
-        else parse_argument(name, one, parse_model)
-        for one in _listed(name, given)
-    ]
+def _models(argument: str, given: object) -> list[Part | None]:
+    return [None] if given is None else [as_part(argument, one) for one in _listed(argument, given)]
 
 
 def _items(

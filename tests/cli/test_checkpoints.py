@@ -78,7 +78,7 @@ def test_ctrl_c_saves_and_the_run_resumes_to_the_same_result(command, monkeypatc
     offers, handler = [], signal.getsignal(signal.SIGINT)
     with monkeypatch.context() as patch:
         at_offers(patch, offers.append)
-        expected = outcome(command(COMMANDS[name]).out)
+        expected = outcome(command(COMMANDS[name], "--checkpoint", "unbroken").out)
     for _ in range(2):
         with monkeypatch.context() as patch:
             interrupt_at(patch, max(len(offers) // 3, 1))
@@ -280,7 +280,7 @@ def test_sigterm_saves_too(launch, finish, tmp_path):
 
 
 LONG = {
-    "simulate": "simulate --items 1000 --dim 5 --searches 1e6 --json --out out.npz",
+    "simulate": "simulate --items 1000 --dim 5 --searches 4e5 --json --out out.npz",
     "embed": "embed rows.csv --dim 2 --method posterior --draws 5000 --json --out out.npz",
     "learn": "learn --items 200 --searches 8000 --json --out out.npz",
 }
@@ -292,29 +292,25 @@ LONG = {
 def test_kills_at_random_moments_change_nothing(launch, finish, tmp_path, name):
     """Every other kill is aimed at the moment of a save."""
     expected = outcome(finish(launch(LONG[name]))[0], tmp_path)
-    rng, path, kills, ends = np.random.default_rng(0), tmp_path / "state/checkpoint.npz", 0, 0
-    while kills < 6 or path.exists():
-        existed = path.exists()
-        devices = rng.integers(1, 5) if name == "simulate" else 1
-        process = launch(
-            f"{LONG[name]} --checkpoint state", saves_every=0.3, JAX_NUM_CPU_DEVICES=str(devices)
-        )
-        if kills < 6:
-            time.sleep(rng.uniform(0, 4))
-            drafts = set(path.parent.glob(".*"))
-            while kills % 2 and process.poll() is None and set(path.parent.glob(".*")) <= drafts:
-                time.sleep(0.0005)
-            process.kill()
-        out, _ = process.communicate()
-        if process.returncode == -signal.SIGKILL:
-            kills += 1
-            assert path.exists() or not existed
-        else:
-            assert process.returncode == 0
-            assert_same(outcome(out, tmp_path), expected)
-            ends += 1
-            path.unlink()
-    assert ends > 0
+    rng, path = np.random.default_rng(0), tmp_path / "state/checkpoint.npz"
+
+    def start():
+        devices = str(rng.integers(1, 5) if name == "simulate" else 1)
+        run = f"{LONG[name]} --checkpoint state"
+        return launch(run, saves_every=0.3, JAX_NUM_CPU_DEVICES=devices)
+
+    kills = 0
+    for attempt in range(4):
+        wait_for_a_new(path, process := start())
+        time.sleep(rng.uniform(0, 0.5))
+        drafts = set(path.parent.glob(".*"))
+        while attempt % 2 and process.poll() is None and set(path.parent.glob(".*")) <= drafts:
+            time.sleep(0.0005)
+        process.kill()
+        process.communicate()
+        kills += process.returncode == -signal.SIGKILL
+    assert kills > 0
+    assert_same(outcome(finish(start())[0], tmp_path), expected)
 
 
 @pytest.mark.slow

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from compsearch_jax.numerics.intervals import NORMAL_FACTOR
-from compsearch_jax.plots.colours import colour_of
+from compsearch_jax.plots.colours import colour_of, pattern
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from compsearch_jax.simulation.runs import Runs
 
 
 class Panel:
@@ -32,10 +34,14 @@ class Panel:
     def line(
         self, series: str, x: ArrayLike, y: ArrayLike, stderr: ArrayLike | None = None, **style: Any
     ) -> None:
-        """A curve, with a 95% band if there is a `stderr`."""
+        """A curve, with a 95% band if there is a `stderr`. Each has its own dashes and marker."""
+        from matplotlib.cbook import normalize_kwargs
+        from matplotlib.lines import Line2D
+
         x, y, error = self._keep(series, x, y, stderr)[:3]
-        marker = "o" if len(x) < 20 else ""
-        style = {"color": colour_of(series), "marker": marker, "ms": 4} | style
+        usual = pattern(len(self.axes.get_legend_handles_labels()[1])) | {"markersize": 4}
+        usual |= {"color": colour_of(series), "markevery": 1 if len(x) < 20 else 0.15}
+        style = usual | normalize_kwargs(style, Line2D)
         (drawn,) = self.axes.plot(x, y, label=series, **style)
         if stderr is not None:
             low, high = y - NORMAL_FACTOR * error, y + NORMAL_FACTOR * error
@@ -73,3 +79,33 @@ class Panel:
         self._rows += [(series, *row) for row in np.transpose(columns).tolist()]
         self._on_series(series)
         return columns
+
+
+def draw_sweep(new_panel: Callable[..., Panel], runs: Runs) -> None:
+    """Each run's curve; or else the means, along the items or the dimension if those differ."""
+
+    def label(settings: dict[str, Any], names: list[str]) -> str:
+        others = [f"{name} {settings[name]}" for name in names if name != "strategy"]
+        return ", ".join([settings["strategy"], *others])
+
+    varied = runs._varied()
+    if runs[0].curves is not None:
+        panel = new_panel("queries", "mean squared error", log="y")
+        for run in runs:
+            curves: Any = run.curves
+            errors = curves.mean_squared_error, curves.stderr_squared_error
+            panel.line(label(run.settings, varied), curves.queries, *errors)
+        return
+    measure = "squared_error" if runs[0].stop == "budget" else "queries"
+    y = f"mean {measure.replace('_', ' ')}"
+    if along := next((name for name in varied if name in ("items", "dim")), None):
+        panel = new_panel(along, y, log="x" if along == "items" else "")
+        for shared, series in runs._series(along):
+            means, errors = zip(*(run._mean(measure) for run in series), strict=True)
+            x = [run.settings[along] for run in series]
+            panel.line(label(shared, list(shared)), x, means, errors)
+        return
+    panel = new_panel("", y)
+    for run in runs:
+        panel.bar(label(run.settings, varied), *run._mean(measure))
+    panel.axes.tick_params("x", labelrotation=20)

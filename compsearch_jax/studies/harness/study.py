@@ -1,5 +1,6 @@
 """`Study`. `docs/files.md` specifies what it writes."""
 
+import functools
 import hashlib
 import importlib.metadata
 import json
@@ -19,12 +20,30 @@ from compsearch_jax.files.cells import as_text, write_rows
 from compsearch_jax.host.atomic import replacing
 from compsearch_jax.numerics.checks import check_count, count_cores
 from compsearch_jax.numerics.errors import BadArgument
+from compsearch_jax.plots.for_papers import FIGURES, TABLES, write_table
+from compsearch_jax.simulation.runs import Runs
 from compsearch_jax.studies.harness import data
-from compsearch_jax.studies.harness.panel import Panel
+from compsearch_jax.studies.harness.panel import Panel, draw_sweep
 
 T = TypeVar("T")
 _FORMAT, _VERSION = "compsearch-study", 1
 _COLUMNS = ("panel", "series", "x_name", "x", "y_name", "y", "stderr", "z", "format_version")
+_SWEPT = (
+    "setting",
+    "strategy",
+    "model",
+    "oracle",
+    "flip_rate",
+    "items",
+    "dim",
+    "item_sets",
+    "prior",
+    "options",
+    "stop",
+    "epsilon",
+    "budget",
+    "searches",
+)
 _LIBRARIES = ("jax", "jaxlib", "numpy", "scipy", "optax", "matplotlib")
 
 
@@ -69,6 +88,7 @@ class Study:
         self._name, self._title, self._quick, self._folder = name, title, bool(quick), data
         self._figure, self._began = Figure(dpi=110, layout="constrained"), time.perf_counter()
         self._panels: list[Panel] = []
+        self._sweeps: list[Runs] = []
         self._settings: dict[str, Any] = {}
         self._digests: dict[str, str] = {}
         self._on_series: Callable[[str], object] = lambda series: None
@@ -96,23 +116,48 @@ class Study:
         self._panels.append(Panel(axes, lambda series: self._on_series(f"{title}: {series}")))
         return self._panels[-1]
 
-    def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write the numbers as .csv, the settings as .json and the figure as .png, in `folder`."""
+    def sweep(self, title: str, **arguments: Any) -> Runs:
+        """Run `cs.sweep` with this study's key, record its settings, and draw it on a new panel.
+
+        The panel has the curves if there are any, and else the mean cost. `save` also writes each
+        sweep's table, as LaTeX and as Markdown.
+        """
+        from compsearch_jax.sweeps.sweep import sweep
+
+        runs = sweep(self.key, **arguments)
+        self.setting(title, [{name: run.settings[name] for name in _SWEPT} for run in runs])
+        draw_sweep(functools.partial(self.panel, title), runs)
+        self._sweeps.append(runs)
+        return runs
+
+    def save(self, folder: str | os.PathLike[str], *, figure: str = "png") -> list[Path]:
+        """Write the numbers as .csv, the settings as .json and the figure, in `folder`.
+
+        `figure` is its format: `png`, `pdf` or `svg`. The tables of any sweeps come last.
+        """
         self._check_panels()
+        paths = self._paths(folder, figure)
         Path(folder).mkdir(parents=True, exist_ok=True)
-        paths, writers = self._paths(folder), (self._write_numbers, self._write_record, self._draw)
+        draw = functools.partial(self._draw, figure)
+        writers: list[Callable[[BinaryIO], None]] = [self._write_numbers, self._write_record, draw]
         for path, write in zip(paths, writers, strict=True):
             with replacing(path) as file:
                 write(file)
+        for number, runs in enumerate(self._sweeps, 1):
+            for suffix in TABLES:
+                paths.append(Path(folder, f"{paths[0].stem}-table{number}{suffix}"))
+                write_table(paths[-1], runs)
         return paths
 
     def _check_panels(self) -> None:
         if not self._panels:
             raise ValueError("the study has no panel to save")
 
-    def _paths(self, folder: str | os.PathLike[str]) -> list[Path]:
+    def _paths(self, folder: str | os.PathLike[str], figure: str) -> list[Path]:
+        if f".{figure}" not in FIGURES:
+            raise BadArgument("figure", f"must be png, pdf or svg; got {figure!r}")
         stem = f"{self._name}-quick" if self._quick else self._name
-        return [Path(folder, f"{stem}.{suffix}") for suffix in ("csv", "json", "png")]
+        return [Path(folder, f"{stem}.{suffix}") for suffix in ("csv", "json", figure)]
 
     def _write_numbers(self, file: BinaryIO) -> None:
         rows = []
@@ -141,12 +186,12 @@ class Study:
         }
         file.write(json.dumps(record, indent=2).encode() + b"\n")
 
-    def _draw(self, file: BinaryIO) -> None:
+    def _draw(self, kind: str, file: BinaryIO) -> None:
         from compsearch_jax.plots.panels import arrange
 
         title = f"{self._title} – quick run" if self._quick else self._title
         arrange(self._figure, title, [(panel.axes, panel._image) for panel in self._panels])
-        self._figure.savefig(file, format="png")
+        self._figure.savefig(file, format=kind)
 
 
 def _plain(value: Any) -> Any:
