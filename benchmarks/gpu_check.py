@@ -72,12 +72,16 @@ def stay_on_device(function: Any, shapes: Any, *arguments: Any, **_: Any) -> Any
 
 
 def chunk(
-    build: Callable[[], Any], lanes: int | None = None, budget: int = 1000, claims: bool = False
+    build: Callable[[], Any],
+    lanes: int | None = None,
+    budget: int = 1000,
+    claims: bool = False,
+    oracle: str | None = None,
 ) -> dict[str, Any]:
     """At the width of a long run, unless `lanes` is given."""
     search = build()  # Under the CPU's tuning, which holds no trial.
     points = np.asarray(search.box) if hasattr(search, "box") else None
-    oracle = getattr(search, "model", LOGISTIC) or PROBIT
+    oracle = oracle or getattr(search, "model", LOGISTIC) or PROBIT
     with tuned_for(ACCELERATOR), mock.patch.object(jax, "pure_callback", stay_on_device):
         setup, points = prepare(
             search, points, oracle=oracle, items=None, stop=None, budget=budget, claims=claims
@@ -151,7 +155,7 @@ class Case(NamedTuple):
     limits: dict[str, float]
 
 
-def searching(build: Callable[[], Any], limits: dict[str, float] | None = None, **how: int) -> Case:
+def searching(build: Callable[[], Any], limits: dict[str, float] | None = None, **how: Any) -> Case:
     return Case(functools.partial(chunk, build, **how), limits or {})
 
 
@@ -168,6 +172,9 @@ CASES = {
     "gauss, 1,000,000, kernel": searching(lambda: gauss(1_000_000, "kernel")),
     "gauss, 10,000 at d = 64, scan": searching(lambda: gauss(10_000, "scan", 64)),
     "gauss, 1,000, with claims": searching(lambda: gauss(1000, "fused"), claims=True),
+    "gauss, 1,000, unsure and drifting": searching(
+        lambda: gauss(1000, "fused"), oracle="probit:0.1:unsure=0.1:drift=0.01"
+    ),
     "gauss, 20,000 at d = 384": searching(lambda: gauss(20_000, "scan", 384), lanes=256),
     "gauss, 1,000, far pairs": searching(
         lambda: gauss(1000, "fused").replace(repeat=True, far_pairs=True)

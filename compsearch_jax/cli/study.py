@@ -76,4 +76,7 @@ def study(
     if as_json:
         typer.echo(json.dumps(json.loads(record.read_bytes()) | files))
     else:
+        for what, found in one._estimates.items():
+            value, low, high = ("–" if x is None else f"{x:.3g}" for x in found.values())
+            typer.echo(f"{what}: {value} [{low}, {high}]")
         typer.echo(f"Saved {picture}, its numbers in {numbers} and its settings in {record}")

@@ -11,7 +11,7 @@ import compsearch_jax as cs
 def draw(
     study: cs.Study, panel: cs.Panel, name: str, search: Any, marks: np.ndarray, searches: int
 ) -> None:
-    """The mean log₁₀ distance after each of `marks`, labelled with the b of a fit to C exp(b m)."""
+    """Draw the mean log₁₀ distance after each of `marks`, and record the rate of its fall."""
     result = cs.simulate(study.key, search, searches=searches, budget=int(marks[-1]), record=True)
     assert result.traces is not None
     assert result.curves is not None
@@ -19,8 +19,8 @@ def draw(
     offsets = result.traces.estimates[:, steps] - result.targets[:, None]
     logs = np.log10(np.maximum(np.linalg.norm(offsets, axis=2), 1e-17))
     rate = result.curves.rate("log10_distance", law="exponential", start=marks[len(marks) // 10])
-    label = "{}: b = {:.3g} [{:.3g}, {:.3g}]".format(name, *rate)
-    panel.line(label, marks, logs.mean(0), logs.std(0, ddof=1) / len(logs) ** 0.5)
+    study.estimate(f"{panel.axes.get_title()}, {name}: b in C exp(b m)", rate)
+    panel.line(name, marks, logs.mean(0), logs.std(0, ddof=1) / len(logs) ** 0.5)
 
 
 def run(study: cs.Study) -> None:
@@ -36,7 +36,7 @@ def run(study: cs.Study) -> None:
             draw(study, panel, "backtrack-heuristic", heuristic, marks, searches)
             if dim > 2:  # In two dimensions the shells change nothing.
                 uniform = heuristic.replace(shells=False)
-                draw(study, panel, "backtrack-heuristic, uniform", uniform, marks, searches)
+                draw(study, panel, "backtrack-heuristic, uniform points", uniform, marks, searches)
             particle = cs.ParticleSearch(dim, model)
             draw(study, panel, "particle", particle, marks[:30], searches // 2)
 

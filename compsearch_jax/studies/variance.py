@@ -37,8 +37,8 @@ def run(study: cs.Study) -> None:
         assert curves is not None
         panel = study.panel(f"d = {dim}", "queries m", "variance of a coordinate", log="xy")
         error = curves.mean_squared_error / dim, curves.stderr_squared_error / dim
-        rate = "{:.3f} [{:.3f}, {:.3f}]".format(*curves.rate(law="power", start=budget // 10))
-        panel.line(f"gauss: squared error, exponent {rate}", marks, *error)
+        panel.line("gauss: squared error", marks, *error)
+        study.estimate(f"d = {dim}: b in C m^b", curves.rate(law="power", start=budget // 10))
         believed = np.asarray(spreads(study.key, search, budget))[marks - 1]
         panel.line("gauss: its belief", marks, believed, ls="--")
         panel.line("π d σ²/(2m)", marks, np.pi * dim * sigma**2 / (2 * marks), color="k", ls=":")

@@ -291,6 +291,8 @@ LONG = {
 @pytest.mark.parametrize("name", LONG)
 def test_kills_at_random_moments_change_nothing(launch, finish, tmp_path, name):
     """Every other kill is aimed at the moment of a save."""
+    # With the usual code generator, the rounding does not depend on the number of devices.
+    launch = functools.partial(launch, **{"XLA_FLAGS": ""} if name == "simulate" else {})
     expected = outcome(finish(launch(LONG[name]))[0], tmp_path)
     rng, path = np.random.default_rng(0), tmp_path / "state/checkpoint.npz"
 

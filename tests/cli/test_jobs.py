@@ -81,7 +81,8 @@ def test_a_launchers_variables_start_the_job(launch, finish, launcher):
         return {f"{prefix}_SIZE": 2, f"{prefix}_RANK": rank, "JAX_COORDINATOR_ADDRESS": address}
 
     address = free_address()
-    processes = [launch(SIMULATE, **{k: str(v) for k, v in variables(r).items()}) for r in (0, 1)]
+    run = "simulate --items 20 --strategy random --model ckl --searches 300 --json"
+    processes = [launch(run, **{k: str(v) for k, v in variables(r).items()}) for r in (0, 1)]
     assert [json.loads(finish(one)[0] or "{}").get("devices") for one in processes] == [2, None]
 
 

@@ -34,14 +34,20 @@ class Panel:
     def line(
         self, series: str, x: ArrayLike, y: ArrayLike, stderr: ArrayLike | None = None, **style: Any
     ) -> None:
-        """A curve, with a 95% band if there is a `stderr`. Each has its own dashes and marker."""
+        """A curve, with a 95% band if there is a `stderr`.
+
+        Each has its own marker, so that it shows in grey. Those of one colour differ in dashes.
+        """
         from matplotlib.cbook import normalize_kwargs
         from matplotlib.lines import Line2D
 
         x, y, error = self._keep(series, x, y, stderr)[:3]
-        usual = pattern(len(self.axes.get_legend_handles_labels()[1])) | {"markersize": 4}
-        usual |= {"color": colour_of(series), "markevery": 1 if len(x) < 20 else 0.15}
-        style = usual | normalize_kwargs(style, Line2D)
+        style = {"color": colour_of(series)} | normalize_kwargs(style, Line2D)
+        others = [one for one in self.axes.lines if not str(one.get_label()).startswith("_")]
+        alike = sum(one.get_color() == style["color"] for one in others)
+        marker = pattern(len(others))["marker"] if len(x) < 20 or "linestyle" not in style else ""
+        usual = {"linestyle": pattern(alike)["linestyle"], "marker": marker, "markersize": 4}
+        style = usual | {"markevery": 1 if len(x) < 20 else 0.15} | style
         (drawn,) = self.axes.plot(x, y, label=series, **style)
         if stderr is not None:
             low, high = y - NORMAL_FACTOR * error, y + NORMAL_FACTOR * error

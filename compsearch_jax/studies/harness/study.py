@@ -20,8 +20,9 @@ from compsearch_jax.files.cells import as_text, write_rows
 from compsearch_jax.host.atomic import replacing
 from compsearch_jax.numerics.checks import check_count, count_cores
 from compsearch_jax.numerics.errors import BadArgument
+from compsearch_jax.numerics.intervals import Estimate
 from compsearch_jax.plots.for_papers import FIGURES, TABLES, write_table
-from compsearch_jax.simulation.runs import Runs
+from compsearch_jax.simulation.runs import Runs, for_json
 from compsearch_jax.studies.harness import data
 from compsearch_jax.studies.harness.panel import Panel, draw_sweep
 
@@ -90,6 +91,7 @@ class Study:
         self._panels: list[Panel] = []
         self._sweeps: list[Runs] = []
         self._settings: dict[str, Any] = {}
+        self._estimates: dict[str, dict[str, float | None]] = {}
         self._digests: dict[str, str] = {}
         self._on_series: Callable[[str], object] = lambda series: None
 
@@ -98,6 +100,10 @@ class Study:
         value = quick if self._quick and quick is not None else value
         self._settings[name] = json.loads(json.dumps(value, default=_plain))
         return value
+
+    def estimate(self, name: str, found: Estimate) -> None:
+        """Record a figure with its interval, such as a fitted rate."""
+        self._estimates[name] = {end: for_json(x) for end, x in Estimate(*found)._asdict().items()}
 
     def data(self, name: str) -> Path:
         """The path of a data file, whose digest is recorded. If it is absent, name its source."""
@@ -178,6 +184,7 @@ class Study:
             "quick": self._quick,
             "seed": self._seed,
             "settings": self._settings,
+            "estimates": self._estimates,
             "data_sha256": self._digests,
             "versions": versions | {name: importlib.metadata.version(name) for name in _LIBRARIES},
             "device": jax.devices()[0].device_kind,
