@@ -66,7 +66,7 @@ def check_outputs(
 
 
 def check_no_answers(path: Path) -> None:
-    from compsearch_jax.files.answers_at_risk import may_hold_answers
+    from compsearch_jax.files.overwriting import may_hold_answers
 
     if may_hold_answers(path):
         raise ValueError(f"{path}: {_AT_RISK}")
@@ -111,7 +111,7 @@ def save_outputs(*outputs: Output, quiet: bool = False) -> None:
 
 def _write_unless_answers_are_lost(path: Path, write: Callable[[Path], object]) -> None:
     """Answers may also have come into the file since the command began."""
-    from compsearch_jax.files.answers_at_risk import keeps_every_row, may_hold_answers
+    from compsearch_jax.files.overwriting import keeps_every_row, may_hold_answers
 
     if may_hold_answers(path):
         with tempfile.TemporaryDirectory() as folder:

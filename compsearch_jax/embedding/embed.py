@@ -12,7 +12,6 @@ import optax
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from compsearch_jax.embedding.arguments import Job, Plan, checked_judgments, make_plan
-from compsearch_jax.embedding.guessing import judge_people
 from compsearch_jax.embedding.journal import Progress
 from compsearch_jax.embedding.limits import DEFAULT_DRAWS, SPARSE_DIM
 from compsearch_jax.embedding.people import People
@@ -21,6 +20,7 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.resuming import Following, open_journal
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.embedding.selection import choose_dim_and_model
+from compsearch_jax.embedding.who_guesses import judge_people
 from compsearch_jax.host.checkpoints import Folder
 from compsearch_jax.judgments.labels import Items, locate
 from compsearch_jax.judgments.roster import By

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import PRNGKeyArray
 
-from compsearch_jax.judgments.copies import SHORTEST_BLOCK, find_copies
+from compsearch_jax.judgments.copied_rows import SHORTEST_BLOCK, find_copies
 from compsearch_jax.judgments.limits import FEWEST_GROUPS, count_anchors
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.errors import option

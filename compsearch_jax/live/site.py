@@ -16,7 +16,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.live import database
-from compsearch_jax.live.faces import faces
+from compsearch_jax.live.demo_faces import faces
 from compsearch_jax.live.items import MEDIA_TYPES, Picture, read_pictures
 from compsearch_jax.live.picture_files import only_readable
 from compsearch_jax.live.refit_process import Refits

@@ -6,7 +6,7 @@ import signal
 import numpy as np
 from playwright.sync_api import expect
 
-from compsearch_jax.live.faces import faces
+from compsearch_jax.live.demo_faces import faces
 
 pytest_plugins = ["chromium"]
 

@@ -9,7 +9,7 @@ from marks import slow
 from reference import pair_log_prob
 
 import compsearch_jax as cs
-from compsearch_jax.judgments import copies
+from compsearch_jax.judgments import copied_rows as copies
 from compsearch_jax.judgments import questions as hashing
 from compsearch_jax.judgments.splits import assign_folds, join_copies, validation_rows
 

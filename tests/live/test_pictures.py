@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from compsearch_jax.live import items
-from compsearch_jax.live.faces import faces
+from compsearch_jax.live.demo_faces import faces
 from compsearch_jax.live.items import read_pictures
 
 ROWS = [(str(number), f"café, no {number}", f"art/{number} a.png") for number in range(6)]

@@ -13,7 +13,7 @@ from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.files.read_items import read_features
 from compsearch_jax.files.save_and_load import load
 from compsearch_jax.learning.searching import search_on
-from compsearch_jax.live.faces import faces
+from compsearch_jax.live.demo_faces import faces
 from compsearch_jax.live.items import Picture
 from compsearch_jax.live.limits import MOST_STRATEGIES, OPTIONS, STRATEGIES
 from compsearch_jax.live.site import SiteSettings, items_to_show
