@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 CUDA ?= 12
 BIN := $(VENV)/bin
-PYTEST := XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+# The tests keep every core busy, so the threads of NumPy's BLAS would only spin.
+PYTEST := OPENBLAS_NUM_THREADS=1 XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo serve notebook test test-slow lint docs commands commands-oldest core
 .PHONY: benchmark benchmark-embedding gpu-check gpu-check-oldest gpu

@@ -11,6 +11,7 @@ from pathlib import Path
 from compsearch_jax.files.sources import decoded
 from compsearch_jax.host.archives import read_header
 from compsearch_jax.host.migrations import JUDGMENTS
+from compsearch_jax.simulation.limits import INTERVIEWED
 
 # The headers of the tables that commands write, and that hold no answers.
 _OURS = re.compile(
@@ -58,7 +59,10 @@ def _archive_may_hold_answers(path: Path) -> bool:
     if not zipfile.is_zipfile(path):
         return False
     try:
-        written_as = read_header(path).get("format", "")
+        header = read_header(path)
     except (ValueError, zipfile.BadZipFile):
         return True
+    if any(arguments.get(INTERVIEWED) for arguments in header.get("arguments", [])):
+        return True
+    written_as = header.get("format", "")
     return written_as == JUDGMENTS or not written_as.startswith("compsearch-")

@@ -14,6 +14,7 @@ from compsearch_jax.host.atomic import check_destination, replacing
 from compsearch_jax.host.migrations import EMBEDDING, JUDGMENTS, SUMMARIES
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.errors import named_errors
+from compsearch_jax.simulation.limits import INTERVIEWED
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.runs import Runs
 from compsearch_jax.simulation.summary import Summary
@@ -54,6 +55,8 @@ def save(
 
 def _save_runs(path: Path, runs: Runs, as_table: bool) -> None:
     """The runs of a sweep all keep their searches, or none does."""
+    if as_table and any(run._arguments.get(INTERVIEWED) for run in runs):
+        raise ValueError(f"{path}: a .csv of searches would lose the interview's answers; use .npz")
     if kept := [run for run in runs if isinstance(run, Result)]:
         results.save(path, kept)
     elif as_table:

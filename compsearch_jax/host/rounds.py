@@ -1,5 +1,6 @@
 """The answers of an interview: a file a round, so that saving one never rewrites the others."""
 
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +42,15 @@ def read_round(folder: Path, number: int) -> Round | None:
 def write_round(folder: Path, number: int, answered: Round) -> None:
     with replacing(_path(folder, number)) as file:
         write_archive(file, header_of(ROUND), answered._asdict())
+
+
+def write_reply(folder: Path, number: int, reply: object) -> Path:
+    """Keep as text what could not be read as a round's answers, beside any earlier such reply."""
+    earlier = len(list(folder.glob(f"reply-{number:06}-*.txt")))
+    path = folder / f"reply-{number:06}-{earlier + 1}.txt"
+    with replacing(path) as file, np.printoptions(threshold=sys.maxsize):
+        file.write(ascii(reply).encode())
+    return path
 
 
 def _path(folder: Path, number: int) -> Path:

@@ -199,22 +199,24 @@ def on_offer(ids: Int[Array, "k"]) -> Bool[Array, "k"]:
 
 
 def position_in(answer: Any) -> Any:
-    """An answer's `choice`, or else its first whole number; None if it has neither."""
+    """An answer's `choice`, or else its only whole number; None if it has neither."""
     if isinstance(answer, Mapping) and "choice" in answer:
         return answer["choice"]
     if hasattr(answer, "choice"):
         return answer.choice
-    for leaf in map(jnp.asarray, jax.tree.leaves(answer)):
-        if not leaf.ndim and leaf.dtype.kind in "biu":
-            return leaf
-    return None
+    if jax.tree_util.all_leaves([answer]):
+        is_position = not jnp.ndim(answer) and jnp.asarray(answer).dtype.kind in "biu"
+        return answer if is_position else None
+    scalars = [leaf for leaf in jax.tree.leaves(answer) if not jnp.ndim(leaf)]
+    whole = [leaf for leaf in scalars if jnp.asarray(leaf).dtype.kind in "iu"]
+    return whole[0] if len(whole) == 1 else None
 
 
 def check_choice(choice: Any, options: int) -> Int[Array, ""]:
     """The position in any answer, which a built-in strategy reads no further."""
     is_record = not isinstance(choice, list) and not jax.tree_util.all_leaves([choice])
     if is_record and (choice := position_in(choice)) is None:
-        raise ValueError("an answer must hold the position chosen, as its choice")
+        raise ValueError("an answer must hold the position chosen, in a field called choice")
     if is_traced(choice) and jnp.issubdtype(choice.dtype, jnp.floating):
         raise ValueError(f"choice must be a position, which is a whole number; got {choice.dtype}")
     if jnp.ndim(choice) or (not is_traced(choice) and choice not in range(-1, options)):

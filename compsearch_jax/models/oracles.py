@@ -41,7 +41,7 @@ class Oracle(Protocol):
         """The answer to a `Query`, whose `points` are as this person sees them, and the new state.
 
         An answer is the position chosen, −1 for "can't tell", or any pytree that the strategy's
-        `tell` takes. The position in a pytree is its `choice`, or else its first whole number.
+        `tell` takes. The position in a pytree is its `choice`, or else its only whole number.
         That is all that a built-in strategy reads of it, and all that a trace's `choices` hold.
         """
 
@@ -186,12 +186,17 @@ def ask_once(
 ) -> tuple[PyTree, Int[Array, ""], PyTree]:
     """The answer, the position in it, and the new state.
 
-    The position is −1 if the answer has none, and `NO_VALID_ANSWER` if it is empty or out of range,
-    or if the answer holds a NaN.
+    The position is −1 if the answer has none, and `NO_VALID_ANSWER` if it is out of range or the
+    answer holds a NaN.
     """
-    reply = as_person(oracle).answer(key, state, query)
     if is_model(oracle):
-        return reply[0], reply[0], state
+        position, _ = as_person(oracle).answer(key, state, query)
+        return position, position, state
+    # Where the items ran short, an empty place shows the first option again, and counts as that.
+    offered = on_offer(query.ids)
+    first = offered.argmax().astype(jnp.int32)
+    points = jnp.where(offered[:, None], query.points, query.points[first][None])
+    reply = oracle.answer(key, state, query.replace(points=points))
     name = f"{type(oracle).__name__}.answer"
     if not isinstance(reply, tuple) or len(reply) != 2:
         raise ValueError(f"{name} must return two things: the answer, and the new state")
@@ -199,8 +204,9 @@ def ask_once(
     check_same_state(name, state, after)
     found = position_in(answer)
     position = jnp.asarray(-1 if found is None else found, jnp.int32)
-    is_shown = on_offer(query.ids) & (jnp.arange(len(query.ids), dtype=jnp.int32) == position)
-    is_valid = (position == -1) | is_shown.any()
+    is_valid = (position >= -1) & (position < len(offered))
+    position = jnp.where(is_valid & (position >= 0) & ~offered[position], first, position)
+    answer = jax.tree.map(lambda x: position.astype(x.dtype) if x is found else x, answer)
     for leaf in jax.tree.leaves(answer):
         if jnp.issubdtype(leaf.dtype, jnp.floating):
             is_valid &= ~jnp.isnan(leaf).any()

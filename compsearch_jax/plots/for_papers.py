@@ -38,13 +38,19 @@ def write_table(path: str | os.PathLike[str], runs: Runs) -> None:
 
     check_destination(path := Path(path), TABLES)
     runs, in_latex = _checked(runs), path.suffix.lower() == ".tex"
-    names = list(dict.fromkeys(["strategy", *runs._varied()]))
+    rules = [name for name in ("options", "budget") if len({r.settings[name] for r in runs}) > 1]
+    names = list(dict.fromkeys(["strategy", *runs._varied(), *rules]))
     settings = pd.DataFrame(
         {name.replace("_", " "): [_word(run.settings[name]) for run in runs] for name in names}
     )
+    baselines = [_word((run.settings["difference"] or {}).get("baseline")) for run in runs]
+    if any(baselines):
+        settings["baseline"] = baselines
     cells = [{name: _cell(one, in_latex) for name, one in _figures(run).items()} for run in runs]
     table = settings.join(pd.DataFrame(cells)).fillna("")
-    aligned = "l" * len(names) + "r" * (table.shape[1] - len(names))
+    if any(broken := [run.endings[Status.BROKEN_DOWN] for run in runs]):
+        table["broke down"] = [*map(_word, broken)]
+    aligned = ("l" * settings.shape[1]).ljust(table.shape[1], "r")
     if in_latex:
         styled = table.style.format(escape="latex", subset=list(settings)).hide(axis="index")
         text = styled.to_latex(column_format=aligned, hrules=True)

@@ -16,12 +16,12 @@ from compsearch_jax.models.check_model import blamed, check_model, jit_for_one_r
 from compsearch_jax.models.choice import NO_VALID_ANSWER, Model, position_in
 from compsearch_jax.models.oracles import Oracle, ask_once, is_model, moves_its_target
 from compsearch_jax.models.spec import as_oracle
-from compsearch_jax.numerics.checks import float_type
+from compsearch_jax.numerics.checks import check_count, float_type
 from compsearch_jax.numerics.items import check_items
 from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.search.strategy import Query
 
-_PEOPLE, _QUESTIONS = 256, 8
+_PEOPLE, _QUESTIONS, _MOST_OPTIONS = 256, 8, 16
 _USUAL_DIM, _MOST_DIM = 3, 64
 _ADVICE = "It is called under jit and vmap, with points of the shape (dim,); see items=."
 
@@ -37,19 +37,23 @@ class _Interview(NamedTuple):
     first_target: Float[Array, "dim"]
 
 
-def check_oracle(oracle: Oracle | Model | str, *, items: ArrayLike | None = None) -> None:
+def check_oracle(
+    oracle: Oracle | Model | str, *, items: ArrayLike | None = None, options: int = 2
+) -> None:
     """Test an oracle, and raise a `ValueError` that says what is broken and how to mend it.
 
-    It asks 256 people eight pairs each, under `jit` and `vmap`. `init` and `answer` must be pure.
+    It asks 256 people eight questions, under `jit` and `vmap`. `init` and `answer` must be pure.
     `answer` must return an answer and a state of the same shapes and types, and neither may hold a
     NaN. The position must be −1 or that of an option, and an option that lies on the target must
-    not lose clearly more often than it wins. `target`, if it exists, must begin at the target that
+    not win clearly less often than by chance. `target`, if it exists, must begin at the target that
     `init` was given. A choice model is tested by `check_model`.
 
     Args:
         oracle: The oracle, or its SPEC.
         items: The points to try it on, (items, dim). By default they are uniform in the unit cube,
             in three dimensions or else the fewest, up to 64, that the oracle accepts.
+        options: How many a query shows. Pass as many as your strategies do. The oracle must then
+            pick each position at times.
 
     >>> import compsearch_jax as cs
     >>> cs.check_oracle(cs.DriftingOracle(cs.Probit(0.1), step=0.01))
@@ -60,22 +64,21 @@ def check_oracle(oracle: Oracle | Model | str, *, items: ArrayLike | None = None
     rng, name = np.random.default_rng(0), type(person).__name__
     points = rng.random((64, _accepted_dim(person))) if items is None else check_items(items)
     points = points.astype(float_type(points))
-    targets = rng.integers(len(points), size=_PEOPLE)
-    steps = rng.integers(1, len(points), size=(_PEOPLE, _QUESTIONS))
-    ids = rng.integers(len(points), size=steps.shape)
-    ids[:, 0] = targets  # In the first question one option is the target, on either side.
-    ids = np.stack([ids, (ids + steps) % len(points)], -1).astype(np.int32)
-    side = np.arange(_PEOPLE) % 2
-    ids[side == 1] = ids[side == 1, :, ::-1]
+    options = check_count("options", options, min(len(points), _MOST_OPTIONS), least=2)
+    ids = np.array([rng.choice(len(points), options, False) for _ in range(_PEOPLE * _QUESTIONS)])
+    ids = ids.reshape(_PEOPLE, _QUESTIONS, options).astype(np.int32)
+    side = np.arange(_PEOPLE) % options  # Where the first question shows the target.
+    targets = ids[np.arange(_PEOPLE), 0, side]
     found = _ask_everyone(Partition.of(person), points[targets], ids, points[ids])
     positions, valid, repeatable, finite, first = map(np.asarray, found)
 
     if not np.allclose(first, points[targets], 1e-4, 1e-6):
         raise ValueError(f"{name}.target must begin at the target that init was given.")
-    if (wrong := positions[(positions < -1) | (positions > 1)]).size:
+    if (wrong := positions[(positions < -1) | (positions >= options)]).size:
         raise ValueError(
-            f"{name}.answer gives the position {wrong[0]} for a pair. It must be 0, 1, or -1 for "
-            "\"can't tell\": a place in query.points, and no item's id."
+            f"{name}.answer gives the position {wrong[0]} among {options} options. It must "
+            "be -1 for "
+            "\"can't tell\", or a place in query.points, and no item's id."
         )
     if not (valid & finite).all():
         raise ValueError(
@@ -87,12 +90,14 @@ def check_oracle(oracle: Oracle | Model | str, *, items: ArrayLike | None = None
             f"{name} gives different answers for the same key and state. Draw random numbers only "
             "from the key, and keep all that changes in the state."
         )
-    wins, losses = ((positions[:, 0] == place).sum() for place in (side, 1 - side))
-    if losses - wins > 4 * np.sqrt(wins + losses):
+    wins, decided = (positions[:, 0] == side).sum(), (positions[:, 0] >= 0).sum()
+    if wins < decided / options - 4 * np.sqrt(decided * (options - 1)) / options:
         raise ValueError(
-            f"{name}.answer prefers the farther option: one that lies on the target lost {losses} "
-            f"times and won {wins}. Give the position of the closest."
+            f"{name}.answer prefers the farther options: one that lies on the target won only "
+            f"{wins} times of {decided}. Give the position of the closest."
         )
+    if decided and (never := sorted(set(range(options)) - set(positions.ravel().tolist()))):
+        raise ValueError(f"{name}.answer never picks the position {never[0]} of {options} options.")
 
 
 @jit_for_one_run

@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,14 +19,22 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 from compsearch_jax.host.checkpoints import Folder, opened
 from compsearch_jax.host.identity import describe
 from compsearch_jax.host.processes import count_processes
-from compsearch_jax.host.rounds import UNANSWERED, Round, has_rounds, read_round, write_round
+from compsearch_jax.host.rounds import (
+    UNANSWERED,
+    Round,
+    has_rounds,
+    read_round,
+    write_reply,
+    write_round,
+)
+from compsearch_jax.models.check_model import blamed
 from compsearch_jax.numerics.checks import check_count, is_traced
 from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.search.strategy import Query, Status, Strategy
 from compsearch_jax.simulation import step
-from compsearch_jax.simulation.limits import MOST_QUESTIONS
+from compsearch_jax.simulation.limits import INTERVIEWED, MOST_QUESTIONS
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.rollout import Trace
 from compsearch_jax.simulation.setup import check_key, check_strategy, check_targets
@@ -58,8 +66,9 @@ def interview(
         search: The strategy.
         respond: Called once a round as `respond(searches, ids)`, with NumPy arrays: the numbers of
             the searches that are open, (open,), and the options of each, (open, options). It
-            returns the positions chosen, (open,), with −1 for "can't tell". If it has an argument
-            called `points`, it also gets the options' points, (open, options, dim).
+            returns the positions chosen, (open,), with −1 for "can't tell", or a dict or a Series
+            of them by the searches' numbers. If it needs an argument called `points`, it also gets
+            the options' points, (open, options, dim).
         searches: How many; by default one for each of `targets`.
         budget: The most queries in a search, and so the most rounds.
         targets: Item ids, (searches,). A search then ends when it shows its target. That query
@@ -68,6 +77,8 @@ def interview(
         checkpoint: A folder. Each round's answers are on the disk before the next round begins,
             and the same call goes on from them, also with a larger `budget`.
         progress: Whether to count the rounds on standard error.
+
+    An exception that ends the call has the finished questions as its attribute `result`.
 
     >>> import compsearch_jax as cs
     >>> items = np.random.default_rng(0).random((200, 2))
@@ -107,6 +118,11 @@ def interview(
     try:
         while (lanes.status == Status.RUNNING).any():
             lanes.take_turn(asker)
+    except BaseException as error:
+        if lanes.has_begun:
+            vars(error)["result"] = lanes.result()
+            error.add_note("The interview's finished questions are in this error's `result`.")
+        raise
     finally:
         asker.end_line()
     return lanes.result()
@@ -124,7 +140,9 @@ def _targets_and_count(search: Any, targets: Any, searches: int | None) -> tuple
 
 
 def _takes_points(respond: Callable[..., ArrayLike]) -> bool:
-    return "points" in inspect.signature(respond).parameters
+    """One with a value of its own for `points` is left alone."""
+    points = inspect.signature(respond).parameters.get("points")
+    return points is not None and (points.default is points.empty or points.default is None)
 
 
 class _Asker:
@@ -148,12 +166,21 @@ class _Asker:
             ids = asked.ids[missing]
             more = {"points": asked.points[missing]} if _takes_points(self._respond) else {}
             reply = self._respond(asked.searches[missing], ids.copy(), **more)
-            positions[missing], fault = _valid_positions(reply, asked.searches[missing], ids)
+            given = _by_search(reply, asked.searches[missing])
+            positions[missing], fault = _valid_positions(given, asked.searches[missing], ids)
             if self._folder is not None:
                 write_round(self._folder, number, asked._replace(positions=positions))
             if fault:
-                kept = "; the round's valid answers are saved" if self._folder else ""
-                raise ValueError(f"in round {number:,}, respond gave {fault}{kept}")
+                error = ValueError(f"in round {number:,}, respond gave {fault}")
+                vars(error)["reply"] = given
+                error.add_note("What it gave is in this error's `reply`.")
+                if self._folder is not None:
+                    kept, valid = write_reply(self._folder, number, given), positions != UNANSWERED
+                    error.add_note(
+                        f"{valid.sum():,} of the round's {len(valid):,} answers are saved, "
+                        f"and the reply is in {kept}."
+                    )
+                raise error
         self._answers += len(positions)
         return positions
 
@@ -174,18 +201,33 @@ class _Asker:
         self._line = line
 
 
+def _by_search(reply: Any, searches: np.ndarray) -> Any:
+    """A list in the order of the `searches`, if `reply` has any order. What is masked is None."""
+    is_series = hasattr(reply, "iloc") and np.ndim(reply) == 1
+    if is_series and sorted(map(str, reply.index)) == sorted(map(str, searches)):
+        reply = dict(reply.items())  # A Series may have been sorted since.
+    if isinstance(reply, Mapping):
+        by_text = {str(search): position for search, position in reply.items()}
+        is_by_search = by_text.keys() <= set(map(str, searches))
+        return [by_text.get(str(search)) for search in searches] if is_by_search else reply
+    if hasattr(reply, "tolist"):
+        return reply.tolist()
+    return list(reply) if isinstance(reply, Iterable) and not isinstance(reply, str) else reply
+
+
 def _valid_positions(reply: Any, searches: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, str]:
     """The positions, with `UNANSWERED` for any that are not valid; and the first fault, if any."""
-    given = np.asarray(reply if hasattr(reply, "dtype") else np.array(reply, object))
-    if given.shape != searches.shape:
-        fault = f"the shape {given.shape} for {len(searches):,} open searches; give a position each"
+    if not isinstance(reply, list) or len(reply) != len(searches):
+        what = f"{len(reply):,} answers" if isinstance(reply, list) else f"a {type(reply).__name__}"
+        fault = f"{what} for {len(searches):,} open searches; give a position for each"
         return np.full(len(searches), UNANSWERED), fault
-    positions = np.where(given.astype(object) == -1, -1, UNANSWERED)
+    given = np.array([one if np.ndim(one) == 0 else None for one in reply], object)
+    positions = np.where(given == -1, -1, UNANSWERED)
     for place, offered in enumerate(((ids >= 0) | (ids < 0).all(1, keepdims=True)).T):
-        positions[offered & (given.astype(object) == place)] = place
+        positions[offered & (given == place)] = place
     for row in np.flatnonzero(positions == UNANSWERED)[:1]:
         return positions, (
-            f"{given.tolist()[row]!r} for search {searches[row]}, whose options are "
+            f"{reply[row]!r} for search {searches[row]}, whose options are "
             f"{ids[row].tolist()}; an answer is the position of one of them from 0, or -1"
         )
     return positions, ""
@@ -217,7 +259,15 @@ class _Lanes:
         self._keys, self._states = _start(self._parts, key, count, budget)
         self._next = _ask(self._parts, self._keys, self._states, 1)
         self.shows_free_points = bool((np.asarray(self._next.ids) < 0).all())
+        answers = np.zeros(self._next.ids.shape[: 1 if self._next.repeats == 1 else 2], np.int32)
+        with blamed(f"{type(search).__name__}.tell", "In an interview an answer is a position."):
+            jax.eval_shape(_tell, self._parts, self._keys, self._states, 1, self._next, answers)
+        self._items = len(search.items) if hasattr(search, "items") else np.inf
         self.status, self._queries = np.zeros(count, np.int8), np.zeros(count, np.int64)
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._steps)
 
     def take_turn(self, asker: _Asker) -> None:
         """Ask each running search's next question, as often as the strategy wants it asked."""
@@ -230,7 +280,8 @@ class _Lanes:
             ids[stored.searches], points[stored.searches] = stored.ids, stored.points
         hits = ids == self._targets[:, None] if self._shown else np.zeros(ids.shape, bool)
         found = running & hits.any(1)
-        broken = running & ~found & ~np.isfinite(points).all((1, 2))
+        is_sound = np.isfinite(points).all((1, 2)) & (ids < self._items).all(1)
+        broken = running & ~found & ~is_sound
         (numbers,) = np.nonzero(running & ~found & ~broken)
 
         counts, last = np.zeros(ids.shape, np.int32), min(before + repeats, self._budget)
@@ -249,6 +300,8 @@ class _Lanes:
         self._states, estimates, status = turn[0], np.asarray(turn[1]), np.array(turn[2])
         if last == self._budget:
             status[status != Status.BROKEN_DOWN] = Status.OUT_OF_BUDGET
+        if not self._shown:
+            broken |= (status != Status.RUNNING) & np.isnan(estimates).any(1)
         status[broken], status[found] = Status.BROKEN_DOWN, Status.FOUND
         self.status[running], self._queries[running] = status[running], last
         (numbers,) = np.nonzero(running)
@@ -274,6 +327,7 @@ class _Lanes:
             targets=np.full(len(self.status), -1, np.int32) if targets is None else targets,
             squared_error=errors,
             traces=Trace(self._queries, self.status, ids, choices, estimates),
+            _arguments={INTERVIEWED: True},
             stop="shown" if self._shown else "budget",
             budget=self._budget,
             _key=tuple(jax.random.key_data(self._key).tolist()),

@@ -17,3 +17,5 @@ MOST_SEARCHES = 2**31 - 1
 MOST_STREAMED = 10**14
 """Of a run that keeps only their statistics."""
 GROWTH_LAWS = ("power", "log", "linear")
+INTERVIEWED = "whether the answers came from outside"
+"""Among the arguments of an interview's result, whose answers cannot be made again."""

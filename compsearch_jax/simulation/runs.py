@@ -18,7 +18,7 @@ from compsearch_jax.simulation.summary import Summary
 if TYPE_CHECKING:
     import pandas as pd
 
-_GRID = ("items", "dim", "model", "oracle", "flip_rate", "strategy")
+_GRID = ("items", "dim", "model", "oracle", "flip_rate", "strategy", "stop", "epsilon", "prior")
 _NESTED = ("quantiles", "share_within", "difference", "claims")
 
 
@@ -63,16 +63,20 @@ class Runs(tuple[Result | Summary, ...]):
         return pd.DataFrame(rows)
 
     def _series(self, along: str) -> list[tuple[dict[str, Any], list[Result | Summary]]]:
-        """The runs that take the same place in the grid for each value of the setting `along`.
+        """The runs that differ only in the setting `along`.
 
-        A calibrated model has other parameters in each dimension, so its SPEC cannot match them.
+        A calibrated model has other parameters in each dimension, so such runs are matched by their
+        flip rate, their kind of oracle and their order.
         """
-        other = "dim" if along == "items" else "items"
         series: dict[tuple[Any, int], list[Result | Summary]] = {}
         places: collections.Counter[tuple[Any, Any]] = collections.Counter()
         for run in self:
-            places[shape := (run.settings[along], run.settings[other])] += 1
-            series.setdefault((shape[1], places[shape]), []).append(run)
+            shared = {name: run.settings.get(name) for name in _GRID if name != along}
+            if along == "dim" or shared["flip_rate"] is not None:
+                shared |= {"model": None, "oracle": str(shared["oracle"]).partition(":")[0]}
+            kind = tuple(shared.values())
+            places[run.settings[along], kind] += 1
+            series.setdefault((kind, places[run.settings[along], kind]), []).append(run)
         steady = [
             name
             for name in _GRID
@@ -93,6 +97,9 @@ class Runs(tuple[Result | Summary, ...]):
 
 def _growth_of(runs: list[Result | Summary], along: str, law: str) -> Estimate:
     """Search i of each run has one key, so a group of searches is left out of all runs at once."""
+    if len(runs) < 2:
+        alone = f"{runs[0].settings['strategy']} at {along} {runs[0].settings[along]:,}"
+        raise ValueError(f"growth needs each series at several sizes, and {alone} has no other")
     measure = "squared_error" if runs[0].stop == "budget" else "queries"
     if not all(run._has(measure) or measure == "queries" for run in runs):
         raise ValueError("under stop='budget' these runs have no cost and no error to fit")

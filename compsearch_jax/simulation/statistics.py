@@ -191,6 +191,8 @@ class Statistics(abc.ABC):
         else:
             figures = f"found={self._count(Status.FOUND)}, "
             figures += f"mean_queries={self.mean_queries:.4g} ± {self.stderr_queries:.2g}"
+        if broken := self._count(Status.BROKEN_DOWN):
+            figures += f", broken_down={broken}"
         return f"{type(self).__name__}(searches={self.done}, {figures})"
 
     @property
@@ -203,6 +205,9 @@ class Statistics(abc.ABC):
             raise ValueError(f"{method} counts queries, and under stop='budget' all ask as many")
         if not self.done:
             raise ValueError("no search has ended yet")
+        if broken := self._count(Status.BROKEN_DOWN):
+            cause = f"{broken:,} of the {self.done:,} searches broke down"
+            warnings.warn(f"{cause}, and count as never finding their target", stacklevel=3)
 
     def _trials(self, queries: np.ndarray) -> np.ndarray:
         """How many independent searches the share found within each of `queries` is worth."""

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from compsearch_jax.models.spec import parse_number
@@ -31,6 +31,14 @@ def named(given: Any) -> Named:
         return Named(*given)
     source = getattr(given, "func", given) if isinstance(given, functools.partial) else given
     return Named(getattr(source, "__name__", type(source).__name__), given)
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """Number those that are alike, as the objects of one class are."""
+    return [
+        f"{name} {names[: place + 1].count(name)}" if names.count(name) > 1 else name
+        for place, name in enumerate(names)
+    ]
 
 
 def is_import(text: str) -> bool:

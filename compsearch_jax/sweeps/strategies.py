@@ -30,7 +30,7 @@ from compsearch_jax.search.particle import ParticleSearch
 from compsearch_jax.search.random import RandomSearch
 from compsearch_jax.search.robust import RobustSearch
 from compsearch_jax.search.strategy import Strategy
-from compsearch_jax.sweeps.own_parts import imported, is_import, named
+from compsearch_jax.sweeps.own_parts import imported, is_import, lacking, named
 from compsearch_jax.sweeps.settings import CONTINUOUS, IDEAL_POINT, ITEMS, Setting
 from compsearch_jax.sweeps.specs import parse_argument, parse_count, parse_switch
 
@@ -134,9 +134,8 @@ class StrategySpec:
         kind = self.kind
         arguments = {key: value for key, value in usual.items() if key in kind.keys} | self.given
         if self.own is not None:
-            arguments |= {"prior": prior} if prior is not None and "prior" in kind.keys else {}
-            return kind.make(
-                space if isinstance(space, int) else jnp.asarray(space), model, **arguments
+            return self._build_own(
+                space, model, arguments | ({"prior": prior} if "prior" in kind.keys else {})
             )
         if self.setting is ITEMS:
             arguments["prior"] = prior if self.given.get("prior", True) else None
@@ -148,6 +147,20 @@ class StrategySpec:
             return kind.make(space, model, **arguments)
         return kind.make(space, **arguments)
 
+    def _build_own(
+        self, space: np.ndarray | int, model: Any, arguments: dict[str, Any]
+    ) -> Strategy:
+        make = self.kind.make
+        if "options" in lacking(make):
+            arguments = {"options": 2} | arguments
+        if isinstance(space, int):
+            return make(space, model, **arguments)
+        search = make(jnp.asarray(space), model, **arguments)
+        if len(getattr(search, "items", ())) != len(space):
+            cause = f"{self.name} must keep the sweep's {len(space):,} items as its attribute items"
+            raise BadArgument("strategy", cause)
+        return search
+
 
 def as_strategy(setting: Setting, given: Any) -> StrategySpec:
     """From a SPEC, module:name, or a function `build(items, model)`, which may have a name."""
@@ -155,22 +168,19 @@ def as_strategy(setting: Setting, given: Any) -> StrategySpec:
         is_ours = any(given.lower().partition(":")[0] in kinds for kinds in _KINDS.values())
         if is_ours or not is_import(given):
             return parse_argument("strategy", given, functools.partial(parse_strategy, setting))
+    if type(given) is tuple and all(isinstance(part, str) for part in given):
+        raise BadArgument("strategy", f"{given}: a SPEC is its own name; only a function takes one")
     name, build = (
         parse_argument("strategy", given, imported) if isinstance(given, str) else named(given)
     )
-    try:
-        signature = inspect.signature(build)
-        signature.bind("items", "model")
-    except TypeError:
+    taken = inspect.signature(build).parameters if callable(build) else {}
+    is_open = any(one.kind is one.VAR_POSITIONAL for one in taken.values())
+    if not is_open and (len(taken) < 2 or {*lacking(build)[2:]} - {"options", *_AMONG_ITEMS}):
         cause = f"{name} must be a function or a class that makes a search from (items, model)"
-        raise BadArgument("strategy", cause) from None
+        raise BadArgument("strategy", cause)
     # The sweep passes those of its own settings that the function takes, and has not been given.
     fixed = getattr(build, "keywords", {})
-    keys = [
-        key
-        for key in ("options", *_AMONG_ITEMS)
-        if key in signature.parameters and key not in fixed
-    ]
+    keys = [key for key in ("options", *_AMONG_ITEMS) if key in taken and key not in fixed]
     usual = _KINDS[setting][setting.strategy].own_model
     return StrategySpec(name, setting, {}, _Kind(build, usual, tuple(keys)))
 

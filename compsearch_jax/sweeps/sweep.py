@@ -31,9 +31,9 @@ from compsearch_jax.simulation.summary import Summary
 from compsearch_jax.sweeps import settings
 from compsearch_jax.sweeps.conditions import Calibrator, Part, as_part
 from compsearch_jax.sweeps.items import Prior, Table, as_features, as_prior, in_order_of, is_table
-from compsearch_jax.sweeps.own_parts import is_pair
+from compsearch_jax.sweeps.own_parts import Named, distinct, is_pair
 from compsearch_jax.sweeps.plan import Plan, Shape
-from compsearch_jax.sweeps.strategies import as_strategy
+from compsearch_jax.sweeps.strategies import StrategySpec, as_strategy
 
 _MOST_KEPT = 2**20
 
@@ -91,7 +91,8 @@ def sweep(
             model from one positive number.
         oracle: The same for the model or the `Oracle` that answers; by default `model`.
         prior: A weight for each item, or "zipf:S".
-        claims: Give each run its `Claims`. It is the default with `oracle_items`.
+        claims: Give each run its `Claims`. For built-in strategies it is the default with
+            `oracle_items`.
         record: True keeps each search's `Trace`, and "curves" the errors after each query.
         keep_searches: Keep each search, even with `precision` or over 2²⁰ searches a run.
         on_run: Called with each run as it ends.
@@ -125,10 +126,7 @@ def sweep(
         )
     if not isinstance(record, bool | str) or record not in (False, True, "curves"):
         raise BadArgument("record", f"must be True, False or 'curves'; got {record!r}")
-    strategies = [
-        as_strategy(place, one)
-        for one in _listed("strategy", place.strategy if strategy is None else strategy)
-    ]
+    strategies = _strategies(place, place.strategy if strategy is None else strategy)
     models, oracles = _models("model", model), _models("oracle", oracle)
     rates = _listed("flip_rate", settings.DEFAULT_FLIP_RATE if flip_rate is None else flip_rate)
     rates = [check_number("flip_rate", rate, most=0.5) for rate in rates]
@@ -139,7 +137,7 @@ def sweep(
         assert features is not None
         seen = in_order_of(features, as_features(oracle_items))
     if claims is None:
-        claims = seen is not None and stop != "top"
+        claims = seen is not None and stop != "top" and not any(spec.own for spec in strategies)
     for spec, shape in itertools.product(strategies, shapes):
         spec.check(*shape, options or 2)
 
@@ -223,8 +221,18 @@ def _listed(name: str, given: Any) -> list[Any]:
     return list(values)
 
 
+def _strategies(setting: settings.Setting, given: object) -> list[StrategySpec]:
+    specs = [as_strategy(setting, one) for one in _listed("strategy", given)]
+    names = iter(distinct([spec.name for spec in specs if spec.own]))
+    return [dataclasses.replace(spec, name=next(names)) if spec.own else spec for spec in specs]
+
+
 def _models(argument: str, given: object) -> list[Part | None]:
-    return [None] if given is None else [as_part(argument, one) for one in _listed(argument, given)]
+    if given is None:
+        return [None]
+    parts = [as_part(argument, one) for one in _listed(argument, given)]
+    names = iter(distinct([part.name for part in parts if isinstance(part, Named)]))
+    return [Named(next(names), part.value) if isinstance(part, Named) else part for part in parts]
 
 
 def _items(

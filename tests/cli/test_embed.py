@@ -100,6 +100,7 @@ def test_bad_input_ends_with_its_cause(run, arguments, message):
     assert output.out == ""
 
 
+@pytest.mark.slow
 def test_birds_reach_their_bar(command, data_file):
     path = str(data_file("birds/judged_displays.txt"))
     line = json.loads(command("embed --kind ranking --ranked 2 --folds 5 --json", path).out)

@@ -17,6 +17,7 @@ def run(command):
     return lambda arguments, **options: command(f"learn {arguments}", **options)
 
 
+@pytest.mark.slow
 def test_what_is_learnt_can_be_saved_and_used(run):
     arguments = "items.csv --drop note --searches 64 --options 4 --dim 8 --oracle probit:0.05"
     line = json.loads(run(f"{arguments} --json --out l.npz --judgments j.csv --plot p.png").out)

@@ -131,6 +131,7 @@ def test_a_fixed_budget_in_float64(run):
     assert not jax.config.read("jax_enable_x64")
 
 
+@pytest.mark.slow
 def test_wine_takes_about_25_queries(lines, data_file):
     wine = data_file("wine/winequality-red.csv")
     (line,) = lines("--drop quality --standardize --searches 20000", str(wine))

@@ -82,7 +82,7 @@ def test_who_assumes_what():
         found = Calibrator(None, 2, 0).conditions(
             specs, [None], [oracle and parse_model(oracle)], [0.1]
         )
-        return [type(condition.model) for condition in found], type(found[0].oracle)
+        return [type(condition.model.value) for condition in found], type(found[0].oracle.value)
 
     assert roles(["particle", "gauss"]) == ([cs.GammaCKL, cs.Probit], cs.GammaCKL)
     assert roles(["gauss", "particle", "backtrack"]) == (

@@ -104,5 +104,5 @@ def test_rows_are_scaled_to_unit_length_at_any_scale(dtype, scale):
     values[2900] = 0
     with pytest.raises(ValueError, match="row 2901 to unit length: it is all zeros"):
         normalize(values)
-    with pytest.raises(ValueError, match="the item '2900' is all zeros"):
+    with pytest.raises(ValueError, match="the item '2900' to unit length: it is all zeros"):
         normalize(values, np.arange(3000))

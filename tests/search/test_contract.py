@@ -151,7 +151,6 @@ def test_contract(name, subtests):
         [*AMONG_ITEMS, "mcmv", "infogain", "particle"],
         "gamma-ckl",
         "informed",
-        "mcmv",
     ),
 )
 def test_an_accelerators_code_learns_as_well(name):

@@ -127,7 +127,7 @@ def test_repeats_count_as_queries_and_the_budget_cuts_the_last_short():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"epsilon": 0.1}, "epsilon is for stop='volume'"),
+        ({"epsilon": 0.1}, "epsilon is for stop=.volume."),
         ({"stop": "volume", "epsilon": 0}, "epsilon must be finite and positive"),
         ({"stop": "budget", "record": "all"}, "'answers', 'curves'"),
         ({"stop": "budget", "record": [2000]}, "from 1 to the budget"),

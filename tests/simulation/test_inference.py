@@ -69,6 +69,13 @@ def test_a_quantile_beyond_the_sample_says_so():
     assert found == (np.inf, 101, np.inf)
 
 
+def test_searches_that_broke_down_are_named():
+    result = dataclasses.replace(result_of(np.arange(1, 4)), status=np.array([1, 1, 5]))
+    assert "broken_down=1" in repr(result)
+    with pytest.warns(UserWarning, match="1 of the 3 searches broke down"):
+        assert result.tail(50).value == 1 / 3
+
+
 def test_tails_and_quantiles_cover_when_sets_of_items_differ():
     rates, sets = np.linspace(0.05, 0.2, 301), np.repeat(np.arange(10), 200)
     tails = ((1 - rates) ** np.arange(100)[:, None]).mean(1)
@@ -115,7 +122,7 @@ def test_growth_covers_though_the_runs_share_their_keys():
     def covers(rng):
         luck, runs = rng.random(400), []
         for items in 100, 1000, 10_000:
-            for strategy, power in ("a", 0.2), ("b", 0.3):
+            for strategy, power in [("a", 0.2), ("b", 0.3)][:: rng.choice([1, -1])]:
                 shares = np.where(rng.random(400) < 0.5, luck, rng.random(400))
                 queries = stats.geom(1 / (2 * items**power)).ppf(shares).astype(int)
                 settings = {"items": items, "dim": 2, "strategy": strategy}

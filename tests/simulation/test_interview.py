@@ -4,11 +4,13 @@ import sys
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from reference import uniform_items
 from scipy import stats
 
 import compsearch_jax as cs
+from compsearch_jax.files.overwriting import may_hold_answers
 
 KEY, SIGMA = jax.random.key(0), 0.08
 ITEMS = uniform_items(60, 2)
@@ -94,6 +96,40 @@ def test_one_bad_answer_costs_only_itself(tmp_path, junk):
         run(first, checkpoint=tmp_path)
     run(second := Careful(), checkpoint=tmp_path)
     assert second.calls[0] == first.calls[0][-1:]
+
+
+@pytest.mark.parametrize(
+    "shape", [lambda x: x[:, None], lambda x: {"choice": x}, np.ma.masked_all_like]
+)
+def test_a_reply_of_another_form_is_kept_as_it_came(tmp_path, shape):
+    with pytest.raises(ValueError, match="in round 2") as raised:
+        run(Careful(lambda round, x: shape(x) if round == 2 else x), checkpoint=tmp_path)
+    assert (tmp_path / "reply-000002-1.txt").read_text() == ascii(raised.value.reply)
+    assert "0 of the round's" in raised.value.__notes__[1]
+    assert raised.value.result.traces.choices.shape == (40, 1)
+
+
+def test_answers_go_by_their_searches_numbers_and_are_never_lost_to_a_file(tmp_path):
+    def shuffled(searches, ids, points=ITEMS):
+        assert points is ITEMS
+        return pd.Series(Careful()(searches, ids), searches).sample(frac=1, random_state=0)
+
+    result = run(shuffled)
+    np.testing.assert_array_equal(result.traces.ids, run(Careful()).traces.ids)
+    with pytest.raises(ValueError, match="would lose the interview's answers"):
+        cs.save(tmp_path / "run.csv", result)
+    cs.save(tmp_path / "run.npz", result)
+    assert len(cs.load(tmp_path / "run.npz")[0].judgments) == len(result.judgments)
+    assert may_hold_answers(tmp_path / "run.npz")
+
+
+def test_a_strategy_that_needs_more_than_a_position_is_refused_before_any_question():
+    class Listening(cs.RandomSearch):
+        def tell(self, key, state, query, answer):
+            return answer["seconds"]
+
+    with pytest.raises(ValueError, match=r"Listening\.tell raised .* an answer is a position"):
+        cs.interview(KEY, Listening(ITEMS, cs.CKL()), pytest.fail, searches=2)
 
 
 def test_free_points_and_repeated_questions_are_asked_too():

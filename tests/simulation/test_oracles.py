@@ -10,6 +10,7 @@ from reference import uniform_items
 from scipy import stats
 
 import compsearch_jax as cs
+from compsearch_jax.models.oracles import ask_once
 
 KEY, MODEL = jax.random.key(0), cs.Probit(0.05)
 ITEMS = uniform_items(60, 2)
@@ -104,12 +105,13 @@ def test_each_search_of_a_lane_begins_with_a_new_person():
 def test_a_built_in_strategy_reads_the_position_of_any_answer():
     state = SEARCH.init(KEY)
     query = SEARCH.ask(KEY, state)
-    for answer in {"seconds": 0.3, "choice": 1}, (0.3, 1):
+    for answer in {"seconds": 0.3, "choice": 1}, (0.3, 1), {"confident": False, "pick": 1}:
         jax.tree.map(
             np.testing.assert_array_equal, *(SEARCH.tell(KEY, state, query, a) for a in (1, answer))
         )
-    with pytest.raises(ValueError, match="must hold the position"):
-        SEARCH.tell(KEY, state, query, {"seconds": 0.3})
+    for answer in {"seconds": 0.3}, {"confidence": 1, "pick": 0}:
+        with pytest.raises(ValueError, match="must hold the position"):
+            SEARCH.tell(KEY, state, query, answer)
 
 
 def test_a_moved_target_is_the_one_to_find_and_to_measure_against():
@@ -148,6 +150,13 @@ def test_an_answer_that_is_not_valid_breaks_the_search_down(answer):
     assert (
         cs.rollout(KEY, Deaf(IN_TURN.items), 9, 3, oracle=Fixed()).status == cs.Status.BROKEN_DOWN
     )
+
+
+def test_an_empty_place_counts_as_the_first_option():
+    query = cs.Query(jnp.array([5, 6, -1]), IN_TURN.items[jnp.array([5, 6, -1])])
+    last = faulty(answer=lambda s, k, state, q: ({"choice": 2, "saw": q.points[2]}, state))
+    answer, position, _ = ask_once(last, KEY, jnp.zeros(2), query)
+    assert (position, answer["choice"], *answer["saw"]) == (0, 0, *IN_TURN.items[5])
 
 
 def test_an_unsure_person_cannot_tell_just_within_the_margin():
@@ -223,3 +232,9 @@ def test_check_oracle_names_a_fault(cause):
 def test_check_oracle_passes_sound_people():
     for person in Timed(), Fickle(jnp.zeros(5)), "ckl:unsure=0.1:drift=0.1":
         assert cs.check_oracle(person) is None
+
+
+def test_check_oracle_finds_a_person_who_sees_only_two_of_four_options():
+    person = faulty(answer=lambda s, k, state, q: (nearest(state, q) % 2, state))
+    with pytest.raises(ValueError, match="never picks the position 2 of 4"):
+        cs.check_oracle(person, items=ITEMS, options=4)

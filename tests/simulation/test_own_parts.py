@@ -115,7 +115,7 @@ def test_a_strategy_can_end_its_search():
         (Pager(ITEMS), {"items": ITEMS, "oracle": cs.CKL(), "stop": "top"}, "method log_scores"),
         (Pager(ITEMS), {"items": ITEMS}, "pass oracle="),
         (Pager(ITEMS), {"oracle": cs.CKL()}, "pass items="),
-        (cs.CKL(), {}, "method init"),
+        (cs.CKL(), {}, "method ask"),
         (Pager(ITEMS), {"items": ITEMS, "oracle": cs.CKL}, r"such as CKL\(\)"),
         (Drifting(ITEMS), {"items": ITEMS, "oracle": cs.CKL()}, "int32.* into .*float32"),
     ],

@@ -124,7 +124,7 @@ def test_a_noise_level_is_carried_over_to_the_scale_of_the_other_features(model,
     specs = [[text and parse_model(text)] for text in (model, oracle)]
     strategies = [parse_strategy(settings.ITEMS, "informed")]
     (found,) = Calibrator(ITEMS, 3, 0).conditions(strategies, *specs, [0.1], 20 * ITEMS)
-    assert (found.model.sigma, found.oracle.sigma) == pytest.approx(sigmas, rel=1e-3)
+    assert (found.model.value.sigma, found.oracle.value.sigma) == pytest.approx(sigmas, rel=1e-3)
 
 
 def test_robust_is_told_no_noise_level():
@@ -137,7 +137,7 @@ def test_robust_is_told_no_noise_level():
 def test_the_flip_rate_holds_on_each_sides_own_features():
     strategies = [parse_strategy(settings.ITEMS, "gauss")]
     (found,) = Calibrator(ITEMS, 3, 0).conditions(strategies, [None], [None], [0.2], SEEN)
-    for model, items in (found.model, ITEMS), (found.oracle, SEEN):
+    for model, items in (found.model.value, ITEMS), (found.oracle.value, SEEN):
         assert model.flip_rate(KEY, items) == pytest.approx(0.2, abs=4 * 0.25 / 2**8)
 
 

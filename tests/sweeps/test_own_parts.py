@@ -77,7 +77,7 @@ def test_ones_own_strategy_runs_as_in_simulate_and_is_paired(runs):
 
 def test_numbers_that_keep_the_shapes_share_a_program(runs, compilations):
     def heated(heat):
-        return f"heat {heat}", lambda items, model: mine.Sampling(items, model, heat)
+        return "heated", lambda items, model: mine.Sampling(items, model, heat)
 
     found = cs.sweep(
         KEY,
@@ -87,6 +87,7 @@ def test_numbers_that_keep_the_shapes_share_a_program(runs, compilations):
         searches=200,
         budget=15,
     )
+    assert found.to_frame()["strategy"].tolist() == ["heated 1", "heated 2"]
     assert (compilations, found[1].settings["difference"]["low"] > 0) == ([], True)
 
 
@@ -112,6 +113,7 @@ def test_a_checkpoint_knows_a_part_that_changed_under_its_name(runs, tmp_path):
         run(2.0)
 
 
+@pytest.mark.slow
 def test_the_command_imports_parts_and_fits_the_growth(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("my_parts.py").write_text(SOURCE)
@@ -136,6 +138,10 @@ def test_the_command_imports_parts_and_fits_the_growth(tmp_path, monkeypatch, ca
         ({"strategy": "absent_module:Mine"}, "cannot be imported: No module named"),
         ({"strategy": ("mine", lambda: 0)}, r"mine must be a function .* \(items, model\)"),
         ({"strategy": mine.Sampling, "options": 4}, "Sampling shows pairs only"),
+        (
+            {"strategy": lambda items, model: mine.Sampling(items[:5], model)},
+            "the sweep's 1,000 items",
+        ),
         ({"model": mine.Sloppy}, "Sloppy must be a choice model"),
         ({"model": "probit:0.1:drift=1"}, "does not fit probit"),
         ({"oracle": "probit:unsure=2"}, "margin must be between 0 and 1"),

@@ -22,9 +22,10 @@ def command(capsys, *more):
 
 def test_the_frame_is_what_the_command_prints(capsys):
     frame, lines = cs.sweep(KEY, **SMALL).to_frame(), command(capsys)
-    assert list(frame.columns) == list(lines[0])
+    flat = ["quantiles_0.5", "quantiles_0.9", "quantiles_0.99", "share_within_20"]
+    assert list(frame.columns) == [*lines[0], *flat]
     assert frame.model_parameter.tolist() == frame.oracle_parameter.tolist() == [0.1, 0.2]
-    for name in frame.columns.drop(["searches_per_s", "compile_s"]):
+    for name in frame.columns.drop(["searches_per_s", "compile_s", *flat]):
         assert frame[name].tolist() == [line[name] for line in lines], name
 
 
@@ -83,8 +84,8 @@ def test_a_note_names_an_argument_in_python_and_an_option_in_the_command(capsys)
         ({"items": []}, "items lists nothing"),
         ({"items": [2.5]}, "items must be a whole number"),
         ({"items": np.eye(3)}, "omit them with features"),
-        ({"model": object()}, "model cannot take"),
-        ({"model": namedtuple("Mine", "weights")(np.ones(3))}, "cannot take a Mine"),
+        ({"model": object()}, "model object must be a choice model"),
+        ({"model": namedtuple("Mine", "weights")(np.ones(3))}, "Mine must be a choice model"),
         ({"strategy": "mcmv"}, 'needs setting="ideal-point"'),
         ({"prior": [1, 2]}, "each of the 60 items"),
     ],
