@@ -31,6 +31,7 @@ def lines(run):
     return lambda *arguments: list(map(json.loads, run(*arguments, "--json").out.splitlines()))
 
 
+@pytest.mark.slow
 def test_a_table_gives_what_the_library_gives(lines):
     (line,) = lines(
         "items.csv --drop colour --model probit:0.1 --searches 500 --seed 3 --out r.npz --trace"

@@ -26,6 +26,7 @@ def assert_learns(learned, last=200):
     assert queries.mean() + 4 * stats.sem(queries) < (len(HIDDEN) / options + 1) / 2
 
 
+@pytest.mark.slow
 def test_learn2search(subtests, compilations, tmp_path):
     """One test, so that one process compiles for all its cases."""
     steps, compiled = [], []

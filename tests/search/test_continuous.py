@@ -33,6 +33,7 @@ def test_particle_search_converges_exponentially(float64):
     assert_median_below(cs.simulate(KEY, search, searches=12, budget=300), -11)
 
 
+@pytest.mark.slow
 def test_the_heuristic_converges_in_two_dimensions(float64):
     search = cs.HeuristicBacktrackSearch(2, MODEL)
     assert_median_below(cs.simulate(KEY, search, searches=30, budget=300), -4)

@@ -101,7 +101,7 @@ def assert_learns(name, result):
         assert result.mean_squared_error + 4 * result.stderr_squared_error < blind
 
 
-@pytest.mark.parametrize("name", slow_except(STRATEGIES, "gauss", "gamma-ckl", "informed"))
+@pytest.mark.parametrize("name", slow_except(STRATEGIES, "gauss", "gamma-ckl"))
 def test_contract(name, subtests):
     """One test for each strategy, so that one process runs all its cases."""
     result = run(name)
@@ -150,7 +150,6 @@ def test_contract(name, subtests):
     slow_except(
         [*AMONG_ITEMS, "mcmv", "infogain", "particle"],
         "gamma-ckl",
-        "informed",
     ),
 )
 def test_an_accelerators_code_learns_as_well(name):

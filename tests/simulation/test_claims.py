@@ -30,6 +30,7 @@ def between(counts, sums):
     return np.sqrt(np.square(residuals).sum() * units / (units - 1)) / counts.sum()
 
 
+@pytest.mark.slow
 def test_the_claims_are_those_of_a_session():
     search, seen = cs.GaussSearch(ITEMS, MODEL), uniform_items(200, 2)
     result = cs.simulate(KEY, search, searches=40, items=seen, record="answers", **RUN)

@@ -153,6 +153,7 @@ def test_points_are_drawn_in_float64_by_the_numbers_of_their_searches():
     np.testing.assert_array_equal(first_points(KEY, 70_001, box)[[0, -1]], expected)
 
 
+@pytest.mark.slow
 def test_only_the_latest_programs_are_kept(search):
     def program(lanes):
         setup = setup_for(search)

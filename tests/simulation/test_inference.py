@@ -133,6 +133,7 @@ def test_growth_covers_though_the_runs_share_their_keys():
     assert_covers(covers, 0.99)
 
 
+@pytest.mark.slow
 def test_a_run_its_stream_and_its_file_give_the_rate_of_the_traces(tmp_path):
     search = cs.FreeGaussSearch(2, cs.Probit(0.1))
     run = functools.partial(cs.simulate, KEY, searches=300, budget=40, record=True)
@@ -154,6 +155,7 @@ def test_a_run_its_stream_and_its_file_give_the_rate_of_the_traces(tmp_path):
         kept.curves.compare(other.curves)
 
 
+@pytest.mark.slow
 def test_a_search_that_reaches_the_floor_of_its_floats_keeps_its_rate():
     search = cs.FreeGaussSearch(1, cs.Probit(0.0))
     curves = cs.simulate(KEY, search, searches=100, budget=200, record="curves").curves

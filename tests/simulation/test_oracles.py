@@ -71,6 +71,7 @@ class InTurn(NamedTuple):
 IN_TURN = InTurn(jnp.asarray(ITEMS, jnp.float32))
 
 
+@pytest.mark.slow
 def test_a_model_gives_the_same_searches_through_its_oracles_methods():
     class Forwarding(NamedTuple):
         model: cs.Probit
@@ -189,6 +190,7 @@ def test_a_target_drifts_as_a_random_walk_and_fills_a_box_evenly():
     assert stats.kstest(held, stats.uniform().cdf).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_a_drifting_run_streams_and_resumes_and_knows_its_oracle(tmp_path):
     search = cs.FreeGaussSearch(2, MODEL)
     how = {"oracle": "probit:0.05:drift=3", "budget": 5, "checkpoint": tmp_path}

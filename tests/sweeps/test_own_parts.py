@@ -91,6 +91,7 @@ def test_numbers_that_keep_the_shapes_share_a_program(runs, compilations):
     assert (compilations, found[1].settings["difference"]["low"] > 0) == ([], True)
 
 
+@pytest.mark.slow
 def test_ones_own_model_and_oracle_are_calibrated():
     how = {"items": ITEMS, "flip_rate": 0.2, "searches": 8, "strategy": mine.Sampling, "budget": 2}
     (run,) = cs.sweep(KEY, model=mine.Soft, oracle=("sloppy", mine.Sloppy), **how)
