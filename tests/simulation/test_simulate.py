@@ -134,7 +134,9 @@ def test_an_interrupted_run_resumes_to_the_same_result(search, recorded):
     resumed = cs.simulate(KEY, search, searches=5000, record=True, resume=partial)
     assert np.flatnonzero(~resumed.found).tolist() == [marked]
     assert_same_searches(resumed, recorded)
-    assert (resumed.traces.estimates == recorded.traces.estimates).all((1, 2)).mean() >= 0.998
+    # A search may run in another lane, where the tests' code generator rounds otherwise.
+    close = np.isclose(resumed.traces.estimates, recorded.traces.estimates, 0, 1e-5)
+    assert close.all((1, 2)).mean() >= 0.998
 
 
 class Contrary:
