@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
@@ -173,7 +173,8 @@ def _evaluate(
 def _draw_triplets(model: Model, items: ArrayLike | None) -> Float[np.ndarray, "3 n dim"]:
     rng = np.random.default_rng(0)
     if items is None:
-        return rng.random((3, _TRIPLETS, _accepted_dim(model))).astype(float_type())
+        dim = accepted_dim(lambda point: model.log_prob(point, point, point))
+        return rng.random((3, _TRIPLETS, dim)).astype(float_type())
     points = np.unique(check_items(items), axis=0)
     if len(points) < 3:
         raise ValueError(f"items must hold three distinct points or more, got {len(points)}")
@@ -181,11 +182,13 @@ def _draw_triplets(model: Model, items: ArrayLike | None) -> Float[np.ndarray, "
     return points[ids.T].astype(float_type(points))
 
 
-def _accepted_dim(model: Model) -> int:
-    """A model with a weight for each axis works in one dimension only, and does not say which."""
+def accepted_dim(try_at: Callable[[Float[Array, "dim"]], object]) -> int:
+    """The first dimension in which `try_at` can be traced on a point.
+
+    A person with a weight for each axis works in one dimension only, and does not say which.
+    """
     for dim in _USUAL_DIM, *range(1, _MOST_DIM + 1):
-        point = jax.ShapeDtypeStruct((dim,), float_type())
         with contextlib.suppress(Exception):  # If every dimension fails, the check says why.
-            jax.eval_shape(lambda *triplet: model.log_prob(*triplet), point, point, point)
+            jax.eval_shape(try_at, jax.ShapeDtypeStruct((dim,), float_type()))
             return dim
     return _USUAL_DIM

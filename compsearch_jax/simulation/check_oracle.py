@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from compsearch_jax.models.check_model import blamed, check_model, jit_for_one_run
+from compsearch_jax.models.check_model import accepted_dim, blamed, check_model, jit_for_one_run
 from compsearch_jax.models.choice import NO_VALID_ANSWER, Model, position_in
 from compsearch_jax.models.oracles import Oracle, ask_once, is_model, moves_its_target
 from compsearch_jax.models.spec import as_oracle
@@ -22,7 +21,6 @@ from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.search.strategy import Query
 
 _PEOPLE, _QUESTIONS, _MOST_OPTIONS = 256, 8, 16
-_USUAL_DIM, _MOST_DIM = 3, 64
 _ADVICE = "It is called under jit and vmap, with points of the shape (dim,); see items=."
 
 
@@ -62,7 +60,10 @@ def check_oracle(
     if is_model(person):
         return check_model(person, items=items)
     rng, name = np.random.default_rng(0), type(person).__name__
-    points = rng.random((64, _accepted_dim(person))) if items is None else check_items(items)
+    if items is None:
+        points = rng.random((64, accepted_dim(functools.partial(_ask_a_pair, person))))
+    else:
+        points = check_items(items)
     points = points.astype(float_type(points))
     options = check_count("options", options, min(len(points), _MOST_OPTIONS), least=2)
     ids = np.array([rng.choice(len(points), options, False) for _ in range(_PEOPLE * _QUESTIONS)])
@@ -144,17 +145,6 @@ def _same(one: PyTree, other: PyTree) -> Bool[Array, ""]:
     return jnp.array([True, *jax.tree.leaves(jax.tree.map(agree, one, other))]).all()
 
 
-def _accepted_dim(oracle: Any) -> int:
-    """A person with a weight for each axis works in one dimension only, and does not say which."""
-
-    def ask(dim: int) -> PyTree:
-        key, pair = jax.random.key(0), Query(jnp.arange(2), jnp.ones((2, dim)))
-        return ask_once(
-            oracle, key, jax.tree.map(jnp.asarray, oracle.init(key, jnp.zeros(dim))), pair
-        )
-
-    for dim in _USUAL_DIM, *range(1, _MOST_DIM + 1):
-        with contextlib.suppress(Exception):  # If every dimension fails, the check says why.
-            jax.eval_shape(functools.partial(ask, dim))
-            return dim
-    return _USUAL_DIM
+def _ask_a_pair(oracle: Any, point: Float[Array, "dim"]) -> PyTree:
+    key, pair = jax.random.key(0), Query(jnp.arange(2), jnp.stack([point, point]))
+    return ask_once(oracle, key, jax.tree.map(jnp.asarray, oracle.init(key, point)), pair)

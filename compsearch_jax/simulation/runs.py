@@ -82,7 +82,8 @@ class Runs(tuple[Result | Summary, ...]):
             for name in _GRID
             if all(len({run.settings.get(name) for run in runs}) == 1 for runs in series.values())
         ]
-        names = [name for name in steady if name == "strategy" or name in self._varied()]
+        telling = {"strategy", *self._varied()}
+        names = [name for name in steady if name in telling]
         return [
             ({name: runs[0].settings[name] for name in names}, runs) for runs in series.values()
         ]
