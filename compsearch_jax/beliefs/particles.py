@@ -1,4 +1,4 @@
-"""A posterior over a box, by sequential Monte Carlo.
+"""A posterior over a region, by sequential Monte Carlo.
 
 An answer reweights the particles. Once few carry the weight, they are resampled and moved by
 Metropolis steps against all answers so far. An answer that would leave very few is taken in by
@@ -16,6 +16,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs import cloud
+from compsearch_jax.beliefs.region import Region
 from compsearch_jax.models.anchors import Answers
 from compsearch_jax.models.choice import Model
 from compsearch_jax.numerics.batching import while_needed
@@ -39,6 +40,8 @@ class Particles(NamedTuple):
     history: Float[Array, "room 2 dim"]
     """The option chosen and the other, for each answer."""
     length: Int[Array, ""]
+    coordinates: Float[Array, "rank n"] | None = None
+    """Of the points in their `Region`, unless they are their own."""
 
     @property
     def weights(self) -> Float[Array, "n"]:
@@ -56,7 +59,7 @@ class Particles(NamedTuple):
 class _Stage(NamedTuple):
     """Particles for the earlier answers, and a share of the newest."""
 
-    points: Float[Array, "dim n"]
+    coordinates: Float[Array, "rank n"]
     log_weights: Float[Array, "n"]
     earlier: Float[Array, "n"]
     newest: Float[Array, "n"]
@@ -75,19 +78,19 @@ class _News(NamedTuple):
     length: Int[Array, ""]
 
 
-def scatter(key: PRNGKeyArray, box: Float[Array, "2 dim"], count: int, room: int) -> Particles:
-    """The uniform prior, with room for so many answers."""
-    low, high = box[:, :, None]
-    points = low + (high - low) * jax.random.uniform(key, (len(low), count), box.dtype)
-    zeros, history = jnp.zeros(count, box.dtype), jnp.zeros((room, 2, len(low)), box.dtype)
-    return Particles(points, zeros, zeros, history, jnp.int32(0))
+def scatter(key: PRNGKeyArray, region: Region, count: int, room: int) -> Particles:
+    """The prior, with room for so many answers."""
+    drawn = region.draw(key, count)
+    points, held = region.place(drawn), None if region.gaussian is None else drawn
+    zeros, history = jnp.zeros(count, points.dtype), jnp.zeros((room, 2, len(points)), points.dtype)
+    return Particles(points, zeros, zeros, history, jnp.int32(0), held)
 
 
 def observe(
     key: PRNGKeyArray,
     belief: Particles,
     model: Model,
-    box: Float[Array, "2 dim"],
+    region: Region,
     pair: Float[Array, "2 dim"],
     answered: Bool[Array, ""],
     moves: int,
@@ -96,16 +99,18 @@ def observe(
     answered &= belief.length < len(belief.history)
     news = _News(key, pair, answered, belief.history, belief.length)
     newest = _newest(model, belief.points, news)
-    first = _Stage(*belief[:3], newest, jnp.ones((), box.dtype), jnp.int32(0))
-    last = while_needed(_tired, functools.partial(_renew, moves), (model, box), news, first)
+    start = belief.points if belief.coordinates is None else belief.coordinates
+    first = _Stage(start, *belief[1:3], newest, jnp.ones((), start.dtype), jnp.int32(0))
+    last = while_needed(_tired, functools.partial(_renew, moves), (model, region), news, first)
     log_weights = last.log_weights + last.rest * last.newest
     place = jnp.where(answered, belief.length, len(belief.history))
     return Particles(
-        last.points,
+        region.place(last.coordinates),
         log_weights - log_weights.max(),
         last.earlier + last.newest,
         belief.history.at[place].set(pair, mode="drop"),
         belief.length + answered.astype(belief.length.dtype),
+        None if belief.coordinates is None else last.coordinates,
     )
 
 
@@ -119,23 +124,24 @@ def _tired(news: _News, stage: _Stage) -> Bool[Array, ""]:
     return news.answered & (share < _TIRED) & (stage.number < _MOST_STAGES)
 
 
-def _renew(moves: int, world: tuple[Model, Array], news: _News, stage: _Stage) -> _Stage:
+def _renew(moves: int, world: tuple[Model, Region], news: _News, stage: _Stage) -> _Stage:
     """Take in as much of the newest answer as the particles bear, then resample and move them."""
-    model, box = world
+    model, region = world
     draw_key, move_key = jax.random.split(jax.random.fold_in(news.key, stage.number))
-    steps = stage.rest * jnp.asarray(_STAGE_SHARES, box.dtype)
+    steps = stage.rest * jnp.asarray(_STAGE_SHARES, stage.rest.dtype)
     tempered = stage.log_weights[None] + steps[:, None] * stage.newest[None]
     enough = _effective_share(tempered) >= _FEWEST
     step = steps[(enough.at[-1].set(True) | (stage.number == _MOST_STAGES - 1)).argmax()]
     weights = jax.nn.softmax(stage.log_weights + step * stage.newest)
     kept, rest = draw_evenly(draw_key, weights, len(weights)), stage.rest - step
-    start = stage.points[:, kept], jnp.stack([stage.earlier, stage.newest])[:, kept]
+    start = stage.coordinates[:, kept], jnp.stack([stage.earlier, stage.newest])[:, kept]
 
-    def terms(points: Array) -> Array:
+    def terms(coordinates: Array) -> Array:
+        points = region.place(coordinates)
         return jnp.stack([_log_likelihood(model, points, news), _newest(model, points, news)])
 
-    points, (earlier, latest) = _move(move_key, *start, terms, 1 - rest, box, moves)
-    return _Stage(points, jnp.zeros_like(weights), earlier, latest, rest, stage.number + 1)
+    moved, (earlier, latest) = _move(move_key, *start, terms, 1 - rest, region, moves)
+    return _Stage(moved, jnp.zeros_like(weights), earlier, latest, rest, stage.number + 1)
 
 
 def _effective_share(log_weights: Float[Array, "... n"]) -> Float[Array, "..."]:
@@ -163,30 +169,30 @@ def _move(
     terms: Float[Array, "2 n"],
     terms_at: Callable[[Array], Array],
     share: Array,
-    box: Array,
+    region: Region,
     moves: int,
 ) -> tuple[Array, Array]:
-    """Metropolis steps for the log density `terms[0] + share · terms[1]` within `box`.
+    """Metropolis steps among coordinates, for the log-likelihood `terms[0] + share · terms[1]`.
 
     The proposal is preconditioned Crank–Nicolson: a turn towards a fresh draw from the Gaussian
     that fits the particles. Each takes its own angle. A right angle forgets the old point, which
     is quick where the fit is good, and a small one is a random walk, which is safe where it is not.
     """
-    dim, count = points.shape
-    root, white = orthonormalise(cloud.moments(points, jnp.full(count, 1 / count, box.dtype))[1])
-    low, high = box[:, :, None]
+    (dim, count), dtype = points.shape, points.dtype
+    root, white = orthonormalise(cloud.moments(points, jnp.full(count, 1 / count, dtype))[1])
 
     def move(carry: Any, key: PRNGKeyArray) -> tuple[Any, None]:
         points, white, terms = carry
         noise_key, rest_key = jax.random.split(key)
-        sine, chance = jax.random.uniform(rest_key, (2, count), box.dtype)
-        noise = jax.random.normal(noise_key, (dim, count), box.dtype)
+        sine, chance = jax.random.uniform(rest_key, (2, count), dtype)
+        noise = jax.random.normal(noise_key, (dim, count), dtype)
         new_white = jnp.sqrt(1 - sine * sine)[None] * white + sine[None] * noise
         new_points = points + matmul(root, new_white - white)
         new_terms = terms_at(new_points)
         gain = new_terms - terms
         odds = gain[0] + share * gain[1] + (new_white * new_white - white * white).sum(0) / 2
-        taken = (jnp.log(chance) < odds) & ((low <= new_points) & (new_points <= high)).all(0)
+        odds += region.log_density(new_points) - region.log_density(points)
+        taken = (jnp.log(chance) < odds) & region.holds(new_points)
         pairs = zip((new_points, new_white, new_terms), carry, strict=True)
         return tuple(jnp.where(taken, new, old) for new, old in pairs), None
 

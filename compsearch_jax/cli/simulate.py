@@ -31,7 +31,8 @@ def simulate(
     path: Annotated[
         Path | None,
         typer.Argument(
-            metavar="ITEMS", help="Features or an embedding: .csv, .tsv, .txt, .npy, .npz or .mat."
+            metavar="ITEMS", help="Features or an embedding: .csv, .tsv, .txt, .npy, .npz or .mat. The .npz of a fit to "
+            "preferences also gives the people.",
         ),
     ] = None,
     items: Annotated[
@@ -55,20 +56,23 @@ def simulate(
     decimal: table.Decimal = None,
     header: table.Header = None,
     setting: Annotated[
-        str,
+        str | None,
         _search(
             "NAME",
             "items: the target is an item. ideal-point: it is a point in [-1, 1]^d, and items are "
-            "shown. continuous: it is a point in [0, 1]^d, and any points are shown.",
+            "shown. continuous: it is a point in [0, 1]^d, and any points are shown. preference: "
+            "it is a person from the crowd of a fit to preferences.",
+            show_default="preference for such a fit, else items",
         ),
-    ] = "items",
+    ] = None,
     strategy: Annotated[
         str | None,
         _search(
             "SPEC,...",
             "For items: gauss, greedy, robust, gamma-ckl, informed, ig, ec2, random. For "
             "ideal-point: infogain, epmv, mcmv, random, gauss-cloud, act-rank, gauss, greedy. For "
-            "continuous: gauss, backtrack, backtrack-heuristic, particle. Settings follow colons, "
+            "continuous: gauss, backtrack, backtrack-heuristic, particle. For preference: "
+            "preference, infogain, epmv, mcmv, random. Settings follow colons, "
             "as in mcmv:pairs=8000. module:name is your own. Each is compared with the first.",
             show_default=settings.by_setting("strategy"),
         ),
@@ -208,7 +212,7 @@ def simulate(
 
     from compsearch_jax.cli import simulate_inputs, simulate_output
     from compsearch_jax.files import features as tables
-    from compsearch_jax.sweeps import specs
+    from compsearch_jax.sweeps import crowds, specs
 
     if leads := job.start(coordinator, processes, process_id):
         sources = {"the items": path, "the prior": Path(prior) if prior else None}
@@ -217,7 +221,8 @@ def simulate(
     saves_npz = out is not None and out.suffix.lower() == ".npz"
     if trace and not saves_npz:
         raise ValueError("--trace needs --out with a .npz file")
-    place, stop = settings.choose_setting(setting, stop)
+    fit = crowds.preference_fit(path)
+    place, stop = settings.choose_setting(setting, stop, has_crowd=fit is not None)
     measures_error = stop in settings.STOPS_WITH_ERRORS
     if curves and not (as_json and measures_error):
         raise ValueError("--curves needs --json, and --stop budget or volume")
@@ -259,7 +264,19 @@ def simulate(
         raise ValueError("--oracle-items needs ITEMS, the features that the strategy searches by")
     if oracle_read and oracle_items is None:
         raise ValueError("--oracle-read needs --oracle-items")
-    features = None if path is None else simulate_inputs.read_items(path, reading)
+    is_reshaped = standardize or fit_cube or reading != tables.ReadOptions()
+    if place is settings.PREFERENCE:
+        crowds.check_arguments(fit, prior=prior, oracle_items=oracle_items)
+        if is_reshaped:
+            raise ValueError(
+                "--standardize, --fit-cube and the other options for a table would move the items "
+                "away from the fit's crowd; omit them"
+            )
+    features = None
+    if fit is not None and not is_reshaped and prior is None:
+        given["items"] = fit
+    elif path is not None:
+        features = simulate_inputs.read_items(path, reading)
     if prior is not None:
         given["prior"], features = simulate_inputs.take_prior(prior, features)
     if oracle_items is not None:

@@ -64,6 +64,8 @@ def print_growth(runs: Runs, settings: Sequence[str], law: str, as_json: bool) -
 
 
 def _row(line: dict[str, Any], paired: bool) -> dict[str, str]:
+    if line["setting"] == "preference":
+        return _row_of_people(line, paired)
     if line["stop"] == "budget":
         row = {"queries": f"{line['mean_queries']:g}"}
     else:
@@ -83,9 +85,23 @@ def _row(line: dict[str, Any], paired: bool) -> dict[str, str]:
         row |= {
             name: with_error(claims[name], claims[f"stderr_{name}"]) for name in ("claimed", "held")
         }
+    return row | _comparison(line, paired, "+.3g")
+
+
+def _row_of_people(line: dict[str, Any], paired: bool) -> dict[str, str]:
+    """The squared error is left out. It counts axes that change nobody's ranking."""
+    mean, error = (line[f"{name}_kendall_tau"] for name in ("mean", "stderr"))
+    wrong = "–" if mean is None else with_error(100 * mean, error and 100 * error) + "%"
+    row = {"questions": f"{line['mean_queries']:g}", "pairs ranked wrongly": wrong}
+    return row | _comparison(line, paired, "+.1%")
+
+
+def _comparison(line: dict[str, Any], paired: bool, form: str) -> dict[str, str]:
+    """The last columns: any difference from the first strategy, in this `form`, and the speed."""
+    row = {}
     if paired:
         difference = line["difference"] or dict.fromkeys(("mean", "low", "high", "ratio"))
-        mean, low, high = (_cell(difference[name], "+.3g") for name in ("mean", "low", "high"))
+        mean, low, high = (_cell(difference[name], form) for name in ("mean", "low", "high"))
         row["difference"] = mean if difference["low"] is None else f"{mean} [{low}, {high}]"
         row["ratio"] = _cell(difference["ratio"], ".3g")
     rate = line["searches_per_s"]
@@ -97,6 +113,15 @@ def _notes(lines: Sequence[dict[str, Any]]) -> list[str]:
     among = f"between {first['item_sets']} sets" if first["item_sets"] > 1 else "for one set"
     among = f", {among} of items" if first["items"] else ""
     notes = [f"± is the standard error{among}. The answers are simulated."]
+    if of_people := first["setting"] == "preference":
+        notes = [
+            "Each search questions a simulated person, drawn from the fit's crowd, and then ranks "
+            "the items for them.",
+            f"With no question, the crowd's average taste ranks {first['crowd_kendall_tau']:.1%} of "
+            "a person's pairs wrongly. A coin would get 50% wrong.",
+            "± is the standard error. Real people follow the fit less closely, so expect more "
+            "errors from them.",
+        ]
     if first["oracle_dim"] and any(line["model"] for line in lines):
         notes.append(
             "The oracle answers from its own features, and the model is for the strategy's. Unless "
@@ -108,9 +133,12 @@ def _notes(lines: Sequence[dict[str, Any]]) -> list[str]:
             f"to the {claims['best']} best items, and held is how often they held the target."
         )
     if paired := next((line["difference"] for line in lines if line["difference"]), None):
+        measure, same = f"mean {paired['measure'].replace('_', ' ')}", "targets"
+        if of_people:
+            measure, same = "percentage points", "people"
         notes.append(
-            f"The difference is in mean {paired['measure'].replace('_', ' ')} from "
-            f"{paired['baseline']}, on the same targets, with its 95% interval."
+            f"The difference is in {measure} from {paired['baseline']}, on the same {same}, with "
+            "its 95% interval."
         )
     for ending, words in _ENDINGS.items():
         counts = [line[ending] for line in lines]
@@ -118,7 +146,8 @@ def _notes(lines: Sequence[dict[str, Any]]) -> list[str]:
             bound = "" if first["stop"] == "budget" else "; ≥ marks the mean as a lower bound"
             by_row = f" (by row: {'; '.join(map(_cell, counts))})" if len(counts) > 1 else ""
             notes.append(f"{sum(counts):,} searches {words}{by_row}{bound}.")
-    if floored := sum(line.get("at_precision_floor", 0) for line in lines):
+    floored = sum(line.get("at_precision_floor", 0) for line in lines)
+    if floored and not of_people:
         advice = "; --float64 goes further" if first["dtype"] == "float32" else ""
         notes.append(f"{floored:,} searches came as near as {first['dtype']} can tell{advice}.")
     for line in lines:

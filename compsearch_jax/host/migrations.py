@@ -88,10 +88,12 @@ def upgrade_checkpoint(header: Header, state: Bundle) -> Bundle:
 
 
 def unrecorded_rules(ours: Arguments, theirs: Arguments) -> Arguments:
-    """A stored run that records neither of these arguments followed the papers' own rules."""
+    """A stored run that does not record these arguments followed the papers' own rules."""
     rules: Arguments = {}
     if "search" in theirs and ours.get("search.far_pairs"):
         rules["search.far_pairs"] = False
+    if "search" in theirs and "search.in_cube" in ours:
+        rules["search.in_cube"] = True
     if theirs.get("search.utility") in ("mcmv", "epmv") and theirs.get("search.balance") is None:
         rules["search.published"] = True
     return rules

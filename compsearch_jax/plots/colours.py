@@ -13,6 +13,7 @@ _COLOURS = {
     "ec2": "#8c564b",
     "random": "#7f7f7f",
     "adaptive": "#d62728",
+    "preference": "#d62728",
     "infogain": "#5b2a86",
     "epmv": "#ff7f0e",
     "mcmv": "#e377c2",

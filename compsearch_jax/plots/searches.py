@@ -50,7 +50,7 @@ def draw(results: Sequence[Result | Summary]) -> Figure:
             "log10_distance" if lines[0].get("setting") == "continuous" else "squared_error"
         ]
         if curves.mean_kendall_tau is not None:
-            measures.append("kendall_tau")
+            measures = [*([] if _is_of_people(results) else measures), "kendall_tau"]
         painters = [functools.partial(_draw_curves, measure) for measure in measures]
     if varied and (lines[0].get("setting"), lines[0]["stop"]) != ("continuous", "budget"):
         painters.append(_draw_means)  # Across many decades, a mean shows only the worst search.
@@ -145,6 +145,7 @@ def _draw_means(panel: Axes, results: Sequence[Result | Summary], varied: list[s
         series.setdefault(_label(result.settings, others), []).append(result)
     by_error = results[0]._measures and results[0].stop != "volume"
     measure = "squared_error" if by_error else "queries"
+    measure = "kendall_tau" if _is_of_people(results) else measure
     colours = ["0.15"] if len(series) == 1 else _colours(len(series), "Dark2")
     if others == ["strategy"]:
         colours = _run_colours([runs[0] for runs in series.values()])
@@ -176,6 +177,11 @@ def _draw_means(panel: Axes, results: Sequence[Result | Summary], varied: list[s
         panel.margins(x=0.15)
     panel.set_xlabel(_AXIS_NAMES.get(along, along))
     panel.set(ylabel=_MEASURE_NAMES[measure], ylim=(0, None))
+
+
+def _is_of_people(results: Sequence[Result | Summary]) -> bool:
+    """Whether the targets came from a crowd. Such searches are judged by their ranking alone."""
+    return results[0].settings.get("setting") == "preference"
 
 
 def _line(place: int) -> dict[str, Any]:

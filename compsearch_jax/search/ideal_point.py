@@ -1,7 +1,7 @@
 """InfoGain, EPMV and MCMV of Canal et al. (2019), and random pairs, over a particle posterior."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import chex
 import jax.numpy as jnp
@@ -9,10 +9,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.beliefs.information import (
     mutual_information,
 )
 from compsearch_jax.beliefs.particles import Particles
+from compsearch_jax.beliefs.region import Region, checked_region
 from compsearch_jax.models.anchors import Answers, slope
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count, check_number
@@ -35,7 +37,7 @@ _MOST_FUSED_DIM = 10
 
 
 class IdealPointSearch(OnParticles):
-    """Look for a point in [−1, 1]^dim, by asking the best of a fresh sample of pairs of items.
+    """Look for a person's ideal point, by asking the best of a fresh sample of pairs of items.
 
     With p the probability of one answer, n the pair's unit normal, s the slope of the logit along
     it, and μ and Σ the posterior's moments, the utilities are
@@ -49,6 +51,10 @@ class IdealPointSearch(OnParticles):
     Args:
         items: The features, (items, dim). Any item may be shown again.
         model: Any choice model, or its SPEC; the authors' is `Logistic`.
+        prior: A `Gaussian` over the point, such as the `crowd` of a fit to preferences. It may be
+            singular. By default the point is uniform in `box`.
+        box: The lowest and the highest corner of the region that holds the point, (2, dim). By
+            default it is [−1, 1]^dim, and with a `prior` there is none.
         utility: One of those above, or `random`.
         pairs: How many pairs a query weighs. Where there are no more, it weighs all.
         balance: λ. By default each pair has its own, which holds at any noise: s/1.5637 for
@@ -69,12 +75,16 @@ class IdealPointSearch(OnParticles):
     items: Any = dataclasses.field(repr=False)
     model: Any
     _: dataclasses.KW_ONLY
+    prior: Gaussian | None = dataclasses.field(default=None, repr=False)
+    box: Any = dataclasses.field(default=None, repr=False)
     utility: str = static(default="mcmv")
     pairs: int = static(default=4000)
     balance: Any = None
     published: bool = static(default=False)
     particles: int = static(default=1000)
     moves: int = static(default=5)
+    in_cube: bool = static(init=False, repr=False)
+    """Whether neither a prior nor a box was given."""
 
     def __post_init__(self) -> None:
         if self.utility not in UTILITIES:
@@ -85,12 +95,25 @@ class IdealPointSearch(OnParticles):
         if self.balance is not None:
             self._set(balance=check_number("balance", self.balance))
         self._set(published=bool(self.published))
+        dim, dtype = self.items.shape[1], self.items.dtype
+        in_cube = self.prior is None and self.box is None
+        box = cube(-1, dim, dtype) if in_cube else self.box
+        box, prior = checked_region(box, self.prior, dim, dtype)
+        self._set(box=box, prior=prior, in_cube=in_cube)
         super().__post_init__()
 
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some of the constructor's arguments changed."""
+        return super().replace(**{"box": None if self.in_cube else self.box} | changes)
+
     @property
-    def box(self) -> Float[Array, "2 dim"]:
-        """The lowest and the highest corner of the region that holds the target."""
-        return cube(-1, self.items.shape[1], self.items.dtype)
+    def crowd(self) -> Gaussian | None:
+        """The `prior`, from which `simulate` draws its people."""
+        return self.prior
+
+    @property
+    def _region(self) -> Region:
+        return Region(self.box, self.prior)
 
     @lane_by_lane
     def ask(self, key: PRNGKeyArray, state: Particles) -> Query:

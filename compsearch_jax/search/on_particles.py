@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs import particles
 from compsearch_jax.beliefs.particles import Particles
+from compsearch_jax.beliefs.region import Region
 from compsearch_jax.models.choice import check_choice
 from compsearch_jax.numerics.batching import lane_by_lane
 from compsearch_jax.numerics.checks import check_count
@@ -28,13 +29,17 @@ class OnParticles(Pytree):
     _work: ClassVar[str] = "points"
 
     def __post_init__(self: Any) -> None:
-        least = 8 * self.box.shape[1]
+        least = 8 * self._region.dim
         self._set(particles=check_count("particles", self.particles, _MOST_PARTICLES, least=least))
         self._set(model=take_model(self.model), moves=check_count("moves", self.moves, _MOST_MOVES))
 
+    @property
+    def _region(self: Any) -> Region:
+        return Region(self.box)
+
     def init(self: Any, key: PRNGKeyArray, *, budget: int | None = None) -> Particles:
-        """Start from the uniform prior, with room for `budget` answers, or else 1,000."""
-        return particles.scatter(key, self.box, self.particles, history_size(self, budget))
+        """Start from the prior, with room for `budget` answers, or else 1,000."""
+        return particles.scatter(key, self._region, self.particles, history_size(self, budget))
 
     def tell(
         self, key: PRNGKeyArray, state: Particles, query: Query, choice: ArrayLike
@@ -53,8 +58,8 @@ class OnParticles(Pytree):
         self: Any, key: PRNGKeyArray, state: Particles, pair: Array, choice: Array
     ) -> Particles:
         pair, answered = jnp.where(choice == 1, pair[::-1], pair), (choice == 0) | (choice == 1)
-        box = self.box.astype(pair.dtype)
-        return particles.observe(key, state, self.model, box, pair, answered, self.moves)
+        region = self._region.astype(pair.dtype)
+        return particles.observe(key, state, self.model, region, pair, answered, self.moves)
 
     @jax.jit
     def estimate(self, state: Particles) -> Float[Array, "dim"]:

@@ -40,11 +40,6 @@ def check_call(call: str, key: Any, resume: Any, *arrays: Any) -> tuple[PRNGKeyA
     return check_key(key), only_run(resume)
 
 
-def default_box(search: Any, stop: str | None) -> Any:
-    """Where the targets are drawn unless the caller says, or None for among the items."""
-    return None if stop in ("shown", "top") else getattr(search, "box", None)
-
-
 class Books(Protocol):
     """Where the outcomes go. Only the calling thread touches them, but for `condense`."""
 

@@ -24,6 +24,7 @@ from compsearch_jax.simulation.limits import (
     MOST_CLAIMED_SCREENS,
     STOPS,
 )
+from compsearch_jax.simulation.targets import crowd_of
 
 _TRIED_POINTS = 256
 _COARSEST_STEP = 1e-3
@@ -236,9 +237,13 @@ def _check_inside(search: Any, targets: Any, items: Any) -> None:
 def _check_within_reach(search: Strategy, targets: Any, items: Array, origin: Array) -> None:
     """Points are held relative to the items. Far from those, all round to one, with no error."""
     box, prior = getattr(search, "box", None), getattr(search, "prior", None)
-    if is_traced(targets, items, origin, box, prior) or not len(targets):
+    crowd = crowd_of(search)
+    if is_traced(targets, items, origin, box, prior, crowd) or not len(targets):
         return
-    if box is not None:
+    if crowd is not None:
+        # People who all agree need not be told apart, as long as their ranking of the items holds.
+        width = max(4 * np.abs(crowd._root).max(), np.ptp(np.asarray(items), axis=0).max())
+    elif box is not None:
         width = np.ptp(np.asarray(box, float), axis=0).max()
     elif isinstance(prior, Gaussian):
         width = 4 * np.abs(np.asarray(prior._root, float)).max()

@@ -12,7 +12,7 @@ from compsearch_jax.models.choice import Model
 from compsearch_jax.models.oracles import Oracle
 from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.search.strategy import Strategy
-from compsearch_jax.simulation.compiled_run import Run, check_call, default_box
+from compsearch_jax.simulation.compiled_run import Run, check_call
 from compsearch_jax.simulation.ledger import Ledger
 from compsearch_jax.simulation.limits import (
     DEFAULT_BUDGET,
@@ -22,7 +22,7 @@ from compsearch_jax.simulation.limits import (
 from compsearch_jax.simulation.packing import RUN_CODEC
 from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.setup import prepare
-from compsearch_jax.simulation.targets import first_points, given_targets
+from compsearch_jax.simulation.targets import default_region, first_points, given_targets
 
 
 def simulate(
@@ -56,8 +56,9 @@ def simulate(
         search: The strategy.
         searches: How many: by default one for each of `targets`, or else 10,000.
         oracle: The model or the `Oracle` that answers, or its SPEC; by default `search.model`.
-        targets: Item ids, (searches,), or points, (searches, dim). By default they are uniform in
-            `search.box` if the strategy has one, and otherwise random items.
+        targets: Item ids, (searches,), or points, (searches, dim). By default they are people
+            drawn from `search.crowd`, or uniform in `search.box`, if the strategy has one of
+            those. Otherwise they are random items.
         prior: A weight for each item, by which random items are drawn; by default `search.prior`,
             or else equal weights.
         stop: `shown` ends a search when its target is an option, `top` when the target has the
@@ -92,8 +93,8 @@ def simulate(
     key, resume = check_call("simulate", key, resume, search, oracle, targets, items)
     if searches is not None:
         searches = check_count("searches", searches, MOST_SEARCHES)
-    if targets is None and (box := default_box(search, stop)) is not None:
-        targets = first_points(key, searches or DEFAULT_SEARCHES, box)
+    if targets is None and (region := default_region(search, stop)) is not None:
+        targets = first_points(key, searches or DEFAULT_SEARCHES, region)
     setup, chosen = prepare(
         search,
         targets,

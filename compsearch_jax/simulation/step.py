@@ -196,7 +196,12 @@ def errors(setup: Setup, search: Search) -> Float[Array, "measures"]:
         return squared_error[None]
     count = min(_RANKED_ITEMS, len(setup.items))
     ranked = setup.items[draw_distinct(jax.random.fold_in(search.key, 2), len(setup.items), count)]
-    ours, true = (jnp.square(ranked - point[None]).sum(1) for point in (estimate, target))
+    # Each squared distance less the first item's. From afar the distances themselves would tie.
+    offsets = ranked - ranked[:1]
+    ours, true = (
+        (offsets * (offsets + 2 * (ranked[:1] - point[None]))).sum(1)
+        for point in (estimate, target)
+    )
     disagree = (ours[:, None] < ours[None]) & (true[:, None] > true[None])
     swapped = disagree.sum().astype(squared_error.dtype)
     return jnp.stack([squared_error, swapped / (count * (count - 1) // 2)])

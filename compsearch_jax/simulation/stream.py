@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 
+from compsearch_jax.beliefs.gaussian import Gaussian
+from compsearch_jax.beliefs.region import Region
 from compsearch_jax.host.checkpoints import Folder, checkpointed
 from compsearch_jax.models.choice import Model
 from compsearch_jax.models.oracles import Oracle
@@ -16,14 +18,14 @@ from compsearch_jax.numerics.bundle import Bundle, digest
 from compsearch_jax.numerics.checks import check_count, check_number
 from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.search.strategy import Strategy
-from compsearch_jax.simulation.compiled_run import Run, check_call, default_box
+from compsearch_jax.simulation.compiled_run import Run, check_call
 from compsearch_jax.simulation.lanes import Outcomes
 from compsearch_jax.simulation.limits import DEFAULT_BUDGET, DEFAULT_SEARCHES, MOST_STREAMED
 from compsearch_jax.simulation.packing import RUN_CODEC
 from compsearch_jax.simulation.setup import prepare
 from compsearch_jax.simulation.statistics import reach_precision
 from compsearch_jax.simulation.summary import Summary
-from compsearch_jax.simulation.targets import check_box, drawn_targets
+from compsearch_jax.simulation.targets import as_region, default_region, drawn_targets
 from compsearch_jax.simulation.tickets import Ranges
 from compsearch_jax.simulation.totals import Sums, Totals, add_up
 
@@ -35,7 +37,7 @@ def stream(
     searches: int | None = None,
     precision: float | None = None,
     oracle: Oracle | Model | str | None = None,
-    box: ArrayLike | None = None,
+    box: ArrayLike | Gaussian | None = None,
     prior: ArrayLike | None = None,
     stop: str | None = None,
     epsilon: float | None = None,
@@ -54,8 +56,8 @@ def stream(
         searches: How many, up to 10¹⁴; by default 10,000.
         precision: In place of `searches`, go on in rounds, from 1,000, until the standard error is
             below this: that of the queries, or under `stop="budget"` of the squared error.
-        box: Two corners, (2, dim), between which the targets are uniform; by default `search.box`
-            if there is one. Without a box the targets are random items.
+        box: Two corners, (2, dim), between which the targets are uniform, or a `Gaussian` from
+            which they are drawn. By default they are drawn as in `simulate`.
         record: "curves", or a list of numbers of queries, as in `simulate`.
         on_chunk: Called a few times a second with the summary so far.
         resume: Such a summary, or a shorter run's, from a call with the same arguments.
@@ -81,11 +83,10 @@ def stream(
         precision = check_number("precision", precision, zero=False)
     searches = DEFAULT_SEARCHES if searches is None else searches
     searches = check_count("searches", searches, MOST_STREAMED)
-    box = default_box(search, stop) if box is None else box
-    corners = None if box is None else check_box(box)
+    region = default_region(search, stop) if box is None else as_region(box)
     setup, framed = prepare(
         search,
-        corners,
+        None if region is None else region.corners(),
         oracle=oracle,
         items=items,
         stop=stop,
@@ -93,8 +94,12 @@ def stream(
         budget=budget,
         claims=claims,
     )
-    targets = None if corners is None else drawn_targets(key, corners, setup.origin, framed.dtype)
-    source = {"corners of the box": None if corners is None else digest(corners)}
+    targets = None if region is None else drawn_targets(key, region, setup.origin, framed.dtype)
+    box, crowd = region or Region()
+    source = {
+        "corners of the box": None if box is None else digest(box),
+        "crowd": None if crowd is None else digest(crowd.mean, crowd._root),
+    }
     start = functools.partial(
         Run, key, setup, targets, prior=prior, lanes=lanes, record=record, source=source
     )
@@ -104,7 +109,7 @@ def stream(
 
         def advance(searches: int) -> list[Summary]:
             run, earlier = start(searches=searches), rounds[-1] if rounds else resume
-            rounds.append(run.finish(_Books(run, corners, earlier), earlier, on_chunk))
+            rounds.append(run.finish(_Books(run, region, earlier), earlier, on_chunk))
             return rounds[-1:]
 
         if precision is None:
@@ -115,10 +120,10 @@ def stream(
 
 
 class _Books:
-    """Adds up the chunks' sums. The targets are uniform in `box`, if they are no items."""
+    """Adds up the chunks' sums. The targets are drawn from `region`, if they are no items."""
 
-    def __init__(self, run: Run, box: np.ndarray | None, resume: Summary | None) -> None:
-        self._run, self._box = run, box
+    def __init__(self, run: Run, region: Region | None, resume: Summary | None) -> None:
+        self._run, self._region = run, region
         sums = run.rehearse(self.condense)
         self._no_curves = run.no_curves(sums.curves)
         self._nothing = Totals.of(Ranges.below(0), sums, run.as_queries, self._no_curves)
@@ -134,7 +139,7 @@ class _Books:
     def condense(self, outcomes: Outcomes) -> Sums:
         run = self._run
         counts = {"repeats": run.repeats, "budget": run.setup.budget}
-        return add_up(outcomes, run.key, self._box, run.engine.sizes, **counts)
+        return add_up(outcomes, run.key, self._region, run.engine.sizes, **counts)
 
     def enter(self, ended: Ranges, condensed: Sums) -> None:
         if len(ended):

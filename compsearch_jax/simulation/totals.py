@@ -20,7 +20,8 @@ from compsearch_jax.simulation.chunk_sizes import Sizes
 from compsearch_jax.simulation.curves import BINS, MEASURES, Tally, at_floor, bin_of, log10_distance
 from compsearch_jax.simulation.groups import CURVE_GROUPS
 from compsearch_jax.simulation.lanes import Outcomes
-from compsearch_jax.simulation.targets import uniform_points
+from compsearch_jax.beliefs.region import Region
+from compsearch_jax.simulation.targets import random_points
 from compsearch_jax.simulation.tickets import Ranges
 
 GROUPS = 4096
@@ -55,16 +56,16 @@ class Sums(NamedTuple):
 def add_up(
     outcomes: Outcomes,
     key: PRNGKeyArray,
-    box: np.ndarray | None,
+    region: Region | None,
     sizes: Sizes,
     *,
     repeats: int,
     budget: int,
 ) -> Sums:
-    """`box` is that of the targets, if they are points."""
+    """`region` is that of the targets, if they are points."""
     with jax.enable_x64(True):
         key = jax.device_put(key, outcomes.status.sharding)
-        return _add_up(outcomes, key, box, repeats, budget, sizes.lanes, sizes.steps)
+        return _add_up(outcomes, key, region, repeats, budget, sizes.lanes, sizes.steps)
 
 
 def add_up_curves(outcomes: Outcomes, origin: np.ndarray | None) -> ErrorSums:
@@ -85,14 +86,14 @@ def add_up_claims(outcomes: Outcomes) -> Float[Array, "terms terms"] | None:
 def _add_up(
     outcomes: Outcomes,
     key: PRNGKeyArray,
-    box: Array | None,
+    region: Region | None,
     repeats: Array,
     budget: Array,
     lanes: int,
     steps: int,
 ) -> Sums:
     ended = outcomes.status != 0
-    targets = outcomes.targets if box is None else uniform_points(key, outcomes.numbers, box)
+    targets = outcomes.targets if region is None else random_points(key, outcomes.numbers, region)
     endings = outcomes.questions << STATUS_BITS | outcomes.status
     started = _sum_by(endings[lanes:], ended[lanes:], jnp.int32(1), (steps + 1) << STATUS_BITS)
 

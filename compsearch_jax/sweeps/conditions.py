@@ -139,6 +139,20 @@ class Calibrator:
                     conditions.append(Condition(strategy, assumed, answering, rate))
         return conditions
 
+    def conditions_of_a_fit(
+        self, strategies: Sequence[StrategySpec], model: ChoiceModel, oracles: Sequence[Part | None]
+    ) -> list[Condition]:
+        """All assume the fit's `model`, which also answers unless there are `oracles`."""
+        if any(_needs_calibration(oracle) for oracle in oracles if oracle):
+            raise BadArgument(
+                "oracle",
+                "needs its noise here, as in probit:0.5, since a flip rate is measured on targets "
+                "that are items",
+            )
+        assumed = _ours(model)
+        answering = [self._named(oracle, None) if oracle else assumed for oracle in oracles]
+        return [Condition(one, assumed, oracle, None) for oracle in answering for one in strategies]
+
     @functools.cached_property
     def _points(self) -> np.ndarray:
         if self.items is not None:

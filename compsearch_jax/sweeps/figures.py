@@ -9,9 +9,10 @@ from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.runs import for_json, main_figures
 from compsearch_jax.simulation.statistics import Statistics
 from compsearch_jax.simulation.summary import Summary
-from compsearch_jax.sweeps.settings import CONTINUOUS, ITEMS, Setting
+from compsearch_jax.sweeps.settings import CONTINUOUS, ITEMS, PREFERENCE, Setting
 
 _QUANTILES = (0.5, 0.9, 0.99)
+_COMPARED = {CONTINUOUS: "log10_distance", PREFERENCE: "kendall_tau"}
 
 
 def measure(
@@ -28,8 +29,8 @@ def measure(
         figures["at_precision_floor"] = result._count_at_floor()
     difference = None
     if baseline is not None:
-        by_logs = setting is CONTINUOUS and result.stop == "budget"
-        paired = Statistics.compare(result, baseline, measure="log10_distance" if by_logs else None)
+        compared = _COMPARED.get(setting) if result.stop == "budget" else None
+        paired = Statistics.compare(result, baseline, measure=compared)
         difference = {"baseline": baseline.settings["strategy"], "measure": paired.measure}
         difference |= {k: for_json(v) for k, v in vars(paired).items() if k != "measure"}
     if curves:

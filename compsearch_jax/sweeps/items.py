@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 
 from compsearch_jax.beliefs.discrete import check_prior
+from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.cells import quoted
 from compsearch_jax.files.features import Features, ReadOptions
 from compsearch_jax.models.spec import parse_number
@@ -19,18 +20,20 @@ from compsearch_jax.numerics.errors import name_of
 from compsearch_jax.numerics.items import check_items
 from compsearch_jax.sweeps.specs import parse_argument
 
-Table = ArrayLike | Features | str | os.PathLike[str]
+Table = ArrayLike | Features | Embedding | str | os.PathLike[str]
 
 
 def is_table(given: int | Sequence[int] | Table) -> bool:
     """Whether `given` stands for features, and not for numbers of synthetic items."""
-    return isinstance(given, Features | str | os.PathLike) or np.ndim(given) > 1
+    return isinstance(given, Features | Embedding | str | os.PathLike) or np.ndim(given) > 1
 
 
 def as_features(given: Table) -> Features:
     """A DataFrame's ids are its index, unless that only counts the rows."""
     if isinstance(given, Features):
         return given
+    if isinstance(given, Embedding):
+        return Features(np.asarray(given.points), given.ids.astype(np.dtypes.StringDType()))
     if isinstance(given, str | os.PathLike):
         from compsearch_jax.files.read_items import read_features
 

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from compsearch_jax import __version__
+from compsearch_jax.embedding.preferences.result import Preferences
 from compsearch_jax.files.features import Features
 from compsearch_jax.host.identity import Arguments, describe
 from compsearch_jax.host.processes import count_processes
@@ -30,8 +31,9 @@ from compsearch_jax.simulation.simulate import simulate
 from compsearch_jax.simulation.statistics import FIRST_ROUND, reach_precision
 from compsearch_jax.simulation.stream import stream
 from compsearch_jax.simulation.summary import Summary
-from compsearch_jax.simulation.targets import first_points
+from compsearch_jax.simulation.targets import as_region, first_points
 from compsearch_jax.sweeps.conditions import Condition
+from compsearch_jax.sweeps.crowds import error_of_the_crowd
 from compsearch_jax.sweeps.figures import measure
 from compsearch_jax.sweeps.items import Prior
 from compsearch_jax.sweeps.own_parts import Named
@@ -39,6 +41,9 @@ from compsearch_jax.sweeps.settings import DEFAULT_STAGES, ITEMS, Setting
 
 Shape = tuple[int | None, int]
 """How many items, if the setting has any, and the dimension."""
+
+Space = np.ndarray | int | Preferences
+"""What a strategy is built on: items, a dimension or a fit."""
 
 Run = Result | Summary
 Parts = dict[str, Run]
@@ -67,6 +72,8 @@ class Plan:
     key: PRNGKeyArray
     setting: Setting
     features: Features | None
+    fit: Preferences | None
+    """If the targets are people from its crowd. `features` then holds its points."""
     oracle_items: np.ndarray | None
     """The features from which the oracle answers, if they are others, in the same order."""
     normalize: bool
@@ -98,6 +105,10 @@ class Plan:
         is_plain = words == jax.random.key_data(jax.random.key(words[-1])).tolist()
         return words[-1] if is_plain else words
 
+    @functools.cached_property
+    def _error_of_the_crowd(self) -> float | None:
+        return self.fit and error_of_the_crowd(self.fit)
+
     def identity(self) -> dict[str, Any]:
         """All that the results depend on."""
         conditions = [one for _, dim in self.shapes for one in self.conditions[dim]]
@@ -114,6 +125,7 @@ class Plan:
             "items": listed(count for count, _ in self.shapes),
             "dim": listed(dim for _, dim in self.shapes),
             "data": digest(self.features and self.features.values, *priors),
+            "crowd": self.fit and digest(*jax.tree.leaves(self.fit._population)),
             "oracle_items": None if self.oracle_items is None else digest(self.oracle_items),
             "strategy": listed(one.strategy.in_a_checkpoint() for one in conditions),
             "flip_rate": listed(one.flip_rate for one in conditions),
@@ -207,7 +219,9 @@ class Plan:
         most = MOST_STREAMED if self.streams else MOST_SEARCHES
         reach_precision(advance, begun, self.precision, most)
 
-    def _space(self, count: int | None, dim: int, item_set: int) -> np.ndarray | int:
+    def _space(self, count: int | None, dim: int, item_set: int) -> Space:
+        if self.fit is not None:
+            return self.fit
         if count is None:
             return dim
         if self.features is not None:
@@ -219,7 +233,7 @@ class Plan:
         return self.setting.low + (1 - self.setting.low) * unit.astype(float)
 
     def _build(
-        self, conditions: list[Condition], space: np.ndarray | int, prior: np.ndarray | None
+        self, conditions: list[Condition], space: Space, prior: np.ndarray | None
     ) -> list[Strategy]:
         """The search of each condition. A strategy indexes the items once, whatever its model."""
         usual: dict[str, int] = {"repeat": self.stop != "shown"}
@@ -231,7 +245,7 @@ class Plan:
             model = assumed and assumed.value
             if strategy not in built or strategy.own is not None:
                 built[strategy] = strategy.build(space, model, prior, **usual)
-            elif model is not None:
+            elif model is not None and self.fit is None:
                 fixed = {key: strategy.given[key] for key in strategy.given.keys() & {"repeats"}}
                 built[strategy] = built[strategy].replace(model=model, **fixed)
             searches.append(built[strategy])
@@ -257,10 +271,13 @@ class Plan:
             "resume": earlier,
         }
         if self.setting is not ITEMS:
-            box = cube(self.setting.low, job.dim)
-            if self.oracle_items is None and hasattr(how["oracle"], "_within"):
+            box = cube(self.setting.low, job.dim) if self.fit is None else self.fit.crowd
+            if self.oracle_items is None and self.fit is None and hasattr(how["oracle"], "_within"):
                 how["oracle"] = how["oracle"]._within(box)
-            how |= {"box": box} if self.streams else {"targets": first_points(key, searches, box)}
+            if self.streams:
+                how["box"] = box
+            else:
+                how["targets"] = first_points(key, searches, as_region(box))
         result = (stream if self.streams else simulate)(key, job.search, **how)
         compile_s = result.compile_s + (earlier.compile_s if earlier else 0)
         keep(job.name, dataclasses.replace(result, compile_s=compile_s))
@@ -298,6 +315,8 @@ class Plan:
             "seed": self.seed if isinstance(self.seed, int) else None,
             "version": __version__,
         }
+        if self.fit is not None:
+            settings["crowd_kendall_tau"] = self._error_of_the_crowd
         if isinstance(result, Summary):
             return dataclasses.replace(result, settings=settings)
         labels = None if self.features is None else self.features.labels

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from compsearch_jax.beliefs.gaussian import fit_box
+from compsearch_jax.embedding.preferences.result import Preferences
 from compsearch_jax.models.choice import ChoiceModel
 from compsearch_jax.models.distance import CKL, GammaCKL
 from compsearch_jax.models.hyperplane import Logistic, Probit
@@ -27,11 +28,12 @@ from compsearch_jax.search.greedy import GreedySearch
 from compsearch_jax.search.ideal_point import IdealPointSearch
 from compsearch_jax.search.informed import InformedSearch
 from compsearch_jax.search.particle import ParticleSearch
+from compsearch_jax.search.preference import PreferenceSearch
 from compsearch_jax.search.random import RandomSearch
 from compsearch_jax.search.robust import RobustSearch
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.sweeps.own_parts import imported, is_import, lacking, named
-from compsearch_jax.sweeps.settings import CONTINUOUS, IDEAL_POINT, ITEMS, Setting
+from compsearch_jax.sweeps.settings import CONTINUOUS, IDEAL_POINT, ITEMS, NEEDS_A_FIT, PREFERENCE, Setting
 from compsearch_jax.sweeps.specs import parse_argument, parse_count, parse_switch
 
 _SWITCHES = "repeat", "prior", "shells", "published", "far_pairs"
@@ -55,6 +57,11 @@ def _ideal_point(utility: str, *keys: str) -> _Kind:
     return _Kind(IdealPointSearch, Logistic, (*keys, *_PARTICLES), utility)
 
 
+_BY_CANAL = {
+    "infogain": _ideal_point("infogain", "pairs"),
+    "epmv": _ideal_point("epmv", "pairs", "balance", "published"),
+    "mcmv": _ideal_point("mcmv", "pairs", "balance", "published"),
+}
 _KINDS = {
     ITEMS: {
         "gauss": _Kind(GaussSearch, Probit, ("options", *_AMONG_ITEMS), assumes=(Probit,)),
@@ -67,9 +74,7 @@ _KINDS = {
         "random": _Kind(RandomSearch, Probit, ("options", *_AMONG_ITEMS)),
     },
     IDEAL_POINT: {
-        "infogain": _ideal_point("infogain", "pairs"),
-        "epmv": _ideal_point("epmv", "pairs", "balance", "published"),
-        "mcmv": _ideal_point("mcmv", "pairs", "balance", "published"),
+        **_BY_CANAL,
         "random": _ideal_point("random"),
         "gauss-cloud": _Kind(GaussCloudSearch, Logistic, ("stages",), assumes=()),
         "act-rank": _Kind(ActRankSearch, Logistic, ("votes",), assumes=()),
@@ -85,6 +90,11 @@ _KINDS = {
         ),
         "backtrack-heuristic": _Kind(HeuristicBacktrackSearch, GammaCKL, ("points", "shells")),
         "particle": _Kind(ParticleSearch, GammaCKL, ("radius", *_PARTICLES)),
+    },
+    PREFERENCE: {
+        "preference": _Kind(PreferenceSearch, Logistic, ("shortlist",)),
+        **_BY_CANAL,
+        "random": _Kind(PreferenceSearch, Logistic, utility="random"),
     },
 }
 
@@ -125,14 +135,18 @@ class StrategySpec:
 
     def build(
         self,
-        space: np.ndarray | int,
+        space: np.ndarray | int | Preferences,
         model: ChoiceModel | None,
         prior: np.ndarray | None,
         **usual: int,
     ) -> Strategy:
-        """The search among items, or in a dimension. `usual` holds `options` and `repeat`."""
+        """The search among items, in a dimension or on a fit. `usual` holds `options` and `repeat`."""
         kind = self.kind
         arguments = {key: value for key, value in usual.items() if key in kind.keys} | self.given
+        if kind.utility is not None:
+            arguments["utility"] = kind.utility
+        if isinstance(space, Preferences):
+            return self._build_on_fit(space, arguments)
         if self.own is not None:
             return self._build_own(
                 space, model, arguments | ({"prior": prior} if "prior" in kind.keys else {})
@@ -141,11 +155,17 @@ class StrategySpec:
             arguments["prior"] = prior if self.given.get("prior", True) else None
         elif kind.make in (GaussSearch, GreedySearch):
             arguments["prior"] = fit_box(cube(self.setting.low, np.shape(space)[1]))
-        if kind.utility is not None:
-            arguments["utility"] = kind.utility
         if kind.assumes:
             return kind.make(space, model, **arguments)
         return kind.make(space, **arguments)
+
+    def _build_on_fit(self, fit: Preferences, arguments: dict[str, Any]) -> Strategy:
+        if self.own is not None:
+            crowd = {"prior": fit.crowd} if "prior" in self.own.keys else {}
+            return self._build_own(fit.points, fit.model, arguments | crowd)
+        if self.kind.make is PreferenceSearch:
+            return PreferenceSearch(fit, **arguments)
+        return self.kind.make(fit.points, fit.model, prior=fit.crowd, **arguments)
 
     def _build_own(
         self, space: np.ndarray | int, model: Any, arguments: dict[str, Any]
@@ -193,6 +213,10 @@ def parse_strategy(setting: Setting, text: str) -> StrategySpec:
         cause = (
             f"{name} needs {option('setting', home)}" if home else f"there is no strategy {name!r}"
         )
+        if home == PREFERENCE.name:
+            cause = f"{name} {NEEDS_A_FIT}"
+        elif home and setting is PREFERENCE:
+            cause = f"{name} does not search for people of a crowd, and needs {option('setting', home)}"
         known = ", ".join(_KINDS[setting])
         here = option("setting", setting.name)
         raise ValueError(f"{cause}; with {here}, the strategies are: {known}")
@@ -201,7 +225,8 @@ def parse_strategy(setting: Setting, text: str) -> StrategySpec:
         key, equals, value = part.partition("=")
         if key not in keys or key in given or not equals:
             forms = ", ".join(f"{key}={_form(key)[0]}" for key in keys)
-            raise ValueError(f"{name} takes {forms}, each once; not {part!r}")
+            forms = f"{forms}, each once" if keys else "no settings here"
+            raise ValueError(f"{name} takes {forms}; not {part!r}")
         given[key] = _form(key)[1](value)
     return StrategySpec(name, setting, given)
 

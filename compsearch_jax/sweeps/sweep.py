@@ -28,7 +28,7 @@ from compsearch_jax.simulation.result import Result
 from compsearch_jax.simulation.runs import Runs
 from compsearch_jax.simulation.setup import check_key
 from compsearch_jax.simulation.summary import Summary
-from compsearch_jax.sweeps import settings
+from compsearch_jax.sweeps import crowds, settings
 from compsearch_jax.sweeps.conditions import Calibrator, Part, as_part
 from compsearch_jax.sweeps.items import Prior, Table, as_features, as_prior, in_order_of, is_table
 from compsearch_jax.sweeps.own_parts import Named, distinct, is_pair
@@ -46,7 +46,7 @@ def sweep(
     normalize: bool = False,
     dim: int | Sequence[int] | None = None,
     item_sets: int = 1,
-    setting: str = "items",
+    setting: str | None = None,
     strategy: Any = None,
     model: Any = None,
     oracle: Any = None,
@@ -76,7 +76,8 @@ def sweep(
 
     Args:
         items: One or more numbers of uniform random items, or features: an array (items, dim), a
-            DataFrame, or the path of a file.
+            DataFrame, an `Embedding`, or the path of a file.
+        setting: By default `preference` if `items` is a fit to preferences, and else `items`.
         oracle_items: Other features of the same items, of any dimension, from which the oracle
             answers. The ids in a file and the index of a DataFrame say which row is which.
         normalize: Scale each row of `items` to unit length, and leave `oracle_items` as they are.
@@ -101,7 +102,25 @@ def sweep(
     """
     if is_traced(key, items, oracle_items, model, oracle):
         raise ValueError("sweep loops on the host; under jit, vmap or grad, use rollout")
-    key, (place, stop) = check_key(key), settings.choose_setting(setting, stop)
+    key, fit = check_key(key), crowds.preference_fit(items)
+    place, stop = settings.choose_setting(setting, stop, has_crowd=fit is not None)
+    if place is settings.PREFERENCE:
+        crowds.check_arguments(
+            fit,
+            model=model,
+            flip_rate=flip_rate,
+            prior=prior,
+            claims=claims,
+            oracle_items=oracle_items,
+            normalize=normalize,
+            precision=precision,
+        )
+    elif fit is not None and place is settings.IDEAL_POINT:
+        warnings.warn(
+            "these people are uniform in [-1, 1]^d; to draw them from the fit's crowd, omit "
+            f"{option('setting')}",
+            stacklevel=2,
+        )
     if precision is not None:
         precision = check_number("precision", precision, zero=False)
         if searches is not None or item_sets != 1:
@@ -130,7 +149,8 @@ def sweep(
     models, oracles = _models("model", model), _models("oracle", oracle)
     rates = _listed("flip_rate", settings.DEFAULT_FLIP_RATE if flip_rate is None else flip_rate)
     rates = [check_number("flip_rate", rate, most=0.5) for rate in rates]
-    features, shapes = _items(place, items, dim, item_sets, normalize)
+    features, shapes = _items(place, fit or items, dim, item_sets, normalize)
+    fit = fit if place is settings.PREFERENCE else None
     seen = None
     if oracle_items is not None:
         _check_oracle_items(place, features, wants_curves=curves or record == "curves")
@@ -150,9 +170,12 @@ def sweep(
     budget = None if budget is None else check_count("budget", budget, MOST_BUDGET)
 
     values = None if features is None else features.values
+    calibrators = {dim: Calibrator(values, dim, place.low) for _, dim in shapes}
     conditions = {
-        dim: Calibrator(values, dim, place.low).conditions(strategies, models, oracles, rates, seen)
-        for dim in {dim for _, dim in shapes}
+        dim: calibrator.conditions(strategies, models, oracles, rates, seen)
+        if fit is None
+        else calibrator.conditions_of_a_fit(strategies, fit.model, oracles)
+        for dim, calibrator in calibrators.items()
     }
     if flip_rate is not None and all(one.flip_rate is None for one in conditions[shapes[0][1]]):
         warnings.warn(
@@ -169,6 +192,7 @@ def sweep(
         key=key,
         setting=place,
         features=features,
+        fit=fit,
         oracle_items=seen,
         normalize=bool(normalize),
         shapes=shapes,

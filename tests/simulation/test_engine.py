@@ -16,7 +16,7 @@ from compsearch_jax.numerics.device_tuning import ACCELERATOR, CPU, tuned_for
 from compsearch_jax.simulation import engine
 from compsearch_jax.simulation.chunk_sizes import Sizes, count_lanes
 from compsearch_jax.simulation.setup import prepare
-from compsearch_jax.simulation.targets import first_points
+from compsearch_jax.simulation.targets import as_region, first_points
 from compsearch_jax.simulation.tickets import MOST_RANGES, Ranges, RangeTable, from_halves
 
 KEY = jax.random.key(7)
@@ -150,7 +150,7 @@ def test_points_are_drawn_in_float64_by_the_numbers_of_their_searches():
     bits = [jax.random.bits(jax.random.fold_in(key, 0), (2, 2), np.uint32) for key in keys]
     high, low = np.swapaxes(np.array(bits, float), 0, 1)
     expected = box[0] + (box[1] - box[0]) * (high + low / 2**32) / 2**32
-    np.testing.assert_array_equal(first_points(KEY, 70_001, box)[[0, -1]], expected)
+    np.testing.assert_array_equal(first_points(KEY, 70_001, as_region(box))[[0, -1]], expected)
 
 
 @pytest.mark.slow
