@@ -45,7 +45,7 @@ class Answers(Pytree):
 
 def form_of(kind: str | None) -> str:
     """The form of `Answers` that holds judgments of `kind`."""
-    return kind if kind in ("odd-one-out", "most-central") else "pick"
+    return kind if kind in ("odd-one-out", "most-central", "preference") else "pick"
 
 
 class Batch(Pytree):

@@ -167,6 +167,8 @@ def _chance_of_one_question(judgments: Judgments) -> float:
     options = sample[:, anchors:]
     fewest, each = int((options >= 0).sum(1).min()), meeting(options[options >= 0])
     chance = math.prod(min(place * each, 1) for place in range(1, fewest + 1))
+    if judgments.people is not None and judgments._people is not None:
+        return chance * meeting(judgments._people)
     return chance * meeting(sample[:, 0]) if anchors else chance
 
 

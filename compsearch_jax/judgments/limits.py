@@ -1,6 +1,7 @@
 """Names and limits that the command's help states. This file imports nothing."""
 
-KINDS = ("triplet", "answer", "odd-one-out", "most-central", "choice", "ranking")
+PREFERENCE = "preference"
+KINDS = ("triplet", "answer", "odd-one-out", "most-central", "choice", "ranking", PREFERENCE)
 FEWEST_GROUPS = 10
 """With fewer, holding one out costs a fit too much, and their spread says too little."""
 WIDTHS = {"triplet": 3, "answer": 4, "odd-one-out": 3, "most-central": 3}

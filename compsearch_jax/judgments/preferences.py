@@ -51,9 +51,8 @@ def screen(
     options: np.ndarray, persons: Persons, ranked: npt.ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray | None, screening.Faults]:
     """The options with their padding last, how many of each row are ranked, and the faults."""
-    count, width = options.shape
     faults = {NOBODY: persons.of_row < 0}
-    if width == 2 and ranked is None:
+    if options.shape[1] == 2 and ranked is None:
         return (
             options,
             None,

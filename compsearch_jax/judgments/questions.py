@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from compsearch_jax.judgments.preferences import hash_labels
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.checks import count_cores
 
@@ -38,20 +39,32 @@ def scramble(keys: np.ndarray) -> np.ndarray:
     return (keys ^ keys >> 29) * ODD
 
 
+def person_keys(judgments: Judgments) -> Callable[[slice], np.ndarray | np.uint64]:
+    """For some rows, what their people add to their keys. Only a preference belongs to a person."""
+    people, of_row = judgments.people, judgments._people
+    if people is None or of_row is None:
+        return lambda block: np.uint64(0)
+    # Twice, since once would give people the keys that a fit's memory gives to items.
+    keys = scramble(scramble(hash_labels(people) * ODD + ODD) + ODD)
+    return lambda block: keys[of_row[block]]
+
+
 def question_keys(judgments: Judgments) -> np.ndarray:
-    """Equal for rows with the same anchor and options, whatever the answer and the padding."""
-    of_item = _item_keys(judgments)
+    """Equal for rows with the same anchor or person and options, whatever the answer."""
+    of_item, of_people = _item_keys(judgments), person_keys(judgments)
 
     def keys_of(block: slice) -> np.ndarray:
         first, *others = (of_item[column] for column in judgments._positions[block].T)
-        return sum(others, scramble(first) if judgments._form == "pick" else first)
+        return sum(
+            others, scramble(first) if judgments._form == "pick" else first + of_people(block)
+        )
 
     return _by_block(len(judgments), keys_of)
 
 
 def row_keys(judgments: Judgments) -> np.ndarray:
     """Equal for rows that are the same in all but their group."""
-    of_item = _item_keys(judgments)
+    of_item, of_people = _item_keys(judgments), person_keys(judgments)
 
     def keys_of(block: slice) -> np.ndarray:
         keys, *others = (of_item[column] for column in judgments._positions[block].T)
@@ -61,7 +74,7 @@ def row_keys(judgments: Judgments) -> np.ndarray:
             keys += judgments._ranked[block].astype(np.uint64) << 32
         if judgments.weights is not None:
             keys += judgments.weights[block].astype(np.float32).view(np.uint32)
-        return scramble(keys)
+        return scramble(keys + of_people(block))
 
     return _by_block(len(judgments), keys_of)
 

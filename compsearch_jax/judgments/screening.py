@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from compsearch_jax.judgments.limits import KINDS, MOST_OPTIONS, MOST_ROWS, WIDTHS
+from compsearch_jax.judgments.limits import KINDS, MOST_OPTIONS, MOST_ROWS, PREFERENCE, WIDTHS
 
 _LARGEST_WEIGHT = 1e12
 Faults = dict[str, np.ndarray]
@@ -38,8 +38,9 @@ def check_shape(shape: tuple[int, ...], kind: str) -> None:
     if shape[:1] == (0,):
         raise ValueError("there are no judgments")
     singles_out = kind in ("odd-one-out", "most-central") and shape[1:] == (4,)
-    if len(shape) != 2 or not (singles_out or shape[1] == WIDTHS.get(kind, max(shape[1], 3))):
-        wanted = WIDTHS.get(kind, "3 or more")
+    least = 2 if kind == PREFERENCE else 3
+    if len(shape) != 2 or not (singles_out or shape[1] == WIDTHS.get(kind, max(shape[1], least))):
+        wanted = WIDTHS.get(kind, f"{least} or more")
         raise ValueError(f"judgments of kind {kind} have the shape (rows, {wanted}), got {shape}")
     if shape[1] > MOST_OPTIONS + 1:
         raise ValueError(f"a row has at most {MOST_OPTIONS} options, got {shape[1] - 1:,}")
@@ -52,7 +53,7 @@ def check_ranked(
 ) -> np.ndarray | None:
     if kind in WIDTHS:
         if ranked is not None:
-            raise ValueError(f"ranked applies to the kinds ranking and choice, not to {kind}")
+            raise ValueError(f"ranked applies to rankings, choices and preferences, not to {kind}")
         return None
     options = shape[1] - 1
     ranked = np.asarray((options if kind == "ranking" else 1) if ranked is None else ranked)
@@ -87,6 +88,27 @@ def for_each_row(values: npt.ArrayLike, name: str, count: int) -> np.ndarray:
 
 class Misfit(ValueError):
     """The rows contradict the way in which they were read."""
+
+
+def resolve(
+    rows: np.ndarray, kind: str, ranked: npt.ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray | None, Faults]:
+    """Rows about similarity as they are held, how many options each has picked, and the faults."""
+    picked = check_ranked(ranked, kind, rows.shape)
+    if kind == "answer":
+        rows, found = resolve_answers(rows)
+    elif picked is None and rows.shape[1] == 4:
+        rows, found = resolve_singled_out(rows, 2 if kind == "odd-one-out" else 0)
+    elif picked is None:
+        found = {MISSING: np.logical_or.reduce([ids < 0 for ids in rows.T])}
+    else:
+        rows, found = close_gaps(rows, picked)
+        options = (rows >= 0).sum(1) - 1
+        if kind == "ranking" or ranked is None or not np.ndim(ranked):
+            capped = np.minimum(picked, options - 1)  # The last place is no decision.
+            picked = capped if kind == "ranking" else np.where(options == 2, capped, picked)
+        found["all options or none are chosen"] = (picked < 1) | (picked >= options)
+    return rows, picked, found
 
 
 def resolve_answers(rows: np.ndarray) -> tuple[np.ndarray, Faults]:
@@ -125,6 +147,8 @@ def find_repeats(rows: np.ndarray, anchored: bool) -> Faults:
     """Find the rows that name an item twice."""
     first, *others = rows.T
     with_first = np.logical_or.reduce([first == other for other in others])
+    if len(others) == 1:
+        return {TWICE: with_first}
     if len(others) == 2:
         among_others = others[0] == others[1]
     else:

@@ -10,6 +10,7 @@ from jaxtyping import PRNGKeyArray
 
 from compsearch_jax.judgments.copied_rows import SHORTEST_BLOCK, find_copies
 from compsearch_jax.judgments.limits import FEWEST_GROUPS, count_anchors
+from compsearch_jax.judgments.questions import question_keys
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.errors import option
 
@@ -91,6 +92,8 @@ def units(judgments: Judgments) -> tuple[np.ndarray | None, int]:
     """
     if judgments.groups is not None:
         keys = judgments.groups
+    elif judgments.weights is not None and judgments.people is not None:
+        keys = question_keys(judgments)
     elif judgments.weights is not None:
         rows = judgments._positions.copy()
         rows[:, count_anchors(judgments._form) :].sort(1)

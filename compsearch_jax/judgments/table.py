@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 import scipy.sparse
 
-from compsearch_jax.judgments import screening
+from compsearch_jax.judgments import preferences, screening
 from compsearch_jax.judgments.answers import Batch, form_of
 from compsearch_jax.judgments.frames import is_frame, read_frame
 from compsearch_jax.judgments.labels import (
@@ -25,12 +25,14 @@ from compsearch_jax.judgments.labels import (
 )
 from compsearch_jax.judgments.limits import (
     ADAPTIVE,
+    PREFERENCE,
     RANDOM,
     SAMPLING,
     WIDTHS,
+    count_anchors,
 )
+from compsearch_jax.judgments.preferences import Persons, split_off_persons
 from compsearch_jax.judgments.screening import (
-    check_ranked,
     check_shape,
     check_weights,
     for_each_row,
@@ -47,6 +49,7 @@ _COLUMNS: dict[str, tuple[str, ...]] = {
     "answer": ("anchor", "near", "far"),
     "odd-one-out": ("first", "second", "odd"),
     "most-central": ("central", "second", "third"),
+    PREFERENCE: ("winner", "loser"),
 }
 
 
@@ -80,12 +83,13 @@ class Judgments:
             `triplet` (anchor, near, far), `answer` (anchor, left, right, the one chosen),
             `odd-one-out` (the odd one last), `most-central` (the central one first), or
             `ranking` and `choice` (anchor, those picked, the rest, padded with −1). The two kinds
-            with three items may instead name the one singled out in a fourth column. A data frame
-            goes by the names of its columns, as in `read_judgments`.
+            with three items may instead name the one singled out in a fourth column. A
+            `preference` is (person, winner, loser), or (person, best, second, …), or for one person
+            (winner, loser). A data frame goes by the names of its columns, as in `read_judgments`.
         items: how many items there are, with ids from 0, or a list of their ids. By default they
             are the ids in use, sorted.
-        ranked: how many options a ranking puts in order (all), or a choice picks (1). It may be a
-            number for each row.
+        ranked: how many options a ranking or a preference puts in order (all), or a choice picks
+            (1). It may be a number for each row.
         weights: how often each row counts. If they average below 1, they are scaled up to that.
         groups: a label for each row, such as its participant. Folds keep a group together.
         random: if some questions were chosen, as by `propose`, whether each row's was drawn at
@@ -94,9 +98,10 @@ class Judgments:
 
     Attributes:
         ids: the items' labels, in the order of an embedding's points.
+        people: of preferences, the people's labels, which have nothing to do with the items'.
         left_out: for each cause, the rows left out, counted from 0; from a file, their lines.
 
-    `judgments[rows]` is a subset with the same items.
+    `judgments[rows]` is a subset with the same items and people.
 
     >>> import compsearch_jax as cs
     >>> judgments = cs.Judgments([["pear", "apple", "ham"], ["ham", "bacon", "pear"]])
@@ -109,6 +114,7 @@ class Judgments:
     weights: np.ndarray | None
     groups: np.ndarray | None
     random: np.ndarray | None = None
+    people: np.ndarray | None = None
     left_out: dict[str, np.ndarray]
     _positions: np.ndarray
     _ranked: np.ndarray | None
@@ -116,7 +122,7 @@ class Judgments:
     """The table as it was given, if that had other columns or rows."""
     _source_rows: np.ndarray | None = None
     _people: np.ndarray | None = None
-    """In a fit by participant, the position of each row's person."""
+    """The position of each row's person: among `people`, or in a fit by participant."""
 
     def __init__(
         self,
@@ -138,18 +144,23 @@ class Judgments:
             vars(self).update(vars(as_judgments(read, items)))
             self._mark(random)
             return
-        labels = as_labels(rows, "judgments")
-        check_shape(labels.shape, kind)
+        if kind == PREFERENCE:
+            persons, labels = split_off_persons(rows)
+        else:
+            persons, labels = None, as_labels(rows, "judgments")
+            check_shape(labels.shape, kind)
         ids = ids_in_use(labels) if items is None else as_ids(items)
         positions = locate(labels, ids)
         if positions.min() < 0:
             may_pad = kind not in WIDTHS or items is None
             for row, column in np.argwhere((positions < 0) & ~(is_blank(labels) & may_pad))[:1]:
+                place = column + np.shape(rows)[1] - labels.shape[1]
                 raise ValueError(
-                    f"judgments[{row}, {column}] is {labels[row, column]}, "
+                    f"judgments[{row}, {place}] is {labels[row, column]}, "
                     f"which is not among the {len(ids):,} items"
                 )
-        self._build(positions, ids, kind, ranked, weights, groups, screening.Numbering(), strict)
+        columns = ranked, weights, groups
+        self._build(positions, ids, kind, *columns, screening.Numbering(), strict, persons=persons)
         self._mark(random)
         if items is None:
             self._drop_unused_ids()
@@ -168,27 +179,18 @@ class Judgments:
         strict: bool,
         known: screening.Faults | None = None,
         others: OtherColumns | None = None,
+        persons: Persons | None = None,
     ) -> None:
         """Fill in all fields from positions among `ids`, with −1 for blanks.
 
-        `known` are faults that the positions do not show.
+        `known` are faults that the positions do not show. Preferences need `persons`.
         """
-        count, is_listed = len(positions), ranked is not None and np.ndim(ranked) > 0
-        ranked = check_ranked(ranked, kind, positions.shape)
-        if kind == "answer":
-            positions, found = screening.resolve_answers(positions)
-        elif ranked is None and positions.shape[1] == 4:
-            place = 2 if kind == "odd-one-out" else 0
-            positions, found = screening.resolve_singled_out(positions, place)
-        elif ranked is None:
-            found = {screening.MISSING: np.logical_or.reduce([ids < 0 for ids in positions.T])}
+        count = len(positions)
+        if persons is not None:
+            self.people, self._people = persons
+            positions, ranked, found = preferences.screen(positions, persons, ranked)
         else:
-            positions, found = screening.close_gaps(positions, ranked)
-            options = (positions >= 0).sum(1) - 1
-            if kind == "ranking" or not is_listed:  # The last place is no decision.
-                capped = np.minimum(ranked, options - 1)
-                ranked = capped if kind == "ranking" else np.where(options == 2, capped, ranked)
-            found["all options or none are chosen"] = (ranked < 1) | (ranked >= options)
+            positions, ranked, found = screening.resolve(positions, kind, ranked)
         self.ids, self.kind, self._positions, self._ranked = ids, kind, positions, ranked
         faults = [known or {}, found, screening.find_repeats(positions, self._form == "pick")]
         self.weights = None if weights is None else check_weights(weights, count, numbering)
@@ -208,6 +210,8 @@ class Judgments:
             self._source_rows = np.arange(count, dtype=np.int32)
         if not keep.all():
             vars(self).update(vars(self[keep]))
+        if self.people is not None and self._people is not None:
+            self.people, self._people = Persons(self.people, self._people).in_use()
 
     def _mark(self, random: npt.ArrayLike | None) -> None:
         """`random` has an entry for each row that was given, also for those left out."""
@@ -235,7 +239,7 @@ class Judgments:
 
     def _fingerprint(self) -> str:
         columns = self._positions, self._ranked, self.weights, self.groups
-        rare = [column for column in (self._people, self.random) if column is not None]
+        rare = [column for column in (self._people, self.random, self.people) if column is not None]
         return digest(self.kind, self.ids, *columns, *rare)
 
     def _judged(self) -> np.ndarray:
@@ -260,7 +264,10 @@ class Judgments:
 
     @property
     def positions(self) -> np.ndarray:
-        """The rows as positions among `ids`, padded with −1. An `answer` is held as its triplet."""
+        """The rows as positions among `ids`, padded with −1.
+
+        An `answer` is held as its triplet, and a `preference` as its options, the winner first.
+        """
         view = self._positions.view()
         view.flags.writeable = False
         return view
@@ -270,6 +277,7 @@ class Judgments:
 
         Its positions count along `ids`, or else along `items`: a number of items, or their ids.
         """
+        self._refuse_preferences("a batch")
         source = self if items is None else as_judgments(self, items)
         weights = np.ones(len(self), np.float32) if self.weights is None else self.weights
         ranked = None if self._ranked is None else self._ranked.astype(np.int32)
@@ -278,12 +286,19 @@ class Judgments:
             Batch(source._positions, weights, ranked, self.kind, most, Labels(source.ids))
         )
 
+    def _refuse_preferences(self, what: str) -> None:
+        if self.kind == PREFERENCE:
+            raise ValueError(
+                f"{what} is for judgments of similarity, and these are of the kind preference, "
+                "which embed, cross_validate and evaluate take"
+            )
+
     def to_frame(self) -> pd.DataFrame:
         """A row for each judgment, with ids in columns that are named for their roles.
 
         A ranking or a choice has `anchor`, a list of `options`, and as `response` a list of those
-        picked. Any `weight`, `group` and `sampling` follow. `read_judgments` reads it back, given
-        the kind.
+        picked. Preferences start with `person`, and have no anchor. Any `weight`, `group` and
+        `sampling` follow. `read_judgments` reads it back, given the kind.
         """
         import pandas as pd
 
@@ -291,10 +306,14 @@ class Judgments:
         if self._ranked is None:
             frame = pd.DataFrame(labels, columns=_COLUMNS[self.kind])
         else:
-            pairs = zip(labels[:, 1:], self._positions[:, 1:], strict=True)
+            first = count_anchors(self._form)
+            pairs = zip(labels[:, first:], self._positions[:, first:], strict=True)
             options = [row[positions >= 0].tolist() for row, positions in pairs]
             picked = [row[:count] for row, count in zip(options, self._ranked, strict=True)]
-            frame = pd.DataFrame({"anchor": labels[:, 0], "options": options, "response": picked})
+            anchor = {"anchor": labels[:, 0]} if first else {}
+            frame = pd.DataFrame(anchor | {"options": options, "response": picked})
+        if self.people is not None:
+            frame.insert(0, "person", np.array(self.people.tolist(), object)[self._people])
         others = {"weight": self.weights, "group": self.groups}
         if self.random is not None:
             others[SAMPLING] = np.where(self.random, RANDOM, ADAPTIVE)
@@ -313,7 +332,10 @@ class Judgments:
         return subset
 
     def __repr__(self) -> str:
-        return f"Judgments({len(self):,} of kind {self.kind}, {len(self.ids):,} items)"
+        people = ""
+        if self.people is not None:
+            people = ", 1 person" if len(self.people) == 1 else f", {len(self.people):,} people"
+        return f"Judgments({len(self):,} of kind {self.kind}, {len(self.ids):,} items{people})"
 
     @property
     def _form(self) -> str:
@@ -321,6 +343,8 @@ class Judgments:
 
     def _decisions(self) -> tuple[np.ndarray, np.ndarray | None]:
         """Split rankings and choices into picks. Returns those, and the row of each if split."""
+        if self.kind == PREFERENCE and self._ranked is not None:
+            return preferences.picks(self._positions, self._ranked)
         if self._ranked is None or self._positions.shape[1] == 3:
             return self._positions, None
         rows = np.repeat(np.arange(len(self)), self._ranked)

@@ -1,8 +1,8 @@
 """What a fit remembers of its training rows: enough to know them again, in any order.
 
 A row's key has a hash of its question in the high bits, and one of its answer in the low bits.
-Items count by their positions in the fit. Of a large set, only the lowest keys are kept, which is
-the same sample of the questions in every set.
+Items count by their positions in the fit, and the people of preferences by their labels. Of a large
+set, only the lowest keys are kept, which is the same sample of the questions in every set.
 """
 
 import warnings
@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from compsearch_jax.judgments.questions import ODD, blocks, scramble
+from compsearch_jax.judgments.questions import ODD, blocks, person_keys, scramble
 from compsearch_jax.judgments.table import Judgments
 
 _MOST_KEYS = 2**18
@@ -98,11 +98,12 @@ def _keys_below(judgments: Judgments, limit: np.uint64) -> np.ndarray:
     """In the order of the rows. Files keep these keys, so how they are made must not change."""
     of_item = scramble(np.arange(1, len(judgments.ids) + 2, dtype=np.uint64) * ODD)
     of_item[-1] = 0  # Padding lands here.
-    chosen = {"pick": 1, "odd-one-out": 2, "most-central": 0}[judgments._form]
+    chosen = {"pick": 1, "odd-one-out": 2, "most-central": 0, "preference": 0}[judgments._form]
+    of_people = person_keys(judgments)
     parts = [np.zeros(0, np.uint64)]
     for block in blocks(len(judgments)):
         items = [of_item[column] for column in judgments._positions[block].T]
-        first = scramble(items[0]) if judgments._form == "pick" else items[0]
+        first = scramble(items[0]) if judgments._form == "pick" else items[0] + of_people(block)
         question = scramble(sum(items[1:], first)) >> _ANSWER_BITS << _ANSWER_BITS
         keys = question | items[chosen] >> np.uint64(64) - _ANSWER_BITS
         parts.append(keys[keys <= limit])

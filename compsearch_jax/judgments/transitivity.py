@@ -8,7 +8,7 @@ that are reversed make it negative, and answers read from the wrong columns leav
 import numpy as np
 import scipy.sparse
 
-from compsearch_jax.judgments.limits import count_anchors
+from compsearch_jax.judgments.limits import PREFERENCE, count_anchors
 from compsearch_jax.judgments.table import Judgments
 
 CLEAR = 3.0
@@ -20,6 +20,8 @@ _VOTES = {"pick": (1, -1, 0), "odd-one-out": (2, -1, -1), "most-central": (1, 1,
 
 def transitivity(judgments: Judgments) -> float:
     """In standard deviations above that of random answers to the same questions."""
+    if judgments.kind == PREFERENCE:  # It says nothing of which items are near each other.
+        return 0.0
     rows = judgments[:_MOST_ROWS]._decisions()[0][:_MOST_ROWS, :3]
     # A question that is asked again would close triangles with itself.
     rows = rows[np.unique(np.sort(rows, 1), axis=0, return_index=True)[1]]

@@ -17,7 +17,11 @@ def judgments_of(kind):
 
 @pytest.mark.parametrize(
     ("kind", "suffix"),
-    [*((kind, "npz") for kind in KINDS), ("odd-one-out", "csv"), ("most-central", "csv")],
+    [
+        *((kind, "npz") for kind in KINDS if kind != "preference"),
+        ("odd-one-out", "csv"),
+        ("most-central", "csv"),
+    ],
 )
 def test_judgments_come_back_as_their_kind(tmp_path, recwarn, kind, suffix):
     cs.save(path := tmp_path / f"answers.{suffix}", judgments := judgments_of(kind))
