@@ -17,6 +17,8 @@ from .embedding.journal import Progress as Progress
 from .embedding.objectives.functional import elbo as elbo
 from .embedding.objectives.functional import log_likelihood as log_likelihood
 from .embedding.people import People as People
+from .embedding.preferences.people import IdealPoints as IdealPoints
+from .embedding.preferences.result import Preferences as Preferences
 from .embedding.result import Embedding as Embedding
 from .embedding.scores import Score as Score
 from .files.judgments.reader import read_judgments as read_judgments
@@ -58,6 +60,7 @@ from .search.greedy import GreedySearch as GreedySearch
 from .search.ideal_point import IdealPointSearch as IdealPointSearch
 from .search.informed import InformedSearch as InformedSearch
 from .search.particle import ParticleSearch as ParticleSearch
+from .search.preference import PreferenceSearch as PreferenceSearch
 from .search.random import RandomSearch as RandomSearch
 from .search.robust import RobustSearch as RobustSearch
 from .search.strategy import Query as Query

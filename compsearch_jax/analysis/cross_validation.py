@@ -155,7 +155,7 @@ def _score_folds(
     tallies, unseen, converged, rows = zip(*outcomes, strict=True)
     if unsettled := folds - int(sum(converged)):
         cause = f"the fits of {unsettled} of {folds} folds have not converged"
-        warnings.warn(f"{cause}; {advice_to_converge(plan)}", stacklevel=3)
+        warnings.warn(f"{cause}; {advice_to_converge(plan, judgments)}", stacklevel=3)
     fold_of, repeated = fold_of[scored], repeated[scored]
     each = map(Tally.score, tallies, np.bincount(fold_of).tolist())
     score = Tally.join(tallies).score(len(fold_of), list(each))

@@ -90,11 +90,16 @@ def probit_information(
     variance, gaps = variance + limits.tiny, between(scaled, scaled)
     margin = (lengths[:, None] - lengths[None]) / 2
     noise = jnp.minimum(sigma * sigma, 1 / limits.eps) * gaps
+    apart = gaps > 8 * limits.eps * (lengths[:, None] + lengths[None])
+    return jnp.where(apart, margin_information(margin, variance, noise), 0)
+
+
+def margin_information(margin: Array, variance: Array, noise: Array) -> Array:
+    """That closed form, for a margin with this mean and `variance`, and `noise` of this variance."""
     first = 0.5 + 0.5 * lax.erf(margin * jnp.sqrt(0.5 / (variance + noise)))
     blur = _ENTROPY_VARIANCE * noise
     doubt = jnp.sqrt(blur / (variance + blur)) * jnp.exp(-margin * margin / (2 * (variance + blur)))
-    apart = gaps > 8 * limits.eps * (lengths[:, None] + lengths[None])
-    return jnp.where(apart, jnp.maximum(entropy([first, 1 - first]) - math.log(2) * doubt, 0), 0)
+    return jnp.maximum(entropy([first, 1 - first]) - math.log(2) * doubt, 0)
 
 
 def concentration(probs: Sequence[Table], weights: Float[Array, "n"]) -> Array:

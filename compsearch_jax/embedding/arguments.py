@@ -21,17 +21,18 @@ from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.features import check_in_order
 from compsearch_jax.judgments.frames import is_frame
 from compsearch_jax.judgments.labels import Items
+from compsearch_jax.judgments.limits import PREFERENCE
 from compsearch_jax.judgments.minibatches import prefers_products
 from compsearch_jax.judgments.roster import By, Roster, enrol, read_beside
 from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.models.choice import Model, is_built_in
 from compsearch_jax.models.distance import TSTE
-from compsearch_jax.models.hyperplane import DotProduct
+from compsearch_jax.models.hyperplane import STE, DotProduct
 from compsearch_jax.models.spec import parse_model
 from compsearch_jax.numerics.checks import check_count, check_number, is_traced
 from compsearch_jax.numerics.device_tuning import Tuning, device_tuning
-from compsearch_jax.numerics.errors import option
+from compsearch_jax.numerics.errors import BadArgument, option
 from compsearch_jax.numerics.items import check_items
 from compsearch_jax.numerics.memory import check_memory
 from compsearch_jax.numerics.pytree import Partition
@@ -97,8 +98,9 @@ class Plan:
         if self.method == "sparse" and prefers_products(items, batch // 2 * width):
             gathered = gathered // 8 + 4 * items**2  # Only the held rows are gathered.
         numbers = items * dim * copies + gathered
-        if self.roster is not None:
-            numbers += len(self.roster.ids) * (dim + 1) * 48 + 4 * batch * width * dim
+        people = judgments.people if self.roster is None else self.roster.ids
+        if people is not None:
+            numbers += len(people) * (dim + 1) * 48 + 4 * batch * width * dim
         return 12 * decisions * (width + 1) + numbers * self.dtype.itemsize
 
 
@@ -122,7 +124,9 @@ def checked_judgments(
         judgments = read_beside(judgments, items, by)
     if is_frame(features):
         check_in_order(features, judgments)
-    return (judgments, None) if by is None else enrol(judgments, by)
+    if judgments.kind == PREFERENCE and by is not None and not isinstance(by, str):
+        raise BadArgument("by", "is not for preferences, whose rows begin with their person")
+    return (judgments, None) if by is None or judgments.kind == PREFERENCE else enrol(judgments, by)
 
 
 def from_spec(model: Model | str | None) -> tuple[Model | None, bool]:
@@ -154,8 +158,13 @@ def make_plan(
         raise ValueError(f"method must be one of {', '.join(METHODS)}; got {method!r}")
     if roster is not None and (method != "mle" or features is not None or encoder is not None):
         raise ValueError("a fit by participant takes the method mle, and no features or encoder")
+    others = {"model": model, "fit_noise": fit_noise, "prior_std": prior_std, "start": start}
+    if judgments.people is not None:
+        _refuse_for_preferences(method, dim, others | {"optimizer": optimizer})
+        method, model = "mle", STE()
+        if dim is None and len(judgments.people) == 1 and features is None and encoder is None:
+            dim = 1
     if method == "sparse":
-        others = {"model": model, "fit_noise": fit_noise, "prior_std": prior_std, "start": start}
         _refuse_for_sparse(
             others | {"features": features, "encoder": encoder, "optimizer": optimizer}
         )
@@ -223,6 +232,18 @@ def _refuse_for_sparse(arguments: dict[str, object]) -> None:
             raise ValueError(
                 f"the method sparse has its own model, penalty and starts, so it takes no {name}"
             )
+
+
+def _refuse_for_preferences(method: str, dim: object, arguments: dict[str, object]) -> None:
+    if method not in ("mle", "variational"):
+        raise BadArgument("method", f"{method} is not for preferences, whose fit is variational")
+    if dim == "auto":
+        raise BadArgument(
+            "dim", "must be a number for preferences; axes that they do not need shrink away"
+        )
+    for name, value in arguments.items():
+        if value is not None:
+            raise BadArgument(name, "is not for preferences, which have their own model and prior")
 
 
 def default_batch(judgments: Judgments, method: str, device: Tuning) -> int:

@@ -15,6 +15,8 @@ from compsearch_jax.embedding.arguments import Job, Plan, checked_judgments, mak
 from compsearch_jax.embedding.journal import Progress
 from compsearch_jax.embedding.limits import DEFAULT_DRAWS, SPARSE_DIM
 from compsearch_jax.embedding.people import People
+from compsearch_jax.embedding.preferences.result import Preferences
+from compsearch_jax.embedding.preferences.unknowns import warn_of_unknowns
 from compsearch_jax.embedding.recipes import run_recipe
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.resuming import Following, open_journal
@@ -23,6 +25,7 @@ from compsearch_jax.embedding.selection import choose_dim_and_model
 from compsearch_jax.embedding.who_guesses import judge_people
 from compsearch_jax.host.checkpoints import Folder
 from compsearch_jax.judgments.labels import Items, locate
+from compsearch_jax.judgments.limits import PREFERENCE
 from compsearch_jax.judgments.roster import By
 from compsearch_jax.judgments.splits import (
     host_generator,
@@ -97,6 +100,9 @@ def embed(
     The judgments are shared among the processes under `jax.distributed`, each of which makes the
     same call, and among the devices of one process if there are 250,000 rows or more for each.
 
+    Judgments of the kind `preference` give `Preferences`, which also places the people. They take
+    `dim`, `items`, `features` and `encoder`, and have their own model, method and prior.
+
     A fit that has not converged gives a warning, and one that diverges raises `ValueError`.
 
     >>> import jax, compsearch_jax as cs
@@ -121,7 +127,7 @@ def embed(
         batch=batch,
         roster=roster,
     )
-    if plan.inputs is None:
+    if plan.inputs is None and judgments.kind != PREFERENCE:
         _warn_of_islands(judgments)
     if start is not None:
         _check_start_keeps_its_rows(start, judgments)
@@ -147,14 +153,19 @@ def embed(
         settled = dataclasses.replace(settled, repeats=method == "sparse")
         (result,) = run_recipe(settled, [job], journal)
     if not result.converged:
-        warnings.warn(f"the fit has not converged; {advice_to_converge(plan)}", stacklevel=2)
+        warnings.warn(
+            f"the fit has not converged; {advice_to_converge(plan, judgments)}", stacklevel=2
+        )
     if result.validation is not None:
-        _warn_of_chance(result.validation, 1 / 2 if judgments._form == "pick" else 1 / 3)
+        is_pair = judgments._form in ("pick", PREFERENCE)
+        _warn_of_chance(result.validation, 1 / 2 if is_pair else 1 / 3)
     if method == "sparse" and dim in (None, "auto") and result.points.shape[1] == SPARSE_DIM:
         warnings.warn(
             f"all {SPARSE_DIM} dimensions are in use; a larger dim may fit better", stacklevel=2
         )
-    if result.people is not None:
+    if isinstance(result, Preferences):
+        warn_of_unknowns(result, judgments)
+    elif result.people is not None:
         people = result.people._judged(judge_people(host_generator(key, 5), judgments, plan))
         result = dataclasses.replace(result, people=people)
         _warn_of_flagged(people)
@@ -224,11 +235,11 @@ def _warn_of_flagged(people: People) -> None:
         )
 
 
-def advice_to_converge(plan: Plan) -> str:
+def advice_to_converge(plan: Plan, judgments: Judgments) -> str:
     if plan.method == "posterior":
         return "the chain has not mixed, so ask for more draws"
     if plan.optimizer is not None:
         return "try another learning rate for your optimizer"
-    if plan.method == "sparse":
+    if plan.method == "sparse" or judgments.kind == PREFERENCE:
         return "it was still improving after its last round; try another seed"
     return f"it was still improving after its last round; go on with {option('start')}"

@@ -81,17 +81,11 @@ class People:
         import pandas as pd
 
         roster, held = self._roster, self._held_out if score is None else score._by_person
-        rows, accuracy = np.zeros(len(self.ids), int), np.full(len(self.ids), np.nan)
-        if held is not None:
-            places = locate(self.ids, held.ids)
-            known = places >= 0
-            rows[known], accuracy[known] = held.rows[places[known]], held.accuracy[places[known]]
         columns = {
             "participant": self.ids.tolist(),
             "flagged": self.flagged.astype(int),
             "answers": roster.answers,
-            "held_out": rows,
-            "accuracy": accuracy,
+            **held_out_columns(self.ids, held),
             "lapse": self.lapse,
             "median_seconds": roster.median_seconds,
             "checks": roster.checks,
@@ -106,3 +100,13 @@ class People:
     def __repr__(self) -> str:
         unsure = f", {self.undecided.sum():,} undecided" if self.undecided.any() else ""
         return f"People({len(self):,}, {self.flagged.sum():,} flagged{unsure})"
+
+
+def held_out_columns(ids: np.ndarray, held: ByPerson | None) -> dict[str, np.ndarray]:
+    """How many rows of each of `ids` were scored, and the accuracy on those."""
+    rows, accuracy = np.zeros(len(ids), int), np.full(len(ids), np.nan)
+    if held is not None:
+        places = locate(ids, held.ids)
+        known = places >= 0
+        rows[known], accuracy[known] = held.rows[places[known]], held.accuracy[places[known]]
+    return {"held_out": rows, "accuracy": accuracy}

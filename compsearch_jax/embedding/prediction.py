@@ -18,6 +18,7 @@ from compsearch_jax.embedding.objectives.likelihood import (
     outcome_log_probs,
 )
 from compsearch_jax.embedding.objectives.participants import Traits
+from compsearch_jax.embedding.preferences.prediction import Liking
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.frames import in_order
 from compsearch_jax.judgments.labels import as_labels, locate, locate_traced
@@ -40,6 +41,8 @@ class Component(NamedTuple):
     std: Float[Array | np.ndarray, "items dim"] | None = None
     traits: Traits | None = None
     """In a fit by participant. Answers that name no people are those of a new person."""
+    liking: Liking | None = None
+    """In a fit to preferences."""
 
 
 class Prediction(NamedTuple):
@@ -133,6 +136,9 @@ def _draws(component: Component) -> tuple[int, Callable[[Array | int], Array]]:
 
 @jax.jit
 def _mean(component: Component, answers: Answers) -> Prediction:
+    if component.liking is not None:
+        points, std = jnp.asarray(component.draws[0]), jnp.asarray(component.std)
+        return Prediction(*component.liking.predict(points, std, answers))
     model, (count, draw) = component.model.join(), _draws(component)
 
     def one(index: Array | int) -> Prediction:

@@ -25,9 +25,11 @@ from compsearch_jax.embedding.kernels.langevin import Chain
 from compsearch_jax.embedding.objectives.loss import Parameters, Task
 from compsearch_jax.embedding.objectives.participants import Crowd, PeopleObjective
 from compsearch_jax.embedding.parallel import stack
+from compsearch_jax.embedding.preferences.recipe import fit_preferences
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import by_person, by_unit, tally_rows
 from compsearch_jax.embedding.sparse import fit_sparse
+from compsearch_jax.judgments.limits import PREFERENCE
 from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE, validates_fairly, validation_rows
 from compsearch_jax.numerics.alignment import on_principal_axes
 
@@ -41,6 +43,8 @@ _CLEAR_LAG, _CHANCE_LAG = 0.01, 0.6
 
 def run_recipe(plan: Plan, jobs: Sequence[Job], journal: Journal) -> list[Embedding]:
     """Fit each of `jobs`, which share their items, their kind and their dimension."""
+    if jobs[0].judgments.kind == PREFERENCE:
+        return [fit_preferences(plan, job, journal) for job in jobs]
     masks = []
     has_knobs = plan.family.free.any() or plan.family.scale_free or plan.method == "sparse"
     if plan.roster or (plan.tunes and has_knobs):

@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 from jaxtyping import Array, PRNGKeyArray
 
+from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.embedding import as_pytree, extension
 from compsearch_jax.embedding.objectives.encoder import Encoder
 from compsearch_jax.embedding.people import People
@@ -31,6 +32,7 @@ from compsearch_jax.embedding.scores import (
 )
 from compsearch_jax.judgments.answers import Batch
 from compsearch_jax.judgments.labels import Items, Labels, locate, united
+from compsearch_jax.judgments.limits import PREFERENCE
 from compsearch_jax.judgments.questions import asked_in
 from compsearch_jax.judgments.roster import By, has_column, read_beside, recognise
 from compsearch_jax.judgments.splits import host_generator, independent_units
@@ -79,6 +81,8 @@ class Embedding:
     """The command's JSON line, if it wrote this embedding."""
     people: People | None = None
     """After a fit with `by=`, each participant's weights and lapse rate."""
+    crowd: Gaussian | None = None
+    """Only `Preferences` have one."""
     penalty: float | None = None
     """The weight λ that the method `sparse` chose for its penalty."""
     repeatability: np.ndarray | None = None
@@ -253,6 +257,8 @@ class Embedding:
         return read_beside(judgments, items, by, None if self._form == "pick" else self._form)
 
     def _with_people(self, judgments: Judgments, by: By | None) -> Judgments:
+        if judgments.kind == PREFERENCE:
+            raise ValueError("these are preferences, which only a fit to preferences predicts")
         if self.people is None:
             if by is not None:
                 raise ValueError("by= needs an embedding that was itself fitted with by=")

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import special
 
 from compsearch_jax.embedding.prediction import Component, as_answers, predict
-from compsearch_jax.judgments.splits import units
+from compsearch_jax.judgments.limits import FEWEST_GROUPS, PREFERENCE
+from compsearch_jax.judgments.splits import units, with_groups
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.intervals import student_factor
 
@@ -52,6 +53,8 @@ class Score:
     """If some do, the figures for questions that training never saw, unless there are none."""
     probabilities: np.ndarray | None = dataclasses.field(default=None, repr=False, compare=False)
     """From `cross_validate(predictions=True)`: that of each row, by the fit that did not see it."""
+    new_people: "Score | None" = dataclasses.field(default=None, repr=False)
+    """For preferences, the figures for people whom the fit never saw, from the crowd alone."""
     _by_person: ByPerson | None = dataclasses.field(default=None, repr=False, compare=False)
 
 
@@ -114,6 +117,14 @@ def by_person(sums: Tally, judgments: Judgments, ids: np.ndarray) -> ByPerson:
     return ByPerson(ids, rows, right / np.where(rows, contests, np.nan))
 
 
+def independent_people(judgments: Judgments) -> Judgments:
+    """One person's preferences are one observation, unless there are groups or too few people."""
+    if judgments.people is None or judgments._people is None or judgments.groups is not None:
+        return judgments
+    is_enough = np.count_nonzero(np.bincount(judgments._people)) >= FEWEST_GROUPS
+    return with_groups(judgments, judgments._people) if is_enough else judgments
+
+
 def by_unit(sums: Tally, judgments: Judgments) -> Tally:
     if judgments.weights is not None:
         sums = Tally(*(column * judgments.weights for column in sums))
@@ -127,7 +138,8 @@ def tally_rows(mixture: Sequence[tuple[float, Component]], judgments: Judgments)
     for start in range(0, len(judgments), _ROWS_A_BLOCK):
         answers, rows = as_answers(judgments[start : start + _ROWS_A_BLOCK])
         own, contests = predict(mixture, answers)
-        counted = answers.ids[2:] >= 0 if answers.form == "pick" else np.ones((1, len(own)), bool)
+        has_rivals = answers.form in ("pick", PREFERENCE)
+        counted = answers.offered[1:] if has_rivals else np.ones((1, len(own)), bool)
         likeliest = contests == contests.max(0)
         right = likeliest[0] / np.maximum(likeliest.sum(0), 1)
         sums = [np.where(counted, x, 0).sum(0) for x in (1, right, -contests[0])]

@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from compsearch_jax.judgments.labels import Labels
+from compsearch_jax.judgments.limits import PREFERENCE, count_anchors
 from compsearch_jax.numerics.checks import is_traced
 from compsearch_jax.numerics.pytree import Pytree, static
 
@@ -18,13 +19,14 @@ class Answers(Pytree):
 
     Under the form `pick`, a column holds an anchor, the option picked and its rivals, padded with
     −1. A triplet is one pick, and a ranking or a choice of several is a few. The other forms are
-    `odd-one-out` and `most-central`, whose columns are rows of those kinds.
+    `odd-one-out` and `most-central`, whose columns are rows of those kinds, and `preference`,
+    which is a pick with no anchor.
     """
 
     ids: Int[Array | np.ndarray, "width answers"]
     form: str = static(default="pick")
     people: Int[Array | np.ndarray, "answers"] | None = None
-    """Who gave each, in a fit by participant."""
+    """Who gave each, for preferences and in a fit by participant."""
 
     @property
     def count(self) -> int:
@@ -37,7 +39,9 @@ class Answers(Pytree):
     @property
     def offered(self) -> Bool[Array | np.ndarray, "outcomes answers"]:
         """Which outcomes each question had. The first is the one observed."""
-        return self.ids[1:] >= 0 if self.form == "pick" else jnp.ones(self.ids.shape, bool)
+        if self.form in ("pick", PREFERENCE):
+            return self.ids[count_anchors(self.form) :] >= 0
+        return jnp.ones(self.ids.shape, bool)
 
     def window(self, start: Array | int, size: int) -> "Answers":
         return jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, start, size, axis=-1), self)
@@ -45,7 +49,7 @@ class Answers(Pytree):
 
 def form_of(kind: str | None) -> str:
     """The form of `Answers` that holds judgments of `kind`."""
-    return kind if kind in ("odd-one-out", "most-central", "preference") else "pick"
+    return kind if kind in ("odd-one-out", "most-central", PREFERENCE) else "pick"
 
 
 class Batch(Pytree):

@@ -135,13 +135,17 @@ class Inputs:
                 raise ValueError(f"the start's encoder takes {counts}")
         self._standardised = ((values - self._centre) * self._gain).astype(dtype)
 
+    @property
+    def features(self) -> int:
+        return len(self._centre)
+
     def encoding(self, dim: int) -> Encoding:
         return Encoding(jax.device_put(self._standardised))
 
     def first_weights(self, rng: np.random.Generator, dim: int) -> Weights:
         if self._earlier is not None:
             return self._earlier.arguments()["weights"]
-        features, dtype = len(self._centre), self._standardised.dtype
+        features, dtype = self.features, self._standardised.dtype
 
         def layer(inputs: int, outputs: int, size: float) -> dict[str, Array | np.ndarray]:
             shapes = {"bias": (outputs,), "kernel": (inputs, outputs)}
@@ -158,3 +162,10 @@ class Inputs:
 
     def encoder(self, weights: Weights, scale: float) -> Encoder:
         return Encoder(weights, self._centre, self._gain, scale)
+
+    def linear_encoder(self, kernel: Float[np.ndarray, "features dim"]) -> Encoder:
+        """The network with only its direct layer."""
+        layers = self.first_weights(np.random.default_rng(0), kernel.shape[1])
+        weights = jax.tree.map(np.zeros_like, layers)
+        weights["direct"]["kernel"] = kernel
+        return self.encoder(weights, 1.0)

@@ -1,0 +1,1 @@
+"""A fit to preferences, which places items and people together."""

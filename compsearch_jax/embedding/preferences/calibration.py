@@ -1,0 +1,94 @@
+"""How sure a search may be about a new person, from replaying people whom a fit has not seen.
+
+Each of their answers is predicted from those before it, as `PreferenceSearch` would. The size of
+people's quirks and of their noise are those under which these predictions are best.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+from scipy import optimize
+
+from compsearch_jax.beliefs.taste import LOGISTIC_VARIANCE, Population, Taste
+from compsearch_jax.judgments.table import Judgments
+
+_REPLAYS, _ANSWERS = 128, 32
+"""For each fit, and in each replay."""
+# The mean and the deviation of the priors on the logarithms of the quirk and of the noise. Where
+# nobody saw an item twice the two look alike, and these decide.
+_LOG_MEANS, _LOG_STDS = np.log([0.4, LOGISTIC_VARIANCE**0.5]), np.array([1.0, 0.5])
+_LOG_RANGE = math.log(20)
+
+
+class Replays(NamedTuple):
+    population: Population
+    """With no quirks but those that come from doubt about the items."""
+    pairs: Int[np.ndarray, "replays answers 2"]
+    weights: Float[np.ndarray, "replays answers"]
+    """Padding has 0. An answer that is replayed several times counts once in all."""
+
+
+def draw_replays(rng: np.random.Generator, population: Population, held: Judgments) -> Replays:
+    """Each has some of one person's answers, in a random order.
+
+    Of several rivals one is drawn, and by Luce's axiom that pair is as good as one that was asked.
+    """
+    picks, rows = held._decisions()
+    assert held._people is not None
+    people = held._people if rows is None else held._people[rows]
+    rival = 1 + rng.integers((picks[:, 1:] >= 0).sum(1))
+    answers = np.column_stack([picks[:, 0], picks[np.arange(len(picks)), rival]])
+    counts = np.ones(len(held)) if held.weights is None else held.weights.astype(float)
+    counts = counts if rows is None else counts[rows]
+    pairs, weights = np.zeros((_REPLAYS, _ANSWERS, 2), np.int32), np.zeros((_REPLAYS, _ANSWERS))
+    pairs[..., 1] = 1
+    chosen = np.resize(rng.permutation(np.unique(people)), _REPLAYS)
+    for replay, person in enumerate(chosen):
+        own = np.flatnonzero(people == person)
+        # By weight, without replacement (Efraimidis and Spirakis 2006).
+        drawn = own[np.argsort(rng.exponential(size=len(own)) / counts[own])[:_ANSWERS]]
+        pairs[replay, : len(drawn)] = answers[drawn]
+        times = np.count_nonzero(chosen == person) * len(drawn) / len(own)
+        weights[replay, : len(drawn)] = 1 / max(times, 1)
+    return Replays(population, pairs, weights.astype(population.points.dtype))
+
+
+def calibrate(replays: Sequence[Replays]) -> tuple[float, float]:
+    """The quirk and the noise."""
+    dtype = replays[0].weights.dtype
+
+    def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        standard = (logs - _LOG_MEANS) / _LOG_STDS
+        total, slope = standard @ standard / 2, standard / _LOG_STDS
+        for one in replays:
+            own_slope, own = jax.device_get(_slope_and_loss(logs.astype(dtype), one))
+            total, slope = total + float(own), slope + own_slope
+        return total, slope
+
+    bounds = [(mean - _LOG_RANGE, mean + _LOG_RANGE) for mean in _LOG_MEANS]
+    found = optimize.minimize(loss, _LOG_MEANS, jac=True, bounds=bounds, options={"ftol": 2e-5})
+    quirk, noise = np.exp(found.x).tolist()
+    return quirk, noise
+
+
+@jax.jit
+def _slope_and_loss(logs: Float[Array, "2"], replays: Replays) -> tuple[Array, Array]:
+    def loss(logs: Array) -> tuple[Array, Array]:
+        quirk, noise = jnp.exp(logs)
+        quirks = jnp.hypot(replays.population.quirks, quirk)
+        population = replays.population.replace(quirks=quirks, noise=noise)
+
+        def step(taste: Taste, pair: Array) -> tuple[Taste, Array]:
+            return population.updated(taste, pair), population.log_prob(taste, pair)
+
+        log_probs = lax.map(lambda x: lax.scan(step, population.newcomer(), x)[1], replays.pairs)
+        total = -(replays.weights * log_probs).sum()
+        return total, total
+
+    return jax.jacfwd(loss, has_aux=True)(logs)
