@@ -31,7 +31,9 @@ def simulate(
     path: Annotated[
         Path | None,
         typer.Argument(
-            metavar="ITEMS", help="Features or an embedding: .csv, .tsv, .txt, .npy, .npz or .mat. The .npz of a fit to "
+            metavar="ITEMS",
+            help="Features or an embedding: .csv, .tsv, .txt, .npy, "
+            ".npz or .mat. The .npz of a fit to "
             "preferences also gives the people.",
         ),
     ] = None,

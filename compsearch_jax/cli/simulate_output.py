@@ -117,7 +117,8 @@ def _notes(lines: Sequence[dict[str, Any]]) -> list[str]:
         notes = [
             "Each search questions a simulated person, drawn from the fit's crowd, and then ranks "
             "the items for them.",
-            f"With no question, the crowd's average taste ranks {first['crowd_kendall_tau']:.1%} of "
+            "With no question, "
+            f"the crowd's average taste ranks {first['crowd_kendall_tau']:.1%} of "
             "a person's pairs wrongly. A coin would get 50% wrong.",
             "± is the standard error. Real people follow the fit less closely, so expect more "
             "errors from them.",

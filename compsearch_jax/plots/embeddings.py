@@ -1,8 +1,10 @@
-"""The figure of an embedding: its two widest axes, and its spectrum."""
+"""The figure of an embedding: its map, and its spectrum."""
 
 import io
+import textwrap
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,11 +15,19 @@ from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from PIL import Image
 
+from compsearch_jax.embedding.preferences.result import Preferences
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.item_labels import ItemLabels
 from compsearch_jax.files.pictures import is_drawing, thumbnail
-from compsearch_jax.numerics.alignment import energy_dim, principal_axes, with_dim
-from compsearch_jax.plots.maps import colour_groups, shortened, with_room
+from compsearch_jax.numerics.alignment import energy_dim, principal_axes
+from compsearch_jax.plots.maps import (
+    CrowdMap,
+    colour_groups,
+    map_axes,
+    map_crowd,
+    shortened,
+    with_room,
+)
 
 _MOST_ELLIPSES = 2000
 _PANEL_POINTS, _LETTER_POINTS, _LINE_POINTS = (480, 360), 4.2, 9
@@ -28,19 +38,16 @@ def draw(embedding: Embedding, title: str, labels: ItemLabels | None = None) -> 
     figure = Figure(figsize=(12, 7), dpi=150, layout="constrained")
     figure.suptitle(title, fontsize="medium", parse_math=False)
     plane, spectrum = figure.subplots(1, 2, width_ratios=(2.2, 1))
-    axes, spreads = principal_axes(embedding.points)
-    shares = with_dim(spreads**2, 2) / (spreads @ spreads or 1)
     labels = labels or ItemLabels.of_ids(embedding.ids)
-    _draw_plane(plane, embedding, with_dim(axes, 2), shares, labels)
-    _draw_spectrum(spectrum, spreads, energy_dim(embedding.points))
+    _draw_plane(plane, embedding, labels)
+    _draw_spectrum(spectrum, principal_axes(embedding.points)[1], energy_dim(embedding.points))
     for panel in (plane, spectrum):
         panel.spines[["top", "right"]].set_visible(False)
     return figure
 
 
-def _draw_plane(
-    panel: Axes, embedding: Embedding, axes: np.ndarray, shares: np.ndarray, labels: ItemLabels
-) -> None:
+def _draw_plane(panel: Axes, embedding: Embedding, labels: ItemLabels) -> None:
+    axes, shares = map_axes(embedding)
     places = (embedding.points - embedding.points.mean(0)) @ axes
     size, colouring = np.clip(3000 / len(places), 0.3, 16), colour_groups(labels.groups)
     panel.scatter(
@@ -52,7 +59,11 @@ def _draw_plane(
         zorder=2,
         rasterized=len(places) > 5000,
     )
-    if embedding.std is not None:
+    everything = places
+    if isinstance(embedding, Preferences):
+        _draw_crowd(panel, crowd := map_crowd(embedding))
+        everything = np.vstack([places, crowd.places, crowd.outline])
+    elif embedding.std is not None:
         shown = slice(None, None, -(-len(places) // _MOST_ELLIPSES))
         variances, turns = np.linalg.eigh(_covariances(embedding, axes, shown))
         minor, major = 2 * np.sqrt(np.maximum(variances, 0)).T
@@ -68,7 +79,7 @@ def _draw_plane(
         ellipses.set(facecolor="C0", edgecolor="none", alpha=np.clip(15 / len(major), 0.03, 0.2))
         panel.add_collection(ellipses)
         panel.set_title("Ellipses reach one standard deviation", fontsize="small", loc="left")
-    _draw_labels(panel, places, labels)
+    _draw_labels(panel, places, np.ptp(everything, 0), labels)
     if colouring.legend:
         dots = [
             Line2D([], [], color=colour, marker="o", ls="") for colour in colouring.legend.values()
@@ -86,7 +97,17 @@ def _draw_plane(
             text.set_parse_math(False)
     panel.set_xlabel(f"first principal axis ({shares[0]:.0%} of the variance)")
     panel.set_ylabel(f"second principal axis ({shares[1]:.0%})")
+    if isinstance(embedding, Preferences):
+        panel.set(xlabel="the axis that matters most", ylabel="the second axis")
     panel.set_aspect("equal", adjustable="datalim")
+
+
+def _draw_crowd(panel: Axes, crowd: CrowdMap) -> None:
+    panel.plot(*crowd.outline.T, color="0.45", ls="--", lw=1, zorder=1)
+    style: dict[str, Any] = {"color": "0.15", "ls": "", "ms": 5, "mew": 0.8, "zorder": 1}
+    panel.plot(*crowd.places[~crowd.is_beyond].T, marker="x", **style)
+    panel.plot(*crowd.places[crowd.is_beyond].T, marker="o", fillstyle="none", **style)
+    panel.set_title(textwrap.fill(crowd.caption, 125), fontsize="small", loc="left")
 
 
 def _covariances(embedding: Embedding, axes: np.ndarray, shown: slice) -> np.ndarray:
@@ -96,9 +117,9 @@ def _covariances(embedding: Embedding, axes: np.ndarray, shown: slice) -> np.nda
     return np.einsum("sia,sib->iab", offsets, offsets) / len(offsets)
 
 
-def _draw_labels(panel: Axes, places: np.ndarray, labels: ItemLabels) -> None:
-    """Pictures, or else names, for as many items as have room."""
-    unit = max(np.ptp(places, 0) / _PANEL_POINTS) or 1
+def _draw_labels(panel: Axes, places: np.ndarray, extent: np.ndarray, labels: ItemLabels) -> None:
+    """Pictures, or else names, for as many items as have room on a map of this `extent`."""
+    unit = max(extent / _PANEL_POINTS) or 1
     pictured = np.array([path is not None and not is_drawing(path) for path in labels.pictures])
     names = [shortened(name) for name in labels.names]
     for item in with_room(places / unit, _PICTURE_POINTS * pictured, _PICTURE_POINTS):

@@ -48,12 +48,12 @@ class PreferenceSearch(Pytree):
 
     Attributes:
         items: The fit's points.
-        prior: The fit's crowd.
+        prior, crowd: The fit's crowd, from which `simulate` draws its people.
         model: The fit's model, by which simulated people answer.
 
     >>> import compsearch_jax as cs
     >>> rows = [[p, *pair[:: 1 - p % 2 * 2]] for p in range(8) for pair in ([0, 1], [1, 2]) * 9]
-    >>> search = cs.PreferenceSearch(cs.embed(jax.random.key(0), cs.Judgments(rows, kind="preference"), 1),)
+    >>> search = cs.PreferenceSearch(cs.embed(jax.random.key(0), cs.Judgments(rows, kind="preference"), 1),,)
     >>> session = cs.Session(search)
     >>> session.tell(session.ask().index(2))
     >>> [item for item, _ in session.best(3)]
@@ -84,6 +84,10 @@ class PreferenceSearch(Pytree):
     @property
     def prior(self) -> Gaussian:
         return self._population.crowd
+
+    @property
+    def crowd(self) -> Gaussian:
+        return self.prior
 
     @property
     def model(self) -> STE:

@@ -124,7 +124,7 @@ def random_points(
     def normal(own: PRNGKeyArray) -> Array:
         assert region.gaussian is not None
         offset = matmul(region.gaussian._root, region.draw(jax.random.fold_in(own, 0), 1))[:, 0]
-        # The last digits of a sum depend on the size of the batch, and targets are compared exactly.
+        # A sum's last digits depend on the batch's size, and targets are compared exactly.
         return region.gaussian.mean + lax.reduce_precision(offset, 11, 23)
 
     return jax.vmap(uniform if region.gaussian is None else normal)(search_keys(key, numbers))
@@ -132,7 +132,12 @@ def random_points(
 
 @functools.partial(jax.jit, static_argnames=("room", "dtype"))
 def _points_of(
-    key: PRNGKeyArray, table: RangeTable, region: Region, origin: Array | None, room: int, dtype: Any
+    key: PRNGKeyArray,
+    table: RangeTable,
+    region: Region,
+    origin: Array | None,
+    room: int,
+    dtype: Any,
 ) -> Float[Array, "room dim"]:
     points = random_points(key, table.numbers(jnp.arange(room, dtype=jnp.int32)), region)
     return (points if origin is None else relative_to(origin, points)).astype(dtype)

@@ -15,12 +15,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt
 
+from compsearch_jax.beliefs.region import Region
 from compsearch_jax.numerics.bundle import Bundle, nested, parts
 from compsearch_jax.simulation.chunk_sizes import Sizes
 from compsearch_jax.simulation.curves import BINS, MEASURES, Tally, at_floor, bin_of, log10_distance
 from compsearch_jax.simulation.groups import CURVE_GROUPS
 from compsearch_jax.simulation.lanes import Outcomes
-from compsearch_jax.beliefs.region import Region
 from compsearch_jax.simulation.targets import random_points
 from compsearch_jax.simulation.tickets import Ranges
 

@@ -22,7 +22,7 @@ _WHY_NOT = {
     "claims": _NO_TARGET_ITEM,
     "oracle_items": "the crowd has no place among other features",
     "normalize": "it would move the items away from the crowd",
-    "precision": "it bounds the squared error, and they are judged by their ranking; give {searches}",
+    "precision": "it bounds the squared error, and not the ranking's; give {searches}",
 }
 
 

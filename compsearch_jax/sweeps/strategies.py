@@ -33,7 +33,14 @@ from compsearch_jax.search.random import RandomSearch
 from compsearch_jax.search.robust import RobustSearch
 from compsearch_jax.search.strategy import Strategy
 from compsearch_jax.sweeps.own_parts import imported, is_import, lacking, named
-from compsearch_jax.sweeps.settings import CONTINUOUS, IDEAL_POINT, ITEMS, NEEDS_A_FIT, PREFERENCE, Setting
+from compsearch_jax.sweeps.settings import (
+    CONTINUOUS,
+    IDEAL_POINT,
+    ITEMS,
+    NEEDS_A_FIT,
+    PREFERENCE,
+    Setting,
+)
 from compsearch_jax.sweeps.specs import parse_argument, parse_count, parse_switch
 
 _SWITCHES = "repeat", "prior", "shells", "published", "far_pairs"
@@ -140,7 +147,7 @@ class StrategySpec:
         prior: np.ndarray | None,
         **usual: int,
     ) -> Strategy:
-        """The search among items, in a dimension or on a fit. `usual` holds `options` and `repeat`."""
+        """Among items, in a dimension or on a fit. `usual` holds `options` and `repeat`."""
         kind = self.kind
         arguments = {key: value for key, value in usual.items() if key in kind.keys} | self.given
         if kind.utility is not None:
@@ -216,7 +223,9 @@ def parse_strategy(setting: Setting, text: str) -> StrategySpec:
         if home == PREFERENCE.name:
             cause = f"{name} {NEEDS_A_FIT}"
         elif home and setting is PREFERENCE:
-            cause = f"{name} does not search for people of a crowd, and needs {option('setting', home)}"
+            cause = (
+                f"{name} does not search for people of a crowd, and needs {option('setting', home)}"
+            )
         known = ", ".join(_KINDS[setting])
         here = option("setting", setting.name)
         raise ValueError(f"{cause}; with {here}, the strategies are: {known}")

@@ -8,12 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from compsearch_jax.analysis.reliability import some_items
+from compsearch_jax.embedding.preferences.result import Preferences
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files.item_labels import ItemLabels
 from compsearch_jax.files.pictures import thumbnail
 from compsearch_jax.judgments.labels import locate
-from compsearch_jax.numerics.alignment import principal_axes, with_dim
-from compsearch_jax.plots.maps import colour_groups, shortened, with_room
+from compsearch_jax.plots.maps import (
+    CrowdMap,
+    colour_groups,
+    map_axes,
+    map_crowd,
+    shortened,
+    with_room,
+)
 
 _WIDTH, _MOST_HEIGHT, _MARGIN = 1000, 720, 30
 _LETTER, _LINE = 6.4, 13
@@ -55,6 +62,8 @@ class Layout(NamedTuple):
     top_items: list[list[Item]]
     """Of each sparse dimension."""
     pictured: list[Item]
+    crowd: CrowdMap | None
+    """In the page's coordinates."""
 
 
 def lay_out(fit: Embedding, labels: ItemLabels) -> Layout:
@@ -71,8 +80,14 @@ def lay_out(fit: Embedding, labels: ItemLabels) -> Layout:
         group, colour = labels.groups[number], colouring.of_item[number]
         return Item(number, name, group, colour, pictures.get(number))
 
-    axes, spreads = principal_axes(points)
-    places, height = _on_the_page((points[shown] - points.mean(0)) @ with_dim(axes, 2))
+    axes, shares = map_axes(fit)
+    places, crowd = (points[shown] - points.mean(0)) @ axes, None
+    if isinstance(fit, Preferences):
+        crowd = map_crowd(fit)
+        (places, people, outline), height = _on_the_page(places, crowd.places, crowd.outline)
+        crowd = crowd._replace(places=people.round(1), outline=outline.round(1))
+    else:
+        (places,), height = _on_the_page(places)
     names = ["" if number in pictures else shortened(labels.names[number]) for number in shown]
     widths = _LETTER * np.array([len(name) and len(name) + 1 for name in names])
     leftwards = places[:, 0] + widths > _WIDTH - _LETTER
@@ -95,21 +110,23 @@ def lay_out(fit: Embedding, labels: ItemLabels) -> Layout:
         width=_WIDTH,
         height=height,
         side=side,
-        shares=(with_dim(spreads**2, 2) / (spreads @ spreads or 1)).tolist(),
+        shares=shares.tolist(),
         marks=marks,
         legend=colouring.legend,
         top_items=[[*map(item, row)] for row in tops],
         pictured=[*map(item, pictures)],
+        crowd=crowd,
     )
 
 
-def _on_the_page(places: np.ndarray) -> tuple[np.ndarray, int]:
-    """At one scale on both axes, and the height that this takes."""
+def _on_the_page(*sets: np.ndarray) -> tuple[list[np.ndarray], int]:
+    """Sets of places at one scale on both axes, and the height that this takes."""
+    places = np.vstack(sets)
     extent, room = np.ptp(places, 0), np.array([_WIDTH, _MOST_HEIGHT]) - 2 * _MARGIN
     scale = 1 / ((extent / room).max() or 1)
     height = round(extent[1] * scale + 2 * _MARGIN)
-    centred = (places - places.min(0) - extent / 2) * scale
-    return centred * [1, -1] + [_WIDTH / 2, height / 2], height
+    centred = [(one - places.min(0) - extent / 2) * scale for one in sets]
+    return [one * [1, -1] + [_WIDTH / 2, height / 2] for one in centred], height
 
 
 def _directions(points: np.ndarray) -> np.ndarray:

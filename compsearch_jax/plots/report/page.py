@@ -9,6 +9,7 @@ import jinja2
 import compsearch_jax
 from compsearch_jax.analysis.reliability import Reliability
 from compsearch_jax.embedding.limits import FEWEST_REPEATED
+from compsearch_jax.embedding.preferences.result import Preferences
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.files.item_labels import ItemLabels, LabelSource, read_labels
@@ -73,8 +74,10 @@ def write_page(
     people = []
     if fit.people is not None:
         frame = fit.people.to_frame(score if score and score._by_person else None)
-        frame = frame.assign(weights=fit.people.weights.tolist())
-        people = frame.sort_values(["flagged", "lapse"], ascending=False)[:_MOST_PEOPLE]
+        doubt = "undecided"
+        if not isinstance(fit, Preferences):
+            frame, doubt = frame.assign(weights=fit.people.weights.tolist()), "lapse"
+        people = frame.sort_values(["flagged", doubt], ascending=False)[:_MOST_PEOPLE]
         people = people.to_dict("records")
     page = environment.get_template("page.html").render(
         title=title,
@@ -83,6 +86,7 @@ def write_page(
         layout=lay_out(fit, labels or ItemLabels.of_ids(fit.ids)),
         score=score or fit.validation,
         is_tuning_score=score is None,
+        tuning_new_people=fit.validation and fit.validation.new_people,
         reliability=reliability,
         fewest_repeated=FEWEST_REPEATED,
         people=people,
