@@ -20,7 +20,7 @@ import numpy as np
 from dry_compile import compile_for_h100
 from hlo_cost import main_loop
 from planted import Planted
-from searches import CKL, LOGISTIC, PROBIT, ideal_point, uniform, with_method
+from searches import CKL, LOGISTIC, PROBIT, ideal_point, liked, uniform, with_method
 from time_limit import TimeLimit
 
 import compsearch_jax as cs
@@ -31,6 +31,7 @@ from compsearch_jax.embedding import driver
 from compsearch_jax.embedding.kernels.adam import adam
 from compsearch_jax.embedding.kernels.langevin import langevin
 from compsearch_jax.embedding.objectives.participants import PeopleObjective
+from compsearch_jax.embedding.preferences.objective import PreferenceObjective
 from compsearch_jax.learning.from_features import adapt, as_prior
 from compsearch_jax.numerics.device_tuning import ACCELERATOR, tuned_for
 from compsearch_jax.numerics.nearest.kernel import has_triton
@@ -39,7 +40,7 @@ from compsearch_jax.simulation.chunk_sizes import Sizes, count_lanes
 from compsearch_jax.simulation.engine import Program, count_bytes
 from compsearch_jax.simulation.setup import prepare
 from compsearch_jax.simulation.step import count_repeats
-from compsearch_jax.simulation.targets import given_targets
+from compsearch_jax.simulation.targets import default_region, given_targets
 
 KEY = jax.random.key(0)
 MOST_SECONDS = 60
@@ -80,7 +81,8 @@ def chunk(
 ) -> dict[str, Any]:
     """At the width of a long run, unless `lanes` is given."""
     search = build()  # Under the CPU's tuning, which holds no trial.
-    points = np.asarray(search.box) if hasattr(search, "box") else None
+    region = default_region(search, None)
+    points = None if region is None else region.corners()
     oracle = oracle or getattr(search, "model", LOGISTIC) or PROBIT
     with tuned_for(ACCELERATOR), mock.patch.object(jax, "pure_callback", stay_on_device):
         setup, points = prepare(
@@ -129,6 +131,11 @@ def from_features(key: jax.Array, rows: np.ndarray, *, items: int, **_: Any) -> 
     given = as_prior(cs.Embedding(ids=np.arange(items), points=uniform(items, 384)), 384, PROBIT)
     judgments = cs.Judgments(rows, items=items)
     adapt(np.random.default_rng(0), given, np.ones(items, bool), judgments, 384)
+
+
+def of_preferences(key: jax.Array, rows: np.ndarray, *, dim: int, **_: Any) -> None:
+    """Each triplet's anchor stands for a person."""
+    cs.embed(key, cs.Judgments(rows, kind="preference"), dim)
 
 
 def proposing(items: int, kind: str, options: int = 2) -> dict[str, Any]:
@@ -222,6 +229,17 @@ CASES = {
         )
         for name in ("mcmv", "epmv", "infogain", "random")
     },
+    "mcmv, 1,000, from a crowd": searching(
+        lambda: cs.IdealPointSearch(uniform(1000, 10), cs.STE(), prior=liked(1000).crowd), budget=20
+    ),
+    **{
+        f"preference, {utility}, {items:,}": searching(
+            lambda items=items, utility=utility: cs.PreferenceSearch(liked(items), utility=utility),
+            {"working_gb": 4},
+            budget=20,
+        )
+        for items, utility in [(50, "infogain"), (100_000, "infogain"), (1000, "random")]
+    },
     "gauss-cloud, 1,000, without its solver": searching(
         lambda: cs.GaussCloudSearch(uniform(1000, 4)), budget=100
     ),
@@ -248,6 +266,9 @@ CASES = {
     ),
     "embed, sparse, 1,000": fitting(
         adam, lambda _: True, 1000, method="sparse", dim=None, model=None, prior_std=None
+    ),
+    "embed, preferences, 1,000": fitting(
+        adam, lambda objective: isinstance(objective, PreferenceObjective), 1000, of_preferences
     ),
     "learn, from features, 2,000": fitting(adam, is_probit, 2000, from_features),
     **{

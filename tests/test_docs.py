@@ -120,7 +120,8 @@ def check_arguments(arguments: list[str]) -> None:
         parse_model(spec)
     for spec in ours("oracle"):
         parse_oracle(spec)
-    setting, _ = choose_setting(given.get("setting", "items"), given.get("stop"))
+    has_crowd = "preference" in listed("strategy")  # The file is not there to say.
+    setting, _ = choose_setting(given.get("setting"), given.get("stop"), has_crowd=has_crowd)
     for spec in ours("strategy"):
         parse_strategy(setting, spec)
     for option in CHOICES:

@@ -10,6 +10,7 @@ import threading
 from typing import NamedTuple
 
 import jax
+import made_up
 import numpy as np
 import optax
 import pytest
@@ -24,6 +25,7 @@ KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 ITEMS = RNG.random((40, 3), np.float32)
 PROBIT, CKL = cs.Probit(0.1, lapse=0.02), cs.GammaCKL(5)
 FIT = cs.Embedding(ids=np.arange(40), points=ITEMS, std=ITEMS / 10, model=PROBIT)
+LIKED = made_up.preferences(ITEMS, np.zeros(3), np.eye(3))
 KINDS = "triplet", "choice", "ranking", "odd-one-out", "most-central"
 
 
@@ -48,13 +50,18 @@ WITH_ITEMS = {
     "act-rank": cs.ActRankSearch,
 }
 STRATEGIES = WITH_ITEMS | {
+    "preference": lambda _: cs.PreferenceSearch(LIKED, shortlist=16),
+    "preference, random": lambda _: cs.PreferenceSearch(LIKED, utility="random"),
+    "from a crowd": lambda items: cs.IdealPointSearch(
+        items, PROBIT, prior=LIKED.crowd, box=[[-1] * 3, [2] * 3], pairs=64
+    ),
     "free gauss": lambda _: cs.FreeGaussSearch(3, PROBIT),
     "particle": lambda _: cs.ParticleSearch(3, CKL),
     "backtrack": lambda _: cs.BacktrackSearch(3, CKL, repeats=2),
     "backtrack-heuristic": lambda _: cs.HeuristicBacktrackSearch(3, CKL),
 }
 # The others take the same code on either device, or a part of that of these.
-ON_ACCELERATORS = "gauss", "informed", "ideal point"
+ON_ACCELERATORS = "gauss", "informed", "ideal point", "preference"
 
 
 @pytest.fixture
@@ -100,7 +107,9 @@ def test_a_search_promotes_nothing(name, tuning, strict):
         assert jax.eval_shape(search_for, ITEMS, ITEMS[0]).shape[1] == 3
 
 
-@pytest.mark.parametrize("name", ["gauss", "informed", "robust", "gamma-ckl", "particle"])
+@pytest.mark.parametrize(
+    "name", ["gauss", "informed", "robust", "gamma-ckl", "particle", "from a crowd"]
+)
 def test_nor_does_it_mix_whole_numbers_of_two_widths(name, strict, float64):
     def search_for(items):
         return cs.rollout(KEY, STRATEGIES[name](items), items[0], 8, oracle=PROBIT).estimates

@@ -123,6 +123,11 @@ def _notes(lines: Sequence[dict[str, Any]]) -> list[str]:
             "± is the standard error. Real people follow the fit less closely, so expect more "
             "errors from them.",
         ]
+        if len({line["strategy"] for line in lines}) > 1:
+            notes.append(
+                "These people have no quirks about single items. That favours infogain, epmv and "
+                "mcmv, which allow for none."
+            )
     if first["oracle_dim"] and any(line["model"] for line in lines):
         notes.append(
             "The oracle answers from its own features, and the model is for the strategy's. Unless "

@@ -221,7 +221,7 @@ def parse_strategy(setting: Setting, text: str) -> StrategySpec:
             f"{name} needs {option('setting', home)}" if home else f"there is no strategy {name!r}"
         )
         if home == PREFERENCE.name:
-            cause = f"{name} {NEEDS_A_FIT}"
+            cause = f"{name} {NEEDS_A_FIT}, and no other {option('setting')}"
         elif home and setting is PREFERENCE:
             cause = (
                 f"{name} does not search for people of a crowd, and needs {option('setting', home)}"

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import made_up
 import numpy as np
 import pytest
 from reference import uniform_items
@@ -96,6 +97,8 @@ def test_who_assumes_what():
 def test_every_key_of_every_spec_reaches_its_strategy(setting):
     values = dict.fromkeys(strategies._SWITCHES, "false") | {"options": "4", "error": "0.5"}
     space = 2 if setting is settings.CONTINUOUS else uniform_items(20, 2)
+    if setting is settings.PREFERENCE:
+        space = made_up.preferences(space, [0, 0], np.eye(2))
     for name, kind in strategies._KINDS[setting].items():
         text = ":".join([name, *(f"{key}={values.get(key, 33)}" for key in kind.keys)])
         spec = strategies.parse_strategy(setting, text.upper())

@@ -1,5 +1,7 @@
+import dataclasses
 import re
 
+import made_up
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from PIL import Image
 import compsearch_jax as cs
 from compsearch_jax.files.item_labels import ItemLabels
 from compsearch_jax.plots.embeddings import draw
-from compsearch_jax.plots.maps import colour_groups, with_room
+from compsearch_jax.plots.maps import colour_groups, map_crowd, with_room
 from compsearch_jax.plots.report.layout import lay_out
 
 POINTS = np.random.default_rng(0).normal(size=(12, 4))
@@ -87,3 +89,36 @@ def test_a_browser_shows_the_users_text_as_it_is(browser, tmp_path, labels):  # 
     page.click('a[href="#item3"] circle')
     assert page.url.endswith("#item3")
     page.close()
+
+
+def test_people_far_away_are_put_at_the_edge_in_their_direction():
+    fit = made_up.preferences(POINTS, [20, 0, 0, 0], 400 * np.eye(4), people=400)
+    crowd, middle = map_crowd(fit), POINTS.mean(0)[:2]
+    true, farthest = fit.people.points[:, :2] - middle, np.hypot(*(POINTS[:, :2] - middle).T).max()
+    assert 0 < (~crowd.is_beyond).sum() < 400
+    np.testing.assert_allclose(crowd.places[~crowd.is_beyond], true[~crowd.is_beyond])
+    np.testing.assert_allclose(np.arctan2(*crowd.places.T), np.arctan2(*true.T))
+    assert np.hypot(*np.vstack([crowd.places, crowd.outline]).T).max() < 1.5 * farthest
+    assert f"farther out ({crowd.is_beyond.sum()} of 400)" in crowd.caption
+    assert "farther out" in " ".join(draw(fit, "").axes[0].get_title("left").split())
+
+
+def test_the_crowds_ellipse_lies_at_two_standard_deviations():
+    cov = np.array([[0.04, 0.02], [0.02, 0.02]])
+    outline = map_crowd(made_up.preferences(POINTS[:, :2], [0.3, 0], cov)).outline
+    offsets = outline + POINTS[:, :2].mean(0) - [0.3, 0]
+    np.testing.assert_allclose((offsets @ np.linalg.inv(cov) * offsets).sum(1), 4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dim", [1, 4])
+def test_the_page_of_preferences_has_known_and_new_people(tmp_path, dim):
+    known = cs.Score(0.812, 0.01, 0.4, 0.01, 0.4, 0.01, rows=90)
+    known = dataclasses.replace(known, new_people=dataclasses.replace(known, accuracy=0.634))
+    fit = made_up.preferences(POINTS[:, :dim], np.zeros(dim), np.eye(dim), validation=known)
+    people = dataclasses.replace(fit.people, ids=np.array([f"{MARKUP}{i}" for i in range(20)]))
+    cs.write_report(tmp_path / "r.html", dataclasses.replace(fit, people=people))
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert re.search(r"81\.2 ±.*new people</dt><dd>63\.4 ±", page, re.DOTALL)
+    assert (page.count('class="person"'), page.count('<tr class="flagged"')) == (20, 1)
+    assert "prefers the items nearer to them" in page
+    assert not re.search("<script|<img", page)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import made_up
 import numpy as np
 import pytest
 from marks import slow_except
@@ -25,6 +26,10 @@ def ideal_point(utility):
     return lambda items: cs.IdealPointSearch(
         items, PROBIT, utility=utility, pairs=64, particles=200
     )
+
+
+def fit_of(items):
+    return made_up.preferences(items, [0.5, -1], [[1, 0.5], [0.5, 2]])
 
 
 AMONG_ITEMS = {
@@ -48,8 +53,16 @@ CONTINUOUS = {
     "backtrack-heuristic": lambda _: cs.HeuristicBacktrackSearch(2, CKL, points=300),
     "particle": lambda _: cs.ParticleSearch(2, CKL, particles=200),
 }
-STRATEGIES = AMONG_ITEMS | IDEAL_POINT | CONTINUOUS
+FROM_A_CROWD = {
+    "preference": lambda items: cs.PreferenceSearch(fit_of(items), shortlist=16),
+    "preference, random": lambda items: cs.PreferenceSearch(fit_of(items), utility="random"),
+    "mcmv from a crowd": lambda items: ideal_point("mcmv")(items).replace(
+        model=cs.STE(), prior=fit_of(items).crowd
+    ),
+}
+STRATEGIES = AMONG_ITEMS | IDEAL_POINT | CONTINUOUS | FROM_A_CROWD
 MODEL_FREE = ("gauss-cloud", "act-rank")
+TAKE_NO_MODEL = (*MODEL_FREE, "preference", "preference, random")
 
 
 class Person(NamedTuple):
@@ -96,6 +109,10 @@ def assert_learns(name, result):
     elif name in AMONG_ITEMS:
         blind = (len(ITEMS) / search.options + 1) / 2
         assert result.mean_queries + 4 * result.stderr_queries < blind
+    elif name in FROM_A_CROWD:
+        assert (
+            result.mean_squared_error + 4 * result.stderr_squared_error < search.crowd.cov.trace()
+        )
     else:
         blind = np.square(np.diff(search.box, axis=0)).sum() / 12
         assert result.mean_squared_error + 4 * result.stderr_squared_error < blind
@@ -148,7 +165,7 @@ def test_contract(name, subtests):
 @pytest.mark.parametrize(
     "name",
     slow_except(
-        [*AMONG_ITEMS, "mcmv", "infogain", "particle"],
+        [*AMONG_ITEMS, "mcmv", "infogain", "particle", *FROM_A_CROWD],
         "gamma-ckl",
     ),
 )
@@ -193,7 +210,7 @@ class TestOneStep(chex.TestCase):
         self.check("mcmv")
 
 
-@pytest.mark.parametrize("name", [name for name in STRATEGIES if name not in MODEL_FREE])
+@pytest.mark.parametrize("name", [name for name in STRATEGIES if name not in TAKE_NO_MODEL])
 def test_a_model_may_be_given_by_its_spec(name):
     search = STRATEGIES[name](ITEMS)
     assert search.replace(model=describe_model(search.model)).model == search.model

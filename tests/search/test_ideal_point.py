@@ -223,3 +223,56 @@ def test_act_rank_ranks_all_items_from_few_exact_answers(float64):
 def test_bad_arguments_are_named(make, cause):
     with pytest.raises(ValueError, match=cause):
         make()
+
+
+@pytest.mark.parametrize("box", [None, slow([[2.0, -9, 0], [9, 9, 9e3]])], ids=["whole", "cut"])
+def test_the_posterior_under_a_singular_prior_is_that_of_quadrature(box):
+    """The prior is a slanted plane far from the origin, which float32 cannot hold a point on."""
+    mean, root = np.array([3.0, -1, 500]), np.array([[1, 0], [0.6, 0.8], [0.3, -0.4]])
+    prior = cs.Gaussian.from_moments(mean, root @ root.T)
+    pairs = simulated_answers(MODEL, np.array([4.5, -2]) - mean[:2], 12) + np.float32(mean[:2])
+    pairs = np.pad(pairs, [(0, 0), (0, 0), (0, 1)])
+    search = cs.IdealPointSearch(ITEMS[:, :3], MODEL, prior=prior, box=box, particles=500)
+    states = jax.vmap(lambda key: answered(search, pairs, key))(jax.random.split(KEY, 30))
+
+    axis = np.arange(-6, 6, 0.04) + 0.02
+    white = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
+    grid = mean + white @ root.T
+    log_density = sum(pair_log_prob(MODEL, grid, *pair.astype(float)) for pair in pairs)
+    log_density -= np.square(white).sum(1) / 2 + np.where(box and grid[:, 0] < 2, np.inf, 0)
+
+    def terms(points):
+        offsets = points - mean
+        return np.concatenate([offsets, offsets * offsets, offsets * np.roll(offsets, 1, -1)], -1)
+
+    weights = special.softmax(np.asarray(states.log_weights, float), 1)
+    ours = np.einsum("rn,rnt->rt", weights, terms(np.asarray(states.points.mT, float)))
+    expected = special.softmax(log_density) @ terms(grid)
+    assert (np.abs(ours.mean(0) - expected) < 4 * stats.sem(ours)).all()
+    assert len(np.unique(states.points[0, 0])) > 400  # The moves were taken.
+
+
+def test_the_cube_is_only_a_default():
+    search, prior = cs.IdealPointSearch(ITEMS, MODEL), cs.Gaussian.from_moments([5.0], [[1.0]])
+    assert search.replace(items=ITEMS[:, :1]).box.tolist() == [[-1], [1]]
+    assert search.replace(items=ITEMS[:, :1], prior=prior).box is None
+    boxed = search.replace(items=ITEMS[:, :1], box=[[3], [7]]).replace(particles=500)
+    assert stats.kstest(boxed.init(KEY).points[0], stats.uniform(3, 4).cdf).pvalue > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"prior": np.ones(30)}, "prior must be a Gaussian"),
+        ({"prior": (np.zeros(2), np.eye(2))}, r"shape \(2,\), the items 1 axes"),
+        ({"box": [[1], [0]]}, "box must be a lower and an upper corner"),
+        ({"box": [[0], [np.inf]]}, "finite"),
+        ({"box": [0, 1]}, r"shape \(2, 1\)"),
+        ({"box": [[5], [6]], "prior": ([0.0], [[1.0]])}, r"box holds 0\.0% of the prior"),
+    ],
+)
+def test_a_wrong_prior_or_box_is_refused(arguments, cause):
+    if isinstance(arguments.get("prior"), tuple):
+        arguments = arguments | {"prior": cs.Gaussian.from_moments(*arguments["prior"])}
+    with pytest.raises(ValueError, match=cause):
+        cs.IdealPointSearch(ITEMS[:, :1], MODEL, **arguments)
