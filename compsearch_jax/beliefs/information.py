@@ -95,7 +95,7 @@ def probit_information(
 
 
 def margin_information(margin: Array, variance: Array, noise: Array) -> Array:
-    """That closed form, for a margin with this mean and `variance`, and `noise` of this variance."""
+    """That closed form, given the mean and the variance of a margin, and the noise's variance."""
     first = 0.5 + 0.5 * lax.erf(margin * jnp.sqrt(0.5 / (variance + noise)))
     blur = _ENTROPY_VARIANCE * noise
     doubt = jnp.sqrt(blur / (variance + blur)) * jnp.exp(-margin * margin / (2 * (variance + blur)))

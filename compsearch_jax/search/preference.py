@@ -22,7 +22,7 @@ from compsearch_jax.search.strategy import Query
 
 UTILITIES = ("infogain", "random")
 _MOST_SHORTLIST = 1024
-_POOL = 4096
+_POOL, _FEW_ITEMS = 4096, 1000
 _REMEMBERED = 256
 """So many of the latest questions are not asked again, while there are others."""
 _ASKED = 1.0
@@ -52,12 +52,11 @@ class PreferenceSearch(Pytree):
         model: The fit's model, by which simulated people answer.
 
     >>> import compsearch_jax as cs
-    >>> rows = [[p, *pair[:: 1 - p % 2 * 2]] for p in range(8) for pair in ([0, 1], [1, 2]) * 9]
-    >>> search = cs.PreferenceSearch(cs.embed(jax.random.key(0), cs.Judgments(rows, kind="preference"), 1),)
-    >>> session = cs.Session(search)
-    >>> session.tell(session.ask().index(2))
+    >>> rows = [[0, 1], [1, 2], [0, 2]] * 4 + [[1, 0], [2, 1]]  # Winner and loser.
+    >>> fit = cs.embed(jax.random.key(0), cs.Judgments(rows, kind="preference"))
+    >>> session = cs.Session(cs.PreferenceSearch(fit))
     >>> [item for item, _ in session.best(3)]
-    [2, 1, 0]
+    [0, 1, 2]
     """
 
     _population: Population
@@ -166,10 +165,10 @@ class PreferenceSearch(Pytree):
         root = root - root.mean(0, keepdims=True)
         own = jnp.square(root).sum(1)
         variance = jnp.maximum(own[:, None] + own[None] - 2 * matmul(root, root.T), 0)
-        free, noise = rest[:, None] + rest[None], self._population.noise**2
-        # The quirks of items not yet shown count as noise here, or else the search would spend
-        # its questions on the items that the crowd knows least, and learn nothing of the others.
-        gain = margin_information(mean[:, None] - mean[None], variance, noise + free)
+        # Among few items a quirk is worth learning. Among many it says nothing of the others.
+        free, worth = rest[:, None] + rest[None], min(_FEW_ITEMS / len(self.items), 1.0)
+        noise = self._population.noise**2 + (1 - worth) * free
+        gain = margin_information(mean[:, None] - mean[None], variance + worth * free, noise)
         first, second = ((ids[:, None] == listed[None]).astype(gain.dtype) for ids in state.asked.T)
         times = matmul(first.T, second)
         gain = gain - _ASKED * (times + times.T)

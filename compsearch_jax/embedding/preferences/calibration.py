@@ -1,7 +1,9 @@
 """How sure a search may be about a new person, from replaying people whom a fit has not seen.
 
-Each of their answers is predicted from those before it, as `PreferenceSearch` would. The size of
-people's quirks and of their noise are those under which these predictions are best.
+Each of their answers is predicted from those before it, as `PreferenceSearch` would. Three numbers
+are chosen to make these predictions best: the size of people's quirks, that of their noise, and how
+much of the crowd's spread is a mirage. A fit to few people spends its spare axes on their quirks,
+which no newcomer shares.
 """
 
 import math
@@ -15,15 +17,17 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 from scipy import optimize
 
+from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.beliefs.taste import LOGISTIC_VARIANCE, Population, Taste
 from compsearch_jax.judgments.table import Judgments
 
 _REPLAYS, _ANSWERS = 128, 32
 """For each fit, and in each replay."""
-# The mean and the deviation of the priors on the logarithms of the quirk and of the noise. Where
-# nobody saw an item twice the two look alike, and these decide.
-_LOG_MEANS, _LOG_STDS = np.log([0.4, LOGISTIC_VARIANCE**0.5]), np.array([1.0, 0.5])
-_LOG_RANGE = math.log(20)
+# The mean and the deviation of the priors on the logarithms of those three. Where nobody saw an item
+# twice, quirks look like noise, and these decide.
+_LOG_MEANS, _LOG_STDS = np.log([0.4, LOGISTIC_VARIANCE**0.5, 0.15]), np.array([1.0, 0.5, 1.0])
+_LOG_RANGE = math.log(30)
+_LEAST_KEPT = 0.1
 
 
 class Replays(NamedTuple):
@@ -59,8 +63,16 @@ def draw_replays(rng: np.random.Generator, population: Population, held: Judgmen
     return Replays(population, pairs, weights.astype(population.points.dtype))
 
 
-def calibrate(replays: Sequence[Replays]) -> tuple[float, float]:
-    """The quirk and the noise."""
+def without_mirage(population: Population, mirage: float | Array) -> Gaussian:
+    """The crowd, narrowed most on the axes that add less than `mirage` to a utility's spread."""
+    mean, root = population.crowd.mean, population.crowd._root
+    variances = 4 * population.points.var(0) * jnp.square(root).sum(1)
+    kept = (variances + _LEAST_KEPT * mirage**2) / (variances + mirage**2)
+    return Gaussian(mean, _root=root * jnp.sqrt(kept)[:, None])
+
+
+def calibrate(replays: Sequence[Replays]) -> list[float]:
+    """The quirk, the noise and the mirage."""
     dtype = replays[0].weights.dtype
 
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
@@ -73,16 +85,16 @@ def calibrate(replays: Sequence[Replays]) -> tuple[float, float]:
 
     bounds = [(mean - _LOG_RANGE, mean + _LOG_RANGE) for mean in _LOG_MEANS]
     found = optimize.minimize(loss, _LOG_MEANS, jac=True, bounds=bounds, options={"ftol": 2e-5})
-    quirk, noise = np.exp(found.x).tolist()
-    return quirk, noise
+    return np.exp(found.x).tolist()
 
 
 @jax.jit
-def _slope_and_loss(logs: Float[Array, "2"], replays: Replays) -> tuple[Array, Array]:
+def _slope_and_loss(logs: Float[Array, "3"], replays: Replays) -> tuple[Array, Array]:
     def loss(logs: Array) -> tuple[Array, Array]:
-        quirk, noise = jnp.exp(logs)
+        quirk, noise, mirage = jnp.exp(logs)
         quirks = jnp.hypot(replays.population.quirks, quirk)
-        population = replays.population.replace(quirks=quirks, noise=noise)
+        crowd = without_mirage(replays.population, mirage)
+        population = replays.population.replace(quirks=quirks, noise=noise, crowd=crowd)
 
         def step(taste: Taste, pair: Array) -> tuple[Taste, Array]:
             return population.updated(taste, pair), population.log_prob(taste, pair)

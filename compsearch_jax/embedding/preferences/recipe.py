@@ -22,7 +22,7 @@ from compsearch_jax.embedding.kernels.adam import FIRST_RATE
 from compsearch_jax.embedding.objectives.encoder import Inputs
 from compsearch_jax.embedding.objectives.loss import Parameters, Task
 from compsearch_jax.embedding.parallel import lane, stack
-from compsearch_jax.embedding.preferences.calibration import calibrate, draw_replays
+from compsearch_jax.embedding.preferences.calibration import calibrate, draw_replays, without_mirage
 from compsearch_jax.embedding.preferences.objective import Factor, Layout, PreferenceObjective
 from compsearch_jax.embedding.preferences.people import IdealPoints
 from compsearch_jax.embedding.preferences.result import Preferences
@@ -80,13 +80,15 @@ def fit_preferences(plan: Plan, job: Job, journal: Journal) -> Preferences:
         _finish(plan, judgments, whole, outcome, without=trial.left_out)
         for trial, outcome in zip(trials, outcomes, strict=True)
     ]
-    return _validated(_calibrated(fit, job, trials, fits), judgments, trials, fits)
+    fit, *fits = _calibrated(fit, job, trials, fits)
+    return _validated(fit, judgments, trials, fits)
 
 
 def _draw_trials(rng: np.random.Generator, judgments: Judgments) -> list[_Trial]:
     if len(judgments) < FEWEST_TO_VALIDATE:
         return []
-    assert judgments.people is not None and judgments._people is not None
+    assert judgments.people is not None
+    assert judgments._people is not None
     present = rng.permutation(np.flatnonzero(np.bincount(judgments._people)))
     parts = np.array_split(present, _TRIALS)
     if len(present) < _FEWEST_PEOPLE:
@@ -158,7 +160,8 @@ def _finish(
         encoder = plan.inputs.linear_encoder(of_items(layout.encoder.mean))
     elif plan.inputs is not None:
         encoder = plan.inputs.encoder(layout.encoder, 1.0)
-    assert judgments.people is not None and judgments._people is not None
+    assert judgments.people is not None
+    assert judgments._people is not None
     answered = judgments._people if without is None else judgments._people[~without]
     answers = np.bincount(answered, minlength=len(judgments.people))
     guessing = np.zeros(len(answers)) if guessing is None else guessing
@@ -208,23 +211,26 @@ def _log_odds(
 
 def _calibrated(
     fit: Preferences, job: Job, trials: list[_Trial], fits: list[Preferences]
-) -> Preferences:
+) -> list[Preferences]:
+    """The fit and those of the trials, as they are to predict new people."""
     replays = [
         draw_replays(job.rng, one._population, job.judgments[trial.strangers])
         for trial, one in zip(trials, fits, strict=True)
         if trial.strangers.any()
     ]
     if not replays:  # With nobody to try it on, people are taken to differ as much as items do.
-        return dataclasses.replace(fit, quirk=max(float(fit.utilities().std()), 1.0))
-    quirk, noise = calibrate(replays)
-    return dataclasses.replace(fit, quirk=quirk, noise=noise)
+        return [dataclasses.replace(fit, quirk=max(float(fit.utilities().std()), 1.0)), *fits]
+    quirk, noise, mirage = calibrate(replays)
+    crowds = [jax.device_get(without_mirage(one._population, mirage)) for one in (fit, *fits)]
+    return [
+        dataclasses.replace(one, quirk=quirk, noise=noise, crowd=crowd)
+        for one, crowd in zip((fit, *fits), crowds, strict=True)
+    ]
 
 
 def _validated(
     fit: Preferences, judgments: Judgments, trials: list[_Trial], fits: list[Preferences]
 ) -> Preferences:
-    fits = [dataclasses.replace(one, quirk=fit.quirk, noise=fit.noise) for one in fits]
-
     def scored(masks: list[np.ndarray]) -> Score | None:
         fair = True if judgments.random is None else judgments.random
         rows = [np.flatnonzero(mask & fair) for mask in masks]
