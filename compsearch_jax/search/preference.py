@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.beliefs.information import margin_information
 from compsearch_jax.beliefs.taste import Population, Taste
+from compsearch_jax.models.choice import check_choice
 from compsearch_jax.models.hyperplane import STE
 from compsearch_jax.numerics.checks import check_count, is_traced
 from compsearch_jax.numerics.errors import BadArgument
@@ -63,6 +64,8 @@ class PreferenceSearch(Pytree):
     utility: str = static()
     shortlist: int = static()
 
+    _work: ClassVar[str] = "shortlist"
+
     def __init__(self, fit: Any, *, utility: str = "infogain", shortlist: int = 64) -> None:
         if getattr(fit, "crowd", None) is None:
             raise BadArgument(
@@ -111,8 +114,7 @@ class PreferenceSearch(Pytree):
         ids = self._checked(query.ids)
         if ids.shape != (2,):
             raise ValueError(f"a preference search is told of two items, got the ids {ids.shape}")
-        if not is_traced(choice):
-            check_count("choice", choice, 1, least=-1)
+        choice = check_choice(choice, 2)
         told = self._population.updated(state.taste, jnp.where(choice == 1, ids[::-1], ids))
         taste = jax.tree.map(lambda new, old: jnp.where(choice < 0, old, new), told, state.taste)
         return State(taste, jnp.vstack([ids, state.asked[:-1]]))

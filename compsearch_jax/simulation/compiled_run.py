@@ -170,6 +170,8 @@ def _arguments(setup: Setup) -> Arguments:
     if moves_its_target(setup.oracle):
         found[MOVING] = True
     found["items"] = digest(setup.items, setup.origin)
+    if (population := getattr(setup.search, "_population", None)) is not None:
+        found["fitted preferences"] = digest(*jax.tree.leaves(population))
     if not setup.shares_frame:
         found |= describe(**{"search.items": getattr(setup.search, "items", None)})
     return found | {"prior weights": None if setup.prior is None else digest(setup.prior)}

@@ -50,8 +50,8 @@ def test_every_mode_faces_the_same_people(tmp_path):
         np.testing.assert_allclose(
             resumed.curves.mean_kendall_tau, result.curves.mean_kendall_tau, atol=1e-3
         )
-        other = cs.PreferenceSearch(made_up.preferences(ITEMS, MEAN + 1, COV))
-        with pytest.raises(ValueError, match=r"other (crowd|targets)"):
+        other = cs.PreferenceSearch(made_up.preferences(ITEMS, MEAN, COV, quirk=0.5))
+        with pytest.raises(ValueError, match="other fitted preferences"):
             run(KEY, other, searches=300, checkpoint=tmp_path / run.__name__, **how)
     random = cs.stream(KEY, cs.PreferenceSearch(FIT, utility="random"), searches=300, **HOW)
     gain = resumed.compare(random, measure="squared_error")
