@@ -30,7 +30,8 @@ def noise_ceiling(judgments: JudgmentsLike) -> Estimate | None:
 
     It is None unless at least 10 questions were answered more than once. It is None too if rows are
     copies, or if each distinct answer is listed only once. A ranking or a choice counts as the
-    triplets that it implies, as it does in an accuracy. Whole weights are counts.
+    triplets that it implies, as it does in an accuracy. Whole weights are counts. Of preferences, only
+    a person's own answers repeat a question, so the ceiling is that of a model of each person.
 
     A few answers to a question cannot fix the ceiling, however many questions there are. So the
     interval runs from a bound that is too low to one that is too high, and narrows as each question
@@ -76,14 +77,14 @@ def find_ceiling(judgments: Judgments, copies: int | None = None) -> Ceiling:
 
 def repeated_votes(judgments: Judgments) -> np.ndarray:
     """(questions, outcomes): how often each outcome of each repeated question was chosen."""
-    threes = _as_threes(judgments)
-    _, question, rows = np.unique(question_keys(threes), return_inverse=True, return_counts=True)
-    if threes._form == "pick":
-        outcomes, outcome = 2, threes._positions[:, 1] > threes._positions[:, 2]
+    simple = _as_threes(judgments) if judgments.people is None else _as_pairs(judgments)
+    _, question, rows = np.unique(question_keys(simple), return_inverse=True, return_counts=True)
+    if simple._form in ("pick", "preference"):
+        outcomes, outcome = 2, simple._positions[:, -2] > simple._positions[:, -1]
     else:
-        singled = threes._positions[:, [2 if threes._form == "odd-one-out" else 0]]
-        outcomes, outcome = 3, (threes._positions < singled).sum(1)
-    weights = threes.weights
+        singled = simple._positions[:, [2 if simple._form == "odd-one-out" else 0]]
+        outcomes, outcome = 3, (simple._positions < singled).sum(1)
+    weights = simple.weights
     counts = weights if weights is not None and (weights % 1 == 0).all() else None
     votes = np.bincount(question * outcomes + outcome, counts, len(rows) * outcomes)
     votes = votes.reshape(-1, outcomes)
@@ -99,6 +100,16 @@ def _as_threes(judgments: Judgments) -> Judgments:
     triplets = np.column_stack([picks[pick, :2], picks[pick, 2 + rival]])
     weights = None if judgments.weights is None else judgments.weights[rows[pick]]
     return Judgments(triplets, items=len(judgments.ids), weights=weights)
+
+
+def _as_pairs(preferences: Judgments) -> Judgments:
+    picks, rows = preferences._decisions()
+    if rows is None:
+        return preferences
+    pick, rival = np.nonzero(picks[:, 1:] >= 0)
+    pairs = preferences[rows[pick]]
+    pairs._positions, pairs._ranked = np.stack([picks[pick, 0], picks[pick, 1 + rival]], 1), None
+    return pairs
 
 
 def _right_by_the_others(votes: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from compsearch_jax.files.read_items import embedding_header, read_features
 from compsearch_jax.files.save_and_load import load
 from compsearch_jax.judgments.features import identify_rows
 from compsearch_jax.judgments.labels import locate
+from compsearch_jax.judgments.preferences import ONE_PERSON
 from compsearch_jax.judgments.roster import has_column
 from compsearch_jax.judgments.splits import only_random
 from compsearch_jax.judgments.table import Judgments
@@ -101,7 +102,12 @@ def test_rows(
     """The rows of `path` that no fit has seen and whose items will all have a place, and how many
     others there are."""
     held = only_random(read(path, **reading | {"time": None}).judgments)
-    if (by := reading["by"]) is not None and not has_column(held, by):
+    if held.people is not None and training.people is not None:
+        if held.people.tolist() == [ONE_PERSON] != training.people.tolist():
+            warnings.warn(
+                f"{path}: it names no people, so it is taken as a new one's", stacklevel=1
+            )
+    elif (by := reading["by"]) is not None and not has_column(held, by):
         warnings.warn(
             f"{path}: there is no column {by!r}, so its answers are predicted from the group",
             stacklevel=1,
@@ -135,7 +141,7 @@ def read_and_describe(
         return None if column is None else sheet.columns.spell(column)
 
     first = judgments[:_EXAMPLES]
-    return judgments, {
+    line = {
         "items": len(judgments.ids),
         "judgments": len(judgments),
         "kind": judgments.kind,
@@ -152,11 +158,20 @@ def read_and_describe(
             np.ones(len(first), int) if first._ranked is None else first._ranked
         ).tolist(),
     }
+    if judgments.people is not None:
+        line["people"] = len(judgments.people)
+        line["person"] = "file" if roles.files_are_people else name(roles.person)
+        line["first_people"] = judgments.people[first._people].tolist()
+    return judgments, line
 
 
 def reading_for_people(line: dict[str, Any]) -> str:
     rows = {"judgments": f"{line['judgments']:,} of kind {line['kind']}"}
     rows["items"] = f"{line['items']:,}, from the columns {', '.join(line['columns'])}"
+    if "people" in line:
+        source = f"from the column {line['person']}" if line["person"] else "with no column"
+        source = "one for each file" if line["person"] == "file" else source
+        rows["people"] = f"{line['people']:,}, {source}"
     rows["answer"] = f"column {line['answer']}" if line["answer"] else "the order of those columns"
     if line["weighted"]:
         rows["weights"] = f"column {line['weight'] or line['answer']}"
@@ -166,7 +181,10 @@ def reading_for_people(line: dict[str, Any]) -> str:
         causes = line["left_out_by_cause"].items()
         rows["left out"] = "; ".join(f"{count:,} in which {cause}" for cause, count in causes)
     table = [f"{name:<12} {text}" for name, text in rows.items()]
-    examples = zip(line["first_rows"], line["first_picked"], strict=True)
+    first = line["first_rows"]
+    if "people" in line:
+        first = [[who, *row] for who, row in zip(line["first_people"], first, strict=True)]
+    examples = zip(first, line["first_picked"], strict=True)
     sentences = [f"  {_in_words(line['kind'], *example)}" for example in examples]
     return "\n".join([*table, "", "The first rows are read as:", *sentences])
 
@@ -177,5 +195,8 @@ def _in_words(kind: str, row: list[Any], picked: int) -> str:
         return f"{others[1]} is the odd one beside {first} and {others[0]}"
     if kind == "most-central":
         return f"{first} is the most central beside {others[0]} and {others[1]}"
+    if kind == "preference":
+        who = row[0] if str(row[0]).isalnum() else first
+        return f"{who} prefers {', then '.join(others[:picked])} to {', '.join(others[picked:])}"
     chosen = (", then " if kind == "ranking" else " and ").join(others[:picked])
     return f"{first} is more like {chosen} than like {', '.join(others[picked:])}"

@@ -24,7 +24,7 @@ Kind = Annotated[
     option("KIND", f"{', '.join(KINDS)}.", "--kind", show_default="the header's, else triplet"),
 ]
 Ranked = Annotated[
-    int | None, option("R", "How many options a ranking orders, or a choice picks.", min=1)
+    int | None, option("R", "How many options a row puts in order, or a choice picks.", min=1)
 ]
 Columns = Annotated[
     str | None, option("A,B,C", "Those of the ids, in the kind's order, and of any answers.")

@@ -83,15 +83,15 @@ def separator_of_numbers(text: str, decimal: str | None) -> str:
     return ","
 
 
-def separator_of_ids(text: str, count_known: Callable[[list[str]], int]) -> str:
+def separator_of_ids(text: str, count_known: Callable[[list[str]], int], fewest: int) -> str:
     """The one under which a known header fits the rows, or else most rows may be judgments."""
 
     def merit(separator: str) -> tuple[int, float, bool, bool]:
         every = [row.cells for row in _try(text, separator)]
-        rows = [cells for cells in every if len(cells) > 2 or not cells[0].startswith("#")]
+        rows = [cells for cells in every if len(cells) >= fewest or not cells[0].startswith("#")]
         rows = rows[len(rows) // 2 :]
         widths = [len(cells) for cells in rows]
-        fit = sum(map(_may_be_a_judgment, rows)) / max(len(rows), 1)
+        fit = sum(_may_be_a_judgment(cells, fewest) for cells in rows) / max(len(rows), 1)
         known = [count_known(cells) for cells in every[:30] if len(cells) in widths]
         splits_lists = separator != "\t" and any("," in cells[0] for cells in rows[-3:])
         if separator == " ":  # Names and lists have spaces too, so those come last.
@@ -101,11 +101,11 @@ def separator_of_ids(text: str, count_known: Callable[[list[str]], int]) -> str:
     return max(",\t;| " if "," not in text else "\t;|, ", key=merit)
 
 
-def _may_be_a_judgment(cells: list[str]) -> bool:
-    """Three cells, or two of which one is a list; and no list that is cut in two."""
+def _may_be_a_judgment(cells: list[str], fewest: int) -> bool:
+    """The `fewest` cells, or two of which one is a list; and no list that is cut in two."""
     if any(cell.count("[") != cell.count("]") for cell in cells):
         return False
-    return len(cells) >= 3 or (len(cells) == 2 and "[" in "".join(cells))
+    return len(cells) >= fewest or (len(cells) == 2 and "[" in "".join(cells))
 
 
 def find_decimal(cells: Iterable[tuple[int, str]]) -> str:

@@ -21,6 +21,8 @@ class Form(NamedTuple):
     count_known: Callable[[list[str]], int] = lambda cells: 0
     """Above 0 for a row with names of columns that the reader knows; the more, the surer."""
     ragged: bool = False
+    fewest: int = 3
+    """Cells in a row of ids."""
     is_data: Callable[[list[str]], bool] = lambda cells: False
     """Whether a row that starts with # is surely no comment."""
 
@@ -69,7 +71,7 @@ def is_comment(cells: list[str], numeric: list[bool], form: Form) -> bool:
     if not first.startswith("#") or form.is_data(cells):
         return False
     if not form.of_numbers:
-        return len(cells) < 3 or not HASH_ID.fullmatch(first)
+        return len(cells) < form.fewest or not HASH_ID.fullmatch(first)
     if len(cells) != len(numeric):
         return True
     return not CELL_ERROR.fullmatch(first) and (numeric[0] or not any(map(is_number, cells)))

@@ -29,7 +29,7 @@ def from_text(text: str, options: ReadOptions, form: Form) -> Sheet:
     elif form.of_numbers:
         separator = dialect.separator_of_numbers(head, options.decimal)
     else:
-        separator = dialect.separator_of_ids(head, form.count_known)
+        separator = dialect.separator_of_ids(head, form.count_known, form.fewest)
     sample = dialect.first_rows(dialect.split_rows(head, separator))
     layout = find_layout(sample, options.header, form)
     pieces = _pieces(text, layout.first_line)

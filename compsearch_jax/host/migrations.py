@@ -17,7 +17,7 @@ JUDGMENTS = "compsearch-judgments"
 RESULTS = "compsearch-results"
 ROUND = "compsearch-round"
 SUMMARIES = "compsearch-summaries"
-_VERSIONS = {CHECKPOINT: 2, EMBEDDING: 3, JUDGMENTS: 2, RESULTS: 1, ROUND: 1, SUMMARIES: 1}
+_VERSIONS = {CHECKPOINT: 2, EMBEDDING: 3, JUDGMENTS: 3, RESULTS: 1, ROUND: 1, SUMMARIES: 1}
 
 Header = dict[str, Any]
 

@@ -10,7 +10,7 @@ GROUPS = np.array(["ann", "bo", "ann"], np.dtypes.StringDType())
 
 def judgments_of(kind):
     rows = ROWS if kind == "answer" else ROWS[:, :3]
-    if kind in ("ranking", "choice"):
+    if kind in ("ranking", "choice", "preference"):
         rows = [[0, 1, 2, 3], [3, 0, 1, -1], [2, 3, 1, 0]]
     return cs.Judgments(rows, kind=kind, weights=[1, 2, 3], groups=GROUPS)
 
@@ -18,9 +18,10 @@ def judgments_of(kind):
 @pytest.mark.parametrize(
     ("kind", "suffix"),
     [
-        *((kind, "npz") for kind in KINDS if kind != "preference"),
+        *((kind, "npz") for kind in KINDS),
         ("odd-one-out", "csv"),
         ("most-central", "csv"),
+        ("preference", "csv"),
     ],
 )
 def test_judgments_come_back_as_their_kind(tmp_path, recwarn, kind, suffix):

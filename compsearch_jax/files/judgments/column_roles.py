@@ -11,9 +11,9 @@ from compsearch_jax.files.judgments.entries import Sample
 from compsearch_jax.files.judgments.other_columns import without_unit
 from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.files.sheet import Sheet
-from compsearch_jax.judgments.limits import ADAPTIVE, RANDOM, SAMPLING, WIDTHS
+from compsearch_jax.judgments.limits import ADAPTIVE, PREFERENCE, RANDOM, SAMPLING, WIDTHS
 from compsearch_jax.judgments.screening import Misfit
-from compsearch_jax.numerics.errors import BadArgument, name_of
+from compsearch_jax.numerics.errors import BadArgument, name_of, option
 
 _NAMES = {
     "anchor": "anchor head center centre reference ref query target probe",
@@ -30,6 +30,11 @@ _NAMES = {
     "log": "participant subject subj worker user session date time timestamp rt trial trialtype",
     "shown": r"stim(ulus)?\d* stimuli choices options",
 }
+_PEOPLE = re.compile(
+    "(person|participant|user|subject|subj|worker|rater|respondent|annotator|judge|observer|voter"
+    "|customer|consumer|assessor|panell?ist|reviewer|labell?er|evaluator)"
+    "(id|name|code|number|num|nr|no|index|idx)?|(prolific)?pid|uid"
+)
 _SLOTS = {
     "triplet": ("anchor", "near", "far"),
     "answer": ("anchor", "left", "right", "answer"),
@@ -55,6 +60,9 @@ class Roles:
     """Whether neither the user nor the header has named all of `ids`."""
     spare: bool
     """Whether `weight` is only a column that was left over."""
+    person: int | None = None
+    """The column that says whose preference a row is."""
+    files_are_people: bool = False
 
 
 def roles_of(name: str) -> set[str]:
@@ -62,6 +70,10 @@ def roles_of(name: str) -> set[str]:
     word = re.sub(r"(ids?|index|idx)$", "", re.sub(r"[\W_]", "", name.casefold()))
     found = {role for role, names in _NAMES.items() if re.fullmatch(names.replace(" ", "|"), word)}
     return found if word == name.casefold().strip() else found - {"weight"}
+
+
+def names_people(name: str) -> bool:
+    return bool(_PEOPLE.fullmatch(re.sub(r"[\W_]", "", name.casefold())))
 
 
 def count_known(cells: list[str], asked: set[str]) -> int:
@@ -76,15 +88,7 @@ def count_known(cells: list[str], asked: set[str]) -> int:
 
 def find_roles(sample: Sample, request: Request) -> Roles:
     columns = sample.columns
-    named: Named = {}
-    for column, name in enumerate(columns.names or []):
-        for role in roles_of(name):
-            named.setdefault(role, []).append(column)
-    weight = _optional(columns, request.weight, "weight", named.get("weight"))
-    is_no_column = request.group in ("row", "file") and not columns.look_up(request.group)
-    group = (
-        None if is_no_column else _optional(columns, request.group, "group", named.get("screen"))
-    )
+    named, (weight, group) = _named(columns), weight_and_group(columns, request)
     ids, by_order = columns.find_all(request.columns, "columns"), False
     if len(set(ids)) < len(ids):
         raise BadArgument("columns", "names a column twice")
@@ -105,6 +109,8 @@ def find_roles(sample: Sample, request: Request) -> Roles:
         taken = [weight, group, sampling_column(sample.sheet), *named.get("screen", []), *aside]
         free = unused_columns(sample, taken)
         ids, by_order = _by_name_or_order(kind, named, free, sample, is_coded)
+        if request.kind is None and by_order and ids:
+            _refuse_people_as_items(columns, ids[0])
 
     lists = [column for column in ids if sample.holds_lists(column)]
     if len(lists) == len(ids) >= 3 and not request.codes:
@@ -127,6 +133,32 @@ def find_roles(sample: Sample, request: Request) -> Roles:
     answer = ids.pop() if picks else None
     found = {"answer": answer, "weight": weight, "group": group}
     return Roles(kind=kind, ids=ids, lists=lists, by_order=by_order, spare=spare, **found)
+
+
+def _named(columns: Columns) -> Named:
+    named: Named = {}
+    for column, name in enumerate(columns.names or []):
+        for role in roles_of(name):
+            named.setdefault(role, []).append(column)
+    return named
+
+
+def weight_and_group(columns: Columns, request: Request) -> tuple[int | None, int | None]:
+    named = _named(columns)
+    weight = _optional(columns, request.weight, "weight", named.get("weight"))
+    if request.group in ("row", "file") and not columns.look_up(request.group):
+        return weight, None
+    return weight, _optional(columns, request.group, "group", named.get("screen"))
+
+
+def _refuse_people_as_items(columns: Columns, first: int) -> None:
+    """A person may be an anchor, as among faces, if the header speaks of nearness."""
+    names = [name.casefold() for name in columns.names or []]
+    if names and names_people(names[first]) and not {"near", "far"} <= {*names}:
+        raise Misfit(
+            f"{columns.describe(first)} would be taken as items. If it says whose preference each "
+            f"row is, pass {option('kind', PREFERENCE)}"
+        )
 
 
 def _is_answer(columns: Columns, column: int) -> bool:
@@ -183,7 +215,7 @@ def _by_name_or_order(
     elif kind == "choice" and _has_rivals(named):
         slots, rivals = ("anchor", "near"), named["rival"]
     sure = [named[slot][0] for slot in slots if len(named.get(slot, [])) == 1]
-    placed = [_one_of(named[slot], slot, sure, sample) if slot in named else None for slot in slots]
+    placed = [one_of(named[slot], slot, sure, sample) if slot in named else None for slot in slots]
     if len(slots) > 1 and None not in placed:
         return [column for column in placed if column is not None] + rivals, False
     for last in [*named.get(ANCHORLESS.get(kind, ""), []), *named.get("answer", [])][:1]:
@@ -199,7 +231,7 @@ def _by_name_or_order(
     return [column for column in filled if column is not None] + rest, True
 
 
-def _one_of(rivals: list[int], slot: str, sure: list[int], sample: Sample) -> int:
+def one_of(rivals: list[int], slot: str, sure: list[int], sample: Sample) -> int:
     """Columns may say the same in other ids. Then take the one whose ids `sure` have too."""
     for other in rivals[1:]:
         pairs = set(zip(sample.cells(rivals[0]), sample.cells(other), strict=True))

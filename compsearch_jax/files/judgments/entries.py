@@ -68,7 +68,7 @@ class Sample:
     def __init__(self, sheet: Sheet, padding: str | None = None) -> None:
         blanks = "-1", fold(padding or "")
         self.sheet, self.columns = sheet.rows(slice(SAMPLE_ROWS)), sheet.columns
-        self._whole, self._padding = sheet, padding
+        self.whole, self._padding = sheet, padding
         self._entries = Entries(self.sheet, lambda text: "" if fold(text) in blanks else fold(text))
         self.cells = functools.cache(self.sheet.cells)
         self.entries = functools.cache(self._open)
@@ -79,8 +79,10 @@ class Sample:
     @functools.cached_property
     def scattered(self) -> "Sample":
         """As many rows from all over the sheet. The first of a sorted one have few of its items."""
-        rows = np.random.default_rng(0).choice(len(self._whole.frame), len(self), replace=False)
-        return Sample(self._whole.rows(np.sort(rows)), self._padding)
+        rows = np.random.default_rng(0).choice(len(self.whole.frame), len(self), replace=False)
+        sample = Sample(self.whole.rows(np.sort(rows)), self._padding)
+        sample.whole = self.whole
+        return sample
 
     def holds_lists(self, column: int) -> bool:
         cells = [cell for cell in self.cells(column) if fold(cell)]

@@ -3,6 +3,7 @@
 `docs/files.md` specifies the formats.
 """
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,7 +14,7 @@ from compsearch_jax.files.cells import as_cell, write_rows
 from compsearch_jax.host.archives import write_archive
 from compsearch_jax.host.migrations import JUDGMENTS, header_of, upgrade
 from compsearch_jax.judgments.answers import form_of
-from compsearch_jax.judgments.limits import ADAPTIVE, RANDOM, SAMPLING, WIDTHS
+from compsearch_jax.judgments.limits import ADAPTIVE, PREFERENCE, RANDOM, SAMPLING, WIDTHS
 from compsearch_jax.judgments.screening import check_kind
 from compsearch_jax.judgments.table import Judgments
 
@@ -32,12 +33,7 @@ def write_csv(file: BinaryIO, judgments: Judgments) -> None:
 
     The column `screen` keeps groups together, or else the triplets of one row.
     """
-    picks, rows = judgments._decisions()
-    pick, rival = np.nonzero(picks[:, 2:] >= 0)
-    source = pick if rows is None else rows[pick]
-    cells = np.array([*map(as_cell, judgments.ids.tolist())], object)
-    triplets = picks[pick, 0], picks[pick, 1], picks[pick, 2 + rival]
-    columns = dict(zip(HEADERS[judgments._form], cells[[*triplets]], strict=True))
+    columns, source = (_preferences if judgments.kind == PREFERENCE else _triplets)(judgments)
     if judgments.weights is not None:
         columns["weight"] = judgments.weights[source]
     if judgments.groups is not None or len(source) > len(judgments):
@@ -45,6 +41,36 @@ def write_csv(file: BinaryIO, judgments: Judgments) -> None:
     if judgments.random is not None:
         columns[SAMPLING] = np.array([ADAPTIVE, RANDOM], object)[judgments.random[source] * 1]
     write_rows(file, columns, _rows_of(columns))
+
+
+def _cells(labels: np.ndarray) -> np.ndarray:
+    return np.array([*map(as_cell, labels.tolist())], object)
+
+
+def _triplets(judgments: Judgments) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The columns, and the judgment that each of their rows comes from."""
+    picks, rows = judgments._decisions()
+    pick, rival = np.nonzero(picks[:, 2:] >= 0)
+    triplets = picks[pick, 0], picks[pick, 1], picks[pick, 2 + rival]
+    columns = zip(HEADERS[judgments._form], _cells(judgments.ids)[[*triplets]], strict=True)
+    return dict(columns), pick if rows is None else rows[pick]
+
+
+def _preferences(judgments: Judgments) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """As `_triplets`. Longer rows stay whole, as lists."""
+    assert judgments.people is not None
+    cells, rows = _cells(judgments.ids), judgments._positions
+    columns = {"person": _cells(judgments.people)[judgments._people]}
+
+    def lists(lengths: np.ndarray) -> np.ndarray:
+        parts = (cells[row[:length]].tolist() for row, length in zip(rows, lengths, strict=True))
+        return np.array([json.dumps(part, ensure_ascii=False) for part in parts], object)
+
+    if judgments._ranked is None:
+        columns |= {"winner": cells[rows[:, 0]], "loser": cells[rows[:, 1]]}
+    else:
+        columns |= {"options": lists((rows >= 0).sum(1)), "response": lists(judgments._ranked)}
+    return columns, np.arange(len(rows))
 
 
 def _rows_of(columns: dict[str, np.ndarray]) -> Iterator[tuple[object, ...]]:
@@ -81,6 +107,8 @@ def write_npz(file: BinaryIO, judgments: Judgments) -> None:
     header |= {"ids": judgments.ids.tolist(), "groups": names, "left_out": list(judgments.left_out)}
     arrays = {"positions": judgments._positions, "ranked": judgments._ranked}
     arrays |= {"weights": judgments.weights, "groups": groups, "random": judgments.random}
+    if judgments.people is not None:
+        header["people"], arrays["people"] = judgments.people.tolist(), judgments._people
     arrays |= {f"left_out/{i}": rows for i, rows in enumerate(judgments.left_out.values())}
     write_archive(file, header, arrays)
 
@@ -91,15 +119,17 @@ def load_npz(path: Path, header: dict[str, Any]) -> Judgments:
     with np.load(path, allow_pickle=False) as archive:
         positions, ranked = archive["positions"], archive.get("ranked")
         weights, groups = archive.get("weights"), archive.get("groups")
+        of_row = archive.get("people")
         random = archive["random"].astype(bool) if "random" in archive else None
         left_out = {cause: archive[f"left_out/{i}"] for i, cause in enumerate(header["left_out"])}
-    labels = header["ids"]
-    ids = np.array(labels, _TEXT if isinstance(labels[0], str) else None)
-    if positions.ndim != 2 or positions.dtype.kind != "i" or (ranked is None) != (kind in WIDTHS):
+    ids = _as_labels(header["ids"])
+    is_fixed = positions.shape[1:] == (2,) if kind == PREFERENCE else kind in WIDTHS
+    has_its_parts = (ranked is None) == is_fixed and (of_row is None) != (kind == PREFERENCE)
+    if positions.ndim != 2 or positions.dtype.kind != "i" or not has_its_parts:
         raise ValueError(f"its rows are not of the kind {kind}")
     if positions.min(initial=0) < -1 or positions.max(initial=0) >= len(ids):
         raise ValueError("its rows do not match its ids")
-    columns = ranked, weights, groups, random
+    columns = ranked, weights, groups, random, of_row
     if any(x is not None and x.shape != (len(positions),) for x in columns):
         raise ValueError("its arrays differ in length")
     if header["groups"] is not None:
@@ -108,5 +138,14 @@ def load_npz(path: Path, header: dict[str, Any]) -> Judgments:
     judgments = Judgments.__new__(Judgments)
     vars(judgments).update(ids=ids, kind=kind, weights=weights, groups=groups, left_out=left_out)
     vars(judgments).update(_positions=positions, _ranked=ranked)
+    if of_row is not None:
+        people = _as_labels(header["people"])
+        if of_row.dtype.kind != "i" or ((of_row < 0) | (of_row >= len(people))).any():
+            raise ValueError("its rows do not match its people")
+        judgments.people, judgments._people = people, of_row
     judgments._mark(random)
     return judgments
+
+
+def _as_labels(labels: list[Any]) -> np.ndarray:
+    return np.array(labels, _TEXT if isinstance(labels[0], str) else None)

@@ -86,6 +86,11 @@ def other_columns(sheet: Sheet, used: list[int | None], request: Request) -> She
     return SheetColumns(kept, time, unit, request.decimal)
 
 
+def names_time(name: str) -> re.Match[str] | None:
+    """Whether `name` is a usual one for the time that an answer took."""
+    return _TIME.fullmatch(re.sub(r"[\W_]", "", name.casefold()))
+
+
 def without_unit(time: str | None) -> str | None:
     return time and _UNIT.sub("", time)
 
@@ -93,7 +98,7 @@ def without_unit(time: str | None) -> str | None:
 def _find_time(sheet: Sheet, others: list[int], asked: str | None) -> tuple[int | None, str | None]:
     """The column of the time taken, and its unit if the user or its name gives that."""
     names = sheet.columns.names or [""] * sheet.columns.count
-    usual = {i: _TIME.fullmatch(re.sub(r"[\W_]", "", names[i].casefold())) for i in others}
+    usual = {i: names_time(names[i]) for i in others}
     column = next((column for column in others if usual[column]), None)
     if asked is not None:
         column = sheet.columns.find_one(_UNIT.sub("", asked), "time")

@@ -4,6 +4,7 @@ A refusal shows the table and names no reading. One that merely fits can be wron
 """
 
 import collections
+import dataclasses
 import itertools
 import re
 from typing import NamedTuple
@@ -15,11 +16,13 @@ from compsearch_jax.files.dialect import SAMPLE_ROWS
 from compsearch_jax.files.header_row import counts_up
 from compsearch_jax.files.judgments.column_roles import Roles, find_roles, roles_of
 from compsearch_jax.files.judgments.entries import Sample, split_list
+from compsearch_jax.files.judgments.preference_doubts import check_preferences
+from compsearch_jax.files.judgments.preference_roles import find_preferences, shows_preferences
 from compsearch_jax.files.judgments.request import Request, pick_rows
 from compsearch_jax.files.judgments.rows import UNKNOWN_CODE, as_judgments, has_two_lists
 from compsearch_jax.files.judgments.several_answers import one_answer_a_row
 from compsearch_jax.files.sheet import Sheet
-from compsearch_jax.judgments.limits import KINDS, WIDTHS
+from compsearch_jax.judgments.limits import KINDS, PREFERENCE, WIDTHS
 from compsearch_jax.judgments.screening import NO_ANSWERS, Misfit
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.judgments.transitivity import CLEAR, transitivity
@@ -36,7 +39,10 @@ _MOST_USUAL_COUNT = 30
 _MOST_COLUMNS, _VALUES, _FEWEST_WIDE = 30, 4, 30
 _OPTIONS = {
     "kind": ("KIND", f"one of {', '.join(KINDS)}"),
-    "columns": ("NAMES", "the items, any anchor first; then the answer, or one for each person"),
+    "columns": (
+        "NAMES",
+        "the items, any anchor or person first; then the answer, or one for each person",
+    ),
     "codes": ("CODES", "if the answer is no id: what it holds for each option, in their order"),
     "ties": ("CODE", "the answer for a tie"),
     "votes": ("NAMES", "in place of an answer, the column of votes for each option"),
@@ -63,12 +69,21 @@ def interpret(sheet: Sheet, request: Request) -> Reading:
         raise ValueError("there are no judgments")
     if _ASKED.fullmatch(" ".join(filter(None, sheet.columns.names or [])).casefold()):
         raise ValueError(f"{NO_ANSWERS}; add a column with the item chosen")
-    sheet, request = one_answer_a_row(pick_rows(sheet, request.where), request)
-    sample = Sample(sheet, request.padding)
-    roles = find_roles(sample, request)
-    doubt = _doubt_about_counts(sample, roles, request) if roles.spare else None
-    notes = [*sheet.notes, *_check_items(sample, roles, request)]
-    _check_answers(sample, roles, request)
+    sheet, doubt = pick_rows(sheet, request.where), None
+    if request.kind is None and shows_preferences(sheet, request):
+        request = dataclasses.replace(request, kind=PREFERENCE)
+    if request.kind == PREFERENCE:
+        sheet, request, roles = find_preferences(sheet, request)
+        sample = Sample(sheet, request.padding)
+        _check_padding(sample, roles, request)
+        notes = [*sheet.notes, *check_preferences(sample, roles, request)]
+    else:
+        sheet, request = one_answer_a_row(sheet, request)
+        sample = Sample(sheet, request.padding)
+        roles = find_roles(sample, request)
+        doubt = _doubt_about_counts(sample, roles, request) if roles.spare else None
+        notes = [*sheet.notes, *_check_items(sample, roles, request)]
+        _check_answers(sample, roles, request)
     if roles.weight is not None and request.weight is None:
         _check_weights(sample, roles)
     for column in [] if request.columns else other_answers(sample, roles)[:1]:
@@ -137,7 +152,7 @@ def other_answers(sample: Sample, roles: Roles) -> list[int]:
     used = [column for column in (*roles.ids, roles.answer) if column is not None]
     found = []
     for column, name in enumerate(names):
-        if column in (*used, roles.weight, roles.group) or not sample.values(column):
+        if column in (*used, roles.weight, roles.group, roles.person) or not sample.values(column):
             continue
         called = roles_of(name)
         if called - {"answer", "odd", "central"}:
@@ -180,8 +195,7 @@ def _check_items(sample: Sample, roles: Roles, request: Request) -> list[str]:
         for cell in sample.cells(column):
             if re.fullmatch(r"\W*\d+([ ;|,]+\d+)+\W*", cell) and not is_number(cell):
                 raise Misfit(f"{quoted(cell)} is a list of ids")
-    if roles.kind not in WIDTHS and request.padding is None and _ends_in_zeros(sample, roles.ids):
-        raise Misfit("rows end in zeros, which would be taken as an item, and may be padding")
+    _check_padding(sample, roles, request)
     notes = []
     for column in roles.ids:
         described = sample.columns.describe(column)
@@ -196,6 +210,8 @@ def _check_items(sample: Sample, roles: Roles, request: Request) -> list[str]:
             if roles.by_order and column != roles.ids[0]:
                 raise Misfit(f"{described} would be taken as items, and shares few with the rest")
             notes.append(f"{described} is taken as items, though it shares few with the rest")
+            if column == roles.ids[0] and request.kind is None:
+                notes[-1] += f"; if it names people, see {option('kind', PREFERENCE)}"
     return notes
 
 
@@ -247,10 +263,13 @@ def _check_answers(sample: Sample, roles: Roles, request: Request) -> None:
             raise Misfit(f"{own / answered:.0%} of the rows choose their own anchor")
 
 
-def _ends_in_zeros(sample: Sample, columns: list[int]) -> bool:
-    """As the short rows of PsiZ do."""
-    last = zip(*map(sample.cells, columns[-2:]), strict=True)
-    return len(columns) > 3 and sum(fold(one) == fold(other) == "0" for one, other in last) > 1
+def _check_padding(sample: Sample, roles: Roles, request: Request) -> None:
+    """The short rows of PsiZ end in zeros."""
+    if roles.kind in WIDTHS or request.padding is not None or len(roles.ids) <= 3:
+        return
+    last = zip(*map(sample.cells, roles.ids[-2:]), strict=True)
+    if sum(fold(one) == fold(other) == "0" for one, other in last) > 1:
+        raise Misfit("rows end in zeros, which would be taken as an item, and may be padding")
 
 
 def advise(sheet: Sheet) -> str:

@@ -1,7 +1,6 @@
 """`read_judgments`."""
 
 import dataclasses
-import functools
 import os
 import re
 import warnings
@@ -16,7 +15,7 @@ from compsearch_jax.files.cells import is_number
 from compsearch_jax.files.columns import Columns
 from compsearch_jax.files.features import ReadOptions
 from compsearch_jax.files.header_row import Form
-from compsearch_jax.files.judgments import formats
+from compsearch_jax.files.judgments import formats, preference_names
 from compsearch_jax.files.judgments.column_roles import (
     ANCHORLESS,
     Roles,
@@ -33,7 +32,7 @@ from compsearch_jax.files.sources import read_sheet
 from compsearch_jax.host.archives import decoding, read_header
 from compsearch_jax.host.migrations import JUDGMENTS
 from compsearch_jax.judgments import screening
-from compsearch_jax.judgments.limits import SAMPLING
+from compsearch_jax.judgments.limits import PREFERENCE, SAMPLING
 from compsearch_jax.judgments.screening import check_kind
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.judgments.transitivity import CLEAR, transitivity
@@ -58,6 +57,7 @@ def read_judgments(
     padding: str | int | None = None,
     weight: str | int | None = None,
     group: str | int | None = None,
+    by: str | int | None = None,
     time: str | int | None = None,
     strict: bool = False,
     separator: str | None = None,
@@ -71,12 +71,14 @@ def read_judgments(
         kind: by default what the header shows, or else `triplet`.
         columns: those of the ids and then of the answer, by name or by number from 1. Several
             columns of answers are those of as many people, who become the column `participant`.
+            For preferences, the person's comes first.
         codes: what the answer's column holds for each option, in order; or "sign".
         ties: what it holds for a tie. Such rows are counted in `left_out`.
         votes: in place of an answer, the column with the number of votes for each option.
         where: the rows to read, as {column: a value or a list of them}, or as "COLUMN!=A,B".
         padding: what stands for no item, besides −1 and a blank.
         group: a column, or "file" for each of several sources. Ten or more are groups by default.
+        by: for preferences, the column of the people, or "file". By default one with a usual name.
         time: the column of the time that each answer took, as "rt", "rt:ms" or "rt:s". By default
             one with a usual name.
 
@@ -144,8 +146,7 @@ def _read_sheets(
     asked = [*request.columns, *request.votes, request.weight, request.group, request.by]
     asked += [condition.column for condition in request.where]
     names = {name.strip().casefold() for name in asked if name and not is_number(name)}
-    known = functools.partial(count_known, asked=names)
-    form, sheets = Form(count_known=known, ragged=request.kind in ("ranking", "choice")), []
+    form, sheets = _form(request.kind, names), []
     for number, source in enumerate(sources, 1):
         source = source if isinstance(source, pd.DataFrame) else Path(source)
         name = str(source) if isinstance(source, Path) else f"table {number}"
@@ -154,6 +155,18 @@ def _read_sheets(
     if len(sheets) > 1:
         return sheets, f"{sheets[0][0]} and {len(sheets) - 1:,} more"
     return sheets, name if isinstance(source, Path) else ""
+
+
+def _form(kind: str | None, asked: set[str]) -> Form:
+    def known(cells: list[str]) -> int:
+        # Unasked, only a header that names people or a winner and a loser is one of preferences.
+        meant = set().union(*map(preference_names.meanings, cells)) if kind is None else set()
+        may_prefer = kind == PREFERENCE or "person" in meant or {"winner", "loser"} <= meant
+        of_preferences = may_prefer and preference_names.count_known(cells, asked)
+        return count_known(cells, asked) or int(of_preferences)
+
+    ragged = kind in ("ranking", "choice", PREFERENCE)
+    return Form(count_known=known, ragged=ragged, fewest=2 if kind == PREFERENCE else 3)
 
 
 def _stored(source: Source) -> Judgments | None:
@@ -234,15 +247,16 @@ def _notes_on(reading: Reading, request: Request) -> Iterator[str]:
         order += ", …" if len(used) > _MOST_LISTED else ""
         yield f"the kind {roles.kind} is read from {order}; {option('columns')} picks others"
     for column, name in enumerate(sheet.columns.names or []):
-        if column in (*used, roles.weight, roles.group):
+        if column in (*used, roles.weight, roles.group, roles.person):
             continue
         if name and roles.weight is None and re.search(_LIKE_A_COUNT, name):
             yield f"{describe(column)} is not used; see {option('weight')}"
     if request.columns:
         for column in other_answers(Sample(sheet, request.padding), roles):
             yield f"{describe(column)} may hold answers too, and is not used"
-    is_long = judgments.positions.shape[1] > 3
-    if roles.kind == "ranking" and request.ranked is roles.answer is None and is_long:
+    is_long = judgments.positions.shape[1] > (2 if roles.kind == PREFERENCE else 3)
+    is_ranking = roles.kind == "ranking" or (roles.kind == PREFERENCE and roles.by_order)
+    if is_ranking and request.ranked is roles.answer is None and is_long:
         yield f"all options are taken as ranked; if only the first are, pass {option('ranked')}"
     if transitivity(judgments) < -2 * CLEAR:
         yield (

@@ -4,13 +4,15 @@ import numpy as np
 
 from compsearch_jax.files.cells import fold, is_missing, quoted
 from compsearch_jax.files.features import numbers_if_all
-from compsearch_jax.files.judgments.column_roles import ANCHORLESS, Roles, random_rows
+from compsearch_jax.files.judgments.column_roles import Roles, random_rows
 from compsearch_jax.files.judgments.entries import Entries, Sample, Split, split_list, split_loosely
 from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.judgments.other_columns import other_columns
 from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.files.sheet import Sheet
-from compsearch_jax.judgments.limits import FEWEST_GROUPS, WIDTHS
+from compsearch_jax.judgments.answers import form_of
+from compsearch_jax.judgments.limits import FEWEST_GROUPS, PREFERENCE, WIDTHS, count_anchors
+from compsearch_jax.judgments.preferences import Persons
 from compsearch_jax.judgments.screening import (
     TIE,
     UNANSWERED,
@@ -28,9 +30,10 @@ UNKNOWN_CODE = "the answer is none of the codes"
 def as_judgments(sheet: Sheet, sample: Sample, roles: Roles, request: Request) -> Judgments:
     entries, faults, sizes = Entries(sheet), Faults(), None
     parts = _shown(sheet, sample, roles, request, entries)
-    shown = sum(part.shape[1] for part in parts)
+    shown, anchors = sum(part.shape[1] for part in parts), count_anchors(form_of(roles.kind))
+    persons = _persons(sheet, roles, request) if roles.kind == PREFERENCE else None
     if roles.answer is not None:
-        options = np.hstack(parts)[:, 0 if roles.kind in ANCHORLESS else 1 :]
+        options = np.hstack(parts)[:, anchors:]
         faults |= _without_a_pick(sheet, roles.answer, request)
         is_blank = np.logical_or.reduce([*faults.values()])[:, None]
         picks, sizes = _picks(sheet, roles, request, entries, options, faults)
@@ -45,17 +48,20 @@ def as_judgments(sheet: Sheet, sample: Sample, roles: Roles, request: Request) -
     if chosen:
         rows, ranked = _close_up(rows[:, :1], rows[:, 1 : 1 + chosen], rows[:, 1 + chosen :])
     elif roles.answer is not None and roles.kind not in WIDTHS:
-        rows, ranked = _picks_first(rows[:, :shown], rows[:, shown:], faults)
+        rows, ranked = _picks_first(
+            rows[:, :anchors], rows[:, anchors:shown], rows[:, shown:], faults
+        )
     check_shape(rows.shape, roles.kind)
 
     # Any other row is left out, whatever else it lacks.
-    whole = (rows[:, 0] >= 0) & (rows[:, 1] >= 0) & (rows[:, 2] >= 0)
+    whole = np.logical_and.reduce([ids >= 0 for ids in rows.T[: 3 if persons is None else 2]])
     weights, groups = request.row_weights, request.row_groups
     if weights is None and roles.weight is not None:
         weights = _weights(sheet, roles.weight, request, whole)
     if sizes is not None and (sizes != 1).any():
         weights = sizes if weights is None else sizes * weights
-    if groups is None and _files_are_groups(sheet, request):
+    may_be_files = persons is None or request.group is not None
+    if groups is None and may_be_files and _files_are_groups(sheet, request):
         assert sheet.files is not None
         groups = np.array([*sheet.files.categories], np.dtypes.StringDType())[sheet.files.codes]
     elif groups is None and roles.group is not None:
@@ -64,12 +70,29 @@ def as_judgments(sheet: Sheet, sample: Sample, roles: Roles, request: Request) -
     judgments = Judgments.__new__(Judgments)
     columns = ranked, weights, groups
     others = other_columns(sheet, [*roles.ids, roles.answer], request)
-    judgments._build(rows, ids, roles.kind, *columns, numbering, request.strict, faults, others)
+    checks = numbering, request.strict, faults
+    judgments._build(rows, ids, roles.kind, *columns, *checks, others, persons)
     judgments._mark(random_rows(sheet))
     judgments._drop_unused_ids()
     if judgments.ids.dtype.kind == "T":  # The only words may have been in rows that are left out.
         judgments = judgments._among(np.sort(numbers_if_all(judgments.ids)))
     return judgments
+
+
+def _persons(sheet: Sheet, roles: Roles, request: Request) -> Persons:
+    if roles.files_are_people:
+        assert sheet.files is not None
+        files = np.array([*sheet.files.categories], np.dtypes.StringDType())
+        return Persons(files, sheet.files.codes.astype(np.int32))
+    if roles.person is None:
+        return Persons.one(len(sheet.frame))
+    codes, texts = sheet.distinct(roles.person)
+    counts = np.roll(np.bincount(codes.astype(np.int32) + 1, minlength=len(texts)), -1)
+    texts = [text if count else "" for text, count in zip(texts, counts.tolist(), strict=True)]
+    labels, positions = read_ids(
+        texts, request.decimal, lambda code: sheet.place((codes == code).argmax()), counts
+    )
+    return Persons(labels, positions[codes])
 
 
 def _files_are_groups(sheet: Sheet, request: Request) -> bool:
@@ -97,6 +120,7 @@ def _shown(
     columns, count, parts = list(roles.ids), sheet.columns.count, []
     loosely = split_loosely(sample, columns[0], columns[1:]) if has_two_lists(roles) else None
     open_ended = roles.kind not in WIDTHS and roles.by_order and roles.answer is None
+    open_ended &= roles.kind != PREFERENCE or roles.person is not None
     for column in sorted(set(sheet.frame) - set(range(count))):
         if open_ended and not loosely:
             columns.append(column)
@@ -170,13 +194,19 @@ def _as_positions(rows: np.ndarray, texts: list[str], sheet: Sheet, request: Req
     return ids
 
 
-def _picks_first(shown: np.ndarray, picks: np.ndarray, faults: Faults) -> tuple[np.ndarray, ...]:
-    rest, strays = shown[:, 1:].copy(), np.zeros(len(shown), bool)
+def _picks_first(
+    anchor: np.ndarray, options: np.ndarray, picks: np.ndarray, faults: Faults
+) -> tuple[np.ndarray, np.ndarray | None]:
+    rest, strays = options.copy(), np.zeros(len(options), bool)
     for pick in picks.T[..., None]:
-        strays |= (pick >= 0)[:, 0] & ~(shown[:, 1:] == pick).any(1)
+        strays |= (pick >= 0)[:, 0] & ~(options == pick).any(1)
         rest[rest == pick] = -1
     faults["one that is chosen is no option"] = strays
-    return _close_up(shown[:, :1], picks, rest)
+    if (anchor.shape[1], options.shape[1], picks.shape[1]) == (0, 2, 1):
+        # A winner and a loser, of which there may be too many millions to sort.
+        loser = np.where(picks == options[:, :1], options[:, 1:], options[:, :1])
+        return np.hstack([picks, loser]), None
+    return _close_up(anchor, picks, rest)
 
 
 def _close_up(anchor: np.ndarray, picks: np.ndarray, rest: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -14,6 +14,8 @@ from compsearch_jax.files.judgments.column_roles import roles_of, unused_columns
 from compsearch_jax.files.judgments.entries import Sample, split_list
 from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.files.sheet import Sheet
+from compsearch_jax.judgments.answers import form_of
+from compsearch_jax.judgments.limits import PREFERENCE, count_anchors
 from compsearch_jax.judgments.screening import Misfit
 from compsearch_jax.numerics.errors import BadArgument, option
 
@@ -41,7 +43,7 @@ def one_answer_a_row(sheet: Sheet, request: Request) -> tuple[Sheet, Request]:
 def _count_item_columns(sample: Sample, named: list[int], request: Request) -> int:
     """Those before the first from which on all columns hold answers."""
     names, tie = sample.columns.names, fold(request.ties or "")
-    codes = {*map(fold, request.codes), tie}
+    codes, fewest = {*map(fold, request.codes), tie}, 2 if request.kind == PREFERENCE else 3
 
     def holds_answers(column: int, items: list[int]) -> bool:
         if names and "weight" in roles_of(names[column]):
@@ -57,7 +59,7 @@ def _count_item_columns(sample: Sample, named: list[int], request: Request) -> i
 
     for count in range(1, len(named) - 1):
         items, answers = named[:count], named[count:]
-        if sum(map(sample.length, items)) < max(len(request.codes), 3):
+        if sum(map(sample.length, items)) < max(len(request.codes), fewest):
             continue
         if all(holds_answers(column, items) for column in answers) and any(
             map(sample.values, answers)
@@ -90,7 +92,7 @@ def _from_votes(sheet: Sheet, request: Request) -> tuple[Sheet, Request]:
     items = items or unused_columns(sample, [*voted])
     kind = request.kind if request.kind != "triplet" else None
     kind = kind or ("answer" if len(voted) == 2 else "choice")
-    anchors = int(kind not in ("odd-one-out", "most-central"))
+    anchors = count_anchors(form_of(kind))
     if (shown := sum(map(sample.length, items))) != len(voted) + anchors:
         raise Misfit(
             f"{len(voted)} columns of votes of the kind {kind} go with {len(voted) + anchors} "
