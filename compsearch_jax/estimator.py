@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from compsearch_jax.embedding.embed import embed
+from compsearch_jax.judgments.screening import check_similarity
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.choice import Model
 
@@ -138,6 +139,8 @@ class TripletEmbedding(ClassifierMixin, BaseEstimator):
 
 
 def _checked(X: npt.ArrayLike) -> np.ndarray:
+    if isinstance(X, Judgments):
+        check_similarity(X.kind, "the estimator")
     triplets = check_array(X, input_name="X")
     if triplets.shape[1] != 3:
         raise ValueError(f"X must have the shape (rows, 3), got {triplets.shape}")

@@ -30,8 +30,8 @@ def noise_ceiling(judgments: JudgmentsLike) -> Estimate | None:
 
     It is None unless at least 10 questions were answered more than once. It is None too if rows are
     copies, or if each distinct answer is listed only once. A ranking or a choice counts as the
-    triplets that it implies, as it does in an accuracy. Whole weights are counts. Of preferences, only
-    a person's own answers repeat a question, so the ceiling is that of a model of each person.
+    triplets that it implies, as it does in an accuracy. Whole weights are counts. Of preferences,
+    only a person's own answers repeat a question, so it is the ceiling of a model of each.
 
     A few answers to a question cannot fix the ceiling, however many questions there are. So the
     interval runs from a bound that is too low to one that is too high, and narrows as each question

@@ -23,6 +23,7 @@ from compsearch_jax.embedding.objectives.likelihood import outcome_log_probs
 from compsearch_jax.embedding.refit import refit_afresh, side_by_side
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.answers import Answers, form_of
+from compsearch_jax.judgments.screening import check_similarity
 from compsearch_jax.judgments.splits import host_generator
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.choice import Model, is_built_in
@@ -127,6 +128,7 @@ def _points_of(pilot: Embedding) -> np.ndarray:
         raise BadArgument(
             "pilot", f"must be an Embedding, as embed returns; got {type(pilot).__name__}"
         )
+    check_similarity(pilot._form, "plan")
     if pilot.method == "sparse":
         raise ValueError("a plan goes by distances, so fit the pilot by another method than sparse")
     points = check_items((pilot.mode or pilot).points)

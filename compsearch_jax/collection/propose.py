@@ -23,7 +23,7 @@ from compsearch_jax.collection.uncertainty import knowledge_of
 from compsearch_jax.embedding.limits import DEFAULT_DIM
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.labels import Items, as_ids, locate, united
-from compsearch_jax.judgments.screening import check_kind
+from compsearch_jax.judgments.screening import check_kind, check_similarity
 from compsearch_jax.judgments.splits import host_generator
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.numerics.alignment import energy_dim
@@ -106,6 +106,7 @@ def propose(
     count = check_count("count", count, MOST_QUESTIONS)
     random_share = check_number("random_share", random_share, most=1)
     judgments = fit._read(judgments, None)
+    check_similarity(judgments.kind, "propose")
     if (locate(judgments.ids, fit.ids) < 0).all():
         raise ValueError("the fit has none of the items of these judgments")
     ids = united(fit.ids, judgments.ids)
@@ -125,6 +126,7 @@ def first_questions(
 ) -> tuple[np.ndarray, np.ndarray]:
     """What `propose` gives with `return_random`, before any answer. All are random."""
     check_kind(kind)
+    check_similarity(kind, "propose")
     width = 1 + _checked_options(kind, 2 if options is None else options, len(ids))
     questions = random_questions(np.random.default_rng(seed), len(ids), count, width)
     return ids[questions], np.ones(count, bool)
@@ -132,6 +134,7 @@ def first_questions(
 
 def warn_if_early(judgments: Judgments, items: np.ndarray | None) -> None:
     """If there are too few answers to choose by, or if some of the further `items` have none."""
+    check_similarity(judgments.kind, "propose")
     weights = judgments.weights
     answers = len(judgments._decisions()[0]) if weights is None else weights.sum()
     if 2 * answers < FIRST_ANSWERS_AN_ITEM * len(judgments.ids):

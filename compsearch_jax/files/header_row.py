@@ -71,7 +71,9 @@ def is_comment(cells: list[str], numeric: list[bool], form: Form) -> bool:
     if not first.startswith("#") or form.is_data(cells):
         return False
     if not form.of_numbers:
-        return len(cells) < form.fewest or not HASH_ID.fullmatch(first)
+        return len(cells) < (2 if len(numeric) == 2 else form.fewest) or not HASH_ID.fullmatch(
+            first
+        )
     if len(cells) != len(numeric):
         return True
     return not CELL_ERROR.fullmatch(first) and (numeric[0] or not any(map(is_number, cells)))

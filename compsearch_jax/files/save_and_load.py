@@ -8,7 +8,7 @@ from typing import Any
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.files import embeddings, results
 from compsearch_jax.files.judgments import formats
-from compsearch_jax.files.judgments.formats import HEADERS
+from compsearch_jax.files.judgments.formats import is_our_header
 from compsearch_jax.host.archives import decoding, read_header
 from compsearch_jax.host.atomic import check_destination, replacing
 from compsearch_jax.host.migrations import EMBEDDING, JUDGMENTS, SUMMARIES
@@ -80,7 +80,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         if not first_line:
             raise ValueError("it is empty")
         if path.suffix.lower() == ".csv":
-            if tuple(first_line.decode("latin-1").strip().split(",")[:3]) in HEADERS.values():
+            if is_our_header(first_line.decode("latin-1")):
                 raise ValueError("it is a table of judgments, for embed or read_judgments")
             has_runs = b"format_version" in first_line or b"format,format_version".startswith(
                 first_line

@@ -8,6 +8,7 @@ import numpy.typing as npt
 
 from compsearch_jax.judgments.frames import is_frame, read_frame
 from compsearch_jax.judgments.labels import Items, as_labels, locate
+from compsearch_jax.judgments.screening import check_similarity
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 
 MOST_PEOPLE = 1_000_000
@@ -50,6 +51,7 @@ def read_beside(
 
 def enrol(judgments: Judgments, by: By) -> tuple[Judgments, Roster]:
     """The same rows with their people, who are numbered in the order of their first answers."""
+    check_similarity(judgments.kind, "a fit by participant")
     ids, of_row, of_check = _labels(judgments, by)
     present, first = np.unique(of_row, return_index=True)
     if not 2 <= len(present) <= MOST_PEOPLE:

@@ -32,6 +32,15 @@ def check_kind(kind: str) -> None:
         raise ValueError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}")
 
 
+def check_similarity(kind: str | None, caller: str) -> None:
+    """Refuse preferences, for a `caller` that needs to know which items are alike."""
+    if kind == PREFERENCE:
+        raise ValueError(
+            f"{caller} is for judgments of similarity, and these are of the kind preference, "
+            "which embed, cross_validate and evaluate take"
+        )
+
+
 def check_shape(shape: tuple[int, ...], kind: str) -> None:
     """Refuse a table that cannot hold judgments of `kind`."""
     check_kind(kind)

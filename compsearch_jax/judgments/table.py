@@ -277,7 +277,7 @@ class Judgments:
 
         Its positions count along `ids`, or else along `items`: a number of items, or their ids.
         """
-        self._refuse_preferences("a batch")
+        screening.check_similarity(self.kind, "a batch, as log_likelihood and elbo take,")
         source = self if items is None else as_judgments(self, items)
         weights = np.ones(len(self), np.float32) if self.weights is None else self.weights
         ranked = None if self._ranked is None else self._ranked.astype(np.int32)
@@ -285,13 +285,6 @@ class Judgments:
         return jax.device_put(
             Batch(source._positions, weights, ranked, self.kind, most, Labels(source.ids))
         )
-
-    def _refuse_preferences(self, what: str) -> None:
-        if self.kind == PREFERENCE:
-            raise ValueError(
-                f"{what} is for judgments of similarity, and these are of the kind preference, "
-                "which embed, cross_validate and evaluate take"
-            )
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each judgment, with ids in columns that are named for their roles.

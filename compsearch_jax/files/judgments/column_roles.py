@@ -109,7 +109,8 @@ def find_roles(sample: Sample, request: Request) -> Roles:
         taken = [weight, group, sampling_column(sample.sheet), *named.get("screen", []), *aside]
         free = unused_columns(sample, taken)
         ids, by_order = _by_name_or_order(kind, named, free, sample, is_coded)
-        if request.kind is None and by_order and ids:
+        may_prefer = 0 < len(ids) <= 4 or named.keys() & {"far", "right"}
+        if request.kind is None and by_order and may_prefer:
             _refuse_people_as_items(columns, ids[0])
 
     lists = [column for column in ids if sample.holds_lists(column)]

@@ -24,6 +24,7 @@ HEADERS = {
     "odd-one-out": ("item1", "item2", "odd"),
     "most-central": ("central", "item1", "item2"),
 }
+_OF_PREFERENCES = ("person", "winner", "loser"), ("person", "options", "response")
 THREE_SHOWN = ("item1", "item2", "item3")
 _TEXT = np.dtypes.StringDType()
 
@@ -43,6 +44,10 @@ def write_csv(file: BinaryIO, judgments: Judgments) -> None:
     write_rows(file, columns, _rows_of(columns))
 
 
+def is_our_header(line: str) -> bool:
+    return tuple(line.strip().split(",")[:3]) in (*HEADERS.values(), *_OF_PREFERENCES)
+
+
 def _cells(labels: np.ndarray) -> np.ndarray:
     return np.array([*map(as_cell, labels.tolist())], object)
 
@@ -60,17 +65,18 @@ def _preferences(judgments: Judgments) -> tuple[dict[str, np.ndarray], np.ndarra
     """As `_triplets`. Longer rows stay whole, as lists."""
     assert judgments.people is not None
     cells, rows = _cells(judgments.ids), judgments._positions
-    columns = {"person": _cells(judgments.people)[judgments._people]}
+    people, (of_pairs, of_lists) = _cells(judgments.people)[judgments._people], _OF_PREFERENCES
 
     def lists(lengths: np.ndarray) -> np.ndarray:
         parts = (cells[row[:length]].tolist() for row, length in zip(rows, lengths, strict=True))
         return np.array([json.dumps(part, ensure_ascii=False) for part in parts], object)
 
     if judgments._ranked is None:
-        columns |= {"winner": cells[rows[:, 0]], "loser": cells[rows[:, 1]]}
+        columns = zip(of_pairs, (people, *cells[rows.T]), strict=True)
     else:
-        columns |= {"options": lists((rows >= 0).sum(1)), "response": lists(judgments._ranked)}
-    return columns, np.arange(len(rows))
+        options, ranked = lists((rows >= 0).sum(1)), lists(judgments._ranked)
+        columns = zip(of_lists, (people, options, ranked), strict=True)
+    return dict(columns), np.arange(len(rows))
 
 
 def _rows_of(columns: dict[str, np.ndarray]) -> Iterator[tuple[object, ...]]:

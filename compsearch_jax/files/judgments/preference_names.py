@@ -66,10 +66,12 @@ def count_known(cells: list[str], asked: set[str]) -> int:
     if sum(1 for cell in cells if cell.strip()) < 2 or is_number(cells[1]):
         return 0
     # Items are often called A and B, or item1 and item2.
-    sure = [cell for cell in cells if meanings(cell) - {"side"} or side_of(cell) == "left"]
-    known = [cell for cell in cells if meanings(cell)]
+    known = [found for found in map(meanings, cells) if found]
+    is_sure = any(found - {"side"} for found in known) or {"left", "right"} <= {
+        *map(side_of, cells)
+    }
     is_asked = asked & {cell.strip().casefold() for cell in cells}
-    return int(bool(is_asked) or (bool(sure) and len(known) > 1))
+    return int(bool(is_asked) or (is_sure and len(known) > 1))
 
 
 class Layout(NamedTuple):

@@ -183,7 +183,7 @@ def _split_off_answer(
 def _starts_with_a_person(
     sample: Sample, options: list[int], answer: int | None, request: Request
 ) -> bool:
-    """Two columns are options, and of more the first is the person unless it is known to be none."""
+    """Two columns are options. Of more, the first is the person unless something shows an item."""
     if len(options) < 2 or sample.holds_lists(options[0]):
         return False
     first, *others = options

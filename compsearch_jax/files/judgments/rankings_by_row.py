@@ -59,7 +59,7 @@ def one_ranking_a_row(
     names = ["" if i in (item, rank) else name for i, name in enumerate(sheet.columns.names or [])]
     columns = Columns(count + width, [*names, *(f"rank{i + 1}" for i in range(width))])
     chosen = [columns.spell(column) for column in range(count, count + width)]
-    request = dataclasses.replace(request, columns=chosen, ranked=request.ranked or int(width))
+    request = dataclasses.replace(request, columns=chosen)
     return dataclasses.replace(joined, frame=frame, columns=columns, notes=notes), request
 
 
