@@ -8,6 +8,7 @@ from compsearch_jax.analysis.evaluation import Evaluation
 from compsearch_jax.cli.common import print_rows
 from compsearch_jax.cli.embed_output import interval, measures
 from compsearch_jax.cli.simulate_output import with_error
+from compsearch_jax.judgments.limits import PREFERENCE
 from compsearch_jax.numerics.intervals import Estimate, with_interval
 
 
@@ -31,6 +32,9 @@ def print_table(found: dict[str, Evaluation], kind: str) -> None:
         row = {"embedding": name, "by": one.similarity}
         row["accuracy %"] = with_error(100 * one.score.accuracy, error and 100 * error)
         row["nll"] = with_error(one.score.nll, shown["stderr_nll"])
+        if kind == PREFERENCE:
+            new = one.score.new_people
+            row["new people %"] = "–" if new is None else f"{100 * new.accuracy:.1f}"
         if one.share_of_ceiling is not None:
             row["of ceiling"] = f"{one.share_of_ceiling:.1%}"
         if len(found) > 1:

@@ -67,7 +67,8 @@ class Plan:
     prior_std: float | None
     start: Embedding | None
     tunes: bool
-    """Whether the noise and the prior are chosen anew, and not taken from `start`."""
+    """Whether the noise and the prior are chosen anew, and not taken from `start`. For preferences,
+    whether people are held out."""
     inputs: "Inputs | OwnInputs | None"
     has_own_encoder: bool
     optimizer: optax.GradientTransformation | None

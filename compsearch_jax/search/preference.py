@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from compsearch_jax.beliefs.gaussian import Gaussian
@@ -23,6 +25,7 @@ from compsearch_jax.search.strategy import Query
 UTILITIES = ("infogain", "random")
 _MOST_SHORTLIST = 1024
 _POOL, _FEW_ITEMS = 4096, 1000
+_PAIRS_A_BLOCK = 2048
 _REMEMBERED = 256
 """So many of the latest questions are not asked again, while there are others."""
 _ASKED = 1.0
@@ -48,7 +51,7 @@ class PreferenceSearch(Pytree):
 
     Attributes:
         items: The fit's points.
-        prior: The fit's crowd.
+        prior, crowd: The fit's crowd, from which `simulate` draws its people.
         model: The fit's model, by which simulated people answer.
 
     >>> import compsearch_jax as cs
@@ -85,6 +88,10 @@ class PreferenceSearch(Pytree):
         return self._population.crowd
 
     @property
+    def crowd(self) -> Gaussian:
+        return self.prior
+
+    @property
     def model(self) -> STE:
         return STE()
 
@@ -109,9 +116,26 @@ class PreferenceSearch(Pytree):
             raise ValueError(f"a preference search is told of two items, got the ids {ids.shape}")
         if not is_traced(choice):
             check_count("choice", choice, 1, least=-1)
-        told = self._population.updated(state.taste, jnp.where(choice == 1, ids[::-1], ids))
-        taste = jax.tree.map(lambda new, old: jnp.where(choice < 0, old, new), told, state.taste)
-        return State(taste, jnp.vstack([ids, state.asked[:-1]]))
+        return _tell(self._population, state, ids, choice)
+
+    def replay(self, ids: ArrayLike, choices: ArrayLike) -> State:
+        """The state of a person who made these `choices`, (steps,), among `ids`, (steps, 2).
+
+        A step whose choice is −1 tells nothing, so the fields of a `Trace` can be passed as they
+        are. For those of a whole `interview`, use `jax.vmap`.
+        """
+        ids, choices = jnp.asarray(ids), jnp.asarray(choices, jnp.int32)
+        if choices.ndim != 1 or ids.shape != (len(choices), 2):
+            shapes = f"{ids.shape} and {choices.shape}"
+            raise ValueError(
+                f"ids and choices have the shapes (steps, 2) and (steps,), got {shapes}"
+            )
+        if not is_traced(choices) and (abs(choices) > 1).any():
+            raise BadArgument("choices", 'are positions: 0, 1, or −1 for "can\'t tell"')
+        self._checked(jnp.where(choices[:, None] < 0, 0, ids))
+        return _replay(
+            self.init(jax.random.key(0)), self._population, ids.astype(jnp.int32), choices
+        )
 
     def estimate(self, state: State) -> Float[Array, "dim"]:
         """The mean of the person's ideal point."""
@@ -130,9 +154,7 @@ class PreferenceSearch(Pytree):
         """The probability that the person prefers `first` to `second`. These ids broadcast."""
         first, second = jnp.broadcast_arrays(self._checked(first), self._checked(second))
         pairs = jnp.stack([first.ravel(), second.ravel()], 1)
-        log_probs = jax.vmap(self._population.log_prob, (None, 0))(state.taste, pairs)
-        is_known = ((pairs >= 0) & (pairs < len(self.items))).all(1)
-        return jnp.where(is_known, jnp.exp(log_probs), jnp.nan).reshape(first.shape)
+        return _probs(self._population, state.taste, pairs).reshape(first.shape)
 
     def _checked(self, ids: ArrayLike) -> Int[Array, "..."]:
         ids, count = jnp.asarray(ids), len(self.items)
@@ -184,3 +206,24 @@ class PreferenceSearch(Pytree):
     def __repr__(self) -> str:
         items, dim = self.items.shape
         return f"PreferenceSearch({items:,} items, dim {dim}, utility={self.utility!r})"
+
+
+@jax.jit
+def _tell(population: Population, state: State, ids: Int[Array, "2"], choice: Array) -> State:
+    told = population.updated(state.taste, jnp.where(choice == 1, ids[::-1], ids))
+    taste = jax.tree.map(lambda new, old: jnp.where(choice < 0, old, new), told, state.taste)
+    return State(taste, jnp.vstack([ids, state.asked[:-1]]))
+
+
+@jax.jit
+def _replay(first: State, population: Population, ids: Array, choices: Array) -> State:
+    return lax.scan(lambda state, x: (_tell(population, state, *x), None), first, (ids, choices))[0]
+
+
+@jax.jit
+def _probs(population: Population, taste: Taste, pairs: Int[Array, "pairs 2"]) -> Array:
+    """NaN for an id out of range, which is not checked while it is traced."""
+    one = functools.partial(population.log_prob, taste)
+    log_probs = lax.map(one, pairs, batch_size=_PAIRS_A_BLOCK)
+    is_known = ((pairs >= 0) & (pairs < len(population.points))).all(1)
+    return jnp.where(is_known, jnp.exp(log_probs), jnp.nan)
