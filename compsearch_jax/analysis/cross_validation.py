@@ -23,6 +23,8 @@ from compsearch_jax.embedding.scores import (
     Score,
     Tally,
     by_person,
+    by_unit,
+    independent_people,
     tally_rows,
     tally_with_unseen,
     with_unseen,
@@ -89,6 +91,9 @@ def cross_validate(
     in no other fold. If those are fewer than half, it has those of a second cross-validation,
     whose folds share no question.
 
+    For preferences, the figures are those of known people's answers to new questions. `new_people`
+    has those of a second cross-validation, whose folds share no person.
+
     Where `judgments.random` marks some rows, only those are scored.
 
     With `predictions`, the score's `probabilities` has each row's out-of-fold probability, or NaN
@@ -113,11 +118,23 @@ def cross_validate(
         raise BadArgument("folds", "is 1, and a cross-validation needs at least 2 folds")
     joined, copies = join_copies(judgments)
     check_folds(judgments, joined, folds)
+    if judgments.people is not None and judgments.groups is None:
+        # A person's answers to one question stay together, and so do any copies.
+        joined = with_groups(judgments, question_keys(judgments))
+        if (questions := units(joined._fair())[1]) < folds:
+            raise ValueError(f"{folds:,} folds need as many questions, and there are {questions:,}")
     warn_of_copies(copies, judgments)
     rng = host_generator(key, 1)
     following = Following("cross_validate", on_chunk, resume, checkpoint)
     with open_journal(following, key, rng, joined, plan, features, folds) as journal:
-        score = _score_folds(rng, joined, plan, folds, journal, predictions)
+        score = _score_folds(rng, joined, plan, folds, journal, predictions, given=judgments)
+        if judgments.people is not None:
+            by_whom = with_groups(judgments, judgments._people)
+            if (people := units(by_whom._fair())[1]) > 1:
+                new = _score_folds(
+                    host_generator(key, 6), by_whom, plan, min(folds, people), journal
+                )
+                score = dataclasses.replace(score, new_people=new)
         if score.repeated > score.rows / 2:
             by_question = with_groups(judgments, question_keys(judgments))
             if units(by_question._fair())[1] >= folds:
@@ -133,15 +150,23 @@ def _score_folds(
     folds: int,
     journal: Journal,
     predictions: bool = False,
+    given: Judgments | None = None,
 ) -> Score:
+    """`given` are the same rows before they were grouped for the folds."""
     fold_of, rngs = assign_test_folds(rng, judgments, folds), rng.spawn(folds)
     scored = np.ones(len(judgments), bool) if judgments.random is None else judgments.random
     repeated = asked_in_another_fold(judgments, fold_of)
-    keeps_rows = predictions or plan.roster is not None
+    people = judgments.people if plan.roster is None else plan.roster.ids
+    keeps_rows = predictions or people is not None
+    if judgments.people is not None and given is not None:
+        plan = dataclasses.replace(plan, tunes=False)  # Trials change nothing for known people.
 
     def outcome(number: int, fitted: Embedding) -> _Fold:
         held = (fold_of == number) & scored
-        sums = tally_rows(fitted._mixture, judgments[held])
+        rows = judgments[held]
+        sums = tally_rows(
+            fitted._mixture, rows if rows.people is None else fitted._with_people(rows, None)
+        )
         tallies = tally_with_unseen(sums, judgments[held], repeated[held])
         return _Fold(*tallies, bool(fitted.converged), sums if keeps_rows else None)
 
@@ -166,7 +191,11 @@ def _score_folds(
         probabilities[scored] = np.exp(-sums.row_loss)
         if predictions:
             score = dataclasses.replace(score, probabilities=probabilities)
-        if plan.roster is not None:
-            people = by_person(sums, judgments._fair(), plan.roster.ids)
-            score = dataclasses.replace(score, _by_person=people)
+        if judgments.people is not None and given is not None:  # A person is in every fold.
+            whole = by_unit(sums, independent_people(given._fair())).score(score.rows, score.folds)
+            score = dataclasses.replace(whole, probabilities=score.probabilities)
+        if people is not None:
+            score = dataclasses.replace(
+                score, _by_person=by_person(sums, judgments._fair(), people)
+            )
     return with_unseen(score, Tally.join(unseen), repeated) if repeated.any() else score

@@ -19,13 +19,20 @@ from compsearch_jax.analysis.reliability import correlation, similarities, some_
 from compsearch_jax.embedding.limits import SIMILARITIES
 from compsearch_jax.embedding.prediction import Component
 from compsearch_jax.embedding.result import Embedding
-from compsearch_jax.embedding.scores import Score, Tally, effective_units, ratio, tally
+from compsearch_jax.embedding.scores import (
+    Score,
+    Tally,
+    effective_units,
+    independent_people,
+    ratio,
+    tally,
+)
 from compsearch_jax.judgments.features import identify_rows
 from compsearch_jax.judgments.labels import as_ids, locate
 from compsearch_jax.judgments.splits import independent_units, only_random
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 from compsearch_jax.models.hyperplane import STE, DotProduct
-from compsearch_jax.numerics.errors import BadArgument
+from compsearch_jax.numerics.errors import BadArgument, option
 from compsearch_jax.numerics.intervals import Estimate, student_interval
 from compsearch_jax.numerics.pytree import Partition
 
@@ -77,6 +84,8 @@ def evaluate(
             default a fit predicts by its own model, and any other by `distance`.
         centre: subtract each feature's mean first.
 
+    Preferences take only fits to preferences. On other judgments, such a fit is just its points.
+
     All are scored on the same rows. Those with an item that one lacks are left out, with a warning,
     and so are those to which one was fitted. If no row is left, the call is refused.
 
@@ -95,15 +104,18 @@ def evaluate(
         )
     judgments = as_judgments(judgments)
     fits = {name: _as_embedding(name, given, judgments) for name, given in embeddings.items()}
+    _check_kinds(judgments, fits, similarity)
     judgments = _known_to_all(only_random(judgments), fits)
     for name, fit in fits.items():
         judgments = judgments[fit._unseen(judgments, name)]
     judgments, copies = independent_units(judgments._among(judgments.ids[judgments._judged()]))
-    ceiling = find_ceiling(judgments, copies).estimate
+    ceiling, judgments = find_ceiling(judgments, copies).estimate, independent_people(judgments)
     scored = {name: _score(name, fit, judgments, similarity, centre) for name, fit in fits.items()}
     first, results = next(iter(scored.values())), {}
     for name, one in scored.items():
         score, ours, theirs = one.sums.score(len(judgments)), one.sums, first.sums
+        if judgments.people is not None:
+            score = dataclasses.replace(score, new_people=fits[name].score(judgments).new_people)
         accuracy = nll = None
         if one is not first:
             accuracy = _difference(ours.right - theirs.right, ours.contests)
@@ -150,6 +162,20 @@ def _from_table(name: str, table: npt.ArrayLike, judgments: Judgments) -> Embedd
     return Embedding(ids=ids, points=points)
 
 
+def _check_kinds(judgments: Judgments, fits: dict[str, Embedding], similarity: str | None) -> None:
+    """A preference is predicted from where its person lies, which only a fit to them knows."""
+    if judgments.people is None:
+        return
+    if similarity is not None:
+        raise BadArgument("similarity", "is not for preferences, which a fit predicts by its model")
+    for name, fit in fits.items():
+        if fit.crowd is None:
+            raise ValueError(
+                f"{name} places no people, so it cannot predict preferences; fit it with "
+                f"embed and {option('features')}, and save that as .npz"
+            )
+
+
 def _known_to_all(judgments: Judgments, fits: dict[str, Embedding]) -> Judgments:
     """The rows that every fit can predict."""
     unknown = np.zeros(len(judgments), bool)
@@ -169,7 +195,11 @@ def _score(
 ) -> _Scored:
     points = np.asarray(fit.points)[locate(judgments.ids, fit.ids)].astype(float)
     shown = some_items(np.arange(len(points)), _MOST_ITEMS_TO_CORRELATE)
-    if similarity is None and fit.model is not None:
+    if (
+        similarity is None
+        and fit.model is not None
+        and (fit.crowd is None) == (judgments.people is None)
+    ):
         held = fit._with_people(as_judgments(judgments, fit.ids), None)
         ranks = stats.rankdata(similarities(points[shown], isinstance(fit.model, DotProduct)))
         return _Scored("model", None, tally(fit._mixture, held), ranks)

@@ -12,11 +12,13 @@ from compsearch_jax.cli.common import shown_as
 from compsearch_jax.cli.outputs import Output, figure_output, save_outputs
 from compsearch_jax.cli.simulate_output import with_error
 from compsearch_jax.embedding.limits import FEWEST_REPEATED
+from compsearch_jax.embedding.preferences.result import Preferences
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.files.embeddings import write_people
 from compsearch_jax.files.item_labels import ItemLabels
 from compsearch_jax.files.save_and_load import save
+from compsearch_jax.judgments.limits import PREFERENCE
 from compsearch_jax.judgments.splits import unit_name
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.spec import describe_model, short_model
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
     from compsearch_jax.analysis.reliability import Reliability
 
 _ENOUGH_FOR_ALPHA = 2000
-_MOST_LISTED = 20
+_MOST_LISTED, _FAVOURITES = 20, 5
 _MEASURES = ("accuracy", "stderr_accuracy", "nll", "stderr_nll", "row_nll", "stderr_row_nll")
 
 
@@ -69,6 +71,8 @@ def figures(
         line["unseen"]["folds"] = len(score.unseen.folds)
     if score is not None and score.folds:
         line |= {"folds": len(score.folds), "split_by": unit_name(judgments)}
+        if judgments.people is not None and judgments.groups is None:
+            line["split_by"] = "question"
         line |= {
             f"fold_{name}": [getattr(fold, name) for fold in score.folds]
             for name in ("accuracy", "nll")
@@ -77,6 +81,10 @@ def figures(
         flagged = fit.people.ids[fit.people.flagged].tolist()
         line |= {"people": len(fit.people), "flagged": flagged}
         line["undecided"] = fit.people.ids[fit.people.undecided].tolist()
+    if isinstance(fit, Preferences):
+        best = np.argsort(-fit.utilities(), kind="stable")[:_FAVOURITES].tolist()
+        line["favourites"] = [(names and names[i]) or fit.ids.item(i) for i in best]
+        line |= {"quirk": fit.quirk, "noise": fit.noise}
     if fit.repeatability is not None:
         line |= {"penalty": fit.penalty, "dimensions": _dimensions(fit, names)}
     if reliability is not None:
@@ -115,17 +123,26 @@ def for_people(line: dict[str, Any], fits_alpha: bool) -> str:
     if line["left_out"]:
         rows["judgments"] += f"; {line['left_out']:,} more left out"
     held, source = line["validation"], "rows set aside for tuning; --folds gives a clean figure"
+    if line["kind"] == PREFERENCE:
+        source = "answers of known people to questions that were set aside"
     if "accuracy" in line:
         held, source = line, "test rows"
         if "folds" in line:
             source = f"rows, in {line['folds']} folds by {line['split_by']}"
     if held:
         each = "triplet implied" if line["kind"] in ("ranking", "choice") else "answer"
+        if line["kind"] == PREFERENCE and held["nll"] != held["row_nll"]:
+            each = "pair implied"
         rows["held out"] = f"{held['held_out']:,} {source}"
         rows["accuracy"] = _accuracy(held)
         rows["nll"] = f"{with_error(held['nll'], held['stderr_nll'])} nats for each {each}"
         if each != "answer":
             rows["nll"] += f"; {with_error(held['row_nll'], held['stderr_row_nll'])} for each row"
+        if new := held.get("new_people"):
+            rows["new people"] = (
+                f"accuracy {_accuracy(new)} and nll {with_error(new['nll'], new['stderr_nll'])}, "
+                "from the crowd alone, before any answer of theirs"
+            )
     if line.get("copies"):
         rows["copies"] = f"{line['copies']:,} of these rows, each kept with its original"
     if line.get("repeated"):
@@ -135,11 +152,13 @@ def for_people(line: dict[str, Any], fits_alpha: bool) -> str:
             rows[""] = "the repeats mostly disagree, so leaving them out flatters the fit"
     if "people" in line:
         rows["people"] = _people(line["people"], line["flagged"], line["undecided"])
+    if "favourites" in line:
+        rows["favourites"] = _listed(line["favourites"])
     if "reliability" in line:
         rows |= _reliability(
             line["reliability"], "dot products" if "penalty" in line else "distances"
         )
-        if "people" in line and line["reliability"]["ceiling"]:
+        if "people" in line and line["kind"] != PREFERENCE and line["reliability"]["ceiling"]:
             rows["ceiling"] += "; a fit by participant may pass it"
     if "penalty" in line:
         rows["penalty"] = f"{line['penalty']:.3g}"
@@ -218,9 +237,9 @@ def _unseen(held: dict[str, Any] | None) -> str:
 
 def measures(score: Score) -> dict[str, Any]:
     values = {name: getattr(score, name) for name in _MEASURES}
-    return {k: v if math.isfinite(v) else None for k, v in values.items()} | {
-        "held_out": score.rows
-    }
+    found = {k: v if math.isfinite(v) else None for k, v in values.items()}
+    found["held_out"] = score.rows
+    return found | ({"new_people": measures(score.new_people)} if score.new_people else {})
 
 
 class Findings(NamedTuple):

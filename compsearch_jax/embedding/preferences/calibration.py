@@ -23,7 +23,7 @@ from compsearch_jax.judgments.table import Judgments
 
 _REPLAYS, _ANSWERS = 128, 32
 """For each fit, and in each replay."""
-# The mean and the deviation of the priors on the logarithms of those three. Where nobody saw an item
+# The means and deviations of the priors on the logarithms of those three. Where nobody saw an item
 # twice, quirks look like noise, and these decide.
 _LOG_MEANS, _LOG_STDS = np.log([0.4, LOGISTIC_VARIANCE**0.5, 0.15]), np.array([1.0, 0.5, 1.0])
 _LOG_RANGE = math.log(30)

@@ -14,6 +14,9 @@ SOURCES = {
     "resources/food in github.com/mperrot/AddS-Clustering, as rows of anchor,near,far",
     "music-artists/music_triplets.mat": "Ellis et al. (2002); lib/vanderMaaten_STE/data in "
     "github.com/cblearn/cblearn-benchmark",
+    "colours/answers.csv": "Palmer and Schloss (2010); CPdata.mat in "
+    "github.com/gregcanal/multiuser-metric-preference, as rows of person,left,right,answer",
+    "colours/items.csv": "the same CPdata.mat, as rows of id,L,a,b",
     "food10k/output-d420180509-165958.mat": "Canal et al. (2019); make-embedding/data in "
     "github.com/siplab-gt/pairsearch",
 }
