@@ -85,7 +85,7 @@ def test_pairs_read_alike_in_every_layout(saved, recwarn, columns, options):
     ],
 )
 def test_rankings_read_alike_in_every_layout(saved, columns):
-    assert_reads(found := cs.read_judgments(saved(columns)), ORDERS)
+    assert_reads(found := cs.read_judgments(saved(columns), **KIND), ORDERS)
     assert (found._ranked == 2).all()
 
 
@@ -99,7 +99,7 @@ def test_rankings_read_alike_in_every_layout(saved, columns):
     ],
 )
 def test_one_is_chosen_of_several(saved, columns):
-    found = cs.read_judgments(saved({"person": WHO} | columns))
+    found = cs.read_judgments(saved({"person": WHO} | columns), **KIND)
     rows = found.ids[found.positions]
     assert (rows[:, 0] == BEST).all()
     assert (np.sort(rows) == np.sort(ORDERS)).all()
@@ -173,6 +173,8 @@ def test_each_person_may_have_a_column_or_a_file(saved):
         ({"person": ["al", "bo"], "tea": [1, 3], "jam": [2, 1], "ham": [3, 2]}, KIND, "its ranks"),
         ({"person": WHO, "x": BEST, "y": NEXT}, {}, 'kind="preference"'),
         (PLAIN | {"cue": LAST}, {}, 'kind="preference"'),
+        ({"person": WHO, **numbered("item", SHOWN), "choice": BEST}, {}, "odd-one-out"),
+        ({"person": WHO, "first": BEST, "second": NEXT, "y": SIDE}, KIND, "'y' may hold answers"),
         (PLAIN | {"user": SIDE}, KIND, "could each be the person"),
     ],
 )
@@ -190,7 +192,8 @@ def test_naming_the_columns_pools_people_with_a_warning(saved):
 @pytest.mark.filterwarnings("ignore:.*is read from")
 def test_a_table_with_an_anchor_stays_one_of_triplets(saved):
     assert cs.read_judgments(saved(PLAIN | {"head": LAST})).kind == "triplet"
-    assert cs.read_judgments(saved(PLAIN | {"cue": LAST}), by="person").kind == "triplet"
+    with pytest.warns(UserWarning, match="if column 'cue' names people"):
+        assert cs.read_judgments(saved(PLAIN | {"cue": LAST}), by="person").kind == "triplet"
     assert cs.read_judgments(saved({"person": LAST, "near": BEST, "far": NEXT})).kind == "triplet"
 
 
@@ -206,7 +209,7 @@ def test_awkward_labels_survive_saving(tmp_path, width):
 
 def test_a_dry_run_says_who_prefers_what(saved):
     path = saved({"rater": ["p1", "p2"], "first": [1, 0], "second": [0, 2], "third": [2, None]})
-    text = embed_inputs.reading_for_people(embed_inputs.read_and_describe([path], {})[1])
+    text = embed_inputs.reading_for_people(embed_inputs.read_and_describe([path], KIND)[1])
     assert "people       2, from the column rater" in text
     assert text.endswith("  p1 prefers 1, then 0 to 2\n  p2 prefers 0 to 2")
 

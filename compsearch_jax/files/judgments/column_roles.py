@@ -132,8 +132,16 @@ def find_roles(sample: Sample, request: Request) -> Roles:
         cause = f"the kind {kind} needs {wanted} columns of {meant}, and there are {count_ids():,}"
         raise Misfit(cause)
     answer = ids.pop() if picks else None
-    found = {"answer": answer, "weight": weight, "group": group}
-    return Roles(kind=kind, ids=ids, lists=lists, by_order=by_order, spare=spare, **found)
+    return Roles(
+        kind=kind,
+        ids=ids,
+        answer=answer,
+        weight=weight,
+        group=group,
+        lists=lists,
+        by_order=by_order,
+        spare=spare,
+    )
 
 
 def _named(columns: Columns) -> Named:

@@ -210,8 +210,6 @@ def _check_items(sample: Sample, roles: Roles, request: Request) -> list[str]:
             if roles.by_order and column != roles.ids[0]:
                 raise Misfit(f"{described} would be taken as items, and shares few with the rest")
             notes.append(f"{described} is taken as items, though it shares few with the rest")
-            if column == roles.ids[0] and request.kind is None:
-                notes[-1] += f"; if it names people, see {option('kind', PREFERENCE)}"
     return notes
 
 

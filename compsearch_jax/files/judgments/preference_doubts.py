@@ -30,9 +30,11 @@ def check_preferences(sample: Sample, roles: Roles, request: Request) -> list[st
                 [] if _is_named(sample, roles, request) else ["the first column counts the rows"]
             )
         doubts += _about_options(scattered, roles)
+    elif roles.answer is None and not request.columns:
+        doubts += _about_answers(scattered, roles)
     if doubts and not request.columns:
         raise Misfit(doubts[0])
-    return [*doubts, *_notes(sample, roles)]
+    return [*doubts, *_notes(sample, roles, request)]
 
 
 def _name(sample: Sample, column: int) -> str:
@@ -60,7 +62,7 @@ def _about_people(sample: Sample, roles: Roles, request: Request) -> Iterator[st
                 "all rows are taken as one person's, "
                 f"though {describe(column)} may name people. If "
                 f"it does, say so with {option('by', sample.columns.spell(column))}"
-                + ("" if request.columns else f", and if not, name the {option('columns')}")
+                + ("" if request.columns else f", and if not, pass {option('columns')}")
             )
 
 
@@ -100,7 +102,7 @@ def _about_options(sample: Sample, roles: Roles) -> Iterator[str]:
     cells = {fold(cell) for column in roles.ids for cell in sample.cells(column)} - {""}
     if sample.columns.names and roles.answer is None and cells == places:
         yield "each column may be an item with its ranks, which need a row each: person, item, rank"
-    for column in roles.ids if len(sample) >= _FEWEST_TO_JUDGE and len(roles.ids) > 1 else []:
+    for column in roles.ids[::-1] if len(sample) >= _FEWEST_TO_JUDGE and len(roles.ids) > 1 else []:
         own, entries = sample.values(column), (sample.entries(column) > 0).sum()
         rest = set().union(*(sample.values(other) for other in roles.ids if other != column))
         is_few = 3 * len(own) < min(len(rest), entries)
@@ -109,11 +111,23 @@ def _about_options(sample: Sample, roles: Roles) -> Iterator[str]:
             yield f"{describe(column)} would be taken as items, and is unlike the other options"
 
 
-def _notes(sample: Sample, roles: Roles) -> Iterator[str]:
+def _about_answers(sample: Sample, roles: Roles) -> Iterator[str]:
+    """Columns called first and second may be the options as shown, with a code beside them."""
+    if _name(sample, roles.ids[0]).casefold() != "first":
+        return
+    for column in range(sample.columns.count):
+        is_free = column not in (*roles.ids, roles.person, roles.weight, roles.group)
+        may_be_code = is_free and not is_about_the_trial(_name(sample, column))
+        if may_be_code and 1 < len(sample.values(column)) <= len(roles.ids) + 1:
+            yield f"{sample.columns.describe(column)} may hold answers, and would not be used"
+
+
+def _notes(sample: Sample, roles: Roles, request: Request) -> Iterator[str]:
     describe, files = sample.columns.describe, sample.whole.files
     if roles.person is None and files is not None and not roles.files_are_people:
         yield f"all files are taken as one person's; {option('by', 'file')} makes each a person"
-    if roles.by_order and roles.person is not None and sample.columns.names:
+    has_header = roles.by_order and sample.columns.names
+    if has_header and roles.person is not None and not _is_named(sample, roles, request):
         yield f"{describe(roles.person)} is taken as the people"
     if not roles.lists and sample.holds_lists(roles.ids[0]):
         yield f"each list in {describe(roles.ids[0])} is taken as the name of one item"

@@ -9,8 +9,18 @@ from compsearch_jax.files.judgments.column_roles import names_people, roles_of
 from compsearch_jax.files.judgments.other_columns import names_time
 from compsearch_jax.judgments.limits import SAMPLING
 
-ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth")
-ORDINALS += ("tenth",)
+ORDINALS = (
+    "first",
+    "second",
+    "third",
+    "fourth",
+    "fifth",
+    "sixth",
+    "seventh",
+    "eighth",
+    "ninth",
+    "tenth",
+)
 _THING = "(?:item|option|alt|alternative|stim|stimulus|image|img|product|model|player|candidate)"
 _ID = "(?:id|name|index|idx)?"
 _NAMES = {

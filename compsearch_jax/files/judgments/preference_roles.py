@@ -14,6 +14,7 @@ from compsearch_jax.files.judgments.column_roles import (
     weight_and_group,
 )
 from compsearch_jax.files.judgments.entries import Sample
+from compsearch_jax.files.judgments.formats import is_our_header
 from compsearch_jax.files.judgments.other_columns import without_unit
 from compsearch_jax.files.judgments.preference_names import (
     ORDINALS,
@@ -36,17 +37,26 @@ _OPTION_NAMES = {"winner", "side", "place", "options", "ranking", "item"}
 
 
 def shows_preferences(sheet: Sheet, request: Request) -> bool:
-    """Whether the header names preferences, and leaves no column that could be an anchor."""
+    """Whether the header names preferences, and leaves no column that could be an anchor.
+
+    Three items in a row may as well be a triplet, or with an answer an odd one out.
+    """
     if not (names := sheet.columns.names):
         return False
-    free = sheet.columns.find_all(request.columns, "columns") or _free(Sample(sheet), request)
+    sample = Sample(sheet, request.padding)
+    free = sheet.columns.find_all(request.columns, "columns") or _free(sample, request)
     people = [column for column in range(len(names)) if "person" in meanings(names[column])]
     people = sheet.columns.look_up(request.by) if request.by else people
     has_person = bool(set(people) & set(free) if request.columns else people)
     free = [column for column in free if column not in people]
     if (layout := find_layout(names, free)) is None or not set(free) <= _columns_of(layout):
         return False
-    return has_person or (layout.ranked == 1 and len(free) == len(names) == 2)
+    if layout.ranked == 1:  # A winner, and what it beat.
+        return has_person or len(free) == len(names) == 2
+    if layout.answer is None:
+        return has_person and layout.rank is not None
+    is_saved = is_our_header(",".join(names)) and sample.holds_lists(layout.answer)
+    return has_person and (is_saved or sum(map(sample.length, layout.options)) == 2)
 
 
 def find_preferences(sheet: Sheet, request: Request) -> tuple[Sheet, Request, Roles]:

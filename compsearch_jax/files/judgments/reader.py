@@ -246,6 +246,9 @@ def _notes_on(reading: Reading, request: Request) -> Iterator[str]:
         order = ", ".join(map(describe, used[:_MOST_LISTED]))
         order += ", …" if len(used) > _MOST_LISTED else ""
         yield f"the kind {roles.kind} is read from {order}; {option('columns')} picks others"
+        names = {name.casefold() for name in sheet.columns.names}
+        if request.kind is None and {"winner", "loser"} <= names:
+            yield f"if {describe(used[0])} names people, pass {option('kind', PREFERENCE)}"
     for column, name in enumerate(sheet.columns.names or []):
         if column in (*used, roles.weight, roles.group, roles.person):
             continue

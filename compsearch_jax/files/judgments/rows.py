@@ -209,7 +209,9 @@ def _picks_first(
     return _close_up(anchor, picks, rest)
 
 
-def _close_up(anchor: np.ndarray, picks: np.ndarray, rest: np.ndarray) -> tuple[np.ndarray, ...]:
+def _close_up(
+    anchor: np.ndarray, picks: np.ndarray, rest: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Rows with their padding last, and how many each has picked."""
     options = np.hstack([picks, rest])
     options = np.take_along_axis(options, np.argsort(options < 0, 1, kind="stable"), 1)
