@@ -61,5 +61,5 @@ def error_of_the_crowd(fit: Preferences) -> float:
         gap, middle = points[first] - points[second], (points[first] + points[second]) / 2
         usual = (gap * (mean - middle)).sum(1)
         own = usual + np.linalg.norm(gap @ root, axis=1) * rng.normal(size=_PAIRS_A_BLOCK)
-        wrong += np.count_nonzero(usual * own < 0)
+        wrong += int((usual * own < 0).sum())
     return round(wrong / _SAMPLED_PAIRS, 3)

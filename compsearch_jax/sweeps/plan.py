@@ -107,7 +107,7 @@ class Plan:
 
     @functools.cached_property
     def _error_of_the_crowd(self) -> float | None:
-        return self.fit and error_of_the_crowd(self.fit)
+        return None if self.fit is None else error_of_the_crowd(self.fit)
 
     def identity(self) -> dict[str, Any]:
         """All that the results depend on."""
