@@ -254,6 +254,8 @@ def default_batch(judgments: Judgments, method: str, device: Tuning) -> int:
         return max(usual, min(_SPARSE_BATCH_AN_ITEM * len(judgments.ids), _MOST_SPARSE_BATCH))
     if judgments._people is None:
         return max(usual, len(judgments.ids))
+    if judgments.people is not None:  # With fewer, a person's steps are mostly noise.
+        return max(usual // 4, len(judgments.ids), 2 * len(judgments.people))
     # The axes have to turn to suit the people, which takes many steps, though not large ones.
     return max(usual // 8, len(judgments.ids), int(judgments._people.max()))
 

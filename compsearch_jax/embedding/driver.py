@@ -69,7 +69,7 @@ class Driver:
     @property
     def is_very_long(self) -> bool:
         """Whether one pass over the data would make a round."""
-        return self.task.training.count > _FEWEST_STEPS
+        return self.task.training.count > min(self.fewest_steps or _FEWEST_STEPS, _FEWEST_STEPS)
 
     def once(self, compute: Callable[[Self], Outcome], like: Outcome) -> Outcome:
         """Run a stage of several rounds. A call that resumes after it skips it whole."""

@@ -133,19 +133,15 @@ class Inputs:
             if len(self._centre) != values.shape[1]:
                 counts = f"{len(self._centre)} features, and these are {values.shape[1]}"
                 raise ValueError(f"the start's encoder takes {counts}")
-        self._standardised = ((values - self._centre) * self._gain).astype(dtype)
-
-    @property
-    def features(self) -> int:
-        return len(self._centre)
+        self.standardised = ((values - self._centre) * self._gain).astype(dtype)
 
     def encoding(self, dim: int) -> Encoding:
-        return Encoding(jax.device_put(self._standardised))
+        return Encoding(jax.device_put(self.standardised))
 
     def first_weights(self, rng: np.random.Generator, dim: int) -> Weights:
         if self._earlier is not None:
             return self._earlier.arguments()["weights"]
-        features, dtype = self.features, self._standardised.dtype
+        features, dtype = len(self._centre), self.standardised.dtype
 
         def layer(inputs: int, outputs: int, size: float) -> dict[str, Array | np.ndarray]:
             shapes = {"bias": (outputs,), "kernel": (inputs, outputs)}

@@ -20,6 +20,7 @@ from scipy import optimize
 from compsearch_jax.beliefs.gaussian import Gaussian
 from compsearch_jax.beliefs.taste import LOGISTIC_VARIANCE, Population, Taste
 from compsearch_jax.judgments.table import Judgments
+from compsearch_jax.numerics.device_tuning import device_tuning
 
 _REPLAYS, _ANSWERS = 128, 32
 """For each fit, and in each replay."""
@@ -75,32 +76,28 @@ def calibrate(replays: Sequence[Replays]) -> list[float]:
     """The quirk, the noise and the mirage."""
     dtype = replays[0].weights.dtype
 
-    def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
-        standard = (logs - _LOG_MEANS) / _LOG_STDS
-        total, slope = standard @ standard / 2, standard / _LOG_STDS
-        for one in replays:
-            own_slope, own = jax.device_get(_slope_and_loss(logs.astype(dtype), one))
-            total, slope = total + float(own), slope + own_slope
-        return total, slope
+    def loss(logs: np.ndarray) -> float:
+        prior = np.square((logs - _LOG_MEANS) / _LOG_STDS).sum() / 2
+        return prior + sum(float(_loss(logs.astype(dtype), one)) for one in replays)
 
+    # Differences cost no more than a gradient in three numbers, and compile far faster.
     bounds = [(mean - _LOG_RANGE, mean + _LOG_RANGE) for mean in _LOG_MEANS]
-    found = optimize.minimize(loss, _LOG_MEANS, jac=True, bounds=bounds, options={"ftol": 2e-5})
+    found = optimize.minimize(loss, _LOG_MEANS, bounds=bounds, options={"ftol": 3e-5, "eps": 0.005})
     return np.exp(found.x).tolist()
 
 
 @jax.jit
-def _slope_and_loss(logs: Float[Array, "3"], replays: Replays) -> tuple[Array, Array]:
-    def loss(logs: Array) -> tuple[Array, Array]:
-        quirk, noise, mirage = jnp.exp(logs)
-        quirks = jnp.hypot(replays.population.quirks, quirk)
-        crowd = without_mirage(replays.population, mirage)
-        population = replays.population.replace(quirks=quirks, noise=noise, crowd=crowd)
+def _loss(logs: Float[Array, "3"], replays: Replays) -> Float[Array, ""]:
+    quirk, noise, mirage = jnp.exp(logs)
+    quirks = jnp.hypot(replays.population.quirks, quirk)
+    crowd = without_mirage(replays.population, mirage)
+    population = replays.population.replace(quirks=quirks, noise=noise, crowd=crowd)
 
-        def step(taste: Taste, pair: Array) -> tuple[Taste, Array]:
-            return population.updated(taste, pair), population.log_prob(taste, pair)
+    def step(taste: Taste, pair: Array) -> tuple[Taste, Array]:
+        return population.updated(taste, pair), population.log_prob(taste, pair)
 
-        log_probs = lax.map(lambda x: lax.scan(step, population.newcomer(), x)[1], replays.pairs)
-        total = -(replays.weights * log_probs).sum()
-        return total, total
+    def replay(pairs: Array) -> Array:
+        return lax.scan(step, population.newcomer(), pairs)[1]
 
-    return jax.jacfwd(loss, has_aux=True)(logs)
+    at_once = None if device_tuning().lanes_in_turn else _REPLAYS
+    return -(replays.weights * lax.map(replay, replays.pairs, batch_size=at_once)).sum()

@@ -16,7 +16,8 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jax import lax
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from compsearch_jax.embedding.objectives.distances import gather
 from compsearch_jax.embedding.objectives.encoder import Encoding
@@ -28,8 +29,7 @@ from compsearch_jax.numerics.tails import log_sigmoid
 # The mean and the standard deviation of the priors on m, log s, log c and log ρ.
 _CENTRE, _LOG_SPREAD = (0.0, 3.0), (math.log(0.5), 1.5)
 _LOG_CURVATURE, _LOG_RESIDUAL = (math.log(0.2), 1.0), (math.log(0.3), 1.5)
-_FIRST_MEAN, _FIRST_LOG_STD = 0.1, -1.0
-_RISING_SHARE = 0.5
+_FIRST_LOG_STD, _FIRST_LOG_PRECISION = -1.5, 3.0
 
 Values = Array | np.ndarray
 
@@ -41,8 +41,8 @@ class Factor(NamedTuple):
     log_std: Float[Values, "rows dim"]
 
     @classmethod
-    def first(cls, rng: np.random.Generator, rows: int, dim: int) -> Self:
-        return cls(rng.normal(0, _FIRST_MEAN, (rows, dim)), np.full((rows, dim), _FIRST_LOG_STD))
+    def around(cls, mean: np.ndarray) -> Self:
+        return cls(mean, np.full(mean.shape, _FIRST_LOG_STD))
 
     @property
     def variance(self) -> Array:
@@ -52,9 +52,18 @@ class Factor(NamedTuple):
         return ((jnp.square(self.mean) + self.variance - 1) / 2 - self.log_std).sum(1)
 
 
+class Persons(NamedTuple):
+    """A Gaussian q over each z. Its precision is 1 + a·b·s², with an a for each person and a b for
+    each axis. A deviation for each person on each axis would make a step half as fast."""
+
+    mean: Float[Values, "people dim"]
+    log_own: Float[Values, "people"]
+    log_shared: Float[Values, "1 dim"]
+
+
 class Layout(NamedTuple):
     items: Factor
-    people: Factor
+    people: Persons
     centre: Float[Values, "1 dim"]
     log_spread: Float[Values, "1 dim"]
     log_curvature: Float[Values, "1 dim"]
@@ -63,24 +72,31 @@ class Layout(NamedTuple):
     """The `Factor` of A, or the weights of a user's module, or None."""
 
     @classmethod
-    def first(
-        cls, rng: np.random.Generator, items: int, people: int, dim: int, encoder: PyTree
-    ) -> Self:
-        centre = rng.normal(0, _FIRST_MEAN, (1, dim))
-        spread, curvature = (np.full((1, dim), x[0]) for x in (_LOG_SPREAD, _LOG_CURVATURE))
-        tables = Factor.first(rng, items, dim), Factor.first(rng, people, dim)
-        return cls(*tables, centre, spread, curvature, np.array(_LOG_RESIDUAL[0]), encoder)
+    def around(cls, items: np.ndarray, people: np.ndarray, encoder: PyTree) -> Self:
+        """With these means, and all else at the middle of its prior."""
+        row = np.zeros((1, items.shape[1]))
+        persons = Persons(people, np.full(len(people), _FIRST_LOG_PRECISION), row)
+        shared = row, row + _LOG_SPREAD[0], row + _LOG_CURVATURE[0], np.array(_LOG_RESIDUAL[0])
+        return cls(Factor.around(items), persons, *shared, encoder)
+
+    def precision(self, own: Float[Array, "n"]) -> Float[Array, "n dim"]:
+        """Of the z of people with these a."""
+        return 1 + own[:, None] * jnp.exp(self.people.log_shared + 2 * self.log_spread)
 
     def tastes(self) -> tuple[Array, Array]:
         """The mean and the variance of each person's v."""
-        spread = jnp.exp(self.log_spread)
-        return self.centre + spread * self.people.mean, jnp.square(spread) * self.people.variance
+        spread, precision = jnp.exp(self.log_spread), self.precision(jnp.exp(self.people.log_own))
+        return self.centre + spread * self.people.mean, jnp.square(spread) / precision
+
+    def divergence_of_people(self) -> Float[Array, "people"]:
+        precision = self.precision(jnp.exp(self.people.log_own))
+        return (jnp.square(self.people.mean) + 1 / precision - 1 + jnp.log(precision)).sum(1) / 2
 
     def penalty(self) -> Array:
         """The divergence of q from the prior, and the negative log prior of the rest."""
         shared = self.centre, self.log_spread, self.log_curvature, self.log_residual
         priors = _CENTRE, _LOG_SPREAD, _LOG_CURVATURE, _LOG_RESIDUAL
-        total = self.items.divergence().sum() + self.people.divergence().sum()
+        total = self.items.divergence().sum() + self.divergence_of_people().sum()
         for value, (mean, std) in zip(shared, priors, strict=True):
             total += jnp.square((value - mean) / std).sum() / 2
         return total + (self.encoder.divergence().sum() if isinstance(self.encoder, Factor) else 0)
@@ -89,8 +105,10 @@ class Layout(NamedTuple):
 class PreferenceObjective(Objective):
     """The negative ELBO. Its placement is a `Layout`, and it has no knobs."""
 
-    strength: float | Array = 1.0
-    """The share of q's spread that applies."""
+    held_share: float | Array = 0.0
+    """For this share of a round s and c stay as they are, so that the axes can take shape."""
+    guests: Bool[Array, "people"] | None = None
+    """People who are placed, but whose answers do not move the items."""
 
     @property
     def has_own_encoder(self) -> bool:
@@ -106,8 +124,7 @@ class PreferenceObjective(Objective):
         return jnp.ones_like(curvature) if self.has_own_encoder else curvature
 
     def during(self, done: Array, rate: Array) -> Self:
-        """Before an axis has found its direction it only adds noise, and would shrink for good."""
-        return self.replace(strength=jnp.clip(done / _RISING_SHARE, self.strength, 1))
+        return self.replace(held_share=jnp.where(done < self.held_share, 1.0, 0.0))
 
     def place_items(self, layout: Layout) -> tuple[Array, Array]:
         """The mean and the variance of each item's y."""
@@ -124,6 +141,11 @@ class PreferenceObjective(Objective):
 
     def loss(self, key: PRNGKeyArray, parameters: Parameters, batch: Minibatch) -> Array:
         layout, batches = parameters.placement, batch.task.training
+        spread, curvature = (
+            jnp.where(self.held_share == 1, lax.stop_gradient(value), value)
+            for value in (layout.log_spread, layout.log_curvature)
+        )
+        layout = layout._replace(log_spread=spread, log_curvature=curvature)
         fit = batches.weighted_sum(batch.number, lambda answers: self.terms(key, layout, answers))
         return layout.penalty() - batches.count * fit
 
@@ -133,19 +155,25 @@ class PreferenceObjective(Objective):
         item_key, person_key = jax.random.split(key)
         mean, variance = self.place_items(layout)
         noise = jax.random.normal(item_key, mean.shape, mean.dtype)
-        points = mean + self.strength * jnp.sqrt(variance) * noise
-        offsets = -(self.curvature(layout) * jnp.square(points)).sum(1)
+        points = mean + jnp.sqrt(variance) * noise
+        # What all people share is worked out once for each item.
+        offsets = (points * (layout.centre - self.curvature(layout) * points)).sum(1)
         ids = jnp.maximum(answers.ids, 0)
-        points, offsets = gather(points, ids), gather(offsets, ids)
-        tastes, doubts = (gather(table, answers.people) for table in layout.tastes())
+        points, offsets = gather(points * jnp.exp(layout.log_spread), ids), gather(offsets, ids)
+        if self.guests is not None:
+            is_guest = gather(self.guests, answers.people)[None]
+            points = jnp.where(is_guest[..., None], lax.stop_gradient(points), points)
+            offsets = jnp.where(is_guest, lax.stop_gradient(offsets), offsets)
+        people = gather(jnp.asarray(layout.people.mean), answers.people)
+        precision = layout.precision(gather(jnp.exp(layout.people.log_own), answers.people))
         if len(ids) == 2:
             # The margin is linear in the person, so one draw of it stands for a draw on each axis.
             gap = points[0] - points[1]
-            spread = jnp.sqrt((jnp.square(gap) * doubts).sum(1) + jnp.finfo(gap.dtype).eps)
+            spread = jnp.sqrt((jnp.square(gap) / precision).sum(1) + jnp.finfo(gap.dtype).eps)
             noise = jax.random.normal(person_key, spread.shape, spread.dtype)
-            margin = (gap * tastes).sum(1) + offsets[0] - offsets[1]
-            return log_sigmoid(margin + self.strength * spread * noise)
-        noise = jax.random.normal(person_key, tastes.shape, tastes.dtype)
-        tastes += self.strength * jnp.sqrt(doubts) * noise
-        utilities = (points * tastes[None]).sum(2) + offsets
+            margin = (gap * people).sum(1) + offsets[0] - offsets[1]
+            return log_sigmoid(margin + spread * noise)
+        noise = jax.random.normal(person_key, people.shape, people.dtype)
+        people += noise / jnp.sqrt(precision)
+        utilities = (points * people[None]).sum(2) + offsets
         return utilities[0] - jax.nn.logsumexp(utilities, 0, where=answers.offered)

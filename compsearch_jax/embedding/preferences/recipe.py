@@ -2,7 +2,7 @@
 
 A *trial* is a fit without some people, and without some questions of the others. Trials give the
 held-out figures, and say how sure a search may be about a new person. The fit to all rows goes on
-from the first trial.
+from the first trial. A very large set misses those rows so little that one fit serves as both.
 """
 
 import dataclasses
@@ -23,9 +23,10 @@ from compsearch_jax.embedding.objectives.encoder import Inputs
 from compsearch_jax.embedding.objectives.loss import Parameters, Task
 from compsearch_jax.embedding.parallel import lane, stack
 from compsearch_jax.embedding.preferences.calibration import calibrate, draw_replays, without_mirage
-from compsearch_jax.embedding.preferences.objective import Factor, Layout, PreferenceObjective
+from compsearch_jax.embedding.preferences.objective import Layout, PreferenceObjective
 from compsearch_jax.embedding.preferences.people import IdealPoints
 from compsearch_jax.embedding.preferences.result import Preferences
+from compsearch_jax.embedding.preferences.starting import first_layout
 from compsearch_jax.embedding.scores import (
     Score,
     Tally,
@@ -41,7 +42,8 @@ from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.hyperplane import STE
 
-_STEPS = 600
+_STEPS, _STEPS_IF_LARGE, _RATE, _SHAPING_SHARE = 600, 40, 0.06, 0.4
+_LARGE, _NEGLIGIBLE_SHARE = 2 * 10**6, 0.005
 _TRIALS, _FEWEST_PEOPLE, _ENOUGH_PEOPLE = 4, 4, 200
 """So many trials hold out each person once. Where one can spare enough people, it alone is made."""
 _HELD_SHARE, _MOST_HELD_ROWS = 0.1, 50_000
@@ -62,23 +64,24 @@ class _Trial(NamedTuple):
 def fit_preferences(plan: Plan, job: Job, journal: Journal) -> Preferences:
     judgments, journal = job.judgments, journal.part()
     trials = _draw_trials(job.rng, judgments) if plan.tunes else []
-    whole = _driver(plan, job, journal)
-    outcomes = []
-    for trial in trials:
-        driver = _driver(plan, job, journal, trial.left_out, whole.task.training.weights.shape[1])
-        outcomes.append(_from_start(plan, job, driver, "holding out"))
-        del driver  # Or two trials' rows would be on the device at once.
-    if not outcomes:
-        final = _from_start(plan, job, whole, "fitting")
-    elif whole.is_long:  # The rows held are too few to move the rest.
-        refitted = whole.descend(outcomes[0].parameters, outcomes[0].rate, "fitting")
-        final = outcomes[0]._replace(parameters=refitted)
+    if len(judgments) >= _LARGE and trials and trials[0].left_out.mean() <= 2 * _NEGLIGIBLE_SHARE:
+        driver = _with_guests(_driver(plan, job, journal, trials[0].questions), job, trials[0])
+        final = _from_start(plan, job, driver, trials[0].left_out, "fitting")
+        tried = [final.parameters]
     else:
-        final = whole.converge(outcomes[0].parameters, FIRST_RATE, "fitting")
-    fit = _finish(plan, judgments, whole, final, _odds_of_guessing(whole, final.parameters))
+        driver = _driver(plan, job, journal)
+        slots = driver.task.training.weights.shape[1]
+        tried = [_tried(plan, job, journal, trial.left_out, slots) for trial in trials]
+        if tried:
+            final = driver.converge(tried[0], _RATE, "fitting")
+        else:
+            final = _from_start(plan, job, driver, np.zeros(len(judgments), bool), "fitting")
+    guessing = _odds_of_guessing(driver, final.parameters)
+    fit = _finish(plan, judgments, driver, final.parameters, guessing)
+    fit = dataclasses.replace(fit, converged=bool(final.converged[0]))
     fits = [
-        _finish(plan, judgments, whole, outcome, without=trial.left_out)
-        for trial, outcome in zip(trials, outcomes, strict=True)
+        _finish(plan, judgments, driver, parameters, without=trial.left_out)
+        for trial, parameters in zip(trials, tried, strict=True)
     ]
     fit, *fits = _calibrated(fit, job, trials, fits)
     return _validated(fit, judgments, trials, fits)
@@ -97,7 +100,10 @@ def _draw_trials(rng: np.random.Generator, judgments: Judgments) -> list[_Trial]
         parts = [present[: min(len(present) // _TRIALS, _ENOUGH_PEOPLE)]]
     # All of a person's answers to one question fall on the same side.
     lots = scramble(question_keys(judgments) + rng.integers(2**64, dtype=np.uint64)) >> 40
-    lots //= np.uint64(2**24 * min(_HELD_SHARE, _MOST_HELD_ROWS / len(judgments)))
+    share = min(_HELD_SHARE, _MOST_HELD_ROWS / len(judgments))
+    lots //= np.uint64(
+        2**24 * (min(share, _NEGLIGIBLE_SHARE) if len(judgments) >= _LARGE else share)
+    )
     trials = []
     for number, part in enumerate(parts):
         is_stranger = np.zeros(len(judgments.people), bool)
@@ -117,33 +123,39 @@ def _driver(
     rest = jax.device_put((np.ones((1, job.dim), bool), judgments._judged()[None], seed))
     encoding = plan.inputs.encoding(job.dim) if plan.inputs else None
     objective = PreferenceObjective(plan.family, encoding, variational=True)
-    return Driver(objective, Task(batches, None, *rest), journal, fewest_steps=_STEPS)
+    is_large = len(judgments) >= _LARGE and batches.count > _STEPS_IF_LARGE
+    steps = _STEPS_IF_LARGE if is_large else _STEPS
+    return Driver(objective, Task(batches, None, *rest), journal, fewest_steps=steps)
 
 
-def _from_start(plan: Plan, job: Job, driver: Driver, stage: str) -> Outcome:
-    judgments, encoder = job.judgments, None
-    assert judgments.people is not None
-    if isinstance(plan.inputs, Inputs):
-        encoder = Factor.first(job.rng, plan.inputs.features, job.dim)
-    layout = Layout.first(job.rng, len(judgments.ids), len(judgments.people), job.dim, encoder)
-    layout = jax.tree.map(lambda x: x.astype(plan.dtype), layout)
-    if plan.has_own_encoder and plan.inputs is not None:
-        layout = layout._replace(encoder=plan.inputs.first_weights(job.rng, job.dim))
-    first = stack([Parameters(layout, np.zeros(2, plan.dtype))])
-    rising = driver.replace(objective=driver.objective.replace(strength=0.0))
-    return driver.converge(rising.descend(first, FIRST_RATE, stage), FIRST_RATE, stage)
+def _with_guests(driver: Driver, job: Job, trial: _Trial) -> Driver:
+    """The trial's strangers get their ideal points, and the items learn nothing from them."""
+    people, of_row = np.asarray(job.judgments.people), np.asarray(job.judgments._people)
+    guests = np.bincount(of_row[trial.strangers], minlength=len(people)) > 0
+    return driver.replace(objective=driver.objective.replace(guests=guests))
+
+
+def _tried(plan: Plan, job: Job, journal: Journal, without: np.ndarray, slots: int) -> Parameters:
+    driver = _driver(plan, job, journal, without, slots)
+    return _from_start(plan, job, driver, without, "holding out").parameters
+
+
+def _from_start(plan: Plan, job: Job, driver: Driver, without: np.ndarray, stage: str) -> Outcome:
+    first = stack([Parameters(first_layout(plan, job, without), np.zeros(2, plan.dtype))])
+    shaping = driver.replace(objective=driver.objective.replace(held_share=_SHAPING_SHARE))
+    return driver.converge(shaping.descend(first, FIRST_RATE, stage, passes=2), _RATE, stage)
 
 
 def _finish(
     plan: Plan,
     judgments: Judgments,
     driver: Driver,
-    outcome: Outcome,
+    parameters: Parameters,
     guessing: np.ndarray | None = None,
     without: np.ndarray | None = None,
 ) -> Preferences:
     """In the model's units, where a utility is minus a squared distance."""
-    layout: Layout = lane(outcome.parameters, 0).placement
+    layout: Layout = lane(parameters, 0).placement
     items, blur, tastes, unsure, curvature = jax.device_get(_moments(driver.objective, layout))
     centre, spread, unit = layout.centre[0], np.exp(layout.log_spread[0]), np.sqrt(curvature[0])
     effect = items.var(0) * (centre**2 + spread**2) + (curvature * items**2).var(0)
@@ -175,7 +187,6 @@ def _finish(
         model=STE(),
         method="variational",
         prior_std=float(np.sqrt(np.mean(unit**2))),
-        converged=bool(outcome.converged[0]),
         _encoder=encoder,
         _form=judgments._form,
     )
@@ -204,7 +215,7 @@ def _log_odds(
         by_chance = -jnp.log(answers.offered.sum(0).astype(terms.dtype))
         return totals.at[answers.people].add(weights.astype(terms.dtype) * (by_chance - terms))
 
-    divergence = layout.people.divergence()
+    divergence = layout.divergence_of_people()
     totals = lax.fori_loop(0, draws * batches.count, add, jnp.zeros_like(divergence))
     return totals / jnp.asarray(draws, totals.dtype) + divergence
 
