@@ -31,6 +31,7 @@ nav:
       - embedding-python.md
       - gpu.md
   - Ask people, and learn from searches:
+      - preferences.md
       - serving.md
       - collecting.md
       - learning.md

@@ -141,6 +141,8 @@ class TripletEmbedding(ClassifierMixin, BaseEstimator):
 def _checked(X: npt.ArrayLike) -> np.ndarray:
     if isinstance(X, Judgments):
         check_similarity(X.kind, "the estimator")
+    if "person" in (str(name).casefold() for name in getattr(X, "columns", ())):
+        check_similarity("preference", "the estimator")
     triplets = check_array(X, input_name="X")
     if triplets.shape[1] != 3:
         raise ValueError(f"X must have the shape (rows, 3), got {triplets.shape}")

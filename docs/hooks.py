@@ -16,7 +16,7 @@ MADE_FOR_YOU = {"Curves", "Difference", "Embedding", "Gaussian", "Learned", "Pan
 MADE_FOR_YOU |= {"Score", "Status", "Summary", "Trace"}
 MADE_FOR_YOU |= {"Estimate", "Evaluation", "Forecast", "People", "Reliability"}
 MADE_FOR_YOU |= {"BadArgument", "Batch", "Model", "Progress", "Runs", "Strategy"}
-MADE_FOR_YOU |= {"CurveDifference", "Oracle"}
+MADE_FOR_YOU |= {"CurveDifference", "IdealPoints", "Oracle", "Preferences"}
 
 
 def on_files(files: Files, config: MkDocsConfig) -> None:

@@ -75,7 +75,12 @@ def embed(
     seed: Annotated[int, _fit("S", "Fixes the splits and the fit.", min=0, max=2**32 - 1)] = 0,
     float64: Annotated[bool, _fit("", "Compute in float64.", "--float64")] = False,
     by: Annotated[
-        str | None, _people("COLUMN", "Give each of these a lapse rate and weights on the axes.")
+        str | None,
+        _people(
+            "COLUMN",
+            "Give each of these a lapse rate and weights on the axes. For preferences, "
+            "an ideal point.",
+        ),
     ] = None,
     time: Annotated[
         str | None, _people("COLUMN", "How long each answer took, as rt, rt:ms or rt:s.")
@@ -148,8 +153,6 @@ def embed(
         raise ValueError("--start may have seen the held-out rows, so it cannot go with --folds")
     if features is None and (drop or id_column):
         raise ValueError("--drop and --id-column apply to --features; for JUDGMENTS, see --columns")
-    if by is None and (people or time):
-        raise ValueError("--people and --time need --by, which names the column of participants")
     if labels is None and (name_by or colour_by):
         raise ValueError("--name-by and --colour-by name columns of --labels")
     options = embed_inputs.fit_options(dim, model, method)
@@ -158,6 +161,10 @@ def embed(
 
     with shown_as("note"):
         judgments, how = embed_inputs.read_and_describe(paths, reading)
+        if by is None and (time or (people and judgments.people is None)):
+            raise ValueError(
+                "--people and --time need --by, which names the column of participants"
+            )
         items = judgments.ids
         if features is not None:
             wanted = ReadOptions(drop=drop or (), id_column=id_column)

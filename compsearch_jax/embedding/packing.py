@@ -91,7 +91,8 @@ def _pack_score(score: Score | None) -> dict[str, Any] | None:
 def _unpack_score(fields: dict[str, Any] | None) -> Score | None:
     if fields is None:
         return None
-    return Score(**fields | {"new_people": _unpack_score(fields.get("new_people"))})
+    fields = fields | {"new_people": _unpack_score(fields.get("new_people"))}
+    return Score(**fields)
 
 
 def _unpack_encoder(archive: Any, prefix: str) -> Any:
@@ -142,13 +143,14 @@ def _pack_crowd(fit: Preferences, arrays: dict[str, Any], prefix: str) -> dict[s
 def _unpack_crowd(fields: dict[str, Any], archive: Any, prefix: str) -> dict[str, Any]:
     """The fields that `Preferences` have beyond those of an `Embedding`."""
     ids, held = from_json(fields["ids"]), None
-    columns = [archive[prefix + name] for name in ("points", "std", "answers", "answers_guessed")]
-    if any(len(column) != len(ids) for column in columns):
+    columns = {name: archive[prefix + name] for name in ("points", "std", "answers")}
+    columns["_guessing"] = archive[f"{prefix}answers_guessed"]
+    if any(len(column) != len(ids) for column in columns.values()):
         raise ValueError("its people's ideal points do not match their ids")
     if f"{prefix}held_out" in archive:
         held = ByPerson(ids, archive[f"{prefix}held_out"], archive[f"{prefix}accuracy"])
     return {
-        "people": IdealPoints(ids, *columns, _held_out=held),
+        "people": IdealPoints(ids, **columns, _held_out=held),
         "crowd": Gaussian(archive[f"{prefix}mean"], _root=archive[f"{prefix}root"]),
         "quirk": fields["quirk"],
         "noise": fields["noise"],

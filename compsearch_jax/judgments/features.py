@@ -70,7 +70,7 @@ def check_spare_rows(values: np.ndarray, first_id: int, judgments: Judgments, ad
 
     So with such rows, the features must predict the answers, and no worse than if they are shifted.
     """
-    if judgments.people is not None:  # Distances among items alone predict no preference.
+    if judgments.people is not None:  # Only the fit can tell, and it warns.
         return
     judged = judgments.ids[judgments._judged()]
     if judged.dtype.kind == "T" or judged.min() < first_id or len(judgments) < _FEWEST_ROWS:

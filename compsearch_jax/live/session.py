@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from compsearch_jax.judgments.labels import as_ids
+from compsearch_jax.judgments.limits import PREFERENCE
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.learning.result import as_judgments
 from compsearch_jax.live import session_json
@@ -22,6 +23,7 @@ from compsearch_jax.numerics.checks import check_count
 from compsearch_jax.numerics.pytree import Partition
 from compsearch_jax.search.catalogue import ItemSearch
 from compsearch_jax.search.gauss import GaussSearch
+from compsearch_jax.search.preference import PreferenceSearch
 from compsearch_jax.search.strategy import Status, Strategy
 from compsearch_jax.simulation.setup import check_strategy
 
@@ -170,7 +172,8 @@ class Session:
         """Up to `k` items as (id, probability of being the target), the likeliest first.
 
         The probabilities are among the allowed items. For a `GaussSearch` they come from weighing
-        each answer exactly, and not from its Gaussian.
+        each answer exactly, and not from its Gaussian. For a `PreferenceSearch` they are the
+        chances that the person would pick each item from all, were their utilities as expected.
         """
         k = check_count("k", k, 2**31)
         if self.target is not None:
@@ -190,6 +193,13 @@ class Session:
         probabilities = weights[rows] / weights.sum()
         return list(zip(self._ids[rows].tolist(), probabilities.tolist(), strict=True))
 
+    def prob(self, first: Any, second: Any) -> float:
+        """In a `PreferenceSearch`, the probability that the person prefers `first` to `second`."""
+        if not isinstance(self._search, PreferenceSearch):
+            raise ValueError(f"prob needs a PreferenceSearch, got {type(self._search).__name__}")
+        pair = session_json.rows_of([first, second], self._ids)
+        return float(self._search.prob(self._states[-1], *pair))
+
     def estimate(self) -> np.ndarray:
         """The strategy's estimate of the target's features, (dim,)."""
         return np.asarray(steps.estimate(self._parts, self._filtered()))
@@ -198,8 +208,11 @@ class Session:
         """The answers so far, as `embed` takes them, with the target as their anchor.
 
         Until `finish`, name the `target` by its id. "Can't tell" compares nothing, and neither
-        does a question that shows the target.
+        does a question that shows the target. A `PreferenceSearch` gives preferences, and `target`
+        is the person's label.
         """
+        if isinstance(self._search, PreferenceSearch):
+            return self._preferences(target)
         target = self.target if target is None else target
         if target is None:
             raise ValueError("judgments need their anchor: finish the search, or pass target=")
@@ -235,6 +248,12 @@ class Session:
     def __repr__(self) -> str:
         found = "" if self.target is None else f", found {self.target!r}"
         return f"Session(seed={self.seed}, {len(self._answers)} answers{found})"
+
+    def _preferences(self, person: Any) -> Judgments:
+        told = [answer for answer in self._answers if answer.position >= 0 and not answer.found]
+        pairs = [self._ids[[rows[at], rows[1 - at]]].tolist() for rows, at, _ in told]
+        rows = pairs if person is None else [[person, *pair] for pair in pairs]
+        return Judgments(rows, kind=PREFERENCE, items=self._ids)
 
     def _another(self, seed: int, answers: Iterable[Mapping[str, Any]] = ()) -> Session:
         """One on the same search and ids, without the time that checking them takes."""

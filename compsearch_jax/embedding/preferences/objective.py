@@ -86,7 +86,7 @@ class Layout(NamedTuple):
     def tastes(self) -> tuple[Array, Array]:
         """The mean and the variance of each person's v."""
         spread, precision = jnp.exp(self.log_spread), self.precision(jnp.exp(self.people.log_own))
-        return self.centre + spread * self.people.mean, jnp.square(spread) / precision
+        return spread * self.people.mean + self.centre, jnp.square(spread) / precision
 
     def divergence_of_people(self) -> Float[Array, "people"]:
         precision = self.precision(jnp.exp(self.people.log_own))

@@ -164,7 +164,7 @@ def _finish(
     def of_items(table: np.ndarray) -> np.ndarray:
         return (table * unit)[..., order]
 
-    def of_people(table: np.ndarray) -> np.ndarray:
+    def of_people(table: Any) -> Any:
         return (table / (2 * unit))[..., order]
 
     encoder: Any = None
@@ -177,12 +177,14 @@ def _finish(
     answered = judgments._people if without is None else judgments._people[~without]
     answers = np.bincount(answered, minlength=len(judgments.people))
     guessing = np.zeros(len(answers)) if guessing is None else guessing
-    columns = judgments.people, of_people(tastes), of_people(np.sqrt(unsure)), answers, guessing
+    columns = {"ids": judgments.people, "answers": answers, "_guessing": guessing}
+    columns |= {"points": of_people(tastes), "std": of_people(np.sqrt(unsure))}
+    known: dict[str, Any] = {name: column[answers > 0] for name, column in columns.items()}
     return Preferences(
         ids=judgments.ids,
         points=of_items(items),
         std=of_items(np.sqrt(blur)),
-        people=IdealPoints(*(column[answers > 0] for column in columns)),
+        people=IdealPoints(**known),
         crowd=Gaussian(of_people(centre), _root=np.diag(of_people(spread))),
         model=STE(),
         method="variational",

@@ -7,7 +7,7 @@ import numpy as np
 from compsearch_jax.embedding.preferences.result import Preferences
 from compsearch_jax.judgments.table import Judgments
 
-_MOST_LISTED = 8
+_MOST_LISTED, _LEAST_EXPLAINED = 8, 0.25
 _FEW_ANSWERS, _FEWEST_CONTESTS, _FEWEST_PEOPLE = 3, 3, 4
 
 
@@ -27,9 +27,20 @@ def _about_items(fit: Preferences, judgments: Judgments) -> list[str]:
             f"{_listed(sizes)} items); which of two items from different groups is preferred "
             f"rests on {rests}"
         )
+    if fit._encoder is not None and (unjudged := ~judgments._judged()).sum() > 1:
+        known, unknown = (
+            fit.points[unjudged].var(0).sum(),
+            np.square(fit.std[unjudged]).mean(0).sum(),
+        )
+        if known < _LEAST_EXPLAINED * (known + unknown):
+            sentences.append(
+                "the features say little of where the items lie, so the ranks of the "
+                f"{unjudged.sum():,} that nobody judged mean little; are their rows matched to the "
+                "right items?"
+            )
     picks = judgments._decisions()[0]
     wins = np.bincount(picks[:, 0], minlength=len(fit.ids))
-    losses = sum(np.bincount(rivals + 1, minlength=len(wins) + 1)[1:] for rivals in picks.T[1:])
+    losses = np.bincount(picks[:, 1:].ravel() + 1, minlength=len(wins) + 1)[1:]
     for word, ours, other in ("won", wins, losses), ("lost", losses, wins):
         if (always := (ours >= _FEWEST_CONTESTS) & (other == 0)).any():
             sentences.append(
