@@ -163,6 +163,7 @@ def test_features_rank_items_that_nobody_judged_from_rankings():
 @pytest.mark.slow
 def test_a_large_set_is_fitted_once_and_places_those_left_out(monkeypatch):
     monkeypatch.setattr(recipe, "_LARGE", 1000)
+    monkeypatch.setattr(recipe, "_ENOUGH_PEOPLE", 10)
     monkeypatch.setattr(recipe, "_NEGLIGIBLE_SHARE", 0.2)
     seen, rows = [], preferences(answers(1, range(PEOPLE), 60))
     fit = cs.embed(KEY, rows, dim=3, on_chunk=seen.append)

@@ -64,7 +64,8 @@ class _Trial(NamedTuple):
 def fit_preferences(plan: Plan, job: Job, journal: Journal) -> Preferences:
     judgments, journal = job.judgments, journal.part()
     trials = _draw_trials(job.rng, judgments) if plan.tunes else []
-    if len(judgments) >= _LARGE and trials and trials[0].left_out.mean() <= 2 * _NEGLIGIBLE_SHARE:
+    is_large = len(judgments) >= _LARGE and len(trials) == 1
+    if is_large and trials[0].left_out.mean() <= 2 * _NEGLIGIBLE_SHARE:
         driver = _with_guests(_driver(plan, job, journal, trials[0].questions), job, trials[0])
         final = _from_start(plan, job, driver, trials[0].left_out, "fitting")
         tried = [final.parameters]
