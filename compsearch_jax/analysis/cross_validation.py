@@ -39,6 +39,7 @@ from compsearch_jax.judgments.splits import (
     check_folds,
     host_generator,
     join_copies,
+    split_preferences,
     units,
     with_groups,
 )
@@ -92,7 +93,8 @@ def cross_validate(
     whose folds share no question.
 
     For preferences, the figures are those of known people's answers to new questions. `new_people`
-    has those of a second cross-validation, whose folds share no person.
+    has those of a second cross-validation, whose folds share no person and no group. A group that
+    holds whole people matters only there.
 
     Where `judgments.random` marks some rows, only those are scored.
 
@@ -117,24 +119,19 @@ def cross_validate(
     if check_count("folds", folds, MOST_FOLDS) < 2:
         raise BadArgument("folds", "is 1, and a cross-validation needs at least 2 folds")
     joined, copies = join_copies(judgments)
+    if (
+        judgments.people is not None
+    ):  # Copies ask one question of one person, so they stay together.
+        joined, by_whom = (with_groups(judgments, keys) for keys in split_preferences(judgments))
     check_folds(judgments, joined, folds)
-    if judgments.people is not None and judgments.groups is None:
-        # A person's answers to one question stay together, and so do any copies.
-        joined = with_groups(judgments, question_keys(judgments))
-        if (questions := units(joined._fair())[1]) < folds:
-            raise ValueError(f"{folds:,} folds need as many questions, and there are {questions:,}")
     warn_of_copies(copies, judgments)
     rng = host_generator(key, 1)
     following = Following("cross_validate", on_chunk, resume, checkpoint)
     with open_journal(following, key, rng, joined, plan, features, folds) as journal:
         score = _score_folds(rng, joined, plan, folds, journal, predictions, given=judgments)
-        if judgments.people is not None:
-            by_whom = with_groups(judgments, judgments._people)
-            if (people := units(by_whom._fair())[1]) > 1:
-                new = _score_folds(
-                    host_generator(key, 6), by_whom, plan, min(folds, people), journal
-                )
-                score = dataclasses.replace(score, new_people=new)
+        if judgments.people is not None and (people := units(by_whom._fair())[1]) > 1:
+            new = _score_folds(host_generator(key, 6), by_whom, plan, min(folds, people), journal)
+            score = dataclasses.replace(score, new_people=new)
         if score.repeated > score.rows / 2:
             by_question = with_groups(judgments, question_keys(judgments))
             if units(by_question._fair())[1] >= folds:

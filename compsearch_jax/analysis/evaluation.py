@@ -32,7 +32,7 @@ from compsearch_jax.judgments.labels import as_ids, locate
 from compsearch_jax.judgments.splits import independent_units, only_random
 from compsearch_jax.judgments.table import Judgments, JudgmentsLike, as_judgments
 from compsearch_jax.models.hyperplane import STE, DotProduct
-from compsearch_jax.numerics.errors import BadArgument, option
+from compsearch_jax.numerics.errors import BadArgument
 from compsearch_jax.numerics.intervals import Estimate, student_interval
 from compsearch_jax.numerics.pytree import Partition
 
@@ -171,8 +171,8 @@ def _check_kinds(judgments: Judgments, fits: dict[str, Embedding], similarity: s
     for name, fit in fits.items():
         if fit.crowd is None:
             raise ValueError(
-                f"{name} places no people, so it cannot predict preferences; fit it with "
-                f"embed and {option('features')}, and save that as .npz"
+                f"{name} places no people, so it cannot predict preferences; give it to embed as "
+                "the items' features, and save that fit as .npz"
             )
 
 

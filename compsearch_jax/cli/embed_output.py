@@ -71,8 +71,6 @@ def figures(
         line["unseen"]["folds"] = len(score.unseen.folds)
     if score is not None and score.folds:
         line |= {"folds": len(score.folds), "split_by": unit_name(judgments)}
-        if judgments.people is not None and judgments.groups is None:
-            line["split_by"] = "question"
         line |= {
             f"fold_{name}": [getattr(fold, name) for fold in score.folds]
             for name in ("accuracy", "nll")

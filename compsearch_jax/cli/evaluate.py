@@ -61,6 +61,7 @@ def evaluate(
     group: Annotated[
         str | None, table.option("COLUMN", "Take standard errors between these, such as people.")
     ] = None,
+    by: Annotated[str | None, table.option("COLUMN", "The one that names who answered.")] = None,
     strict: table.Strict = False,
     variable: table.Variable = None,
     separator: table.Separator = None,

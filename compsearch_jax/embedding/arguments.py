@@ -119,6 +119,8 @@ def checked_judgments(
         )
     if items is None and features is not None and not isinstance(judgments, Judgments):
         items = np.shape(features)[0] if np.ndim(features) >= 2 else None
+    if isinstance(start, Embedding) and start.crowd is not None:
+        raise BadArgument("start", "cannot be a fit to preferences; fit all rows afresh")
     if isinstance(start, Embedding):
         judgments = start._read(judgments, items, by)
     else:
@@ -303,7 +305,8 @@ def _inputs(
 ) -> Inputs:
     if np.ndim(features) != 2 or np.shape(features)[0] != items:
         raise ValueError(
-            f"features must have a row for each of {items:,} items, got {np.shape(features)}"
+            f"features must have a row for each of {items:,} items, got {np.shape(features)}; "
+            f"if some rows are of items that nobody judged, list all rows' ids in {option('items')}"
         )
     if method == "posterior":
         raise ValueError("an encoder is fitted by the methods mle and variational, not posterior")

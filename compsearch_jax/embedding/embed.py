@@ -145,7 +145,8 @@ def embed(
         )
     joined, copies = independent_units(judgments)
     warn_of_copies(copies, judgments)
-    job = Job(joined, plan.dim or 0, host_generator(key, 0))  # 0 until "auto" has chosen.
+    rows = joined if judgments.people is None else judgments  # Those keep copies together anyway.
+    job = Job(rows, plan.dim or 0, host_generator(key, 0))  # 0 until "auto" has chosen.
     identity = joined if copies else judgments  # By which a checkpoint knows the data.
     following = Following("embed", on_chunk, resume, checkpoint)
     with open_journal(following, key, job.rng, identity, plan, features) as journal:

@@ -10,7 +10,7 @@ from scipy import special
 
 from compsearch_jax.embedding.prediction import Component, as_answers, predict
 from compsearch_jax.judgments.limits import FEWEST_GROUPS, PREFERENCE
-from compsearch_jax.judgments.splits import units, with_groups
+from compsearch_jax.judgments.splits import split_preferences, units, with_groups
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.numerics.intervals import student_factor
 
@@ -118,11 +118,15 @@ def by_person(sums: Tally, judgments: Judgments, ids: np.ndarray) -> ByPerson:
 
 
 def independent_people(judgments: Judgments) -> Judgments:
-    """One person's preferences are one observation, unless there are groups or too few people."""
-    if judgments.people is None or judgments._people is None or judgments.groups is not None:
+    """The preferences of a person, or of those who share a group, are one observation.
+
+    With too few people for that, the errors are between rows or groups.
+    """
+    if judgments.people is None:
         return judgments
-    is_enough = np.count_nonzero(np.bincount(judgments._people)) >= FEWEST_GROUPS
-    return with_groups(judgments, judgments._people) if is_enough else judgments
+    together = split_preferences(judgments)[1]
+    is_enough = np.count_nonzero(np.bincount(together)) >= FEWEST_GROUPS
+    return with_groups(judgments, together) if is_enough else judgments
 
 
 def by_unit(sums: Tally, judgments: Judgments) -> Tally:

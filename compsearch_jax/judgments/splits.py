@@ -106,7 +106,28 @@ def units(judgments: Judgments) -> tuple[np.ndarray | None, int]:
     return unit, len(distinct)
 
 
+def split_preferences(judgments: Judgments) -> tuple[np.ndarray, np.ndarray]:
+    """Two keys for each row: one to hold out known people's answers, and one to hold out people.
+
+    The first is that of the person's question, or of the group if groups divide people's rows. The
+    second is the person's, which those share who share a group.
+    """
+    assert judgments._people is not None
+    if judgments.groups is None:
+        return question_keys(judgments), judgments._people
+    group, people = np.unique(judgments.groups, return_inverse=True)[1], judgments._people
+    size = int(people.max()) + 1
+    links = np.ones(len(group), bool), (people, size + group)
+    graph = scipy.sparse.coo_array(links, (size + group.max() + 1,) * 2).tocsr()
+    together = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][people]
+    divides = np.diff(graph.indptr).max() > 1
+    return group.astype(np.uint64) if divides else question_keys(judgments), together
+
+
 def unit_name(judgments: Judgments) -> str:
+    if judgments.people is not None:
+        is_by_question = np.array_equal(split_preferences(judgments)[0], question_keys(judgments))
+        return "question" if is_by_question else "group"
     if judgments.groups is not None:
         return "group"
     return "row" if judgments.weights is None else "question"
@@ -119,7 +140,7 @@ def check_folds(given: Judgments, joined: Judgments, folds: int) -> None:
     marked = "" if given.random is None else " marked random"
     cause = f"{folds:,} folds need as many {unit_name(given)}s{marked}, and there "
     cause += "is 1" if count == 1 else f"are {count:,}"
-    if joined is not given:
+    if joined is not given and given.people is None:
         cause += ", since copies count as one"
     if given.groups is not None and len(given) >= folds:
         cause += f"; reading them with {option('group', 'row')} splits by rows"

@@ -197,6 +197,8 @@ class Session:
         """In a `PreferenceSearch`, the probability that the person prefers `first` to `second`."""
         if not isinstance(self._search, PreferenceSearch):
             raise ValueError(f"prob needs a PreferenceSearch, got {type(self._search).__name__}")
+        if np.ndim(first) or np.ndim(second):
+            raise ValueError("prob takes two ids; for many pairs, see PreferenceSearch.prob")
         pair = session_json.rows_of([first, second], self._ids)
         return float(self._search.prob(self._states[-1], *pair))
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
@@ -73,8 +74,8 @@ class PreferenceSearch(Pytree):
         if getattr(fit, "crowd", None) is None:
             raise BadArgument(
                 "fit",
-                "must come from embed on judgments of the kind preference, or from its .npz; "
-                f"got {fit!r:.60}",
+                "must come from embed on judgments of the kind preference, or from its .npz, "
+                f"since a .csv holds no crowd; got {type(fit).__name__}",
             )
         if utility not in UTILITIES:
             raise BadArgument("utility", f"must be one of {', '.join(UTILITIES)}; got {utility!r}")
@@ -125,18 +126,19 @@ class PreferenceSearch(Pytree):
         A step whose choice is −1 tells nothing, so the fields of a `Trace` can be passed as they
         are. For those of a whole `interview`, use `jax.vmap`.
         """
-        ids, choices = jnp.asarray(ids), jnp.asarray(choices, jnp.int32)
-        if choices.ndim != 1 or ids.shape != (len(choices), 2):
-            shapes = f"{ids.shape} and {choices.shape}"
+        ids, choices = (x if is_traced(x) else np.asarray(x) for x in (ids, choices))
+        if np.ndim(choices) != 1 or np.shape(ids) != (np.size(choices), 2):
+            shapes = f"{np.shape(ids)} and {np.shape(choices)}"
             raise ValueError(
                 f"ids and choices have the shapes (steps, 2) and (steps,), got {shapes}"
             )
-        if not is_traced(choices) and (abs(choices) > 1).any():
+        is_whole = jnp.result_type(choices).kind in "biu"
+        if not is_whole or not (is_traced(choices) or np.isin(choices, (-1, 0, 1)).all()):
             raise BadArgument("choices", 'are positions: 0, 1, or −1 for "can\'t tell"')
-        self._checked(jnp.where(choices[:, None] < 0, 0, ids))
-        return _replay(
-            self.init(jax.random.key(0)), self._population, ids.astype(jnp.int32), choices
-        )
+        if not is_traced(ids, choices):
+            self._checked(np.asarray(ids)[np.asarray(choices) >= 0])
+        ids, choices = jnp.asarray(ids, jnp.int32), jnp.asarray(choices, jnp.int32)
+        return _replay(self.init(jax.random.key(0)), self._population, ids, choices)
 
     def estimate(self, state: State) -> Float[Array, "dim"]:
         """The mean of the person's ideal point."""
@@ -158,10 +160,11 @@ class PreferenceSearch(Pytree):
         return _probs(self._population, state.taste, pairs).reshape(first.shape)
 
     def _checked(self, ids: ArrayLike) -> Int[Array, "..."]:
-        ids, count = jnp.asarray(ids), len(self.items)
-        if ids.dtype.kind not in "iu" or not (is_traced(ids) or ((ids >= 0) & (ids < count)).all()):
+        given: Any = jnp.asarray(ids) if is_traced(ids) else np.asarray(ids)
+        is_whole, count = given.dtype.kind in "iu", len(self.items)
+        if not is_whole or not (is_traced(given) or ((given >= 0) & (given < count)).all()):
             raise ValueError(f"ids are places in fit.ids, from 0 to {count - 1:,}; got {ids}")
-        return ids.astype(jnp.int32)
+        return jnp.asarray(given, jnp.int32)
 
     def _listed(self, key: PRNGKeyArray, taste: Taste) -> Int[Array, "shortlist"]:
         """Items at both ends of directions in which the ideal point is unsure, and random ones.
@@ -212,6 +215,11 @@ class PreferenceSearch(Pytree):
 @jax.jit
 def _tell(population: Population, state: State, ids: Int[Array, "2"], choice: Array) -> State:
     told = population.updated(state.taste, jnp.where(choice == 1, ids[::-1], ids))
+    # What is traced has not been checked, and JAX would clamp it.
+    is_valid = ((ids >= 0) & (ids < len(population.points))).all() & (choice <= 1)
+    told = told._replace(
+        belief=told.belief.replace(mean=jnp.where(is_valid, told.belief.mean, jnp.nan))
+    )
     taste = jax.tree.map(lambda new, old: jnp.where(choice < 0, old, new), told, state.taste)
     return State(taste, jnp.vstack([ids, state.asked[:-1]]))
 

@@ -15,7 +15,7 @@ import compsearch_jax as cs
 from compsearch_jax.studies.harness import catalogue, data
 
 STUDIES = catalogue.built_in()
-CHECKED = ("likelihoods", "dimension-curse", "gamma-dimension", "spheres")
+CHECKED = ("likelihoods", "dimension-curse", "gamma-dimension", "spheres", "real-preferences")
 
 
 def numbers(name, panel, series):
@@ -94,6 +94,18 @@ def test_spheres_fix_the_target_unless_their_centres_are_in_line(command):
         x, y, _, z = numbers("spheres", panel, "relative likelihood")
         assert np.hypot(x - 0.3, np.abs(y) - 0.4)[z > 0.5].max() < 0.1
         assert set(np.sign(y[z > 0.5])) == sides
+
+
+@pytest.mark.slow
+def test_real_people_are_predicted_far_better_from_the_crowd_than_from_features(command, data_file):
+    data_file("colours/answers.csv")
+    command("study real-preferences --quick")
+    (_, ours, error, _), (_, theirs, other_error, _) = (
+        numbers("real-preferences", "People", series)
+        for series in ("preference", "mcmv, in CIELAB")
+    )
+    assert ours[-1] - theirs[-1] > 3 * np.hypot(error, other_error)[-1]
+    assert ours[-1] > 0.7 - 2 * error[-1]
 
 
 @pytest.mark.parametrize(

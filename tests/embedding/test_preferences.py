@@ -55,11 +55,6 @@ def test_a_planted_crowd_is_recovered(awkward):
     assert abs(fit.validation.accuracy - score.accuracy) < 4 * fit.validation.stderr_accuracy
     assert np.corrcoef(fit.utilities(7)[:ITEMS], UTILITY[7])[0, 1] > 0.95
     assert np.corrcoef(fit.utilities()[:ITEMS], UTILITY[:PEOPLE].mean(0))[0, 1] > 0.98
-    # Only the spread of utilities is identified, and not the axes that give it.
-    centred = fit.points[:ITEMS] - fit.points[:ITEMS].mean(0)
-    ours = np.trace(centred @ np.asarray(fit.crowd.cov) @ centred.T)
-    true = np.trace(np.cov(POINTS.T, ddof=0) @ np.cov(IDEAL[:PEOPLE].T)) * ITEMS
-    assert ours == pytest.approx(true, rel=0.25)
 
 
 def test_new_people_are_predicted_from_the_crowd_and_then_from_their_answers(awkward):
@@ -155,6 +150,9 @@ def test_features_rank_items_that_nobody_judged_from_rankings():
     fit = cs.embed(KEY, preferences(rows, items=120), dim=3, features=features)
     test = answers(2, range(PEOPLE), 200, 2, utility, range(80, 120))
     assert fit.score(test).accuracy > true_accuracy(test, utility) - 0.02
+    # Only the spread of utilities is identified, and not the axes that give it.
+    ours = np.trace(np.cov(fit.points.T) @ np.asarray(fit.crowd.cov))
+    assert ours == pytest.approx(np.trace(np.cov(points.T) @ np.cov(IDEAL[:PEOPLE].T)), rel=0.25)
     np.testing.assert_allclose(fit.encoder(features[80:]), fit.points[80:], atol=0.02)
     with pytest.warns(UserWarning, match="features say little"):
         cs.embed(KEY, preferences(rows, items=120), dim=3, features=np.roll(features, 1, 0))
@@ -202,3 +200,16 @@ def test_the_command_cross_validates_known_and_new_people(tmp_path, monkeypatch,
     assert line["new_people"]["accuracy"] + 0.04 < line["accuracy"] < true_accuracy(rows)
     assert pd.read_csv("people.csv").held_out.tolist() == [60] * PEOPLE
     assert isinstance(cs.load(Path("fit.npz")), cs.Preferences)
+
+
+def test_groups_of_people_are_held_out_whole_and_other_groups_by_themselves():
+    rows = answers(1, range(12), 50)
+    homes, screens = rows[:, 0] // 2, np.arange(len(rows)) // 5
+    for groups in homes, screens:
+        for trial in recipe._draw_trials(
+            np.random.default_rng(0), preferences(rows, groups=groups)
+        ):
+            assert trial.strangers.any()
+            assert not np.isin(groups[trial.strangers], groups[~trial.strangers]).any()
+            is_split = np.isin(groups[trial.questions], groups[~trial.questions]).any()
+            assert is_split == (groups is homes)

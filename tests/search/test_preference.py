@@ -83,6 +83,7 @@ def test_quirks_beyond_the_room_for_them_count_as_noise():
         (lambda: cs.PreferenceSearch(FIT, utility="mcmv"), "infogain, random"),
         (lambda: SEARCH.prob(SEARCH.init(KEY), 0, 6), "from 0 to 5"),
         (lambda: SEARCH.replay([[0, 6]], [0]), "from 0 to 5"),
+        (lambda: SEARCH.replay([[0, 1]], [0.7]), "are positions"),
         (lambda: SEARCH.replay([[0, 1]], [2]), "are positions"),
         (lambda: SEARCH.replay([[0, 1, 2]], [0]), "steps, 2"),
     ],
@@ -90,3 +91,10 @@ def test_quirks_beyond_the_room_for_them_count_as_noise():
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_under_jit_fixed_arrays_work_and_an_id_out_of_range_gives_nan():
+    choices, first = jax.numpy.array([0]), jax.numpy.arange(3)
+    chances = jax.jit(lambda ids: SEARCH.prob(SEARCH.replay(ids, choices), first, 5))
+    assert np.isfinite(chances(np.array([[0, 1]]))).all()
+    assert np.isnan(chances(np.array([[0, 6]]))).all()

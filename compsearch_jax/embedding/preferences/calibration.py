@@ -64,6 +64,7 @@ def draw_replays(rng: np.random.Generator, population: Population, held: Judgmen
     return Replays(population, pairs, weights.astype(population.points.dtype))
 
 
+@jax.jit
 def without_mirage(population: Population, mirage: float | Array) -> Gaussian:
     """The crowd, narrowed most on the axes that add less than `mirage` to a utility's spread."""
     mean, root = population.crowd.mean, population.crowd._root

@@ -21,7 +21,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from compsearch_jax.embedding.objectives.distances import gather
 from compsearch_jax.embedding.objectives.encoder import Encoding
-from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters
+from compsearch_jax.embedding.objectives.loss import Minibatch, Objective, Parameters, Task
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.numerics.safe import matmul
 from compsearch_jax.numerics.tails import log_sigmoid
@@ -30,6 +30,7 @@ from compsearch_jax.numerics.tails import log_sigmoid
 _CENTRE, _LOG_SPREAD = (0.0, 3.0), (math.log(0.5), 1.5)
 _LOG_CURVATURE, _LOG_RESIDUAL = (math.log(0.2), 1.0), (math.log(0.3), 1.5)
 _FIRST_LOG_STD, _FIRST_LOG_PRECISION = -1.5, 3.0
+_LOSS_DRAWS, _LOSS_ANSWERS, _FEWEST_BATCHES = 32, 2 * 10**6, 10
 
 Values = Array | np.ndarray
 
@@ -81,7 +82,8 @@ class Layout(NamedTuple):
 
     def precision(self, own: Float[Array, "n"]) -> Float[Array, "n dim"]:
         """Of the z of people with these a."""
-        return 1 + own[:, None] * jnp.exp(self.people.log_shared + 2 * self.log_spread)
+        # As a matrix product, its gradient makes a CPU's step a fifth faster.
+        return 1 + matmul(own[:, None], jnp.exp(self.people.log_shared + 2 * self.log_spread))
 
     def tastes(self) -> tuple[Array, Array]:
         """The mean and the variance of each person's v."""
@@ -149,31 +151,56 @@ class PreferenceObjective(Objective):
         fit = batches.weighted_sum(batch.number, lambda answers: self.terms(key, layout, answers))
         return layout.penalty() - batches.count * fit
 
+    def mean_loss(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
+        """From the same minibatches and draws at every call, so that calls compare."""
+        layout, batches = parameters.placement, task.training
+        # Spread over a whole pass, since the people fit best the answers that moved them most.
+        count = batches.count * -(-_LOSS_DRAWS // batches.count)
+        stride = max(batches.count // max(_LOSS_ANSWERS // batches.size, _FEWEST_BATCHES), 1)
+
+        def fit(step: Array) -> Array:
+            key = jax.random.fold_in(jax.random.key(0), step)
+            return batches.weighted_sum(step, lambda answers: self.terms(key, layout, answers))
+
+        total = (
+            layout.penalty()
+            - batches.count * lax.map(fit, jnp.arange(stride // 2, count, stride)).mean()
+        )
+        return total / batches.weights.sum().astype(total.dtype)
+
     def terms(self, key: PRNGKeyArray, layout: Layout, answers: Answers) -> Float[Array, "answers"]:
         """The log-probability of each answer at one draw from q."""
-        assert answers.people is not None
+        who = answers.people
+        assert who is not None
         item_key, person_key = jax.random.split(key)
         mean, variance = self.place_items(layout)
         noise = jax.random.normal(item_key, mean.shape, mean.dtype)
         points = mean + jnp.sqrt(variance) * noise
         # What all people share is worked out once for each item.
         offsets = (points * (layout.centre - self.curvature(layout) * points)).sum(1)
-        ids = jnp.maximum(answers.ids, 0)
-        points, offsets = gather(points * jnp.exp(layout.log_spread), ids), gather(offsets, ids)
-        if self.guests is not None:
-            is_guest = gather(self.guests, answers.people)[None]
-            points = jnp.where(is_guest[..., None], lax.stop_gradient(points), points)
-            offsets = jnp.where(is_guest, lax.stop_gradient(offsets), offsets)
-        people = gather(jnp.asarray(layout.people.mean), answers.people)
-        precision = layout.precision(gather(jnp.exp(layout.people.log_own), answers.people))
+        points, ids = points * jnp.exp(layout.log_spread), jnp.maximum(answers.ids, 0)
+        people = gather(jnp.asarray(layout.people.mean), who)
+        precision = layout.precision(gather(jnp.exp(layout.people.log_own), who))
+
+        def lead(table: Array, rivals: Array) -> Array:
+            """Of the option picked over its rivals."""
+            gap = gather(table, ids[0]) - gather(table, rivals)
+            if self.guests is None:
+                return gap
+            is_guest = gather(self.guests, who).reshape(-1, *[1] * (table.ndim - 1))
+            return jnp.where(is_guest, lax.stop_gradient(gap), gap)
+
+        ones = jnp.ones(points.shape[1], points.dtype)
         if len(ids) == 2:
             # The margin is linear in the person, so one draw of it stands for a draw on each axis.
-            gap = points[0] - points[1]
-            spread = jnp.sqrt((jnp.square(gap) / precision).sum(1) + jnp.finfo(gap.dtype).eps)
-            noise = jax.random.normal(person_key, spread.shape, spread.dtype)
-            margin = (gap * people).sum(1) + offsets[0] - offsets[1]
-            return log_sigmoid(margin + spread * noise)
-        noise = jax.random.normal(person_key, people.shape, people.dtype)
-        people += noise / jnp.sqrt(precision)
-        utilities = (points * people[None]).sum(2) + offsets
-        return utilities[0] - jax.nn.logsumexp(utilities, 0, where=answers.offered)
+            gap = lead(points, ids[1])
+            variance = matmul(jnp.square(gap) / precision, ones) + jnp.finfo(gap.dtype).eps
+            noise = jax.random.normal(person_key, variance.shape, variance.dtype)
+            margin = matmul(gap * people, ones) + lead(offsets, ids[1])
+            return log_sigmoid(margin + jnp.sqrt(variance) * noise)
+        people += jax.random.normal(person_key, people.shape, people.dtype) / jnp.sqrt(precision)
+
+        def margin_over(rivals: Array) -> Array:
+            return matmul(lead(points, rivals) * people, ones) + lead(offsets, rivals)
+
+        return -jax.nn.logsumexp(-jax.vmap(margin_over)(ids), 0, where=answers.offered)

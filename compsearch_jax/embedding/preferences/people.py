@@ -61,4 +61,4 @@ class IdealPoints:
 
     def __repr__(self) -> str:
         doubtful = f"{self.flagged.sum():,} flagged, {self.undecided.sum():,} undecided"
-        return f"IdealPoints({len(self):,} people, {doubtful})"
+        return f"IdealPoints({len(self):,}, {doubtful})"

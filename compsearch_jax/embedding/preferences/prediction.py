@@ -1,6 +1,6 @@
 """The probabilities of preferences, averaged over what a fit is unsure of."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -49,7 +49,7 @@ class Liking(NamedTuple):
         return jax.nn.logmeanexp(lax.map(at, jnp.vstack([draws, -draws])), 0), contests
 
 
-def utility_variance(points: Array, blur: Array, ideal: Array, unsure: Array) -> Array:
+def utility_variance(points: Any, blur: Any, ideal: Any, unsure: Any) -> Any:
     """What doubt about an item's place adds to the variance of its utility.
 
     `blur` and `unsure` are the variances of the item's point and of the `ideal` one, by axis.

@@ -37,12 +37,12 @@ from compsearch_jax.embedding.scores import (
 )
 from compsearch_jax.embedding.sharding import choose_mesh, place
 from compsearch_jax.judgments.minibatches import make_batches
-from compsearch_jax.judgments.questions import question_keys, scramble
-from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE
+from compsearch_jax.judgments.questions import ODD, scramble
+from compsearch_jax.judgments.splits import FEWEST_TO_VALIDATE, split_preferences
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.hyperplane import STE
 
-_STEPS, _STEPS_IF_LARGE, _RATE, _SHAPING_SHARE = 600, 40, 0.06, 0.4
+_STEPS, _STEPS_IF_LARGE, _SHAPING_SHARE = 600, 40, 0.4
 _LARGE, _NEGLIGIBLE_SHARE = 2 * 10**6, 0.005
 _TRIALS, _FEWEST_PEOPLE, _ENOUGH_PEOPLE = 4, 4, 200
 """So many trials hold out each person once. Where one can spare enough people, it alone is made."""
@@ -55,6 +55,8 @@ class _Trial(NamedTuple):
 
     strangers: np.ndarray
     questions: np.ndarray
+    are_apart: bool
+    """Whether the strangers share no group with the others."""
 
     @property
     def left_out(self) -> np.ndarray:
@@ -74,7 +76,7 @@ def fit_preferences(plan: Plan, job: Job, journal: Journal) -> Preferences:
         slots = driver.task.training.weights.shape[1]
         tried = [_tried(plan, job, journal, trial.left_out, slots) for trial in trials]
         if tried:
-            final = driver.converge(tried[0], _RATE, "fitting")
+            final = driver.converge(tried[0], FIRST_RATE, "fitting")
         else:
             final = _from_start(plan, job, driver, np.zeros(len(judgments), bool), "fitting")
     guessing = _odds_of_guessing(driver, final.parameters)
@@ -91,26 +93,24 @@ def fit_preferences(plan: Plan, job: Job, journal: Journal) -> Preferences:
 def _draw_trials(rng: np.random.Generator, judgments: Judgments) -> list[_Trial]:
     if len(judgments) < FEWEST_TO_VALIDATE:
         return []
-    assert judgments.people is not None
-    assert judgments._people is not None
-    present = rng.permutation(np.flatnonzero(np.bincount(judgments._people)))
+    questions, together = split_preferences(judgments)
+    are_apart = int(np.count_nonzero(np.bincount(together))) >= _FEWEST_PEOPLE
+    whose = together if are_apart else np.asarray(judgments._people)
+    present = rng.permutation(np.flatnonzero(np.bincount(whose)))
     parts = np.array_split(present, _TRIALS)
     if len(present) < _FEWEST_PEOPLE:
         parts = [present[:0]]
     elif len(present) >= _TRIALS * _ENOUGH_PEOPLE // 2:
         parts = [present[: min(len(present) // _TRIALS, _ENOUGH_PEOPLE)]]
-    # All of a person's answers to one question fall on the same side.
-    lots = scramble(question_keys(judgments) + rng.integers(2**64, dtype=np.uint64)) >> 40
+    lots = scramble(questions * ODD + rng.integers(2**64, dtype=np.uint64)) >> 40
     share = min(_HELD_SHARE, _MOST_HELD_ROWS / len(judgments))
     lots //= np.uint64(
         2**24 * (min(share, _NEGLIGIBLE_SHARE) if len(judgments) >= _LARGE else share)
     )
     trials = []
     for number, part in enumerate(parts):
-        is_stranger = np.zeros(len(judgments.people), bool)
-        is_stranger[part] = True
-        strangers = is_stranger[judgments._people]
-        trials.append(_Trial(strangers, (lots == number) & ~strangers))
+        strangers = np.isin(whose, part)
+        trials.append(_Trial(strangers, (lots == number) & ~strangers, are_apart))
     return [trial for trial in trials if not trial.left_out.all()]
 
 
@@ -123,7 +123,7 @@ def _driver(
     seed = job.rng.integers(2**32, size=1, dtype=np.uint32)
     rest = jax.device_put((np.ones((1, job.dim), bool), judgments._judged()[None], seed))
     encoding = plan.inputs.encoding(job.dim) if plan.inputs else None
-    objective = PreferenceObjective(plan.family, encoding, variational=True)
+    objective = PreferenceObjective(plan.family, encoding)
     is_large = len(judgments) >= _LARGE and batches.count > _STEPS_IF_LARGE
     steps = _STEPS_IF_LARGE if is_large else _STEPS
     return Driver(objective, Task(batches, None, *rest), journal, fewest_steps=steps)
@@ -144,7 +144,7 @@ def _tried(plan: Plan, job: Job, journal: Journal, without: np.ndarray, slots: i
 def _from_start(plan: Plan, job: Job, driver: Driver, without: np.ndarray, stage: str) -> Outcome:
     first = stack([Parameters(first_layout(plan, job, without), np.zeros(2, plan.dtype))])
     shaping = driver.replace(objective=driver.objective.replace(held_share=_SHAPING_SHARE))
-    return driver.converge(shaping.descend(first, FIRST_RATE, stage, passes=2), _RATE, stage)
+    return driver.converge(shaping.descend(first, FIRST_RATE, stage, passes=1), FIRST_RATE, stage)
 
 
 def _finish(
@@ -163,10 +163,10 @@ def _finish(
     order = np.arange(len(unit)) if plan.has_own_encoder else np.argsort(-effect, kind="stable")
 
     def of_items(table: np.ndarray) -> np.ndarray:
-        return (table * unit)[..., order]
+        return np.take(table * unit, order, -1)
 
     def of_people(table: Any) -> Any:
-        return (table / (2 * unit))[..., order]
+        return np.take(table / (2 * unit), order, -1)
 
     encoder: Any = None
     if isinstance(plan.inputs, Inputs):
@@ -186,7 +186,7 @@ def _finish(
         points=of_items(items),
         std=of_items(np.sqrt(blur)),
         people=IdealPoints(**known),
-        crowd=Gaussian(of_people(centre), _root=np.diag(of_people(spread))),
+        crowd=Gaussian(of_people(centre), _root=of_people(np.diag(spread)[order])),
         model=STE(),
         method="variational",
         prior_std=float(np.sqrt(np.mean(unit**2))),
@@ -219,6 +219,8 @@ def _log_odds(
         return totals.at[answers.people].add(weights.astype(terms.dtype) * (by_chance - terms))
 
     divergence = layout.divergence_of_people()
+    if len(divergence) == 1:  # The items' points are then this person's taste.
+        divergence += layout.items.divergence().sum()
     totals = lax.fori_loop(0, draws * batches.count, add, jnp.zeros_like(divergence))
     return totals / jnp.asarray(draws, totals.dtype) + divergence
 
@@ -261,7 +263,7 @@ def _validated(
 
     if (known := scored([trial.questions for trial in trials])) is None:
         return fit
-    new = scored([trial.strangers for trial in trials])
+    new = scored([trial.strangers & trial.are_apart for trial in trials])
     new = new and dataclasses.replace(new, _by_person=None)
     people = dataclasses.replace(fit.people, _held_out=known._by_person)
     validation = dataclasses.replace(known, new_people=new, _by_person=None)

@@ -6,7 +6,6 @@ import copy
 import dataclasses
 from typing import Any, NoReturn
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
@@ -130,13 +129,14 @@ class Preferences(Embedding):
 
     @property
     def _population(self) -> Population:
-        points, blur = jnp.asarray(self.points), jnp.square(self.std)
-        mean, unsure = (jnp.asarray(x)[None] for x in (self.crowd.mean, self._crowd_std**2))
-        quirks = jnp.sqrt(self.quirk**2 + utility_variance(points, blur, mean, unsure))
-        noise = jnp.asarray(self.noise, points.dtype)
-        return Population(points, blur.sum(1), quirks, self.crowd, noise)
+        points: Any = self.points
+        blur = self.std**2
+        mean, unsure = self.crowd.mean[None], self._crowd_std[None] ** 2
+        quirks = (self.quirk**2 + utility_variance(points, blur, mean, unsure)) ** 0.5
+        return Population(points, blur.sum(1), quirks, self.crowd, points.dtype.type(self.noise))
 
     def __repr__(self) -> str:
         items, dim = self.points.shape
         state = ", not converged" if self.converged is False else ""
-        return f"Preferences({items:,} items, {len(self.people):,} people, dim {dim}{state})"
+        people = "1 person" if len(self.people) == 1 else f"{len(self.people):,} people"
+        return f"Preferences({items:,} items, {people}, dim {dim}{state})"

@@ -9,6 +9,8 @@ from compsearch_jax.judgments.table import Judgments
 
 _MOST_LISTED, _LEAST_EXPLAINED = 8, 0.25
 _FEW_ANSWERS, _FEWEST_CONTESTS, _FEWEST_PEOPLE = 3, 3, 4
+_LEANING, _ENOUGH_TO_LEAN = 0.0, 10
+"""The log odds of guessing, and the answers, from which an undecided person is named."""
 
 
 def warn_of_unknowns(fit: Preferences, judgments: Judgments) -> None:
@@ -27,7 +29,13 @@ def _about_items(fit: Preferences, judgments: Judgments) -> list[str]:
             f"{_listed(sizes)} items); which of two items from different groups is preferred "
             f"rests on {rests}"
         )
-    if fit._encoder is not None and (unjudged := ~judgments._judged()).sum() > 1:
+    unjudged = ~judgments._judged()
+    if fit._encoder is None and unjudged.any():
+        sentences.append(
+            f"nobody judged {_count(unjudged, 'item')} ({_listed(fit.ids[unjudged])}); without "
+            "features, such an item is taken to be an average one"
+        )
+    elif unjudged.sum() > 1:
         known, unknown = (
             fit.points[unjudged].var(0).sum(),
             np.square(fit.std[unjudged]).mean(0).sum(),
@@ -67,6 +75,12 @@ def _about_people(fit: Preferences) -> list[str]:
             f"the answers of {_count(people.flagged, 'person')} look random "
             f"({_listed(people.ids[people.flagged])}); they stay in the fit, but their ideal "
             "points mean nothing"
+        )
+    leans = people.undecided & (people._guessing > _LEANING) & (people.answers >= _ENOUGH_TO_LEAN)
+    if leans.any():
+        sentences.append(
+            f"{_count(leans, 'person')} may be guessing ({_listed(people.ids[leans])}); it would "
+            "take more answers to tell"
         )
     return sentences
 
