@@ -107,7 +107,8 @@ def embed(
     plot: Annotated[Path | None, _output("FILE", "Save a figure, as .png, .pdf or .svg.")] = None,
     report: Annotated[Path | None, _output("FILE", "Save a page about the fit, as .html.")] = None,
     labels: Annotated[
-        Path | None, _output("FILE", "The items' id, and their name, group or picture.")
+        Path | None,
+        _output("PATH", "The items' id, and their name, group or picture; or a served folder."),
     ] = None,
     name_by: Annotated[str | None, _output("COLUMN", "The column of --labels to name by.")] = None,
     colour_by: Annotated[str | None, _output("COLUMN", "The one to colour by.")] = None,
@@ -208,7 +209,9 @@ def embed(
     names = None if known is None else known.names
     line = embed_output.figures(judgments, fit, score, seconds, seed, unknown, reliable, names)
     fit, caption = dataclasses.replace(fit, settings=line), embed_output.title(line)
-    found = Findings(fit, score, reliable, known, paths[0].name, caption, context.meta["command"])
+    found = Findings(
+        fit, judgments, score, reliable, known, paths[0].name, caption, context.meta["command"]
+    )
     try:
         fits_alpha = line["model"].startswith("tste") and options.get("fit_noise") is not False
         words = embed_output.for_people(line, fits_alpha)

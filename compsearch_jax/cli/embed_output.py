@@ -242,6 +242,7 @@ def measures(score: Score) -> dict[str, Any]:
 
 class Findings(NamedTuple):
     fit: Embedding
+    judgments: Judgments
     score: Score | None
     reliability: "Reliability | None"
     labels: ItemLabels | None
@@ -266,7 +267,8 @@ def save_findings(found: Findings, paths: dict[str, Path | None]) -> None:
     def write_report(path: Path) -> None:
         from compsearch_jax.plots.report.page import write_page
 
-        write_page(path, fit, score, found.reliability, found.labels, found.source, found.command)
+        figures = found.judgments, score, found.reliability
+        write_page(path, fit, *figures, found.labels, found.source, found.command)
 
     with shown_as("note"):
         save_outputs(

@@ -1,4 +1,4 @@
-"""The names, colours and pictures of items, from a table."""
+"""The names, colours and pictures of items, from a table or a folder."""
 
 import dataclasses
 import operator
@@ -17,7 +17,7 @@ from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.sheet import Sheet
 from compsearch_jax.files.sources import read_sheet, typed_lines
 from compsearch_jax.judgments.labels import locate
-from compsearch_jax.numerics.errors import named_errors, option
+from compsearch_jax.numerics.errors import BadArgument, named_errors, option
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,6 +51,10 @@ def read_labels(
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     title = path or "the labels"
     with named_errors(title):
+        if path is not None and path.is_dir():
+            if name_by or colour_by:
+                raise BadArgument("name_by" if name_by else "colour_by", "needs a table's column")
+            return _from_folder(path, ids)
         sheet, columns = _read(path or source)
         if name_by is not None:
             columns["name"] = sheet.columns.find_one(name_by, "name_by")
@@ -83,6 +87,26 @@ def read_labels(
         [group[:MOST_LABEL_LENGTH] for group in cells("group")],
         [folder / cell.replace("\\", "/") if cell else None for cell in cells("picture")],
     )
+
+
+def _from_folder(folder: Path, ids: np.ndarray) -> ItemLabels:
+    """As the server names them, an id is a path within the folder. A subfolder is a group."""
+    labels = ItemLabels.of_ids(ids)
+    for item, name in enumerate(labels.names):
+        inside = Path(name)
+        if not inside.anchor and ".." not in inside.parts and os.path.isfile(folder / inside):
+            labels.names[item], labels.pictures[item] = inside.stem, folder / inside
+            labels.groups[item] = inside.parent.as_posix() if len(inside.parts) > 1 else ""
+    missing = [name for name, path in zip(labels.names, labels.pictures, strict=True) if not path]
+    if len(missing) == len(ids):
+        raise ValueError(
+            f"the folder has no file for any of the items' ids, such as {quoted(missing[0])}; "
+            "give a table with the columns id and picture"
+        )
+    if missing:
+        cause = f"there is no file for {len(missing):,} of the items, such as {quoted(missing[0])}"
+        warnings.warn(f"{folder}: {cause}", stacklevel=4)
+    return labels
 
 
 def _read(source: "Path | pd.DataFrame") -> tuple[Sheet, dict[str, int]]:

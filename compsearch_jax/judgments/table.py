@@ -237,6 +237,15 @@ class Judgments:
         place = (rows[:, 1:] == rows[:, :1]).argmax(1)
         return place < picks, picks / (rows[:, 1:] >= 0).sum(1)
 
+    def _set_aside(self) -> tuple[int, dict[str, int]]:
+        """How many rows were attention checks, and how many others were left out for each cause."""
+        checks = 0 if self._source is None else len(self._source.checks)
+        sign = screening.TWICE if self.kind == "odd-one-out" else screening.CHECK
+        counts = {
+            cause: len(rows) - checks * (cause == sign) for cause, rows in self.left_out.items()
+        }
+        return checks, {cause: count for cause, count in counts.items() if count > 0}
+
     def _fingerprint(self) -> str:
         columns = self._positions, self._ranked, self.weights, self.groups
         rare = [column for column in (self._people, self.random, self.people) if column is not None]

@@ -55,3 +55,16 @@ def test_groups_pictures_and_other_columns(read, tmp_path):
 def test_labels_that_may_not_match_are_refused(read, text, cause):
     with pytest.raises(ValueError, match=cause):
         read(text)
+
+
+def test_a_served_folder_gives_pictures_and_no_file_outside_it(tmp_path):
+    (folder := tmp_path / "served" / "flowers").mkdir(parents=True)
+    for path in folder / "tulip.png", tmp_path / "secret.png":
+        path.touch()
+    ids = np.array(["flowers/tulip.png", "../secret.png", str(tmp_path / "secret.png")])
+    with pytest.warns(UserWarning, match="no file for 2 of the items"):
+        found = read_labels(folder.parent, ids)
+    assert found.pictures == [folder / "tulip.png", None, None]
+    assert (found.names[0], found.groups[0]) == ("tulip", "flowers")
+    with pytest.raises(ValueError, match="no file for any"):
+        read_labels(folder, ids[:1])

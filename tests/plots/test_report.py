@@ -33,8 +33,11 @@ def labels(tmp_path):
 def test_neighbours_are_the_nearest_in_all_dimensions():
     layout = lay_out(FIT, ItemLabels.of_ids(FIT.ids))
     expected = np.linalg.norm(POINTS[:, None] - POINTS, axis=-1).argsort(1)[:, 1:6]
-    assert [[one.number for one in mark.neighbours] for mark in layout.marks] == expected.tolist()
-    assert all(0 < mark.x < layout.width and 0 < mark.y < layout.height for mark in layout.marks)
+    assert [[one.number for one in others] for _, others in layout.entries] == expected.tolist()
+    for one in layout.maps:
+        assert all(
+            0 < mark.dot[0] < one.width and 0 < mark.dot[1] < one.height for mark in one.marks
+        )
 
 
 def test_names_that_would_overlap_give_way():
@@ -59,9 +62,11 @@ def test_the_page_holds_its_pictures_and_no_markup_of_the_users(tmp_path, labels
     }
 
 
-def test_a_picture_that_cannot_be_read_is_a_dot(tmp_path, labels):
+def test_a_picture_that_cannot_be_read_is_named(tmp_path, labels):
     (tmp_path / "red.png").write_text("no picture")
-    with pytest.warns(UserWarning, match="1 of the pictures are shown as dots, such as .*red.png"):
+    with pytest.warns(
+        UserWarning, match="1 of the pictures are shown by their names, such as .*red.png"
+    ):
         cs.write_report(tmp_path / "r.html", FIT, labels=labels)
 
 
@@ -83,11 +88,9 @@ def test_a_browser_shows_the_users_text_as_it_is(browser, tmp_path, labels):  # 
     page, fetched = browser.new_page(viewport={"width": 400, "height": 700}), []
     page.on("request", lambda request: fetched.append(request.url))
     page.goto((tmp_path / "r.html").as_uri())
-    assert page.title() == page.inner_text("h1") == page.inner_text("#item3 th") == MARKUP
+    assert page.title() == page.inner_text("h1") == page.inner_text("#item3 bdi") == MARKUP
     assert [url for url in fetched if not url.startswith("data:")] == [page.url]
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
-    page.click('a[href="#item3"] circle')
-    assert page.url.endswith("#item3")
     page.close()
 
 
@@ -118,7 +121,7 @@ def test_the_page_of_preferences_has_known_and_new_people(tmp_path, dim):
     people = dataclasses.replace(fit.people, ids=np.array([f"{MARKUP}{i}" for i in range(20)]))
     cs.write_report(tmp_path / "r.html", dataclasses.replace(fit, people=people))
     page = (tmp_path / "r.html").read_text("utf-8")
-    assert re.search(r"81\.2 ±.*new people</dt><dd>63\.4 ±", page, re.DOTALL)
-    assert (page.count('class="person"'), page.count('<tr class="flagged"')) == (20, 1)
+    assert re.search(r"81\.2 ±.*new people</dt><dd><[^>]*>63\.4 ±", page, re.DOTALL)
+    assert (page.count('class="person"'), page.count('<tr class="flagged"')) == (2 * 20, 1)
     assert "prefers the items nearer to them" in page
     assert not re.search("<script|<img", page)

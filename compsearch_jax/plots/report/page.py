@@ -9,23 +9,24 @@ import jinja2
 import compsearch_jax
 from compsearch_jax.analysis.reliability import Reliability
 from compsearch_jax.embedding.limits import FEWEST_REPEATED
-from compsearch_jax.embedding.preferences.result import Preferences
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.embedding.scores import Score
 from compsearch_jax.files.item_labels import ItemLabels, LabelSource, read_labels
 from compsearch_jax.host.atomic import check_destination, replacing
+from compsearch_jax.judgments.table import Judgments, JudgmentsLike
 from compsearch_jax.models.choice import is_built_in
 from compsearch_jax.models.spec import describe_model, short_model
-from compsearch_jax.numerics.errors import BadArgument, name_of
+from compsearch_jax.numerics.errors import BadArgument, name_of, option
 from compsearch_jax.numerics.intervals import with_interval
-
-_MOST_PEOPLE = 500
+from compsearch_jax.plots.report.conclusion import conclude
+from compsearch_jax.plots.report.participants import list_participants
 
 
 def write_report(
     path: str | os.PathLike[str],
     fit: Embedding,
     *,
+    judgments: JudgmentsLike | None = None,
     score: Score | None = None,
     reliability: Reliability | None = None,
     labels: "LabelSource | None" = None,
@@ -37,9 +38,12 @@ def write_report(
     """Write one .html page about `fit`, which needs no other file and runs no script.
 
     Args:
+        judgments: those that it was fitted to. The page then says which rows were left out, and
+            gives the noise ceiling.
         score: held-out figures. By default, those of the rows that were set aside for tuning.
         labels: a file or a data frame with the columns `id` and any of `name`, `group` and
-            `picture`. `name_by` and `colour_by` name other columns for the first two.
+            `picture`. `name_by` and `colour_by` name other columns for the first two. Or a folder
+            of pictures, whose paths within it are the ids.
         command: what repeats the analysis, shown as it is.
     """
     if not isinstance(fit, Embedding):
@@ -49,12 +53,14 @@ def write_report(
         raise BadArgument("name_by" if name_by else "colour_by", cause)
     check_destination(Path(path), (".html",))
     known = None if labels is None else read_labels(labels, fit.ids, name_by, colour_by)
-    write_page(Path(path), fit, score, reliability, known, title, command)
+    rows = None if judgments is None else fit._read(judgments, None)
+    write_page(Path(path), fit, rows, score, reliability, known, title, command)
 
 
 def write_page(
     path: Path,
     fit: Embedding,
+    judgments: Judgments | None,
     score: Score | None,
     reliability: Reliability | None,
     labels: ItemLabels | None,
@@ -71,25 +77,22 @@ def write_page(
         lstrip_blocks=True,
     )
     environment.filters.update(shown=_shown, with_interval=with_interval)
-    people = []
-    if fit.people is not None:
-        frame = fit.people.to_frame(score if score and score._by_person else None)
-        doubt = "undecided"
-        if not isinstance(fit, Preferences):
-            frame, doubt = frame.assign(weights=fit.people.weights.tolist()), "lapse"
-        people = frame.sort_values(["flagged", doubt], ascending=False)[:_MOST_PEOPLE]
-        people = people.to_dict("records")
+    shown = score or fit.validation
+    conclusion = conclude(fit, shown, reliability, judgments)
     page = environment.get_template("page.html").render(
         title=title,
         fit=fit,
         model=short_model(describe_model(fit.model)) if is_built_in(fit.model) else None,
         layout=lay_out(fit, labels or ItemLabels.of_ids(fit.ids)),
-        score=score or fit.validation,
+        conclusion=conclusion,
+        guessing_nll=-math.log(conclusion.chance),
+        by=option("by"),
+        score=shown,
         is_tuning_score=score is None,
-        tuning_new_people=fit.validation and fit.validation.new_people,
+        new_people=(shown and shown.new_people) or (fit.validation and fit.validation.new_people),
         reliability=reliability,
         fewest_repeated=FEWEST_REPEATED,
-        people=people,
+        people=list_participants(fit, score),
         command=command,
         version=compsearch_jax.__version__,
     )
