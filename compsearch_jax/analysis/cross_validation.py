@@ -119,9 +119,8 @@ def cross_validate(
     if check_count("folds", folds, MOST_FOLDS) < 2:
         raise BadArgument("folds", "is 1, and a cross-validation needs at least 2 folds")
     joined, copies = join_copies(judgments)
-    if (
-        judgments.people is not None
-    ):  # Copies ask one question of one person, so they stay together.
+    if judgments.people is not None:
+        # Copies ask one question of one person, so they too stay together.
         joined, by_whom = (with_groups(judgments, keys) for keys in split_preferences(judgments))
     check_folds(judgments, joined, folds)
     warn_of_copies(copies, judgments)
@@ -161,10 +160,10 @@ def _score_folds(
     def outcome(number: int, fitted: Embedding) -> _Fold:
         held = (fold_of == number) & scored
         rows = judgments[held]
-        sums = tally_rows(
-            fitted._mixture, rows if rows.people is None else fitted._with_people(rows, None)
-        )
-        tallies = tally_with_unseen(sums, judgments[held], repeated[held])
+        if rows.people is not None:
+            rows = fitted._with_people(rows, None)
+        sums = tally_rows(fitted._mixture, rows)
+        tallies = tally_with_unseen(sums, rows, repeated[held])
         return _Fold(*tallies, bool(fitted.converged), sums if keeps_rows else None)
 
     def run(numbers: Sequence[int], journal: Journal) -> list[_Fold]:

@@ -83,6 +83,11 @@ class PreferenceSearch(Pytree):
         population = jax.tree.map(jnp.asarray, fit._population)
         self._set(_population=population, utility=utility, shortlist=shortlist)
 
+    def replace(self, **changes: Any) -> PreferenceSearch:
+        """Return a copy with some of the constructor's arguments changed."""
+        given = {"fit": self, "utility": self.utility, "shortlist": self.shortlist}
+        return type(self)(**given | changes)
+
     @property
     def items(self) -> Float[Array, "items dim"]:
         return self._population.points

@@ -11,7 +11,7 @@ from scipy import optimize, special
 
 import compsearch_jax as cs
 from compsearch_jax.cli.main import main
-from compsearch_jax.embedding.preferences import recipe
+from compsearch_jax.embedding.preferences import recipe, trials
 
 KEY = jax.random.key(0)
 ITEMS, PEOPLE = 30, 60
@@ -160,9 +160,9 @@ def test_features_rank_items_that_nobody_judged_from_rankings():
 
 @pytest.mark.slow
 def test_a_large_set_is_fitted_once_and_places_those_left_out(monkeypatch):
-    monkeypatch.setattr(recipe, "_LARGE", 1000)
-    monkeypatch.setattr(recipe, "_ENOUGH_PEOPLE", 10)
-    monkeypatch.setattr(recipe, "_NEGLIGIBLE_SHARE", 0.2)
+    monkeypatch.setattr(recipe, "LARGE", 1000)
+    monkeypatch.setattr(recipe, "NEGLIGIBLE_SHARE", 0.2)
+    monkeypatch.setattr(trials, "_ENOUGH_PEOPLE", 10)
     seen, rows = [], preferences(answers(1, range(PEOPLE), 60))
     fit = cs.embed(KEY, rows, dim=3, on_chunk=seen.append)
     assert {progress.stage for progress in seen} == {"fitting"}
@@ -206,9 +206,7 @@ def test_groups_of_people_are_held_out_whole_and_other_groups_by_themselves():
     rows = answers(1, range(12), 50)
     homes, screens = rows[:, 0] // 2, np.arange(len(rows)) // 5
     for groups in homes, screens:
-        for trial in recipe._draw_trials(
-            np.random.default_rng(0), preferences(rows, groups=groups)
-        ):
+        for trial in trials.draw_trials(np.random.default_rng(0), preferences(rows, groups=groups)):
             assert trial.strangers.any()
             assert not np.isin(groups[trial.strangers], groups[~trial.strangers]).any()
             is_split = np.isin(groups[trial.questions], groups[~trial.questions]).any()

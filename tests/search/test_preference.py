@@ -80,7 +80,7 @@ def test_quirks_beyond_the_room_for_them_count_as_noise():
     ("call", "cause"),
     [
         (lambda: cs.PreferenceSearch(POINTS), "kind preference"),
-        (lambda: cs.PreferenceSearch(FIT, utility="mcmv"), "infogain, random"),
+        (lambda: SEARCH.replace(utility="mcmv"), "infogain, random"),
         (lambda: SEARCH.prob(SEARCH.init(KEY), 0, 6), "from 0 to 5"),
         (lambda: SEARCH.replay([[0, 6]], [0]), "from 0 to 5"),
         (lambda: SEARCH.replay([[0, 1]], [0.7]), "are positions"),

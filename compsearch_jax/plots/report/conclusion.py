@@ -43,7 +43,7 @@ def conclude(
 ) -> Conclusion:
     kind = fit.settings.get("kind", fit._form) if judgments is None else judgments.kind
     chance = 1 / 3 if fit._form in ("odd-one-out", "most-central") else 1 / 2
-    ceiling = reliability and reliability.ceiling
+    ceiling = None if reliability is None else reliability.ceiling
     if reliability is None and judgments is not None:
         ceiling = find_ceiling(judgments).estimate
     # A single unit has no standard error, and shows nothing.
