@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from compsearch_jax.judgments.answers import Answers
 from compsearch_jax.judgments.table import Judgments
@@ -52,22 +52,24 @@ class Batches(Pytree):
         return self.answers.window(start, self.size), weights
 
     def weighted_sum(
-        self, step: Array | int, terms: Callable[[Answers], Array]
+        self, step: Array | int, terms: Callable[..., Array], *shared: PyTree
     ) -> Float[Array, ""]:
-        """Of `terms` over the minibatch for `step`."""
+        """Of `terms(*shared, answers)` over the minibatch for `step`.
+
+        With several devices, an array that `terms` indexes as it stands must be among `shared`.
+        """
         if (mesh := self.mesh) is None:
             answers, weights = self.take(step)
-            values = terms(answers)
+            values = terms(*shared, answers)
             return (weights.astype(values.dtype) * values).sum()
 
-        def share(own: Batches) -> Array:
+        def share(own: Batches, shared: tuple[PyTree, ...]) -> Array:
             own = own.replace(size=self.size // mesh.size, mesh=None)
-            return lax.psum(own.weighted_sum(step, terms), "answers")
+            return lax.psum(own.weighted_sum(step, terms, *shared), "answers")
 
-        specs = jax.tree.map(along_columns, self)
-        return jax.shard_map(share, mesh=mesh, in_specs=(specs,), out_specs=P(), check_vma=False)(
-            self
-        )
+        specs = jax.tree.map(along_columns, self), P()
+        on_each = jax.shard_map(share, mesh=mesh, in_specs=specs, out_specs=P(), check_vma=False)
+        return on_each(self, shared)
 
 
 def along_columns(table: Array | np.ndarray) -> P:

@@ -85,7 +85,7 @@ class PreferenceSearch(Pytree):
 
     def replace(self, **changes: Any) -> PreferenceSearch:
         """Return a copy with some of the constructor's arguments changed."""
-        given = {"fit": self, "utility": self.utility, "shortlist": self.shortlist}
+        given: dict[str, Any] = {"fit": self, "utility": self.utility, "shortlist": self.shortlist}
         return type(self)(**given | changes)
 
     @property

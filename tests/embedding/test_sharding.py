@@ -32,6 +32,22 @@ assert sizes == {batches.weights.size // 3}
 np.testing.assert_allclose(found[1][0], pair_log_prob(model, *points[rows.T]).sum(), rtol=1e-5)
 np.testing.assert_allclose(found[1][1], found[0][1], atol=1e-3)
 
+# Preferences, under a q so narrow that its draws do not matter.
+from compsearch_jax.embedding.objectives.loss import Minibatch, Parameters, Task
+from compsearch_jax.embedding.preferences.objective import Layout, PreferenceObjective
+liked = cs.Judgments(rows, kind="preference")
+layout = Layout.around(*(rng.normal(size=(len(x), 2)) for x in (liked.ids, liked.people)), None)
+layout.items.log_std[:], layout.people.log_own[:] = -20, 40
+host = make_batches(rng, [liked], 190, 2)
+def loss(layout, batches):
+    batch = Minibatch(Task(batches, None, None, None, None), 1)
+    return PreferenceObjective(family).loss(jax.random.key(0), Parameters(layout, None), batch)
+slopes = [
+    jax.jit(jax.vmap(jax.grad(loss), (None, 0)))(layout, sharding.place(host, mesh))
+    for mesh in (None, sharding.choose_mesh(10**8))
+]
+jax.tree.map(lambda *both: np.testing.assert_allclose(*both, atol=0.1), *slopes)
+
 # As on a host with three accelerators: each device takes its own jobs.
 from compsearch_jax.numerics.device_tuning import ACCELERATOR, tuned_for
 import threading

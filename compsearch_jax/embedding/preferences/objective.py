@@ -148,7 +148,7 @@ class PreferenceObjective(Objective):
             for value in (layout.log_spread, layout.log_curvature)
         )
         layout = layout._replace(log_spread=spread, log_curvature=curvature)
-        fit = batches.weighted_sum(batch.number, lambda answers: self.terms(key, layout, answers))
+        fit = batches.weighted_sum(batch.number, PreferenceObjective.terms, self, key, layout)
         return layout.penalty() - batches.count * fit
 
     def mean_loss(self, parameters: Parameters, task: Task) -> Float[Array, ""]:
@@ -160,7 +160,7 @@ class PreferenceObjective(Objective):
 
         def fit(step: Array) -> Array:
             key = jax.random.fold_in(jax.random.key(0), step)
-            return batches.weighted_sum(step, lambda answers: self.terms(key, layout, answers))
+            return batches.weighted_sum(step, PreferenceObjective.terms, self, key, layout)
 
         total = (
             layout.penalty()
