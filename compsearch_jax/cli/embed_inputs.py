@@ -17,6 +17,7 @@ from compsearch_jax.judgments.features import identify_rows
 from compsearch_jax.judgments.labels import locate
 from compsearch_jax.judgments.preferences import ONE_PERSON
 from compsearch_jax.judgments.roster import has_column
+from compsearch_jax.judgments.screening import count_left_out
 from compsearch_jax.judgments.splits import only_random
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.judgments.training_rows import SeenRows
@@ -141,12 +142,14 @@ def read_and_describe(
         return None if column is None else sheet.columns.spell(column)
 
     first = judgments[:_EXAMPLES]
+    checks, causes = count_left_out(judgments.left_out)
     line = {
         "items": len(judgments.ids),
         "judgments": len(judgments),
         "kind": judgments.kind,
-        "left_out": sum(map(len, judgments.left_out.values())),
-        "left_out_by_cause": {cause: len(rows) for cause, rows in judgments.left_out.items()},
+        "checks": checks,
+        "left_out": sum(causes.values()),
+        "left_out_by_cause": causes,
         "columns": [*map(name, roles.ids)],
         "answer": name(roles.answer),
         "weight": name(roles.weight),
@@ -177,6 +180,8 @@ def reading_for_people(line: dict[str, Any]) -> str:
         rows["weights"] = f"column {line['weight'] or line['answer']}"
     if line["random"] is not None:
         rows["random"] = f"{line['random']:,} rows, which alone may be held out"
+    if line["checks"]:
+        rows["checks"] = f"{line['checks']:,} attention checks, which are not fitted"
     if line["left_out"]:
         causes = line["left_out_by_cause"].items()
         rows["left out"] = "; ".join(f"{count:,} in which {cause}" for cause, count in causes)

@@ -19,6 +19,7 @@ from compsearch_jax.files.embeddings import write_people
 from compsearch_jax.files.item_labels import ItemLabels
 from compsearch_jax.files.save_and_load import save
 from compsearch_jax.judgments.limits import PREFERENCE
+from compsearch_jax.judgments.screening import count_left_out
 from compsearch_jax.judgments.splits import unit_name
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.models.spec import describe_model, short_model
@@ -46,12 +47,14 @@ def figures(
     names: list[str] | None,
 ) -> dict[str, Any]:
     """Plain values, with None for what is undefined. `unknown` counts test rows left out."""
+    checks, causes = count_left_out(judgments.left_out)
     line: dict[str, Any] = {
         "items": len(fit.ids),
         "judgments": len(judgments),
         "kind": judgments.kind,
         "weighted": judgments.weights is not None,
-        "left_out": sum(map(len, judgments.left_out.values())),
+        "checks": checks,
+        "left_out": sum(causes.values()),
         "dim": fit.points.shape[1],
         "energy_dim": energy_dim(fit.points),
         "model": describe_model(fit.model),
@@ -118,6 +121,8 @@ def for_people(line: dict[str, Any], fits_alpha: bool) -> str:
         rows["judgments"] += ", with weights"
     if "random" in line:
         rows["judgments"] += f"; {line['random']:,} are marked random, and may be held out"
+    if line["checks"]:
+        rows["judgments"] += f", and {line['checks']:,} attention checks"
     if line["left_out"]:
         rows["judgments"] += f"; {line['left_out']:,} more left out"
     held, source = line["validation"], "rows set aside for tuning; --folds gives a clean figure"

@@ -10,6 +10,8 @@ MOST_OPTIONS = 256
 MOST_ROWS = 1_000_000_000
 SAMPLING, RANDOM, ADAPTIVE = "sampling", "random", "adaptive"
 """The column that says how each question came about, and its two words."""
+AS_CHECK = "check"
+"""The `sampling` of an attention check."""
 
 
 def count_anchors(form: str) -> int:

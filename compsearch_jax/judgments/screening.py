@@ -16,6 +16,8 @@ MISSING, WEIGHTLESS = "an id is missing", "the weight is 0"
 TIE, UNANSWERED = "the answer is a tie", "there is no answer"
 NO_ANSWERS = "these are questions with no answers"
 CHECK, TWICE = "the anchor is also an option", "an item is named twice"
+MARKED_CHECK = "the question is an attention check"
+"""The table says so, and so there is nothing wrong with the row."""
 _MOST_LISTED = 20
 
 
@@ -201,17 +203,25 @@ def sift(
         raise ValueError("every answer is a tie" if ties.any() else NO_ANSWERS)
     if 2 * keep.sum() < answered:
         raise Misfit(f"most rows are impossible, so is the kind right? {report}")
-    if left_out.keys() - {TIE} and strict:
+    if left_out.keys() - {TIE, MARKED_CHECK} and strict:
         raise ValueError(f"strict reading refuses {report}")
     return keep, left_out
+
+
+def count_left_out(left_out: dict[str, np.ndarray]) -> tuple[int, dict[str, int]]:
+    """The number of attention checks that were meant, and of the other rows for each cause."""
+    counts = {cause: len(rows) for cause, rows in left_out.items()}
+    return counts.pop(MARKED_CHECK, 0), counts
 
 
 def describe(
     left_out: dict[str, np.ndarray], word: str, name: Callable[[int], str] = str
 ) -> list[str]:
-    """A phrase for each cause."""
+    """A phrase for each cause, but for attention checks that were meant."""
     phrases = []
     for cause, numbers in left_out.items():
+        if cause == MARKED_CHECK:
+            continue
         plural = "s" if len(numbers) > 1 else ""
         listed = ", ".join(map(name, numbers[:_MOST_LISTED]))
         if len(numbers) > _MOST_LISTED:

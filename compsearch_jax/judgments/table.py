@@ -180,10 +180,12 @@ class Judgments:
         known: screening.Faults | None = None,
         others: OtherColumns | None = None,
         persons: Persons | None = None,
+        marked_checks: np.ndarray | None = None,
     ) -> None:
         """Fill in all fields from positions among `ids`, with −1 for blanks.
 
         `known` are faults that the positions do not show. Preferences need `persons`.
+        `marked_checks` are the rows that the table calls attention checks.
         """
         count = len(positions)
         if persons is not None:
@@ -197,7 +199,11 @@ class Judgments:
         self.groups = None if groups is None else for_each_row(groups, "groups", count)
         if self.groups is not None and self.groups.dtype == object:
             self.groups = self.groups.astype(str)
-        keep, self.left_out = screening.sift(faults, count, numbering, strict)
+        causes = faults
+        if marked_checks is not None:
+            meant = marked_checks & screening.find_checks(faults, positions, kind)
+            causes = [faults[0] | {screening.MARKED_CHECK: meant}, *faults[1:]]
+        keep, self.left_out = screening.sift(causes, count, numbering, strict)
         if self.weights is not None and (weightless := keep & (self.weights == 0)).any():
             # The other side of a unanimous vote is no fault, so `strict` lets it pass.
             self.left_out[screening.WEIGHTLESS] = numbering.numbers(np.flatnonzero(weightless))

@@ -11,7 +11,7 @@ from compsearch_jax.files.judgments.entries import Sample
 from compsearch_jax.files.judgments.other_columns import without_unit
 from compsearch_jax.files.judgments.request import Request
 from compsearch_jax.files.sheet import Sheet
-from compsearch_jax.judgments.limits import ADAPTIVE, PREFERENCE, RANDOM, SAMPLING, WIDTHS
+from compsearch_jax.judgments.limits import ADAPTIVE, AS_CHECK, PREFERENCE, RANDOM, SAMPLING, WIDTHS
 from compsearch_jax.judgments.screening import Misfit
 from compsearch_jax.numerics.errors import BadArgument, name_of, option
 
@@ -257,6 +257,13 @@ def sampling_column(sheet: Sheet) -> int | None:
     if column is None or not {RANDOM, ADAPTIVE} & {*map(str.casefold, sheet.distinct(column)[1])}:
         return None
     return column
+
+
+def check_rows(sheet: Sheet) -> np.ndarray | None:
+    """Which rows are marked as attention checks."""
+    if (column := sampling_column(sheet)) is None:
+        return None
+    return sheet.test(column, lambda cell: cell.casefold() == AS_CHECK)
 
 
 def random_rows(sheet: Sheet) -> np.ndarray | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from compsearch_jax.files.cells import fold, is_missing, quoted
 from compsearch_jax.files.features import numbers_if_all
-from compsearch_jax.files.judgments.column_roles import Roles, random_rows
+from compsearch_jax.files.judgments.column_roles import Roles, check_rows, random_rows
 from compsearch_jax.files.judgments.entries import Entries, Sample, Split, split_list, split_loosely
 from compsearch_jax.files.judgments.ids import read_ids
 from compsearch_jax.files.judgments.other_columns import other_columns
@@ -71,7 +71,7 @@ def as_judgments(sheet: Sheet, sample: Sample, roles: Roles, request: Request) -
     columns = ranked, weights, groups
     others = other_columns(sheet, [*roles.ids, roles.answer], request)
     checks = numbering, request.strict, faults
-    judgments._build(rows, ids, roles.kind, *columns, *checks, others, persons)
+    judgments._build(rows, ids, roles.kind, *columns, *checks, others, persons, check_rows(sheet))
     judgments._mark(random_rows(sheet))
     judgments._drop_unused_ids()
     if judgments.ids.dtype.kind == "T":  # The only words may have been in rows that are left out.
