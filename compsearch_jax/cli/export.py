@@ -27,8 +27,18 @@ def export(
             show_default="the only one that has been run",
         ),
     ] = None,
+    backup: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Copy the whole database instead, even while it serves."),
+    ] = None,
 ) -> None:
     """Write the visitors' answers as judgments that embed reads."""
+    if backup is not None:
+        if out is not None or task is not None:
+            raise BadArgument("backup", "copies the whole database, and takes no --out or --task")
+        _back_up(database, backup)
+        return
+
     from compsearch_jax.host.atomic import replacing
     from compsearch_jax.live.database import reading
     from compsearch_jax.live.search import record as search_record
@@ -60,3 +70,14 @@ def export(
             file.write(text.getvalue())
 
     save_outputs(Output(f"{count:,} judgments", out, write))
+
+
+def _back_up(database: Path, backup: Path) -> None:
+    from compsearch_jax.host.atomic import check_destination
+    from compsearch_jax.live.database import back_up
+
+    check_destination(backup, (".sqlite",))
+    if backup.exists():
+        raise BadArgument("backup", f"{backup} exists, and may hold answers; name a new file")
+    back_up(database, backup)
+    typer.echo(f"Saved a copy of {database} to {backup}", err=True)

@@ -12,6 +12,7 @@ from compsearch_jax.live.limits import MODES, PAUSE_S
 from compsearch_jax.numerics.errors import BadArgument
 
 _MOST_LISTED = 30
+_APART = ("study", "edition")
 _ENDS = ("mean", "low", "high")
 _MEASURES = {"queries": "queries a search", "seconds": "seconds an answer"}
 
@@ -108,16 +109,20 @@ def _print_study(line: dict[str, Any]) -> None:
     if len(people) > _MOST_LISTED:
         people = people[: len(line["failed"])]
     if people:
-        print_rows([*map(_person_row, people)], left=("participant", "began"))
+        # One id may have a line for a pilot, and another for the study itself.
+        telling = [name for name in _APART if len({one[name] for one in line["people"]}) > 1]
+        rows = [_person_row(person, telling) for person in people]
+        print_rows(rows, left=("participant", *telling, "began"))
     if len(people) < line["participants"]:
         typer.echo("Only those who failed a check are listed; --json has everybody.")
     typer.echo(f"{len(line['failed']) or 'None'} of the participants failed a check.\n")
 
 
-def _person_row(person: dict[str, Any]) -> dict[str, str]:
+def _person_row(person: dict[str, Any], telling: list[str]) -> dict[str, str]:
     seconds = person["median_seconds"]
     return {
         "participant": person["participant"],
+        **{name: str(person[name] or "–") for name in telling},
         "began": person["day"],
         "answers": f"{person['answers']:,} of {person['questions']:,}",
         "checks failed": f"{person['checks_failed']:,} of {person['checks']:,}",

@@ -25,7 +25,7 @@ from compsearch_jax.numerics.errors import BadArgument
 _ONLY_SEARCH = {"embedding", "strategy", "options", "drop", "standardize", "normalize"}
 _ONLY_SEARCH |= {"id_column", "variable", "separator", "decimal", "header"}
 _ONLY_STUDY = {"instructions", "questions", "repeats", "checks", "random_share", "dim", "code"}
-_ONLY_STUDY |= {"return_url", "id_parameter", "keep_ids"}
+_ONLY_STUDY |= {"return_url", "id_parameter", "keep_ids", "consent"}
 
 _task = options_under("The task")
 _search = options_under("The searches")
@@ -63,6 +63,9 @@ def serve(
     instructions: Annotated[
         Path | None, _study("FILE", "Plain text, which participants read first.")
     ] = None,
+    consent: Annotated[
+        Path | None, _study("FILE", "Plain text, which they must agree to, or else leave.")
+    ] = None,
     questions: Annotated[
         int, _study("N", "For each participant, in all.", min=1, max=MOST_QUESTIONS)
     ] = QUESTIONS,
@@ -81,12 +84,14 @@ def serve(
     code: Annotated[
         str | None, _study("TEXT", "The completion code.", show_default="made up, and printed")
     ] = None,
-    return_url: Annotated[str | None, _study("URL", "A link to show at the end.")] = None,
+    return_url: Annotated[str | None, _study("URL", "Where they are sent at the end.")] = None,
     id_parameter: Annotated[
         str | None,
         _study("NAME", "Gives the id in a link.", show_default=" or ".join(ID_PARAMETERS)),
     ] = None,
-    keep_ids: Annotated[bool, _study("", "Store the participants' ids.", "--keep-ids")] = False,
+    keep_ids: Annotated[
+        bool, _study("", "Require and store participants' ids.", "--keep-ids")
+    ] = False,
     database: Annotated[
         Path | None,
         _server(
@@ -121,7 +126,7 @@ def serve(
         from compsearch_jax.live.search import settings
         from compsearch_jax.live.search.site import SearchSite
         from compsearch_jax.live.site import items_to_show
-        from compsearch_jax.live.study.design import Design, read_instructions, share_of_questions
+        from compsearch_jax.live.study.design import Design, read_text, share_of_questions
         from compsearch_jax.live.study.site import StudySite
     except ModuleNotFoundError as error:
         raise ValueError(
@@ -165,7 +170,8 @@ def serve(
         else:
             design = Design(
                 task=task,
-                instructions=read_instructions(instructions) if instructions else "",
+                instructions=read_text("instructions", instructions) if instructions else "",
+                consent=read_text("consent", consent) if consent else None,
                 questions=questions,
                 repeats=share_of_questions("repeats", repeats, questions),
                 checks=share_of_questions("checks", checks, questions),

@@ -6,7 +6,9 @@
 import contextlib
 import queue
 import secrets
+import shutil
 import sqlite3
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,10 +16,11 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from compsearch_jax.host.atomic import replacing
 from compsearch_jax.live.migrations import upgrade_database
 from compsearch_jax.numerics.errors import name_of
 
-_APPLICATION, _VERSION = int.from_bytes(b"cmps"), 2
+_APPLICATION, _VERSION = int.from_bytes(b"cmps"), 3
 _WAIT_S = 30
 _TABLES = """
 CREATE TABLE secret (value BLOB NOT NULL);
@@ -72,13 +75,26 @@ CREATE TABLE studies (
     dim INTEGER NOT NULL,
     code TEXT NOT NULL
 );
+CREATE TABLE editions (
+    number INTEGER PRIMARY KEY,
+    task TEXT NOT NULL,
+    digest BLOB NOT NULL UNIQUE,
+    questions INTEGER NOT NULL,
+    made_up TEXT NOT NULL,
+    code TEXT,
+    return_url TEXT,
+    consent TEXT
+);
 CREATE TABLE participants (
     number INTEGER PRIMARY KEY,
     digest BLOB NOT NULL UNIQUE,
     task TEXT NOT NULL,
     id TEXT,
     day TEXT NOT NULL DEFAULT CURRENT_DATE,
-    schedule TEXT NOT NULL
+    schedule TEXT NOT NULL,
+    study TEXT,
+    edition INTEGER,
+    consented INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE questions (
     participant INTEGER NOT NULL,
@@ -112,21 +128,40 @@ def owning(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """One moment of a database, which a server may be writing to."""
+    """One moment of a database, which a server may be writing to, in the current format."""
+    with _snapshot(path) as db:
+        upgrade_database(db, _STUDY_TABLES)
+        yield db
+
+
+@contextlib.contextmanager
+def glancing(path: Path) -> Iterator[sqlite3.Connection]:
+    """The file itself, for a short read. No answer can be saved until that is over."""
     if not path.is_file():
         raise ValueError(f"{path}: " + ("this is no file" if path.exists() else "no such file"))
-    with _connected(path, "ro") as db:
-        _check_format(db, path)
-        upgrade_database(db, _STUDY_TABLES, on_disk=False)
+    with _connected(path, "rw" if _was_cut_short(path) else "ro") as db:
         db.execute("BEGIN")
+        _check_format(db, path)
         yield db
+
+
+def back_up(path: Path, copy: Path) -> None:
+    """Write one moment of a database as a single file, in the format that it has."""
+    with _snapshot(path) as db, tempfile.TemporaryDirectory() as folder:
+        with _connected(draft := Path(folder, "backup.sqlite"), "rwc") as other:
+            db.backup(other)
+        with _connected(draft, "rw") as other:
+            other.execute("PRAGMA journal_mode = DELETE")  # A copy inherits the write-ahead mode.
+        with draft.open("rb") as source, replacing(copy) as file:
+            shutil.copyfileobj(source, file)
 
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[sqlite3.Connection]:
     """Open, create or migrate a database. Each commit is on the disk before it returns."""
     with _connected(path, "rwc") as db:
-        db.execute("PRAGMA synchronous = FULL")
+        # Deleting the journal is what commits, and only EXTRA waits until that is on the disk.
+        db.execute("PRAGMA synchronous = EXTRA")
         db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone stops at the drive's cache.
         if not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             db.executescript(
@@ -135,16 +170,13 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
                 f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {_VERSION}; COMMIT"
             )
         _check_format(db, path)
-        upgrade_database(db, _STUDY_TABLES, on_disk=True)
-        db.execute("PRAGMA journal_mode = WAL")
-        yield db
-
-
-def fold_journal(db: sqlite3.Connection) -> None:
-    """Leave a single file, which opens in a read-only folder too, unless somebody is reading."""
-    db.execute("PRAGMA busy_timeout = 0")
-    with contextlib.suppress(sqlite3.OperationalError):
+        # A write-ahead log needs shared memory, which network file systems do not give. This takes
+        # in the log that an earlier release may have left.
         db.execute("PRAGMA journal_mode = DELETE")
+        # Spilling would lock out readers before the commit, and a job may be waiting for one.
+        db.execute("PRAGMA cache_spill = OFF")
+        upgrade_database(db, _STUDY_TABLES)
+        yield db
 
 
 @contextlib.contextmanager
@@ -152,6 +184,31 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
     db.execute("BEGIN IMMEDIATE")
     with db:
         yield
+
+
+@contextlib.contextmanager
+def _snapshot(path: Path) -> Iterator[sqlite3.Connection]:
+    """A copy in memory, so that a slow reader holds up no answer."""
+    with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+        with glancing(path) as db:
+            db.backup(copy)
+        copy.row_factory = sqlite3.Row
+        try:
+            yield copy
+        except sqlite3.Error as error:
+            raise ValueError(f"{path}: {error}") from error
+
+
+def _was_cut_short(path: Path) -> bool:
+    """Whether a server died in a commit, which only a connection that may write can take back."""
+    with _connected(path, "ro") as db:
+        try:
+            db.execute("PRAGMA user_version")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_READONLY_ROLLBACK:
+                raise
+            return True
+    return False
 
 
 @contextlib.contextmanager

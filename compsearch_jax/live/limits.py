@@ -12,7 +12,8 @@ MODES = ("any", "shown")
 QUESTIONS, MOST_QUESTIONS = 100, 10_000
 """For each participant of a study: by default, and at most."""
 MOST_PARTICIPANTS = 1_000_000
-MOST_INSTRUCTION_BYTES = 2**16
+MOST_TEXT_BYTES = 2**16
+"""Of the instructions, and of the consent text."""
 ID_PARAMETERS = ("PROLIFIC_PID", "participant")
 """The names under which a link may give a participant's id."""
 

@@ -3,21 +3,33 @@
 import sqlite3
 from typing import Any
 
+_FROM_VERSION_2 = """
+CREATE TABLE editions (
+    number INTEGER PRIMARY KEY,
+    task TEXT NOT NULL,
+    digest BLOB NOT NULL UNIQUE,
+    questions INTEGER NOT NULL,
+    made_up TEXT NOT NULL,
+    code TEXT,
+    return_url TEXT,
+    consent TEXT
+);
+ALTER TABLE participants ADD COLUMN study TEXT;
+ALTER TABLE participants ADD COLUMN edition INTEGER;
+ALTER TABLE participants ADD COLUMN consented INTEGER NOT NULL DEFAULT 0;
+"""
+
 
 def upgrade_session(stored: dict[str, Any]) -> dict[str, Any]:
     """Version 1 had no filters, whose keys may be absent from version 2 as well."""
     return stored | {"version": 2} if stored.get("version") == 1 else stored
 
 
-def upgrade_database(db: sqlite3.Connection, study_tables: str, *, on_disk: bool) -> None:
+def upgrade_database(db: sqlite3.Connection, study_tables: str) -> None:
     """Version 1 lacks the tables of studies, which the script `study_tables` creates.
 
-    Unless `on_disk`, only this connection gets them, and the file stays as it is.
+    Version 2 does not say in which study or edition someone took part, so both stay null.
     """
-    if db.execute("PRAGMA user_version").fetchone()[0] != 1:
-        return
-    if on_disk:
-        db.executescript(f"BEGIN; {study_tables} PRAGMA user_version = 2; COMMIT")
-    else:
-        temporary = study_tables.replace("CREATE TABLE", "CREATE TEMP TABLE")
-        db.executescript(f"PRAGMA temp_store = MEMORY; {temporary}")
+    scripts = {1: study_tables, 2: _FROM_VERSION_2}
+    if script := scripts.get(db.execute("PRAGMA user_version").fetchone()[0]):
+        db.executescript(f"BEGIN; {script} PRAGMA user_version = 3; COMMIT")

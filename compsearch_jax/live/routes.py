@@ -22,6 +22,7 @@ from compsearch_jax.live.limits import MOST_QUESTIONS, MOST_REQUEST_BYTES
 from compsearch_jax.live.picture_files import ShrunkCache
 from compsearch_jax.live.search.site import SearchSite
 from compsearch_jax.live.site import Refusal
+from compsearch_jax.live.study.participants import Link
 from compsearch_jax.live.study.site import StudySite
 
 _SHARED = "keys.js", "pictures.js", "requests.js", "page.css"
@@ -67,6 +68,8 @@ class _Act(_Body):
 class _Join(_Body):
     id: str | None = None
     visitor: Token | None = None
+    study: str = ""
+    consent: str | None = None
     begin: bool = True
 
 
@@ -136,17 +139,23 @@ def _add_study(app: FastAPI, site: StudySite) -> None:
     async def join(body: _Join) -> Response:
         if fault := _fault(body):
             return _as_json({"detail": fault}, HTTPStatus.UNPROCESSABLE_ENTITY)
-        return await _reply(site.join(body.id, body.visitor, body.begin))
+        # A placeholder that was never filled in would be the same in every study.
+        link = Link(body.id, body.visitor, "" if "{" in body.study else body.study)
+        return await _reply(site.join(link, body.begin, body.consent))
 
     @app.get("/api/study")
     async def study() -> Response:
-        names = "task", "instructions", "questions", "id_parameters"
+        names = "task", "instructions", "consent", "consent_digest", "questions", "id_parameters"
         return _as_json({name: getattr(site.design, name) for name in names})
 
     _add_page(app, "study.html", "study.js", "study.css")
 
 
 def _fault(body: _Join) -> str | None:
+    if len(body.study) > _MOST_ID_LENGTH or not body.study.isprintable():
+        return (
+            f"The STUDY_ID in your link must be plain text of up to {_MOST_ID_LENGTH} characters."
+        )
     if body.id is None:
         return None if body.visitor else "Either an id or a visitor is needed."
     if "{" in body.id:  # Such as {{%PROLIFIC_PID%}}, which everybody would share.

@@ -104,7 +104,6 @@ class Site(abc.ABC):
         with contextlib.ExitStack() as exits:
             exits.enter_context(database.owning(self.path))
             self._db = exits.enter_context(database.writing(self.path))
-            exits.callback(database.fold_journal, self._db)
             with database.transaction(self._db):
                 items = _register(self._db, settings.pictures, settings.retouched)
                 self.files, self.cards = items.files, items.cards

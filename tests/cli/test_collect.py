@@ -90,6 +90,9 @@ def test_a_plan_from_a_pilot_gives_its_table_and_its_figure(command, pilot):
         ("serve --task triplet --return-url javascript:alert(1)", "must start with https://"),
         ("serve --task triplet --instructions fit.npz", "save it as plain text"),
         ("serve --task triplet --instructions none.txt", "no such file"),
+        ("serve --task triplet --consent none.txt", "--consent none.txt: no such file"),
+        ("export a.sqlite --backup b.sqlite --out b.csv", "takes no --out"),
+        ("export a.sqlite --backup b.sqlite", "a.sqlite: no such file"),
         ("serve words.txt", "these are words, which take --task"),
         ("serve files.txt --task triplet", "no header names a column called picture"),
     ],
@@ -113,12 +116,11 @@ def test_a_participant_goes_from_the_link_to_the_code(browser, serve, command, o
     Path("words.txt").write_text("\n".join(WORDS))
     Path("read.txt").write_bytes("Go by <i>taste</i>.\r\n\r\nMerci à vous!".encode("cp1252"))
     options += " --port 0 --database s.sqlite --instructions read.txt --questions 4 --checks 1"
-    server, address = serve(
-        f"{options} --no-learn --keep-ids --code C1X9 --return-url https://example.org/?cc=1"
-    )
+    server, address = serve(f"{options} --no-learn --keep-ids --code C1X9 --consent read.txt")
     page, errors, clicks = browser.new_context(**device).new_page(), [], []
     page.on("pageerror", lambda error: errors.append(error))
     page.goto(f"{address}?PROLIFIC_PID=60ab12&STUDY_ID=7&SESSION_ID=8")
+    page.get_by_role("button", name="I agree").click()
     expect(page.locator("#instructions")).to_have_text("Go by <i>taste</i>.\n\nMerci à vous!")
     page.get_by_role("button", name="Start").click()
 
@@ -141,7 +143,6 @@ def test_a_participant_goes_from_the_link_to_the_code(browser, serve, command, o
         )
     for _ in range(2):
         expect(page.locator("#code")).to_have_text("C1X9")
-        expect(page.get_by_role("link")).to_have_attribute("href", "https://example.org/?cc=1")
         page.reload()
     server.kill()
     rows = [*csv.reader(command("export s.sqlite").out.splitlines())][1:]
@@ -193,7 +194,18 @@ def test_a_database_with_two_tasks_is_exported_one_at_a_time(command, tmp_path):
     )
     command("export both.sqlite --task triplet --out answers.csv")
     line = json.loads(command("embed answers.csv --by participant --dry-run --json").out)
-    assert [line[name] for name in ("judgments", "left_out", "random")] == [36, 4, 12]
+    assert [line[name] for name in ("judgments", "checks", "left_out", "random")] == [36, 4, 0, 12]
+    said = command("embed answers.csv --strict --dry-run")
+    assert "4 attention checks" in said.out
+    assert "left out" not in said.out + said.err
     *searches, study = map(json.loads, command("report both.sqlite --json").out.splitlines())
     assert (len(searches), study["failed"], study["adaptive"]) == (3, ["hasty"], 24)
     assert re.search(r"hasty +\S+ +20 of 20 +2 of 2 +3 of 3", command("report both.sqlite").out)
+
+
+def test_a_backup_has_every_task_and_replaces_no_file(command):
+    shutil.copy(Path(__file__).with_name("site-v2.sqlite"), "both.sqlite")
+    command("export both.sqlite --backup copy.sqlite")
+    assert command("report copy.sqlite --json").out == command("report both.sqlite --json").out
+    for name in "copy", "both":
+        assert "exists" in command(f"export both.sqlite --backup {name}.sqlite", status=2).err

@@ -6,6 +6,7 @@ import httpx
 import numpy as np
 import pytest
 import uvicorn
+from participants import WORDS
 from reference import uniform_items
 
 import compsearch_jax as cs
@@ -13,6 +14,8 @@ from compsearch_jax.live.items import Picture
 from compsearch_jax.live.routes import make_app
 from compsearch_jax.live.search.settings import Settings
 from compsearch_jax.live.search.site import SearchSite
+from compsearch_jax.live.study.design import Design
+from compsearch_jax.live.study.site import StudySite
 
 COUNT = 30
 
@@ -92,6 +95,19 @@ def serving(database, pictures, features, running):
             yield client
 
     return serving
+
+
+@pytest.fixture
+def study(database, running):
+    @contextlib.contextmanager
+    def study(**changes):
+        usual = {"pictures": WORDS, "task": "triplet", "questions": 20, "repeats": 3, "checks": 2}
+        design = Design(**usual | {"random_share": 1.0} | changes)
+        with StudySite(database, design) as site, running(make_app(site, ["127.0.0.1"])) as client:
+            client.site = site
+            yield client
+
+    return study
 
 
 @pytest.fixture

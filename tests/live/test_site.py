@@ -98,7 +98,7 @@ def test_what_does_not_fit_the_database_is_refused(serving, pictures, features, 
         with serving(renumbered, retouched=retouched) as client:
             assert client.call("/api/status")["items"] == 30
     for change, cause in (
-        ("user_version = 3", "version is 3"),
+        ("user_version = 4", "version is 4"),
         ("application_id = 0", "no database of"),
     ):
         (db := sqlite3.connect(database)).execute(f"PRAGMA {change}")

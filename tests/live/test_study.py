@@ -11,66 +11,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from marks import slow
+from participants import ID, WORDS, answer, exported, on_a_line, post, take_part
 
 import compsearch_jax as cs
 from compsearch_jax.judgments.roster import enrol
 from compsearch_jax.live import database as storage
 from compsearch_jax.live.items import Picture, read_item_ids, read_pictures
-from compsearch_jax.live.routes import make_app
 from compsearch_jax.live.search import record as search_record
 from compsearch_jax.live.study import record, refit
 from compsearch_jax.live.study.design import Design
-from compsearch_jax.live.study.site import StudySite
-
-WORDS = [Picture(f"w{number}", f"w{number}", Path("w.txt"), is_word=True) for number in range(12)]
-ID = "5f3a9c0de4b0a1b2c3d4e5f6"
-
-
-@pytest.fixture
-def study(database, running):
-    @contextlib.contextmanager
-    def study(**changes):
-        usual = {"pictures": WORDS, "task": "triplet", "questions": 20, "repeats": 3, "checks": 2}
-        design = Design(**usual | {"random_share": 1.0} | changes)
-        with StudySite(database, design) as site, running(make_app(site, ["127.0.0.1"])) as client:
-            yield client
-
-    return study
-
-
-def post(client, route, status=200, **body):
-    reply = client.post(f"/api/participants{route}", json=body)
-    assert reply.status_code == status, reply.text
-    return reply.json()
-
-
-def answer(client, view, position, status=200, **more):
-    body = {"place": view["answers"], "position": position} | more
-    return post(client, f"/{view['participant']}", status, **body)
-
-
-def on_a_line(view):
-    """The right answer if the words lie on a line, at the squares of their numbers."""
-    places = np.array([int(option["id"][1:]) for option in view["options"]]) ** 2
-    if view["anchor"]:
-        return int(abs(places - int(view["anchor"]["id"][1:]) ** 2).argmin())
-    return int(abs(places - np.median(places)).argmax())
-
-
-def take_part(client, label, choose=on_a_line):
-    """The last view, and a row for each click."""
-    view, clicks = post(client, "", id=label), []
-    while view["status"] == "open":
-        shown = [card["id"] for card in (view["anchor"], *view["options"]) if card]
-        clicks.append([*shown, view["options"][position := choose(view)]["id"]])
-        view = answer(client, view, position, seconds=0.0)
-    return view, clicks
-
-
-def exported(database, task="triplet"):
-    with storage.reading(database) as db:
-        record.export(db, task, text := io.BytesIO())
-    return text.getvalue().decode()
 
 
 @pytest.mark.parametrize("task", ["triplet", "odd-one-out"])
@@ -89,8 +38,7 @@ def test_the_export_has_the_clicks_and_the_report_has_who_failed(study, database
         first = rows[int(row[8]) - 1]
         assert (sorted(row[1:4]), row[4]) == (sorted(first[1:4]), first[4])
 
-    with pytest.warns(UserWarning, match="left out 4 rows"):
-        judgments = cs.read_judgments(path)
+    judgments = cs.read_judgments(path, strict=True)
     roster = enrol(judgments, "participant")[1]
     assert (len(judgments), judgments._form) == (36, "pick" if task == "triplet" else task)
     assert (roster.ids.tolist(), roster.checks_passed.tolist()) == (
@@ -147,13 +95,9 @@ def test_an_answer_counts_once_and_a_restart_keeps_the_place_and_the_code(study,
         assert post(client, "", id=ID, begin=False) == second
         last, clicks = take_part(client, ID)
         assert (len(clicks), last["code"], len(code)) == (19, code, 8)
-        assert post(client, "", id=ID) == last
     assert float(exported(database).splitlines()[1].split(",")[5]) < 60
-    with study(return_url="https://example.org/done") as client:
-        assert post(client, "", id=ID) == last | {
-            "code": None,
-            "return_url": "https://example.org/done",
-        }
+    with study() as client:
+        assert post(client, "", id=ID) == last
 
 
 def test_a_question_about_an_item_that_has_gone_is_replaced(study):
@@ -214,7 +158,6 @@ def test_a_refit_leaves_out_those_who_fail_their_checks(study, database, monkeyp
         refit.refit(db, "triplet", 0)
 
 
-@pytest.mark.filterwarnings("ignore:.*left out")
 def test_a_participant_may_be_called_na(study, database, tmp_path):
     with study(keeps_ids=True) as client:
         for label in "NA", "null":
@@ -244,7 +187,7 @@ def test_a_database_of_version_1_takes_a_study_and_keeps_its_searches(study, dat
     drawn = [Picture(f"p{n}", f"p{n}", Path("drawn.svg"), b"<svg/>") for n in range(17, 26)]
     with study(pictures=drawn) as client:
         take_part(client, ID)
-    assert (version, *contents()) == (1, 2, *before)
+    assert (version, *contents()) == (1, 3, *before)
     assert len(exported(database).splitlines()) == 21
 
 

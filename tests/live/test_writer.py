@@ -23,7 +23,7 @@ def test_of_jobs_that_share_a_commit_those_acknowledged_are_stored(database, mon
             raise error
 
     with writing(database) as db:
-        assert db.execute("PRAGMA synchronous").fetchone()[0] == 2  # FULL
+        assert db.execute("PRAGMA synchronous").fetchone()[0] == 3  # EXTRA
         worker = storage.Writer(db)
         futures = {n: worker.submit(lambda n=n: add(n)) for n in (1, 2, 3)}
         for number, future in futures.items():

@@ -8,6 +8,9 @@ import { call, stored, token } from "./requests.js";
 const SETTLE_MS = 350;
 // A shorter wait is not shown, since it would only flicker.
 const UNNOTICED_MS = 250;
+// Long enough to see the code, and that the answers are saved.
+const LEAVING_MS = 3000;
+const HTTP = { forbidden: 403, conflict: 409, invalid: 422 };
 const WORDS = {
   triplet: {
     question: "Which of the two below is more like the one on top?",
@@ -26,9 +29,13 @@ const element = (tag, properties) => Object.assign(document.createElement(tag), 
 let study = null;
 let who = null;
 let view = null;
+/** The digest of the consent text to which the participant has agreed. */
+let agreed = null;
 let busy = false;
 /** When the question appeared. It is null until it takes an answer. */
 let shownAt = null;
+/** The seconds until the first click on it. They stand if that cannot be sent. */
+let seconds = null;
 /** Whether the finger, button or key went down before that. */
 let pressedEarly = false;
 
@@ -37,12 +44,14 @@ function open(name) {
   byId(name).querySelector("h1").focus();
 }
 
-/** The id in the link, under any of its names and in any letter case, or else a token for this tab. */
+/** The study and the id in the link, under any of its names and in any letter case, or else a token for this tab. */
 function identity() {
-  const given = new Map([...new URLSearchParams(location.search)].map(([name, id]) => [name.toLowerCase(), id.trim()]));
+  const parameters = new URLSearchParams(location.search.replaceAll("+", "%2B")); // No id has spaces, so a plus is a plus.
+  const given = new Map([...parameters].map(([name, id]) => [name.toLowerCase(), id.trim()]));
   const id = study.id_parameters.map((name) => given.get(name.toLowerCase())).find(Boolean);
-  if (id) return { id };
-  return { visitor: stored("sessionStorage", "participant") || stored("sessionStorage", "participant", token()) };
+  const place = { study: given.get("study_id") ?? "" };
+  if (id) return { ...place, id };
+  return { ...place, visitor: stored("sessionStorage", "participant") || stored("sessionStorage", "participant", token()) };
 }
 
 function markButtons() {
@@ -54,7 +63,7 @@ function markButtons() {
 async function alone(work) {
   busy = true;
   markButtons();
-  byId("message").textContent = "";
+  byId("message").textContent = byId("note").textContent = "";
   const slow = setTimeout(() => (byId("loading").textContent = "Loading…"), SETTLE_MS + UNNOTICED_MS);
   try {
     await work();
@@ -71,7 +80,15 @@ async function alone(work) {
 async function resume() {
   study = await call("study");
   who ??= identity();
-  await show(await call("participants", { ...who, begin: false }));
+  await join(false);
+}
+
+async function join(begin) {
+  const reply = await call("participants", { ...who, begin, consent: agreed });
+  if (reply.httpStatus === HTTP.forbidden) return resume(); // The consent text has changed meanwhile.
+  if (reply.httpStatus !== HTTP.invalid) return show(reply);
+  byId("cause").textContent = reply.detail;
+  open("stopped");
 }
 
 async function show(reply) {
@@ -79,10 +96,17 @@ async function show(reply) {
   if (reply.status === "new") showWelcome();
   if (reply.status === "open") await showQuestion();
   if (reply.status === "finished") showEnd();
-  if (reply.detail) throw new Error(reply.detail);
+  if (reply.httpStatus === HTTP.conflict) {
+    if (reply.status === "open") byId("note").textContent = "You had answered that one already. Please go on with this one.";
+  } else if (reply.detail) throw new Error(reply.detail);
 }
 
 function showWelcome() {
+  if (view.earlier_code) byId("note").textContent = `You finished an earlier version of this study. Its code was ${view.earlier_code}.`;
+  if (study.consent && agreed !== study.consent_digest) {
+    byId("consent").textContent = study.consent;
+    return open("consenting");
+  }
   byId("instructions").textContent = study.instructions || WORDS[study.task].instructions;
   const length = study.questions === 1 ? "There is 1 question" : `There are ${study.questions.toLocaleString("en")} questions`;
   byId("length").textContent = `${length}. Your answers and their timing are saved, and a reload keeps your place.`;
@@ -97,7 +121,7 @@ function contentOf(item) {
 
 /** All items appear at once, so that the time of an answer does not include their loading. */
 async function showQuestion() {
-  shownAt = null;
+  shownAt = seconds = null;
   const arrival = Promise.all([view.anchor, ...view.options].map((item) => item && contentOf(item)));
   if (!(await Promise.race([arrival, sleep(UNNOTICED_MS)]))) {
     for (const box of document.querySelectorAll(".item")) box.replaceChildren();
@@ -109,11 +133,23 @@ async function showQuestion() {
   byId("question").textContent = WORDS[study.task].question;
   byId("count").textContent = `Question ${view.answers + 1} of ${view.questions}`;
   Object.assign(byId("bar"), { max: view.questions, value: view.answers });
+  byId("asking").classList.toggle("words", !view.options[0].url);
   if (byId("asking").hidden) open("asking");
+  fitWords();
   await new Promise(requestAnimationFrame); // There is none while the tab is hidden.
   const appeared = performance.now();
   await sleep(SETTLE_MS);
   shownAt = appeared;
+}
+
+/** Shrink the type on all cards alike, until the longest word fits on a line. */
+function fitWords() {
+  const asking = byId("asking");
+  asking.style.removeProperty("--fit");
+  asking.classList.add("measuring");
+  const shares = [...asking.querySelectorAll(".item > span")].map((text) => text.parentElement.clientWidth / (text.offsetWidth + 2));
+  asking.classList.remove("measuring");
+  asking.style.setProperty("--fit", Math.min(1, ...shares));
 }
 
 /** The button for an option. It stays from question to question, and so keeps the keyboard's focus. */
@@ -139,9 +175,31 @@ function showEnd() {
 }
 
 async function answer(position) {
-  const body = { place: view.answers, position, seconds: (performance.now() - shownAt) / 1000 };
-  await show(await call(`participants/${view.participant}`, body));
+  seconds ??= (performance.now() - shownAt) / 1000;
+  await show(await call(`participants/${view.participant}`, { place: view.answers, position, seconds }));
+  // Only the last answer leads away, so that whoever comes back for the code can read it.
+  if (view.return_url) {
+    byId("leaving").hidden = false;
+    setTimeout(() => {
+      byId("leaving").hidden = true;
+      location.assign(view.return_url);
+    }, LEAVING_MS);
+  }
 }
+
+const ACTIONS = {
+  agree() {
+    agreed = study.consent_digest;
+    showWelcome();
+    return sleep(SETTLE_MS); // Or a double click could skip the instructions.
+  },
+  decline: () => open("declined"),
+  reconsider: showWelcome,
+  begin: () => join(true),
+  resume,
+};
+
+addEventListener("resize", fitWords);
 
 document.addEventListener("pointerdown", () => (pressedEarly = busy));
 
@@ -150,9 +208,7 @@ document.addEventListener("click", (event) => {
   const early = pressedEarly;
   pressedEarly = false; // A screen reader clicks without pressing.
   if (!button || busy || early) return;
-  if (button.id === "begin") alone(async () => show(await call("participants", who)));
-  else if (button.id === "resume") alone(resume);
-  else alone(() => answer(Number(button.dataset.position)));
+  alone(ACTIONS[button.id] ?? (() => answer(Number(button.dataset.position))));
 });
 
 document.addEventListener("keydown", (event) => {

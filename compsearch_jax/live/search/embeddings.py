@@ -104,15 +104,11 @@ def prepare(
 
 
 def refit(db: sqlite3.Connection, seed: int) -> tuple[bytes, int]:
-    """Fit the newest embedding to all answers, and return it with the searches found.
-
-    It ends the transaction of `db` once it has read, since a reader makes the journal grow.
-    """
+    """Fit the newest embedding to all answers, and return it with the searches found."""
     fit, found = newest(db), record.count_found(db)
     assert fit is not None
     last, given = load(db, fit.number), None if fit.given is None else load(db, fit.given)
     numbers = record.pick_table(db)
-    db.rollback()
     rows = locate(numbers, last.ids)
     rows = rows[((rows >= 0) | (numbers < 0)).all(1)]
     rng = np.random.default_rng([seed, 1, found])

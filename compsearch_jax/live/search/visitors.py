@@ -43,7 +43,7 @@ class Sessions:
     def __init__(self, path: Path) -> None:
         @functools.lru_cache(_SEARCHES_KEPT)
         def blank(embedding: int, strategy: str) -> Session:
-            with database.reading(path) as db:
+            with database.glancing(path) as db:
                 fit = embeddings.load(db, embedding)
             return Session(build(strategy, fit), ids=fit.ids)
 

@@ -10,8 +10,8 @@ import numpy as np
 from compsearch_jax.collection.limits import RANDOM_SHARE
 from compsearch_jax.embedding.limits import DEFAULT_DIM
 from compsearch_jax.files.sources import decoded
-from compsearch_jax.live.limits import ID_PARAMETERS, MOST_INSTRUCTION_BYTES, QUESTIONS
-from compsearch_jax.live.site import SiteSettings
+from compsearch_jax.live.limits import ID_PARAMETERS, MOST_TEXT_BYTES, QUESTIONS
+from compsearch_jax.live.site import SiteSettings, digest_of
 from compsearch_jax.numerics.errors import BadArgument, name_of
 
 CHOSEN, DRAWN, REPEAT, CHECK = "a", "r", "p", "c"
@@ -24,6 +24,8 @@ _ONE_IN = 20
 class Design(SiteSettings):
     task: str
     instructions: str = ""
+    consent: str | None = None
+    """What participants must agree to before anything is stored."""
     questions: int = QUESTIONS
     """For each participant, with the repeats and the checks."""
     repeats: int = 0
@@ -42,6 +44,11 @@ class Design(SiteSettings):
             if parts.scheme not in ("http", "https") or not parts.netloc:
                 cause = f"must start with https:// or http://; got {self.return_url!r}"
                 raise BadArgument("return_url", cause)
+
+    @property
+    def consent_digest(self) -> str | None:
+        """An agreement names its text by this, since a restart may have brought another."""
+        return self.consent and digest_of(self.consent).hex()
 
     def schedule(self, rng: np.random.Generator) -> str:
         """A letter for each question. Neither `repeats` nor `checks` may be over a quarter.
@@ -73,14 +80,14 @@ def share_of_questions(argument: str, given: int | None, questions: int) -> int:
     return questions // _ONE_IN if given is None else given
 
 
-def read_instructions(path: Path) -> str:
+def read_text(argument: str, path: Path) -> str:
     try:
         if not path.is_file():
             raise ValueError("no such file")
-        if path.stat().st_size > MOST_INSTRUCTION_BYTES:
-            raise ValueError(f"it may have {MOST_INSTRUCTION_BYTES >> 10} KiB")
+        if path.stat().st_size > MOST_TEXT_BYTES:
+            raise ValueError(f"it may have {MOST_TEXT_BYTES >> 10} KiB")
         if not (text := decoded(path.read_bytes(), "plain text").strip()):
             raise ValueError("the file is empty")
     except ValueError as error:
-        raise BadArgument("instructions", f"{path}: {error}") from None
+        raise BadArgument(argument, f"{path}: {error}") from None
     return text

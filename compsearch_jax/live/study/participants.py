@@ -2,22 +2,33 @@
 
 import collections
 import hmac
+import itertools
 import json
 import sqlite3
 import time
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from compsearch_jax.collection.random import random_questions, shuffled
 from compsearch_jax.judgments.answers import form_of
-from compsearch_jax.judgments.limits import ADAPTIVE, RANDOM
+from compsearch_jax.judgments.limits import ADAPTIVE, AS_CHECK, RANDOM
 from compsearch_jax.live.limits import MOST_PARTICIPANTS
 from compsearch_jax.live.site import Refusal, View, digest_of
 from compsearch_jax.live.study.design import CHECK, CHOSEN, REPEAT, Design
-from compsearch_jax.live.study.record import AS_CHECK
+
+
+class Link(NamedTuple):
+    """What a participant's link says."""
+
+    label: str | None
+    """Their id."""
+    visitor: str | None
+    """The browser's token, which stands in for a missing id."""
+    study: str
+    """Prolific's `STUDY_ID`, or empty."""
 
 
 class Participants:
@@ -28,39 +39,80 @@ class Participants:
     """
 
     def __init__(
-        self, db: sqlite3.Connection, cards: Mapping[int, Any], design: Design, code: str | None
+        self, db: sqlite3.Connection, cards: Mapping[int, Any], design: Design, edition: sqlite3.Row
     ) -> None:
-        self._db, self._cards, self._design, self._code = db, cards, design, code
+        self._db, self._cards, self._design, self._edition = db, cards, design, edition
         self._numbers, self._form = np.array(sorted(cards)), form_of(design.task)
         self._secret = db.execute("SELECT value FROM secret").fetchone()[0]
         self.waiting: collections.deque[list[int]] = collections.deque()
 
-    def join(self, label: str | None, visitor: str | None, begin: bool) -> View:
-        """Find the participant with the id `label`, or else the browser's token `visitor`.
+    def join(self, link: Link, begin: bool, consent: str | None) -> View:
+        """Find the run to which `link` leads, or start one.
 
         Nothing is stored of someone new until they `begin`, which is after the instructions.
+        `consent` is the digest of the text to which they have agreed.
         """
-        who = f"{self._design.task} " + (f"id {label}" if label else f"visitor {visitor}")
-        token = hmac.new(self._secret, who.encode(), "sha256").hexdigest()[:32]
-        if self._first("SELECT 1 FROM participants WHERE digest = ?", digest_of(token)):
-            return self._view(token)
+        earlier = {}
+        for attempt in itertools.count():
+            token = self._token(link, attempt)
+            if (run := self._run(token)) is None:
+                break
+            if run["study"] not in (None, link.study):
+                continue
+            if self._goes_on(run):
+                if run["study"] is None:
+                    query = "UPDATE participants SET study = ? WHERE number = ?"
+                    self._db.execute(query, (link.study, run["number"]))
+                return self._view(token)
+            if run["finished"] and run["code"]:
+                earlier = {"earlier_code": run["code"]}
+        if self._design.keeps_ids and link.label is None:
+            cause = (
+                "Your link does not have your id, so nobody could tell that you took part. "
+                f"It should give the id as {' or '.join(self._design.id_parameters)}."
+            )
+            raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, cause)
         if not begin:
-            return {"status": "new"}
+            return {"status": "new"} | earlier
+        if self._design.consent and consent != self._design.consent_digest:
+            raise Refusal(HTTPStatus.FORBIDDEN, "You have not agreed to the current consent text.")
+        self._begin(token, link)
+        return self._view(token)
+
+    def _token(self, link: Link, attempt: int) -> str:
+        """One person may take part in several studies. `attempt` counts their runs from 0."""
+        who = f"id {link.label}" if link.label else f"visitor {link.visitor}"
+        text = f"{self._design.task} {who}" + (f" {attempt}" if attempt else "")
+        return hmac.new(self._secret, text.encode(), "sha256").hexdigest()[:32]
+
+    def _goes_on(self, run: sqlite3.Row) -> bool:
+        """Whether a link that agrees with this run on the `STUDY_ID` leads back to it."""
+        if run["study"] or run["edition"] == self._edition["number"]:
+            return True
+        # Without that id, only the settings tell the next study from the last.
+        is_ending_given = self._design.code or self._design.return_url
+        ends_alike = all(run[name] == self._edition[name] for name in ("code", "return_url"))
+        return not run["finished"] and (ends_alike or not is_ending_given)
+
+    def _begin(self, token: str, link: Link) -> None:
         number = self._first("SELECT ifnull(max(number), 0) + 1 FROM participants")[0]
         if number > MOST_PARTICIPANTS:
             raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, "This study is full.")
         schedule = self._design.schedule(np.random.default_rng([self._design.seed, 3, number]))
         self._db.execute(
-            "INSERT INTO participants (number, digest, task, id, schedule) VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO participants (number, digest, task, id, schedule, study, edition, "
+            "consented) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 number,
                 digest_of(token),
                 self._design.task,
-                label if self._design.keeps_ids else None,
+                link.label if self._design.keeps_ids else None,
                 schedule,
+                link.study,
+                self._edition["number"],
+                bool(self._design.consent),
             ),
         )
-        return self._view(token)
 
     def answer(self, token: str, place: int, position: int, seconds: float | None) -> View:
         """Record the answer to the question at `place`, once.
@@ -94,7 +146,7 @@ class Participants:
         place = 0 if last is None else last["place"] + (not is_open)
         view = {"participant": token, "answers": place, "questions": len(participant["schedule"])}
         if place == view["questions"]:
-            ending = {"code": self._code, "return_url": self._design.return_url}
+            ending = {name: participant[name] for name in ("code", "return_url")}
             return view | {"status": "finished"} | ending
         items = json.loads(last["items"]) if is_open else None
         if items is None or not self._are_served(items):
@@ -141,10 +193,21 @@ class Participants:
         return all(number in self._cards for number in items)
 
     def _participant(self, token: str) -> sqlite3.Row:
-        query = "SELECT * FROM participants WHERE digest = ? AND task = ?"
-        if row := self._first(query, digest_of(token), self._design.task):
+        if row := self._run(token):
             return row
         raise Refusal(HTTPStatus.NOT_FOUND, "There is no such participant. Open your link again.")
+
+    def _run(self, token: str) -> sqlite3.Row | None:
+        """A participant's row, with the ending of their edition, and whether they have finished."""
+        return self._first(
+            "SELECT participants.*, code, return_url, EXISTS (SELECT 1 FROM questions "
+            "WHERE participant = participants.number AND place = length(schedule) - 1 "
+            "AND position IS NOT NULL) AS finished "
+            "FROM participants LEFT JOIN editions ON edition = editions.number "
+            "WHERE participants.digest = ? AND participants.task = ?",
+            digest_of(token),
+            self._design.task,
+        )
 
     def _first(self, query: str, *values: Any) -> Any:
         return self._db.execute(query, values).fetchone()

@@ -9,10 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from compsearch_jax.files.cells import as_text, write_rows
 from compsearch_jax.files.judgments.formats import shown_columns
-from compsearch_jax.judgments.limits import ADAPTIVE, RANDOM, SAMPLING
-
-AS_CHECK = "check"
-"""The `sampling` of an attention check."""
+from compsearch_jax.judgments.limits import ADAPTIVE, AS_CHECK, RANDOM, SAMPLING
 
 
 class Answer(NamedTuple):
@@ -112,11 +109,16 @@ def _conduct(given: list[Answer], task: str) -> dict[str, Any]:
 
 def _participants(db: sqlite3.Connection, task: str) -> dict[int, dict[str, Any]]:
     """As if none had answered. One whose id was not kept goes by their number."""
-    query = "SELECT number, id, day, length(schedule) FROM participants WHERE task = ?"
-    rows = db.execute(query, (task,)).fetchall()
+    rows = db.execute(
+        "SELECT participants.number, id, day, length(schedule), study, edition, code, consented "
+        "FROM participants LEFT JOIN editions ON edition = editions.number "
+        "WHERE participants.task = ? ORDER BY participants.number",
+        (task,),
+    ).fetchall()
     prefix = "no id " if any(row["id"] for row in rows) else ""  # An id has no spaces.
     return {
         number: {"participant": label or f"{prefix}{number}", "day": day, "questions": questions}
+        | {"study": study or None, "edition": edition, "code": code, "consented": bool(consented)}
         | _conduct([], task)
-        for number, label, day, questions in rows
+        for number, label, day, questions, study, edition, code, consented in rows
     }

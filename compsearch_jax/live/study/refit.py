@@ -12,7 +12,7 @@ from compsearch_jax.collection.propose import in_enough_dimensions, next_questio
 from compsearch_jax.embedding.refit import refit_afresh
 from compsearch_jax.embedding.result import Embedding
 from compsearch_jax.judgments.labels import locate
-from compsearch_jax.judgments.limits import RANDOM
+from compsearch_jax.judgments.limits import AS_CHECK, RANDOM
 from compsearch_jax.judgments.roster import log_odds_of_guessing
 from compsearch_jax.judgments.table import Judgments
 from compsearch_jax.live.study import record
@@ -30,16 +30,12 @@ def is_due(items: int, answers: int, learnt: int) -> bool:
 
 
 def refit(db: sqlite3.Connection, task: str, seed: int) -> tuple[bytes, int]:
-    """The next questions, for `from_bytes`, and the number of answers that they follow from.
-
-    It ends the transaction of `db` once it has read, since a reader makes the journal grow.
-    """
+    """The next questions, for `from_bytes`, and the number of answers that they follow from."""
     study = db.execute("SELECT items, dim FROM studies WHERE task = ?", (task,)).fetchone()
     answers = list(record.answers(db, task))
-    db.rollback()
     numbers = np.array(json.loads(study["items"]))
     careless = _who_failed(answers, task)
-    judged = [x for x in answers if x.sampling != record.AS_CHECK and x.participant not in careless]
+    judged = [x for x in answers if x.sampling != AS_CHECK and x.participant not in careless]
     rows = np.array([[*answer.items, answer.chosen] for answer in judged], int).reshape(-1, 4)
     kept = (locate(rows, numbers) >= 0).all(1)
     if not kept.any():
@@ -68,7 +64,7 @@ def _who_failed(answers: list[record.Answer], task: str) -> set[int]:
     odds: dict[int, float] = collections.defaultdict(float)
     chance = 1 / 2 if task == "triplet" else 1 / 3
     for answer in answers:
-        if answer.sampling == record.AS_CHECK:
+        if answer.sampling == AS_CHECK:
             odds[answer.participant] += float(log_odds_of_guessing(answer.passes(task), chance))
     return {person for person, value in odds.items() if value > 0}
 

@@ -1,8 +1,6 @@
 """The site of a study: it joins the participants' rules to the questions that refits choose."""
 
 import collections
-import json
-import secrets
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -10,11 +8,9 @@ from typing import Any
 from compsearch_jax.collection.limits import FIRST_ANSWERS_AN_ITEM
 from compsearch_jax.live.items import Picture
 from compsearch_jax.live.site import Site
-from compsearch_jax.live.study import record, refit
+from compsearch_jax.live.study import editions, record, refit
 from compsearch_jax.live.study.design import Design
-from compsearch_jax.live.study.participants import Participants
-
-_CODE_BYTES = 4
+from compsearch_jax.live.study.participants import Link, Participants
 
 
 class StudySite(Site):
@@ -27,8 +23,8 @@ class StudySite(Site):
         self.design, self._learnt = design, 0
         self._fewest_to_fit = FIRST_ANSWERS_AN_ITEM * len(design.pictures)
 
-    def join(self, label: str | None, visitor: str | None, begin: bool) -> Future[Any]:
-        return self._writer.submit(lambda: self._participants.join(label, visitor, begin))
+    def join(self, link: Link, begin: bool, consent: str | None) -> Future[Any]:
+        return self._writer.submit(lambda: self._participants.join(link, begin, consent))
 
     def answer(self, token: str, place: int, position: int, seconds: float | None) -> Future[Any]:
         def run() -> Any:
@@ -43,15 +39,9 @@ class StudySite(Site):
 
     def _prepare(self, pictures: dict[int, Picture]) -> None:
         db, design = self._db, self.design
-        made_up = secrets.token_hex(_CODE_BYTES).upper()
-        db.execute(
-            "INSERT INTO studies VALUES (?, ?, ?, ?) ON CONFLICT (task) "
-            "DO UPDATE SET items = excluded.items, dim = excluded.dim",
-            (design.task, json.dumps(sorted(pictures)), design.dim, made_up),
-        )
-        (kept,) = db.execute("SELECT code FROM studies WHERE task = ?", (design.task,)).fetchone()
-        self.code = design.code or (None if design.return_url else kept)
-        self._participants = Participants(db, self.cards, design, self.code)
+        edition = editions.enter(db, design, pictures)
+        self.code = edition["code"]
+        self._participants = Participants(db, self.cards, design, edition)
         self._answers = record.count_answers(db, design.task)
 
     def _counts(self) -> tuple[int, int]:
