@@ -15,6 +15,7 @@ from judged import planted
 from playwright.sync_api import expect
 
 import compsearch_jax as cs
+from compsearch_jax.live import database as storage
 
 pytest_plugins = ["chromium"]
 
@@ -201,6 +202,9 @@ def test_a_database_with_two_tasks_is_exported_one_at_a_time(command, tmp_path):
     *searches, study = map(json.loads, command("report both.sqlite --json").out.splitlines())
     assert (len(searches), study["failed"], study["adaptive"]) == (3, ["hasty"], 24)
     assert re.search(r"hasty +\S+ +20 of 20 +2 of 2 +3 of 3", command("report both.sqlite").out)
+    with storage.writing(Path("both.sqlite")) as db:
+        db.execute("UPDATE participants SET study = 'pilot' WHERE id = 'hasty'")
+    assert re.search(r"hasty +pilot +\S+ +20 of 20", command("report both.sqlite").out)
 
 
 def test_a_backup_has_every_task_and_replaces_no_file(command):
