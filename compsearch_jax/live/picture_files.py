@@ -2,10 +2,11 @@
 
 import asyncio
 import collections
+import errno
 import logging
 import mmap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
@@ -118,13 +119,20 @@ def _mapped(path: Path) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
+def _is_the_files_fault(error: Exception) -> bool:
+    """The machine may instead be short of memory or of handles, which passes."""
+    code = getattr(error, "errno", None)
+    return code in (None, errno.EACCES) and not isinstance(error, MemoryError)
+
+
 class ShrunkCache:
     """Shrinks pictures away from the thread that replies, and keeps those last asked for.
 
-    It needs no lock, since one event loop calls it.
+    It needs no lock, since one event loop calls it. `on_broken` gets each file that is at fault.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, on_broken: Callable[[Path], object]) -> None:
+        self._on_broken = on_broken
         self._threads = ThreadPoolExecutor(_THREADS, "shrinking")
         self._kept: collections.OrderedDict[Path, Shrunk] = collections.OrderedDict()
         self._bytes = 0
@@ -148,6 +156,8 @@ class ShrunkCache:
             if path not in self._reported:  # The page asks again every few seconds.
                 self._reported.add(path)
                 _log.error("Cannot show %r: %s. Replace the file.", str(path), explain(error))
+            if _is_the_files_fault(error):
+                self._on_broken(path)
             return None
         finally:
             del self._under_way[path]

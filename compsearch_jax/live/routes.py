@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 import sqlite3
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
@@ -19,6 +18,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from compsearch_jax.files.pictures import is_drawing
 from compsearch_jax.live.items import MEDIA_TYPES, Picture
 from compsearch_jax.live.limits import MOST_QUESTIONS, MOST_REQUEST_BYTES
+from compsearch_jax.live.lost_pictures import LostPictures
 from compsearch_jax.live.picture_files import ShrunkCache
 from compsearch_jax.live.search.site import SearchSite
 from compsearch_jax.live.site import Refusal
@@ -40,7 +40,6 @@ _FOR_PICTURES = _ALWAYS | {
         "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; font-src data:"
     ),
 }
-_SAMPLE = 60
 _MOST_ID_LENGTH = 128
 _log = logging.getLogger(__name__)
 
@@ -92,7 +91,7 @@ def make_app(site: SearchSite | StudySite, hosts: Sequence[str]) -> FastAPI:
         _add_searches(app, site)
     else:
         _add_study(app, site)
-    _add_pictures(app, site.files)
+    _add_pictures(app, site.files, site.lost)
 
     @app.get("/api/status")
     async def status() -> Response:
@@ -108,8 +107,6 @@ def make_app(site: SearchSite | StudySite, hosts: Sequence[str]) -> FastAPI:
 
 
 def _add_searches(app: FastAPI, site: SearchSite) -> None:
-    cards = [*site.cards.values()]
-
     @app.post("/api/searches/{token}")
     async def act(token: str, body: _Act) -> Response:
         done = site.act(token, body.revision, body.action, body.position, body.seconds)
@@ -125,7 +122,7 @@ def _add_searches(app: FastAPI, site: SearchSite) -> None:
 
     @app.get("/api/pictures")
     async def sample() -> Response:
-        return _as_json({"pictures": random.sample(cards, min(len(cards), _SAMPLE))})
+        return await _reply(site.sample())
 
     _add_page(app, "index.html", "page.js", "layout.js")
 
@@ -165,13 +162,15 @@ def _fault(body: _Join) -> str | None:
     return None
 
 
-def _add_pictures(app: FastAPI, files: Mapping[str, Picture]) -> None:
-    cache = ShrunkCache()
+def _add_pictures(app: FastAPI, files: Mapping[str, Picture], lost: LostPictures) -> None:
+    cache = ShrunkCache(lost.note_broken)
 
     @app.get("/pictures/{name}")
     async def picture(name: str) -> Response:
         found = files.get(name)
         if found is None or not (found.content or found.path.is_file()):
+            if found is not None:
+                await asyncio.to_thread(lost.note_gone, found.path)
             return _as_json({"detail": "There is no such picture."}, HTTPStatus.NOT_FOUND)
         media_type = MEDIA_TYPES[found.path.suffix.lower()]
         if found.content:

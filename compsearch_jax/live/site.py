@@ -18,6 +18,7 @@ from compsearch_jax.files.cells import quoted
 from compsearch_jax.live import database
 from compsearch_jax.live.demo_faces import faces
 from compsearch_jax.live.items import MEDIA_TYPES, Picture, read_pictures
+from compsearch_jax.live.lost_pictures import LostPictures
 from compsearch_jax.live.picture_files import only_readable
 from compsearch_jax.live.refit_process import Refits
 from compsearch_jax.numerics.errors import option
@@ -40,6 +41,12 @@ class Refusal(Exception):
     def __init__(self, status: HTTPStatus, cause: str, view: View | None = None) -> None:
         super().__init__(cause)
         self.status, self.view = status, view
+
+
+def without_pictures() -> Refusal:
+    """For when too many are lost to go on."""
+    cause = "The server cannot find its pictures. Try again later."
+    return Refusal(HTTPStatus.SERVICE_UNAVAILABLE, cause)
 
 
 def items_to_show(path: Path | None) -> list[Picture]:
@@ -89,6 +96,7 @@ class Site(abc.ABC):
     Attributes:
         files: the pictures, by the last part of their addresses.
         cards: what the page is told of each item, by its number.
+        lost: those that cannot be shown at present.
     """
 
     _COUNTED: ClassVar[str]
@@ -107,6 +115,7 @@ class Site(abc.ABC):
             with database.transaction(self._db):
                 items = _register(self._db, settings.pictures, settings.retouched)
                 self.files, self.cards = items.files, items.cards
+                self.lost = LostPictures(items.pictures)
                 self._prepare(items.pictures)
             self._warm_up()
             self._writer = database.Writer(self._db)

@@ -9,8 +9,9 @@ export function meaningOf({ code, key, shiftKey }) {
   if (key === "Backspace") return { action: "undo" };
 
   // What is typed comes first: AZERTY needs Shift for a digit. Failing that, the key's place counts.
+  // It does not on the pad, whose keys are arrows while NumLock is off.
   const isDigit = /^[0-9]$/.test(key);
-  const digit = isDigit ? key : /^(?:Digit|Numpad)([0-9])$/.exec(code)?.[1];
+  const digit = isDigit ? key : /^Digit([0-9])$/.exec(code)?.[1];
   if (digit === "0") return { action: "cant-tell" };
   if (digit) return { action: shiftKey && !isDigit ? "found" : "closest", position: digit - 1 };
 

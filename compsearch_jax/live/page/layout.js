@@ -15,7 +15,7 @@ export function arrange(box) {
 
   const main = box.closest("main");
   const gap = parseFloat(getComputedStyle(box).columnGap);
-  const below = options[0].offsetHeight - options[0].querySelector("button").offsetHeight + 1;
+  const below = options[0].offsetHeight - options[0].querySelector("img").offsetHeight;
   const width = box.parentElement.clientWidth - 1;
   const height = document.documentElement.clientHeight - (main.offsetHeight - box.offsetHeight) - 1;
 

@@ -3,13 +3,15 @@
 import { CLOSEST_KEYS, FOUND_KEYS, meaningOf } from "./keys.js";
 import { arrange } from "./layout.js";
 import { imageOf, load, sleep } from "./pictures.js";
-import { call, stored, token } from "./requests.js";
+import { call, showError, stored, token } from "./requests.js";
 
 // A click this soon after the last, or after pictures appear, was meant for what was there before.
 const SETTLE_MS = 350;
 // A shorter wait is not shown, since it would only flicker.
 const UNNOTICED_MS = 250;
 const ANSWERS = ["closest", "found", "cant-tell"];
+const LOADING = "Loading the pictures…";
+const TROUBLE = "A picture has not loaded. Trying again…";
 const WORDS = {
   shown: {
     question: "Which is closest to this one?",
@@ -54,7 +56,7 @@ async function alone(work) {
   try {
     await work();
   } catch (error) {
-    byId("message").textContent = error.message;
+    showError(byId("message"), error);
   }
   if (all("section").every((section) => section.hidden)) open("interrupted");
   await settled;
@@ -74,7 +76,6 @@ function leaveScreen() {
   loading = new AbortController();
   shownAt = null;
   byId("loading").textContent = "";
-  for (const image of all("#sample img")) image.removeAttribute("src");
   byId("sample").replaceChildren();
 }
 
@@ -85,17 +86,25 @@ function home() {
   open("home");
 }
 
+/** A picture is put in, and counted, once it has arrived. */
 async function gallery() {
-  const [{ pictures }, { items: count }] = await Promise.all([call("pictures"), call("status")]);
+  const { pictures, count } = await call("pictures");
   leaveScreen();
-  byId("gallery-note").textContent =
-    pictures.length < count ? `These are ${pictures.length} of the ${count.toLocaleString("en")}.` : "";
+  const { signal } = loading;
+  const tally = () => {
+    const shown = byId("sample").children.length;
+    byId("gallery-note").textContent = shown < count ? `These are ${shown} of the ${count.toLocaleString("en")}.` : "";
+    if (shown === pictures.length) byId("loading").textContent = "";
+  };
+  byId("loading").textContent = LOADING;
   byId("others").hidden = pictures.length === count;
-  for (const picture of pictures) {
-    const image = imageOf(picture, "lazy");
-    image.addEventListener("error", () => image.remove());
+  tally();
+  pictures.forEach(async (picture) => {
+    const image = await load(picture, signal, () => (byId("loading").textContent = TROUBLE));
+    if (signal.aborted) return;
     byId("sample").append(image);
-  }
+    tally();
+  });
   open("gallery");
 }
 
@@ -118,13 +127,15 @@ function place(id, image) {
 
 /** It returns before slow pictures arrive, so that the visitor can still undo or give up. */
 async function showQuestion(view, signal) {
-  let notice = "Loading the pictures…";
+  let notice = LOADING;
+  let asking = null;
   const onTrouble = () => {
-    byId("loading").textContent = notice = "A picture has not loaded. Trying again…";
+    byId("loading").textContent = notice = TROUBLE;
+    asking ??= askAgain(view, signal).finally(() => (asking = null));
   };
   // The target stays from screen to screen, even if it could not be fetched again.
   const hasTarget = view.target && byId("target").src.includes(view.target.url);
-  const fetched = (picture) => load(picture, signal, onTrouble, view.options.length);
+  const fetched = (picture) => load(picture, signal, onTrouble);
   const target = hasTarget ? byId("target") : view.target && fetched(view.target);
   const arrival = Promise.all([target, ...view.options.map(fetched)]);
 
@@ -143,6 +154,13 @@ async function showQuestion(view, signal) {
     shownAt = appeared;
     markButtons();
   });
+}
+
+/** If a picture's file has gone, the server has another screen by now. */
+async function askAgain(view, signal) {
+  const reply = await call(`searches/${view.search}`).catch(() => view);
+  while (busy) await sleep(UNNOTICED_MS);
+  if (!signal.aborted && reply.revision !== view.revision) await alone(() => show(reply));
 }
 
 /** Draw empty boxes where there are no images yet. */

@@ -2,7 +2,8 @@
 
 const RETRY_MS = [500, 1000, 2000, 5000];
 const PATIENCE_MS = 10000;
-const PICTURES_IN_THAT_TIME = 4;
+// A browser opens six connections to a server. Pictures that hang must leave some for the answers.
+const MOST_AT_ONCE = 4;
 const SAMPLE_SIDE = 96;
 const CLEAR_ALPHA = 16;
 const PALE_LEVEL = 225;
@@ -11,34 +12,51 @@ const PALE_SHARE = 0.2;
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** An element for `picture`, or an empty box for none. */
-export function imageOf(picture, loading = "eager") {
-  const image = Object.assign(new Image(), { className: "picture", alt: picture?.name ?? "", loading });
+export function imageOf(picture) {
+  const image = Object.assign(new Image(), { className: "picture", alt: picture?.name ?? "" });
   image.addEventListener("load", () => image.classList.toggle("pale", hasPaleOutline(image)));
   if (picture) image.src = picture.url;
   return image;
 }
 
-/**
- * An element that is decoded and ready to show. It tries until `signal` aborts, and then gives null.
- * It waits longer where `among` so many pictures share the link.
- */
-export async function load(picture, signal, onTrouble, among = 1) {
-  const patience = PATIENCE_MS * Math.max(among / PICTURES_IN_THAT_TIME, 1);
+/** An element that is decoded and ready to show. It tries until `signal` aborts, and then gives null. */
+export async function load(picture, signal, onTrouble) {
   for (let round = 0; !signal.aborted; round++) {
     // A new address gets past a request that hangs, and past a bad reply in the browser's cache.
     const url = round ? `${picture.url}?again=${Date.now()}` : picture.url;
-    const image = imageOf({ ...picture, url });
-    const cancel = () => image.removeAttribute("src");
-    signal.addEventListener("abort", cancel);
-    const decoded = image.decode().then(() => true, () => false);
     // Each round waits longer, or a slow link would never finish.
-    const arrived = await Promise.race([decoded, sleep(patience * (round + 1))]);
-    signal.removeEventListener("abort", cancel);
-    if (arrived) return image;
-    cancel();
+    const image = await inTurn(() => attempt({ ...picture, url }, signal, PATIENCE_MS * (round + 1)));
+    if (image) return image;
     if (!signal.aborted) onTrouble();
     await sleep(RETRY_MS[round] ?? RETRY_MS.at(-1));
   }
+  return null;
+}
+
+let underWay = 0;
+const queue = [];
+
+async function inTurn(work) {
+  if (underWay < MOST_AT_ONCE) underWay++;
+  else await new Promise((resolve) => queue.push(resolve));
+  try {
+    return await work();
+  } finally {
+    if (queue.length) queue.shift()();
+    else underWay--;
+  }
+}
+
+async function attempt(picture, signal, patience) {
+  if (signal.aborted) return null;
+  const image = imageOf(picture);
+  const arrived = await new Promise((resolve) => {
+    image.decode().then(() => resolve(true), () => resolve(false));
+    signal.addEventListener("abort", () => resolve(false));
+    setTimeout(() => resolve(false), patience);
+  });
+  if (arrived) return image;
+  image.removeAttribute("src"); // This frees the connection.
   return null;
 }
 

@@ -4,6 +4,11 @@ import { sleep } from "./pictures.js";
 
 const RETRY_MS = [300, 1000, 3000];
 const PATIENCE_MS = 10000;
+const WATCH_MS = 2000;
+
+class Silence extends Error {
+  message = "The server does not answer. Your earlier picks are saved; try again.";
+}
 
 export const token = () =>
   [...crypto.getRandomValues(new Uint32Array(4))].map((n) => n.toString(16).padStart(8, "0")).join("");
@@ -25,14 +30,28 @@ export async function call(route, body) {
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),
   };
+  let failure;
   for (const pause of [0, ...RETRY_MS]) {
     await sleep(pause);
     try {
       const reply = await fetch(`api/${route}`, { ...post, signal: AbortSignal.timeout(PATIENCE_MS) });
-      if (reply.status < 500) return { httpStatus: reply.status, ...(await reply.json()) };
+      const content = await reply.json();
+      if (reply.status < 500) return { httpStatus: reply.status, ...content };
+      failure = content.detail ? new Error(content.detail) : new Silence();
     } catch {
-      // The next round tries again.
+      failure = new Silence();
     }
   }
-  throw new Error("The server does not answer. Your earlier picks are saved; try again.");
+  throw failure;
+}
+
+/** Put `error` in `element`. If the server was silent, take it away once it answers. */
+export async function showError(element, error) {
+  const text = new Text(error.message);
+  element.replaceChildren(text);
+  while (error instanceof Silence && text.isConnected) {
+    await sleep(WATCH_MS);
+    const reply = await fetch("api/status", { signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => null);
+    if (reply?.ok) text.remove();
+  }
 }

@@ -2,7 +2,7 @@
 
 import { meaningOf } from "./keys.js";
 import { load, sleep } from "./pictures.js";
-import { call, stored, token } from "./requests.js";
+import { call, showError, stored, token } from "./requests.js";
 
 // A click this soon after a question appears was meant for the one before.
 const SETTLE_MS = 350;
@@ -68,7 +68,7 @@ async function alone(work) {
   try {
     await work();
   } catch (error) {
-    byId("message").textContent = error.message;
+    showError(byId("message"), error);
   }
   clearTimeout(slow);
   byId("loading").textContent = "";
@@ -115,7 +115,12 @@ function showWelcome() {
 
 function contentOf(item) {
   if (!item.url) return element("span", { textContent: item.name, dir: "auto" });
-  const onTrouble = () => (byId("loading").textContent = "A picture has not loaded. Trying again…");
+  const onTrouble = async () => {
+    byId("loading").textContent = "A picture has not loaded. Trying again…";
+    // If its file has gone, the server has another question by now.
+    const now = await call("participants", { ...who, begin: false }).catch(() => view);
+    if (now.options && ![now.anchor, ...now.options].some((one) => one?.url === item.url)) location.reload();
+  };
   return load(item, new AbortController().signal, onTrouble);
 }
 

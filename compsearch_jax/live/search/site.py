@@ -1,5 +1,6 @@
 """The site of searches: it joins the visitors' rules to the embeddings that they run on."""
 
+import random
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,13 @@ from typing import Any
 from compsearch_jax.live.items import Picture
 from compsearch_jax.live.limits import SEARCH
 from compsearch_jax.live.search import embeddings, record
+from compsearch_jax.live.search.sessions import Sessions
 from compsearch_jax.live.search.settings import Settings
 from compsearch_jax.live.search.trials import Balance, open_trial
-from compsearch_jax.live.search.visitors import Searches, Sessions
+from compsearch_jax.live.search.visitors import Searches
 from compsearch_jax.live.site import Site
+
+_SAMPLE = 60
 
 
 class SearchSite(Site):
@@ -27,6 +31,18 @@ class SearchSite(Site):
 
     def view(self, token: str) -> Future[Any]:
         return self._writer.submit(lambda: self._searches.view(token))
+
+    def sample(self) -> Future[Any]:
+        """Some random `pictures`, and the `count` of all that can be shown."""
+
+        def run() -> dict[str, Any]:
+            while True:
+                left = [*self.cards.keys() - self.lost.numbers()]
+                numbers = random.sample(left, min(len(left), _SAMPLE))
+                if not self.lost.any_of(numbers):
+                    return {"pictures": [self.cards[one] for one in numbers], "count": len(left)}
+
+        return self._writer.submit(run)
 
     def act(
         self,
@@ -52,7 +68,7 @@ class SearchSite(Site):
         self._is_stale = self._fit != before  # A picture that is back has answers already.
         trial = open_trial(db, settings.strategies)
         balance = Balance(trial, settings.strategies, sorted(pictures))
-        self._searches = Searches(db, self.cards, self._sessions, balance, settings.seed)
+        self._searches = Searches(db, self.cards, self.lost, self._sessions, balance, settings.seed)
 
     def _warm_up(self) -> None:
         under_way = self._db.execute(

@@ -10,7 +10,7 @@ import itertools
 import json
 import math
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,8 +57,14 @@ class Balance:
             if row is not None:
                 self._in_trial[self._strategies.index(search["strategy"]), row] += 1
 
-    def choose(self, rng: np.random.Generator, mode: str, earlier: Sequence[Any]) -> dict[str, Any]:
-        """The next search of a visitor who has begun those `earlier`."""
+    def choose(
+        self,
+        rng: np.random.Generator,
+        mode: str,
+        earlier: Sequence[Any],
+        lost: Collection[int] = (),
+    ) -> dict[str, Any]:
+        """The next search of a visitor who has begun those `earlier`. No target is `lost`."""
         alike = (one for one in earlier if (one["trial"], one["mode"]) == (self.trial, mode))
         own = collections.Counter(one["strategy"] for one in alike)
         uses = [self._uses[mode, name] for name in self._strategies]
@@ -66,7 +72,8 @@ class Balance:
         if mode == "shown":
             met = [self._rows[one["target"]] for one in earlier if one["target"] in self._rows]
             ahead = self._in_trial[which] - self._in_trial.max(0)
-            row = _least(rng, np.bincount(met, minlength=len(ahead)), ahead, self._ever)
+            is_lost = np.isin(self._pictures, [*lost])
+            row = _least(rng, is_lost, np.bincount(met, minlength=len(ahead)), ahead, self._ever)
             target = int(self._pictures[row])
         strategy = self._strategies[which]
         return {"trial": self.trial, "mode": mode, "strategy": strategy, "target": target}

@@ -1,90 +1,24 @@
-"""The rules of a visitor's search, and the sessions of those under way."""
+"""The rules of a visitor's search."""
 
-import collections
-import functools
 import hmac
 import json
-import random
 import secrets
 import sqlite3
 import time
 from collections.abc import Mapping
 from http import HTTPStatus
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from compsearch_jax.live import database, limits
-from compsearch_jax.live.limits import MOST_OPEN
-from compsearch_jax.live.search import embeddings
-from compsearch_jax.live.search.settings import build
+from compsearch_jax.live import limits
+from compsearch_jax.live.lost_pictures import LostPictures
+from compsearch_jax.live.search.sessions import Sessions, leave_out, next_screen
 from compsearch_jax.live.search.trials import Balance
 from compsearch_jax.live.session import Session
-from compsearch_jax.live.session_json import rows_of
-from compsearch_jax.live.site import Refusal, View, digest_of
+from compsearch_jax.live.site import Refusal, View, digest_of, without_pictures
 
 _ASSIGNED = "SELECT trial, mode, strategy, target FROM searches"
-_SEARCHES_KEPT = 32
-_BYTES_IN_SESSIONS = 4 * 10**8
-
-
-def next_screen(session: Session) -> list[int]:
-    """The options in a random order, so that a liking for one place favours no kind of option."""
-    if rows := session._options():
-        rng = random.Random(len(session._answers) << 32 | session.seed)
-        session._show(rng.sample(rows, len(rows)))
-    return session.ask()
-
-
-class Sessions:
-    """Those of the searches under way. The database has all that is needed to rebuild one."""
-
-    def __init__(self, path: Path) -> None:
-        @functools.lru_cache(_SEARCHES_KEPT)
-        def blank(embedding: int, strategy: str) -> Session:
-            with database.glancing(path) as db:
-                fit = embeddings.load(db, embedding)
-            return Session(build(strategy, fit), ids=fit.ids)
-
-        self._blank, self._largest = blank, 1
-        self._kept: collections.OrderedDict[tuple[bytes, int], Session] = collections.OrderedDict()
-
-    def warm_up(self, embedding: int, strategy: str) -> None:
-        """Build and compile now what a visitor would wait for. Any thread may call this."""
-        session = self.new(embedding, strategy, 0)
-        for _ in range(2):
-            next_screen(session)
-            session.tell(0)
-
-    def new(self, embedding: int, strategy: str, seed: int) -> Session:
-        return self._blank(embedding, strategy)._another(seed)
-
-    def keep(self, digest: bytes, revision: int, session: Session) -> None:
-        self._kept[digest, revision] = session
-        # Strategies differ much in the size of their states, so the largest one counts.
-        self._largest = max(self._largest, session._most_bytes())
-        while len(self._kept) > min(_BYTES_IN_SESSIONS // self._largest, MOST_OPEN):
-            self._kept.popitem(last=False)
-
-    def forget(self, row: sqlite3.Row) -> Session | None:
-        return self._kept.pop((row["digest"], row["revision"]), None)
-
-    def take(self, db: sqlite3.Connection, row: sqlite3.Row) -> Session:
-        """The session of a row of `searches`. It is forgotten, since the request may yet fail."""
-        if session := self.forget(row):
-            return session
-        query = "SELECT * FROM answers WHERE search = ? AND NOT undone ORDER BY revision"
-        answers = [
-            {"options": json.loads(one["options"]), "position": one["position"], "found": False}
-            for one in db.execute(query, (row["number"],))
-        ]
-        if row["status"] == "found":
-            answers[-1]["found"] = True
-        session = self._blank(row["embedding"], row["strategy"])._another(row["seed"], answers)
-        if row["status"] == "open" and (options := json.loads(row["options"])):
-            session._show(rows_of(options, session._ids))
-        return session
 
 
 class Searches:
@@ -97,11 +31,13 @@ class Searches:
         self,
         db: sqlite3.Connection,
         cards: Mapping[int, Any],
+        lost: LostPictures,
         sessions: Sessions,
         balance: Balance,
         seed: int,
     ) -> None:
         self._db, self._cards, self._sessions, self._balance = db, cards, sessions, balance
+        self._lost = lost
         self._seed, self._secret = seed, db.execute("SELECT value FROM secret").fetchone()[0]
         for row in db.execute(_ASSIGNED):
             balance.note(row)
@@ -119,19 +55,31 @@ class Searches:
         number = self._first("SELECT ifnull(max(number), 0) + 1 FROM searches")[0]
         rng = np.random.default_rng([self._seed, 2, number])
         earlier = self._db.execute(f"{_ASSIGNED} WHERE visitor = ?", (who,)).fetchall()
-        row = self._balance.choose(rng, mode, earlier)
+        row = self._balance.choose(rng, mode, earlier, self._lost_numbers())
+        while self._lost.any_of([row["target"]]):
+            row = self._balance.choose(rng, mode, earlier, self._lost_numbers())
         session = self._sessions.new(embedding, row["strategy"], int(rng.integers(2**32)))
         row |= {"number": number, "digest": digest_of(token), "visitor": who, "seed": session.seed}
         row |= {"embedding": embedding, "status": "open", "revision": 0, "touched": time.time()}
-        row["options"] = json.dumps(next_screen(session))
+        row["options"] = json.dumps(self._next_screen(session))
         self._db.execute(
             f"INSERT INTO searches ({', '.join(row)}) VALUES (:{', :'.join(row)})", row
         )
         self._sessions.keep(row["digest"], 0, session)
         self._balance.note(row)
-        return self.view(token)
+        return self._view(token)
 
     def view(self, token: str) -> View:
+        """The search as it stands. A screen with a lost picture gives way to a new revision."""
+        row = self._row(token)
+        self._check_target(row)
+        if self._lost.any_of(json.loads(row["options"])):
+            session = self._sessions.take(self._db, row)
+            self._revise(row, {"options": json.dumps(self._next_screen(session))})
+            self._sessions.keep(row["digest"], row["revision"] + 1, session)
+        return self._view(token)
+
+    def _view(self, token: str) -> View:
         """It leaves out the strategy."""
         row = self._row(token)
         query = "SELECT count(*) FROM answers WHERE search = ? AND NOT undone"
@@ -152,22 +100,26 @@ class Searches:
         """
         row, request = self._row(token), f"{revision} {action} {position}"
         if request == row["last_request"]:
-            return self.view(token)
+            return self._view(token)
         if revision != row["revision"]:
-            raise Refusal(HTTPStatus.CONFLICT, "The search has moved on.", self.view(token))
+            raise Refusal(HTTPStatus.CONFLICT, "The search has moved on.", self._view(token))
         if row["status"] != "open" and (row["status"], action) != ("found", "undo"):
-            raise Refusal(HTTPStatus.CONFLICT, "The search has finished.", self.view(token))
+            raise Refusal(HTTPStatus.CONFLICT, "The search has finished.", self._view(token))
         if action == "give-up":
             changes: dict[str, Any] = {"status": "given-up", "options": "[]"}
         elif action == "undo":
             changes = self._undo(row)
         else:
+            self._check_target(row)
             changes = self._answer(row, action, position, seconds)
-        changes |= {"revision": revision + 1, "last_request": request, "touched": time.time()}
+        self._revise(row, changes | {"last_request": request})
+        return self._view(token)
+
+    def _revise(self, row: sqlite3.Row, changes: dict[str, Any]) -> None:
+        changes = changes | {"revision": row["revision"] + 1, "touched": time.time()}
         columns = ", ".join(f"{name} = ?" for name in changes)
         values = *changes.values(), row["number"]
         self._db.execute(f"UPDATE searches SET {columns} WHERE number = ?", values)
-        return self.view(token)
 
     def _answer(
         self, row: sqlite3.Row, action: str, position: int | None, seconds: float | None
@@ -186,7 +138,7 @@ class Searches:
             return {"status": "found", "target": options[position], "options": "[]"}
         session = self._sessions.take(self._db, row)
         session.tell(position)
-        changes = {"options": json.dumps(next_screen(session))}
+        changes = {"options": json.dumps(self._next_screen(session))}
         self._sessions.keep(row["digest"], row["revision"] + 1, session)
         return changes
 
@@ -195,12 +147,32 @@ class Searches:
         if (last := self._first(query, row["number"])[0]) is None:
             raise _wrong("There is no answer to undo.")
         session = self._sessions.take(self._db, row)
+        options = session.answers[-1]["options"]
+        leave_out(session, self._lost_numbers())
         session.undo()
+        if self._lost.any_of(options) or session.ask() != options:
+            options = self._next_screen(session)
         update = "UPDATE answers SET undone = 1 WHERE search = ? AND revision = ?"
         self._db.execute(update, (row["number"], last))
         self._sessions.keep(row["digest"], row["revision"] + 1, session)
         target = row["target"] if row["mode"] == "shown" else None
-        return {"status": "open", "target": target, "options": json.dumps(session.ask())}
+        return {"status": "open", "target": target, "options": json.dumps(options)}
+
+    def _next_screen(self, session: Session) -> list[int]:
+        while True:
+            leave_out(session, self._lost_numbers())
+            if not self._lost.any_of(options := next_screen(session)):
+                return options
+
+    def _lost_numbers(self) -> frozenset[int]:
+        if len(lost := self._lost.numbers()) == len(self._cards):
+            raise without_pictures()
+        return lost
+
+    def _check_target(self, row: sqlite3.Row) -> None:
+        if row["status"] == "open" and self._lost.any_of([row["target"]]):
+            cause = "Your target is no longer among the pictures. Start a new search."
+            raise Refusal(HTTPStatus.NOT_FOUND, cause)
 
     def _make_room(self, visitor: int) -> None:
         """Let idle searches expire, and a visitor's oldest."""

@@ -16,7 +16,8 @@ from compsearch_jax.collection.random import random_questions, shuffled
 from compsearch_jax.judgments.answers import form_of
 from compsearch_jax.judgments.limits import ADAPTIVE, AS_CHECK, RANDOM
 from compsearch_jax.live.limits import MOST_PARTICIPANTS
-from compsearch_jax.live.site import Refusal, View, digest_of
+from compsearch_jax.live.lost_pictures import LostPictures
+from compsearch_jax.live.site import Refusal, View, digest_of, without_pictures
 from compsearch_jax.live.study.design import CHECK, CHOSEN, REPEAT, Design
 
 
@@ -39,9 +40,15 @@ class Participants:
     """
 
     def __init__(
-        self, db: sqlite3.Connection, cards: Mapping[int, Any], design: Design, edition: sqlite3.Row
+        self,
+        db: sqlite3.Connection,
+        cards: Mapping[int, Any],
+        lost: LostPictures,
+        design: Design,
+        edition: sqlite3.Row,
     ) -> None:
         self._db, self._cards, self._design, self._edition = db, cards, design, edition
+        self._lost = lost
         self._numbers, self._form = np.array(sorted(cards)), form_of(design.task)
         self._secret = db.execute("SELECT value FROM secret").fetchone()[0]
         self.waiting: collections.deque[list[int]] = collections.deque()
@@ -149,7 +156,7 @@ class Participants:
             ending = {name: participant[name] for name in ("code", "return_url")}
             return view | {"status": "finished"} | ending
         items = json.loads(last["items"]) if is_open else None
-        if items is None or not self._are_served(items):
+        while items is None or not self._are_served(items):
             items = self._ask(participant, place)
         cards = [self._cards[number] for number in items]
         anchor = cards.pop(0) if self._form == "pick" else None
@@ -158,7 +165,10 @@ class Participants:
     def _ask(self, participant: sqlite3.Row, place: int) -> list[int]:
         number, letter = participant["number"], participant["schedule"][place]
         rng = np.random.default_rng([self._design.seed, 4, number, place])
-        items = self._numbers[random_questions(rng, len(self._numbers), 1, 3)[0]].tolist()
+        left = self._numbers[~np.isin(self._numbers, [*self._lost.numbers()])]
+        if len(left) < 3:
+            raise without_pictures()
+        items = left[random_questions(rng, len(left), 1, 3)[0]].tolist()
         sampling, repeats = RANDOM, None
         if letter == CHOSEN and self.waiting:
             sampling, items = ADAPTIVE, self.waiting.popleft()
@@ -190,7 +200,7 @@ class Participants:
 
     def _are_served(self, items: list[int]) -> bool:
         """An item may have been taken away since the question was asked."""
-        return all(number in self._cards for number in items)
+        return all(number in self._cards for number in items) and not self._lost.any_of(items)
 
     def _participant(self, token: str) -> sqlite3.Row:
         if row := self._run(token):

@@ -41,7 +41,7 @@ class StudySite(Site):
         db, design = self._db, self.design
         edition = editions.enter(db, design, pictures)
         self.code = edition["code"]
-        self._participants = Participants(db, self.cards, design, edition)
+        self._participants = Participants(db, self.cards, self.lost, design, edition)
         self._answers = record.count_answers(db, design.task)
 
     def _counts(self) -> tuple[int, int]:
