@@ -76,6 +76,7 @@ class _Answer(_Body):
     place: Annotated[int, Field(ge=0, le=MOST_QUESTIONS)]
     position: int
     seconds: Seconds | None = None
+    stamp: str | None = None
 
 
 def make_app(site: SearchSite | StudySite, hosts: Sequence[str]) -> FastAPI:
@@ -130,7 +131,7 @@ def _add_searches(app: FastAPI, site: SearchSite) -> None:
 def _add_study(app: FastAPI, site: StudySite) -> None:
     @app.post("/api/participants/{token}")
     async def answer(token: str, body: _Answer) -> Response:
-        return await _reply(site.answer(token, body.place, body.position, body.seconds))
+        return await _reply(site.answer(token, body.place, body.position, body.seconds, body.stamp))
 
     @app.post("/api/participants")
     async def join(body: _Join) -> Response:

@@ -54,7 +54,7 @@ def test_without_a_study_id_the_settings_tell_the_next_study(study, change, left
         answer(client, post(client, "", id="slow"), 0)
     with study(**SHORT | change) as client:
         again = post(client, "", id=ID, begin=False, **link)
-        assert again == {"status": "new", "earlier_code": pilot["code"]}
+        assert again == {"status": "new", "earlier_code": None if keeps_code else pilot["code"]}
         assert answer(client, pilot | {"answers": 3}, 0, 409)["code"] == pilot["code"]
         last, clicks = take_part(client, ID)
         assert (len(clicks), last["code"] == pilot["code"]) == (

@@ -254,3 +254,38 @@ def test_a_phone_shows_all_of_an_outage_until_it_is_over(visit):
     expect(message).to_be_empty()
     page.locator(".option img").first.tap()
     names_on(page, 2)
+
+
+def test_an_answer_counts_only_for_the_question_that_was_on_the_screen(visit, database, photos):
+    design = Design(pictures=photos, task="triplet", random_share=1.0)
+    page, server = visit(site=StudySite(database, design))
+    page.goto(f"{page.url}?participant=ann")
+    press(page, "Start")
+    expect(first := page.locator("#choices button").first).to_be_enabled()
+    expect(page.locator(".item img")).to_have_count(3)
+    name = page.locator("#anchor img").get_attribute("alt")
+    photos[int(name)].path.unlink()
+    page.request.post(f"{page.url.split('?')[0]}api/participants", data={"id": "ann"})
+    first.click()
+    expect(page.locator("#note")).to_contain_text("That question was replaced")
+    expect(page.get_by_alt_text(name, exact=True)).to_have_count(0)
+    assert server.site.status().result()["answers"] == 0
+    first.click()
+    expect(page.locator("#count")).to_contain_text("Question 2 of")
+
+
+def test_an_outage_does_not_count_towards_an_answer(visit):
+    page, server = visit(options=4)
+    page.clock.install()
+    page.reload()
+    begin(page)
+    names_on(page, 1)
+    server.link.is_down = True
+    page.keyboard.press("1")
+    while not page.locator("#message").text_content():
+        page.clock.fast_forward(60_000)
+    server.link.is_down = False
+    names_on(page, 1)
+    with page.expect_request(lambda request: request.method == "POST") as sent:
+        page.keyboard.press("1")
+    assert sent.value.post_data_json["seconds"] < 60

@@ -82,6 +82,7 @@ def test_an_answer_counts_once_and_a_restart_keeps_the_place_and_the_code(study,
             "status",
             "anchor",
             "options",
+            "stamp",
         }
         second = answer(client, first, 1, seconds=1e9)
         assert answer(client, first, 1) == second

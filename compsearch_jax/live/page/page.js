@@ -36,6 +36,8 @@ let busy = false;
 let loading = new AbortController();
 /** When the pictures of `search` appeared. It is null until they take an answer. */
 let shownAt = null;
+/** The seconds until the first answer about them. They stand if that cannot be sent. */
+let seconds = null;
 /** Whether the finger, button or key went down before that. */
 let pressedEarly = false;
 
@@ -74,7 +76,7 @@ function open(name) {
 function leaveScreen() {
   loading.abort();
   loading = new AbortController();
-  shownAt = null;
+  shownAt = seconds = null;
   byId("loading").textContent = "";
   byId("sample").replaceChildren();
 }
@@ -209,7 +211,7 @@ const resume = () => send(`searches/${stored("sessionStorage", "search")}`);
 function act(button) {
   const { action, position } = button.dataset;
   const body = { revision: search.revision, action, position: position && Number(position) };
-  if (isAnswer(button)) body.seconds = (performance.now() - shownAt) / 1000;
+  if (isAnswer(button)) body.seconds = seconds ??= (performance.now() - shownAt) / 1000;
   return send(`searches/${search.search}`, body);
 }
 

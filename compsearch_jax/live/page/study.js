@@ -92,17 +92,22 @@ async function join(begin) {
 }
 
 async function show(reply) {
+  const earlier = view;
   if (reply.status) view = reply;
   if (reply.status === "new") showWelcome();
   if (reply.status === "open") await showQuestion();
   if (reply.status === "finished") showEnd();
   if (reply.httpStatus === HTTP.conflict) {
-    if (reply.status === "open") byId("note").textContent = "You had answered that one already. Please go on with this one.";
+    const cause = reply.answers > earlier.answers ? "You had answered that one already." : "That question was replaced.";
+    if (reply.status === "open") byId("note").textContent = `${cause} Please go on with this one.`;
   } else if (reply.detail) throw new Error(reply.detail);
 }
 
 function showWelcome() {
-  if (view.earlier_code) byId("note").textContent = `You finished an earlier version of this study. Its code was ${view.earlier_code}.`;
+  if ("earlier_code" in view) {
+    const code = view.earlier_code ? ` Its code was ${view.earlier_code}.` : "";
+    byId("note").textContent = `You finished an earlier version of this study.${code}`;
+  }
   if (study.consent && agreed !== study.consent_digest) {
     byId("consent").textContent = study.consent;
     return open("consenting");
@@ -119,7 +124,7 @@ function contentOf(item) {
     byId("loading").textContent = "A picture has not loaded. Trying again…";
     // If its file has gone, the server has another question by now.
     const now = await call("participants", { ...who, begin: false }).catch(() => view);
-    if (now.options && ![now.anchor, ...now.options].some((one) => one?.url === item.url)) location.reload();
+    if (now.stamp && now.stamp !== view.stamp) location.reload();
   };
   return load(item, new AbortController().signal, onTrouble);
 }
@@ -181,7 +186,8 @@ function showEnd() {
 
 async function answer(position) {
   seconds ??= (performance.now() - shownAt) / 1000;
-  await show(await call(`participants/${view.participant}`, { place: view.answers, position, seconds }));
+  const body = { place: view.answers, position, seconds, stamp: view.stamp };
+  await show(await call(`participants/${view.participant}`, body));
   // Only the last answer leads away, so that whoever comes back for the code can read it.
   if (view.return_url) {
     byId("leaving").hidden = false;

@@ -72,7 +72,9 @@ class Participants:
                     self._db.execute(query, (link.study, run["number"]))
                 return self._view(token)
             if run["finished"] and run["code"]:
-                earlier = {"earlier_code": run["code"]}
+                # A code that this edition gives as well has to be earned in it.
+                is_current = run["code"] == self._edition["code"]
+                earlier = {"earlier_code": None if is_current else run["code"]}
         if self._design.keeps_ids and link.label is None:
             cause = (
                 "Your link does not have your id, so nobody could tell that you took part. "
@@ -121,10 +123,13 @@ class Participants:
             ),
         )
 
-    def answer(self, token: str, place: int, position: int, seconds: float | None) -> View:
+    def answer(
+        self, token: str, place: int, position: int, seconds: float | None, stamp: str | None
+    ) -> View:
         """Record the answer to the question at `place`, once.
 
-        `seconds` is how long the question was on the participant's screen, if the page says.
+        If the page says, `seconds` is how long the question was on the participant's screen, and
+        `stamp` is that of its view. Another tab may have had the question replaced meanwhile.
         """
         query = "SELECT * FROM questions WHERE participant = ? AND place = ?"
         question = self._first(query, self._participant(token)["number"], place)
@@ -132,6 +137,8 @@ class Participants:
             return self._view(token)
         if question is None or question["position"] is not None:
             raise Refusal(HTTPStatus.CONFLICT, "That question is not open.", self._view(token))
+        if stamp not in (None, _stamp_of(json.loads(question["items"]))):
+            raise Refusal(HTTPStatus.CONFLICT, "That question was replaced.", self._view(token))
         if not 0 <= position < (options := 2 if self._form == "pick" else 3):
             cause = f"The position must be from 0 to {options - 1}."
             raise Refusal(HTTPStatus.UNPROCESSABLE_ENTITY, cause)
@@ -160,7 +167,12 @@ class Participants:
             items = self._ask(participant, place)
         cards = [self._cards[number] for number in items]
         anchor = cards.pop(0) if self._form == "pick" else None
-        return view | {"status": "open", "anchor": anchor, "options": cards}
+        return view | {
+            "status": "open",
+            "anchor": anchor,
+            "options": cards,
+            "stamp": _stamp_of(items),
+        }
 
     def _ask(self, participant: sqlite3.Row, place: int) -> list[int]:
         number, letter = participant["number"], participant["schedule"][place]
@@ -221,3 +233,8 @@ class Participants:
 
     def _first(self, query: str, *values: Any) -> Any:
         return self._db.execute(query, values).fetchone()
+
+
+def _stamp_of(items: list[int]) -> str:
+    """It tells a question from another that has taken its place."""
+    return "-".join(map(str, items))

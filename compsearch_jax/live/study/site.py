@@ -26,10 +26,12 @@ class StudySite(Site):
     def join(self, link: Link, begin: bool, consent: str | None) -> Future[Any]:
         return self._writer.submit(lambda: self._participants.join(link, begin, consent))
 
-    def answer(self, token: str, place: int, position: int, seconds: float | None) -> Future[Any]:
+    def answer(
+        self, token: str, place: int, position: int, seconds: float | None, stamp: str | None
+    ) -> Future[Any]:
         def run() -> Any:
             before = self._db.total_changes
-            view = self._participants.answer(token, place, position, seconds)
+            view = self._participants.answer(token, place, position, seconds, stamp)
             self._answers += self._db.total_changes > before  # Unless it was sent twice.
             if self._learns and self._is_due(self._answers, self._learnt):
                 self._refits.notify()
