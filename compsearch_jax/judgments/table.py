@@ -245,12 +245,11 @@ class Judgments:
 
     def _set_aside(self) -> tuple[int, dict[str, int]]:
         """How many rows were attention checks, and how many others were left out for each cause."""
-        checks = 0 if self._source is None else len(self._source.checks)
+        marked, counts = screening.count_left_out(self.left_out)
+        unmarked = 0 if self._source is None else len(self._source.checks) - marked
         sign = screening.TWICE if self.kind == "odd-one-out" else screening.CHECK
-        counts = {
-            cause: len(rows) - checks * (cause == sign) for cause, rows in self.left_out.items()
-        }
-        return checks, {cause: count for cause, count in counts.items() if count > 0}
+        counts[sign] = counts.get(sign, 0) - unmarked
+        return marked + unmarked, {cause: count for cause, count in counts.items() if count > 0}
 
     def _fingerprint(self) -> str:
         columns = self._positions, self._ranked, self.weights, self.groups

@@ -169,3 +169,18 @@ def test_the_verdict_follows_the_figures(accuracy, verdict):
     reliable = cs.Reliability(cs.Estimate(0.9, 0.85, 0.95), 20, None, None)
     score = dataclasses.replace(SCORE, accuracy=accuracy)
     assert verdict in conclude(made_up_fit(), score, reliable, None).verdict
+
+
+@pytest.mark.parametrize("marked", [2, 3])
+def test_checks_that_a_study_has_marked_are_counted_once(browser, tmp_path, marked):  # noqa: F811
+    rows = [[i, i + 1, i + 2] for i in range(20)] + [[0, 0, 1]] * 3
+    frame = pd.DataFrame(FILES[rows].tolist(), columns=["anchor", "near", "far"])
+    frame["sampling"] = ["random"] * (len(rows) - marked) + ["check"] * marked
+    with warnings.catch_warnings(action="ignore"):
+        judgments = cs.read_judgments(frame)
+    cs.write_report(report := tmp_path / "report.html", made_up_fit(), judgments=judgments)
+    with browser.new_page() as page:
+        page.goto(report.as_uri())
+        expect(page.locator("#conclusion")).to_contain_text(
+            "3 more rows were attention checks, which are no judgments. No other row was left out."
+        )
