@@ -63,7 +63,7 @@ def examples(page: Path) -> list[Example]:
         if language == "text":
             assert [one.shown for one in found[-1:]] == [""], f"no example prints:\n{code}"
             found[-1] = found[-1]._replace(shown=code)
-        else:
+        elif language != "nginx":  # live/test_study_page.py gives that to nginx.
             assert language in ("python", "sh"), f"{page.name}: no test reads ```{language}"
             found.append(Example(language, code))
     return found
