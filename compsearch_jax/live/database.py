@@ -20,7 +20,6 @@ from compsearch_jax.host.atomic import replacing
 from compsearch_jax.live.migrations import upgrade_database
 from compsearch_jax.numerics.errors import name_of
 
-_APPLICATION, _VERSION = int.from_bytes(b"cmps"), 3
 _WAIT_S = 30
 _TABLES = """
 CREATE TABLE secret (value BLOB NOT NULL);
@@ -75,26 +74,13 @@ CREATE TABLE studies (
     dim INTEGER NOT NULL,
     code TEXT NOT NULL
 );
-CREATE TABLE editions (
-    number INTEGER PRIMARY KEY,
-    task TEXT NOT NULL,
-    digest BLOB NOT NULL UNIQUE,
-    questions INTEGER NOT NULL,
-    made_up TEXT NOT NULL,
-    code TEXT,
-    return_url TEXT,
-    consent TEXT
-);
 CREATE TABLE participants (
     number INTEGER PRIMARY KEY,
     digest BLOB NOT NULL UNIQUE,
     task TEXT NOT NULL,
     id TEXT,
     day TEXT NOT NULL DEFAULT CURRENT_DATE,
-    schedule TEXT NOT NULL,
-    study TEXT,
-    edition INTEGER,
-    consented INTEGER NOT NULL DEFAULT 0
+    schedule TEXT NOT NULL
 );
 CREATE TABLE questions (
     participant INTEGER NOT NULL,
@@ -108,6 +94,24 @@ CREATE TABLE questions (
     PRIMARY KEY (participant, place)
 ) WITHOUT ROWID;
 """
+_EDITIONS = """
+CREATE TABLE editions (
+    number INTEGER PRIMARY KEY,
+    task TEXT NOT NULL,
+    digest BLOB NOT NULL UNIQUE,
+    questions INTEGER NOT NULL,
+    made_up TEXT NOT NULL,
+    code TEXT,
+    return_url TEXT,
+    consent TEXT
+);
+ALTER TABLE participants ADD COLUMN study TEXT;
+ALTER TABLE participants ADD COLUMN edition INTEGER;
+ALTER TABLE participants ADD COLUMN consented INTEGER NOT NULL DEFAULT 0;
+"""
+_SCRIPTS = _TABLES, _STUDY_TABLES, _EDITIONS
+"""What each version of the format adds, from version 1."""
+_APPLICATION, _VERSION = int.from_bytes(b"cmps"), len(_SCRIPTS)
 # Requests that are waiting share a commit, so a slow disk delays each once, and not in turn.
 _SHARING_S = 0.01
 
@@ -130,7 +134,7 @@ def owning(path: Path) -> Iterator[None]:
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
     """One moment of a database, which a server may be writing to, in the current format."""
     with _snapshot(path) as db:
-        upgrade_database(db, _STUDY_TABLES)
+        upgrade_database(db, _SCRIPTS)
         yield db
 
 
@@ -165,7 +169,7 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
         db.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone stops at the drive's cache.
         if not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             db.executescript(
-                f"BEGIN; {_TABLES} {_STUDY_TABLES}"
+                f"BEGIN; {''.join(_SCRIPTS)}"
                 f"INSERT INTO secret VALUES (x'{secrets.token_hex(32)}');"
                 f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {_VERSION}; COMMIT"
             )
@@ -175,7 +179,7 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
         db.execute("PRAGMA journal_mode = DELETE")
         # Spilling would lock out readers before the commit, and a job may be waiting for one.
         db.execute("PRAGMA cache_spill = OFF")
-        upgrade_database(db, _STUDY_TABLES)
+        upgrade_database(db, _SCRIPTS)
         yield db
 
 

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import random
+import stat
 import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -46,13 +47,14 @@ class LostPictures:
     def note_broken(self, path: Path) -> None:
         """Count a file as lost until it changes."""
         with contextlib.suppress(OSError):
-            self._broken[path] = _stamp(path)
+            self._broken[path] = _stamp(path.stat())
 
     def _is_lost(self, path: Path) -> bool:
         try:
-            return self._broken.get(path) == _stamp(path) or not path.is_file()
+            status = path.stat()
         except OSError:
             return True
+        return self._broken.get(path) == _stamp(status) or not stat.S_ISREG(status.st_mode)
 
     def _look_at_all(self) -> None:
         with self._lock:
@@ -67,6 +69,5 @@ class LostPictures:
             _log.error("So are %s more files.", f"{len(gone) - _MOST_NAMED:,}")
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
+def _stamp(status: os.stat_result) -> tuple[int, int]:
     return status.st_size, status.st_ctime_ns

@@ -123,7 +123,7 @@ def _add_searches(app: FastAPI, site: SearchSite) -> None:
 
     @app.get("/api/pictures")
     async def sample() -> Response:
-        return await _reply(site.sample())
+        return _as_json(await asyncio.to_thread(site.sample))
 
     _add_page(app, "index.html", "page.js", "layout.js")
 

@@ -10,10 +10,7 @@ from PIL import Image
 from compsearch_jax.live import database as storage
 from compsearch_jax.live.items import Picture
 from compsearch_jax.live.limits import STRATEGIES
-from compsearch_jax.live.routes import make_app
 from compsearch_jax.live.search import record
-from compsearch_jax.live.study.design import Design
-from compsearch_jax.live.study.site import StudySite
 
 ALL = {f"p{number}" for number in range(30)}
 
@@ -118,9 +115,9 @@ def test_a_file_that_breaks_is_left_out_until_it_is_replaced(serving, pictures, 
     assert caplog.text.count("0.png") == 1
 
 
-def test_a_study_goes_on_without_a_deleted_file(database, pictures, running, remove, caplog):
-    design = Design(pictures=pictures[:5], task="odd-one-out", questions=12, random_share=1.0)
-    with StudySite(database, design) as site, running(make_app(site, ["127.0.0.1"])) as client:
+def test_a_study_goes_on_without_a_deleted_file(study, pictures, remove, caplog):
+    plain = {"questions": 12, "repeats": 0, "checks": 0}
+    with study(pictures=pictures[:5], task="odd-one-out", **plain) as client:
         gone = ids(client.call("/api/participants", {"id": "ann"}))[0]
         remove(gone)
         view = client.call("/api/participants", {"id": "ann"})

@@ -99,6 +99,9 @@ def test_an_answer_counts_once_and_a_restart_keeps_the_place_and_the_code(study,
     assert float(exported(database).splitlines()[1].split(",")[5]) < 60
     with study() as client:
         assert post(client, "", id=ID) == last
+    with study(return_url="https://example.org/done") as client:
+        last = take_part(client, ID)[0]
+        assert (last["code"], last["return_url"]) == (None, "https://example.org/done")
 
 
 def test_a_question_about_an_item_that_has_gone_is_replaced(study):

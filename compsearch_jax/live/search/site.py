@@ -32,17 +32,13 @@ class SearchSite(Site):
     def view(self, token: str) -> Future[Any]:
         return self._writer.submit(lambda: self._searches.view(token))
 
-    def sample(self) -> Future[Any]:
-        """Some random `pictures`, and the `count` of all that can be shown."""
-
-        def run() -> dict[str, Any]:
-            while True:
-                left = [*self.cards.keys() - self.lost.numbers()]
-                numbers = random.sample(left, min(len(left), _SAMPLE))
-                if not self.lost.any_of(numbers):
-                    return {"pictures": [self.cards[one] for one in numbers], "count": len(left)}
-
-        return self._writer.submit(run)
+    def sample(self) -> dict[str, Any]:
+        """Some random `pictures`, and the `count` of all that can be shown. It waits for files."""
+        while True:
+            left = [*self.cards.keys() - self.lost.numbers()]
+            numbers = random.sample(left, min(len(left), _SAMPLE))
+            if not self.lost.any_of(numbers):
+                return {"pictures": [self.cards[one] for one in numbers], "count": len(left)}
 
     def act(
         self,
